@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# The catalogue names real hosts, and no test may reach one.
+os.environ["GIT_ALLOW_PROTOCOL"] = "file"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_UPDATE_CHECK"] = "1"
+# Models are too large to fetch per test, so they stay in the real cache while ours is moved aside.
+os.environ.setdefault(
+    "HF_HOME", os.environ.get("XDG_CACHE_HOME", os.environ.get("HOME", "") + "/.cache") + "/huggingface"
+)
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("VULEVAL_CLONES", raising=False)
+        yield

@@ -1,0 +1,3 @@
+"""Tells you how good a C/C++ vulnerability detector really is."""
+
+__version__ = "0.1.0"

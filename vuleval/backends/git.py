@@ -1,0 +1,185 @@
+"""Reads a repository's objects and history in place. Nothing here writes to it or needs a work tree."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from vuleval.core.errors import SetupError, VulevalError
+from vuleval.core.tokens import decode
+
+try:
+    import git
+except ImportError:
+    # GitPython refuses to load without the program.
+    raise SetupError("the program 'git' is not on PATH. Install it, for example with: apt-get install git") from None
+
+_REGULAR_MODES = (b"100644", b"100755", b"100664")
+
+
+class MissingObjectError(VulevalError):
+    """The repository lacks an object, as a shallow or damaged clone does."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    date: datetime
+    message: str
+
+
+class Entry(NamedTuple):
+    name: str
+    id: str
+    is_folder: bool
+
+
+class Change(NamedTuple):
+    """One regular file that differs between two commits. A side that lacks the file is None."""
+
+    old_path: str | None
+    old_blob: str | None
+    new_path: str | None
+    new_blob: str | None
+
+
+def git_dir_of(path: Path) -> Path | None:
+    """The git directory of a work tree or a bare repository. A folder inside a work tree is neither."""
+    if (path / ".git").exists():
+        return path / ".git"
+    return path if (path / "HEAD").is_file() and (path / "objects").is_dir() else None
+
+
+class Repository:
+    """Not thread-safe, as it keeps one `git cat-file` running: open one per worker."""
+
+    def __init__(self, path: Path) -> None:
+        git_dir = git_dir_of(path)
+        if git_dir is None:
+            raise VulevalError(f"{path} is not a git repository. Give the top folder of a clone.")
+        self.path = path
+        # git.Repo guesses wrongly at a bare repository with no config file, so name the directory outright.
+        self._git = git.Git(path)
+        self._git.update_environment(
+            GIT_DIR=os.fspath(git_dir.absolute()),
+            GIT_NO_REPLACE_OBJECTS="1",
+            # A partial clone would otherwise go to the network for each object that it lacks.
+            GIT_NO_LAZY_FETCH="1",
+            GIT_ALLOW_PROTOCOL="none",
+            GIT_TERMINAL_PROMPT="0",
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._git.clear_cache()
+
+    def _object(self, name: str) -> tuple[str, bytes]:
+        try:
+            found, _, _, data = self._git.get_object_data(name)
+        except (ValueError, BrokenPipeError):
+            # A damaged object ends cat-file, so start another for the next question.
+            self.close()
+            raise MissingObjectError(f"{self.path} lacks object {name}. Fetch its full history.") from None
+        return os.fsdecode(found), data
+
+    def _output(self, *arguments: str) -> bytes:
+        status, stdout, stderr = self._git.execute(
+            ["git", *arguments], with_extended_output=True, with_exceptions=False, stdout_as_string=False
+        )
+        if status:
+            raise MissingObjectError(f"git {arguments[0]} failed in {self.path}: {' '.join(stderr.split())}")
+        return stdout
+
+    def read(self, blob: str) -> bytes:
+        return self._object(blob)[1]
+
+    def commit(self, revision: str) -> Commit | None:
+        """The commit that a hash, a short hash, a tag or a branch names; None if there is not exactly one."""
+        if not revision or re.search(r"[\s:\0]", revision):
+            return None
+        try:
+            found, data = self._object(f"{revision}^{{commit}}")
+        except MissingObjectError:
+            return None
+        head, _, message = data.partition(b"\n\n")
+        seconds = re.search(rb"^committer .*> +(-?\d{1,11})\b", head, re.MULTILINE)
+        return Commit(
+            id=found,
+            tree=head.split(None, 2)[1].decode(),
+            # The object names its parents even at the edge of a shallow clone, where `git log` hides them.
+            parents=tuple(parent.decode() for parent in re.findall(rb"^parent (\w+)$", head, re.MULTILINE)),
+            date=datetime.fromtimestamp(int(seconds[1]) if seconds else 0, UTC),
+            message=decode(message),
+        )
+
+    def entries(self, tree: str) -> list[Entry]:
+        """The folders and regular files directly in one tree. Links and submodules are left out."""
+        found = re.findall(rb"(?s)(\d+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), self._object(tree)[1])
+        return [
+            Entry(decode(name), raw.hex(), mode.endswith(b"40000"))
+            for mode, name, raw in found
+            if mode in _REGULAR_MODES or mode.endswith(b"40000")
+        ]
+
+    def files(self, commit: str) -> dict[str, str]:
+        """Path to blob id, for every regular file of a commit."""
+        listing = self._output("ls-tree", "-r", "-z", "--full-tree", commit)
+        found = re.findall(rb"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
+        return {decode(path): blob.decode() for mode, blob, path in found if mode in _REGULAR_MODES}
+
+    def changes(self, parent: str, commit: str) -> list[Change]:
+        """The regular files that differ, following renames."""
+        try:
+            raw = self._output("diff-tree", "-r", "-z", "--no-abbrev", "-M", "-l0", parent, commit)
+        except MissingObjectError:
+            # Finding renames reads every added and deleted file, and the missing one may be of no interest.
+            raw = self._output("diff-tree", "-r", "-z", "--no-abbrev", "--no-renames", parent, commit)
+        changes = []
+        fields = iter(raw.split(b"\0")[:-1])
+        for record in fields:
+            old_mode, new_mode, old_blob, new_blob, status = record[1:].split()
+            old_path = decode(next(fields))
+            new_path = decode(next(fields)) if status[:1] in b"RC" else old_path
+            old = (old_path, old_blob.decode()) if old_mode in _REGULAR_MODES else (None, None)
+            new = (new_path, new_blob.decode()) if new_mode in _REGULAR_MODES else (None, None)
+            if old[0] or new[0]:
+                changes.append(Change(*old, *new))
+        return changes
+
+    def search_messages(self, *patterns: str) -> Iterator[tuple[str, str]]:
+        """(commit, message) on any branch or tag whose message matches an extended expression, oldest first."""
+        greps = [f"--grep={pattern}" for pattern in patterns]
+        head = ["HEAD"] if self.commit("HEAD") else []
+        # Not --all: mirrors hold pull requests that were never accepted.
+        listing = self._output(
+            "rev-list",
+            "--branches",
+            "--tags",
+            "--remotes",
+            *head,
+            "--reverse",
+            "--date-order",
+            "-i",
+            "-E",
+            *greps,
+            "--",
+        )
+        for found in listing.decode().split():
+            if commit := self.commit(found):
+                yield commit.id, commit.message
+
+    def tips(self) -> str:
+        """Where every branch and tag stands. It changes when the history does."""
+        head = self.commit("HEAD")
+        listing = self._output("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/tags", "refs/remotes")
+        return listing.decode() + (head.id if head else "")

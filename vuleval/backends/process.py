@@ -1,0 +1,76 @@
+"""The one way to start an outside program: no shell, a time limit, a known environment, no child left behind."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from vuleval.core.errors import SetupError
+
+_INHERITED = ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "PYENV_ROOT", "PYENV_VERSION")
+
+_running: set[int] = set()
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Finished:
+    returncode: int
+    stdout: bytes
+    stderr: bytes
+    timed_out: bool = False
+
+
+def plain_environment() -> dict[str, str]:
+    """Enough to find and start a program, without the user's keys or locale."""
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {"LC_ALL": "C.UTF-8"}
+
+
+def _end_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def end_all() -> None:
+    """End every program that any thread is waiting for. Ctrl-C reaches neither those threads nor the programs."""
+    with _lock:
+        for leader in _running:
+            _end_group(leader)
+
+
+def run_program(
+    arguments: Sequence[str],
+    *,
+    timeout_s: float,
+    cwd: Path | None = None,
+    environment: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+) -> Finished:
+    try:
+        process = subprocess.Popen(
+            arguments,
+            cwd=cwd,
+            env=plain_environment() if environment is None else environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise SetupError(f"cannot start '{arguments[0]}': {error.strerror}. Check that it is installed.") from None
+    with _lock:
+        _running.add(process.pid)
+    with process:
+        try:
+            stdout, stderr = process.communicate(stdin, timeout=timeout_s)
+            return Finished(process.returncode, stdout, stderr)
+        except subprocess.TimeoutExpired as late:
+            return Finished(-signal.SIGKILL, late.stdout or b"", late.stderr or b"", timed_out=True)
+        finally:
+            with _lock:
+                _running.discard(process.pid)
+                _end_group(process.pid)

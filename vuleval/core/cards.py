@@ -1,0 +1,134 @@
+"""Cards: one TOML file per method. They are the registry, and listing them imports no adapter."""
+
+import dataclasses
+import importlib
+import importlib.util
+import json
+import math
+import shutil
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, get_origin
+
+from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
+from vuleval.core.interfaces import Setup
+from vuleval.core.resources import configs_dir
+
+EXTRAS = {"torch": ("torch", "transformers"), "openai": ("openai",), "vllm": ("vllm",)}
+_CHOICES = {
+    "kind": ("detector", "retriever"),
+    "repo_input": ("context", "tree", "none"),
+    "extra": ("", *EXTRAS),
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    entry: str
+    kind: str = "detector"
+    summary: str = ""
+    # Raise it whenever the adapter's output changes meaning: it is part of every run's key.
+    version: int = 1
+    learns: bool = False
+    # What the method sees at repository level: retrieved functions, the pre-fix tree, or nothing more.
+    repo_input: str = "context"
+    # Whether samples carry their path and line span.
+    origin: bool = False
+    # Our own code for a published method. Every table says so.
+    reimplementation: bool = False
+    extra: str = ""
+    program: str = ""
+    install: str = ""
+    citation: str = ""
+    licence: str = ""
+    training_data: str = ""
+    imbalance: str = ""
+    departures: list[str] = field(default_factory=list)
+    params: dict[str, Any] = field(default_factory=dict)
+    # Values that replace `params` under the paper protocol.
+    paper: dict[str, Any] = field(default_factory=dict)
+    # Parameters that cannot change an outcome, and so stay out of the key.
+    unkeyed: list[str] = field(default_factory=list)
+
+    def resolve(self, protocol: str = "strict", changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The parameters under a protocol, with the user's changes read as the type of each default."""
+        params = self.params | (self.paper if protocol == "paper" else {})
+        for key, value in (changes or {}).items():
+            if key not in params:
+                raise unknown_name(f"{self.name} parameter", key, params)
+            params[key] = _typed(key, value, params[key]) if isinstance(value, str) else value
+        return params
+
+    def missing(self) -> str | None:
+        """What this machine lacks to run the method, with the remedy."""
+        if any(importlib.util.find_spec(module) is None for module in EXTRAS.get(self.extra, ())):
+            return f"needs the '{self.extra}' extra: run pip install \".[{self.extra}]\" in the vuleval checkout"
+        if self.program and shutil.which(self.program) is None:
+            return f"needs the program '{self.program}' on PATH" + (f": {self.install}" if self.install else "")
+        return None
+
+    def build(self, setup: Setup) -> Any:
+        if lack := self.missing():
+            raise SetupError(f"{self.name} {lack}")
+        module, _, name = self.entry.partition(":")
+        return getattr(importlib.import_module(module), name)(setup)
+
+
+def _typed(key: str, text: str, default: object) -> Any:
+    if isinstance(default, str):
+        return text
+    try:
+        value = json.loads(text.lower() if isinstance(default, bool) else text)
+    except ValueError:
+        value = None
+    if isinstance(default, float) and type(value) is int:
+        value = float(value)
+    if type(value) is not type(default) or (isinstance(value, float) and not math.isfinite(value)):
+        raise UsageError(f"--set {key}={text}: expected a value like {json.dumps(default)}.")
+    return value
+
+
+def parse_card(text: str, where: str) -> Card:
+    try:
+        data = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise VulevalError(f"{where}: not valid TOML: {error}.") from None
+    types = {item.name: get_origin(item.type) or item.type for item in dataclasses.fields(Card)}
+    for key, value in data.items():
+        if key not in types:
+            raise VulevalError(f"{where}: {unknown_name('field', key, types)}")
+        if type(value) is not types[key]:
+            raise VulevalError(f"{where}: '{key}' must be of type {getattr(types[key], '__name__', '')}.")
+        if key in _CHOICES and value not in _CHOICES[key]:
+            raise VulevalError(f"{where}: '{key}' must be one of {', '.join(filter(None, _CHOICES[key]))}.")
+    for key in ("name", "entry"):
+        if not data.get(key):
+            raise VulevalError(f"{where}: add the field '{key}'.")
+    card = Card(**data)
+    for key in (*card.paper, *card.unkeyed):
+        if key not in card.params:
+            raise VulevalError(f"{where}: '{key}' is used but has no default; add it under [params].")
+    return card
+
+
+def _read(path: Path) -> Card:
+    return parse_card(path.read_text(encoding="utf-8"), str(path))
+
+
+@cache
+def builtin_cards(kind: str) -> Sequence[Card]:
+    """The built-in cards of one kind, `detector` or `retriever`, by name."""
+    return tuple(_read(path) for path in sorted((configs_dir() / f"{kind}s").glob("*.toml")))
+
+
+def find_card(kind: str, name: str) -> Card:
+    cards = {card.name: card for card in builtin_cards(kind)}
+    if name in cards:
+        return cards[name]
+    if kind == "detector" and any(card.name == name for card in builtin_cards("retriever")):
+        raise UsageError(f"'{name}' is a retriever: use --task dependency, or --task repo --retriever {name}.")
+    raise unknown_name("method" if kind == "detector" else kind, name, cards)

@@ -1,0 +1,47 @@
+"""What an adapter offers. A card's `entry` names a class that is built as `Class(setup)`.
+
+Building an adapter and asking for its fingerprint must be quick and import nothing heavy: a cache hit does both.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from vuleval.core.progress import Progress
+from vuleval.core.records import Candidate, Failure, LabelledSample, Outcome, Sample
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`params` are the card's, with the protocol's and the user's changes applied."""
+
+    params: Mapping[str, Any] = field(default_factory=dict)
+    task: str = "function"
+    protocol: str = "strict"
+    seed: int = 0
+    jobs: int = 1
+    progress: Progress = field(default_factory=Progress)
+    # A folder that all runs in the workspace share, for replies and embeddings. It may not exist yet.
+    cache_dir: Path | None = None
+    # A folder keyed on all that shapes the trained model, where `fit` may keep it and find it again.
+    model_dir: Path | None = None
+
+
+class Method(Protocol):
+    def fingerprint(self) -> Mapping[str, Any]:
+        """JSON that changes when the tool or its weights do. Raises SetupError if the method cannot run here."""
+
+
+class Detector(Method, Protocol):
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        """Exactly one outcome per sample, in any order. Yield early and often: each is saved for resuming."""
+
+
+class TrainableDetector(Detector, Protocol):
+    def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None: ...
+
+
+class Retriever(Method, Protocol):
+    def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float] | Failure:
+        """One score per candidate, higher first. The stage sorts and breaks ties, so every method ranks alike."""

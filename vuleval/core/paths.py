@@ -1,0 +1,29 @@
+"""What a path in a project says about its file."""
+
+import re
+
+_C = {"c", "h"}
+_CPP = {"cc", "cpp", "cxx", "c++", "cp", "hh", "hpp", "hxx", "h++", "inl", "ipp", "tcc", "tpp", "txx"}
+
+_AUXILIARY_WORD = r"(?:unit_?|self_?|g)?tests?|testing|test_?suites?|fuzz(?:ers?|ing)?|(?:oss|lib)_?fuzz(?:er)?"
+_AUXILIARY_FOLDER = re.compile(
+    rf"(?:^|_)(?:{_AUXILIARY_WORD}|examples?)(?:_|$)|^(?:samples?|demos?|regress(?:ion)?|testdir|googletest)$"
+)
+_AUXILIARY_FILE = re.compile(rf"(?:^|_)(?:{_AUXILIARY_WORD})\d*(?:_|$)|^examples?\d*(?:_|$)")
+
+
+def language_of(path: str) -> str | None:
+    """`c`, `c++`, or None for any other file. A `.h` file counts as C until its text shows otherwise."""
+    _, dot, suffix = path.rpartition("/")[2].rpartition(".")
+    if not dot:
+        return None
+    if suffix in ("C", "H") or suffix.lower() in _CPP:
+        return "c++"
+    return "c" if suffix in _C else None
+
+
+def is_auxiliary(path: str) -> bool:
+    """Whether the file belongs to a test, a fuzzer or an example. Whole words decide: `attest.c` is none."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", path.rpartition(".")[0] or path).lower()
+    *folders, stem = words.split("/")
+    return any(map(_AUXILIARY_FOLDER.search, folders)) or bool(_AUXILIARY_FILE.search(stem))

@@ -1,0 +1,141 @@
+"""What a method is given, and what it gives back. Nothing here can carry a test label."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Protocol
+
+
+class SourceTree(Protocol):
+    """A project's files as they were before a fix, without history. Equal trees have the same `id`."""
+
+    @property
+    def id(self) -> str: ...
+
+    def paths(self) -> Sequence[str]:
+        """Every regular file. Links and submodules are left out."""
+
+    def read(self, path: str) -> bytes:
+        """Raises FileNotFoundError if the tree or the clone lacks the file."""
+
+    def export(self, folder: Path, paths: Iterable[str] | None = None) -> None:
+        """Write the files (all of them by default) under `folder`, passing over those that the clone lacks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a function stands in its project. Only methods whose card asks for it get one."""
+
+    path: str
+    name: str
+    start_line: int
+    end_line: int
+    tree: SourceTree | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A caller or callee of a target. `call_lines` count in the calling function's file."""
+
+    id: str
+    kind: str
+    path: str
+    name: str
+    start_line: int
+    code: str
+    call_lines: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One function to judge. `context` is best first, and empty at function level."""
+
+    id: str
+    code: str
+    language: str = "c"
+    context: tuple[Candidate, ...] = ()
+    origin: Origin | None = None
+    trial: int = 0
+
+    @property
+    def text(self) -> str:
+        """The target and then its context, so that cutting the end costs the context first."""
+        return "\n\n".join([self.code, *(candidate.code for candidate in self.context)])
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledSample:
+    sample: Sample
+    label: int
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One alarm of an analyser. `line` counts from 1 in `Sample.code`."""
+
+    rule: str
+    line: int | None
+    severity: str
+    cwes: tuple[str, ...] = ()
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A method's answer for one sample.
+
+    A higher `score` means more likely vulnerable. For a method that learns, the runner replaces `predicted` with
+    the score against the protocol's threshold. `lines` count from 1 in `Sample.code`, most suspect first.
+    """
+
+    id: str
+    predicted: bool
+    score: float | None = None
+    truncated: bool = False
+    predicted_type: str | None = None
+    lines: tuple[int, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+class FailureKind(StrEnum):
+    UNPARSABLE = "unparsable"
+    TOO_LONG = "too_long"
+    REFUSED = "refused"
+    REJECTED = "rejected"
+    EMPTY = "empty"
+    UNREADABLE = "unreadable"
+    CUT_OFF = "cut_off"
+    TIMEOUT = "timeout"
+    CRASH = "crash"
+    CONNECTION = "connection"
+    RATE_LIMITED = "rate_limited"
+    SERVER_ERROR = "server_error"
+
+    @property
+    def transient(self) -> bool:
+        """Whether the failure may pass, so that the next run tries the sample again."""
+        return self in ("timeout", "crash", "connection", "rate_limited", "server_error")
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A sample that got no verdict. It is never read as "not vulnerable"."""
+
+    id: str
+    kind: FailureKind
+    detail: str = ""
+
+
+Outcome = Verdict | Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """Something that was left out of a dataset. `reason` is a fixed phrase, so that rows can be counted by it."""
+
+    stage: str
+    item: str
+    reason: str
+    repo: str | None = None
+    detail: str | None = None

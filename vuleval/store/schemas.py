@@ -1,0 +1,52 @@
+"""Every stored table's columns, declared once. docs/files.md describes them."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+VERSION_KEY = b"vuleval.format_version"
+
+_TEXT = pa.string()
+_TEXTS = pa.list_(pa.string())
+_INT = pa.int64()
+_INTS = pa.list_(pa.int64())
+_FLOAT = pa.float64()
+_FLAG = pa.bool_()
+_DATE = pa.timestamp("us", tz="UTC")
+
+
+def _table(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema(list(columns.items()), metadata={VERSION_KEY: str(FORMAT_VERSION).encode()})
+
+
+CLAIMS = _table(
+    repo=_TEXT, revision=_TEXT, cves=_TEXTS, cwes=_TEXTS, mined=_FLAG,
+    commit=_TEXT, parent=_TEXT, date=_DATE, reason=_TEXT, detail=_TEXT,
+)  # fmt: skip
+FIXES = _table(fix_id=_TEXT, repo=_TEXT, commit=_TEXT, parent=_TEXT, date=_DATE, cves=_TEXTS, cwes=_TEXTS)
+FUNCTIONS = _table(
+    function_id=_TEXT, fix_id=_TEXT, path=_TEXT, name=_TEXT, language=_TEXT, start_line=_INT, end_line=_INT,
+    code=_TEXT, text_hash=_TEXT, label=_INT, types=_TEXTS, sole_change=_FLAG, changed_lines=_INTS, fixed_code=_TEXT,
+    start_byte=_INT,
+)  # fmt: skip
+DEPENDENCIES = _table(
+    dependency_id=_TEXT, function_id=_TEXT, kind=_TEXT, path=_TEXT, name=_TEXT, start_line=_INT, code=_TEXT,
+    call_lines=_INTS, related=_FLAG,
+)  # fmt: skip
+# Calls that name functions of the project, but not one in particular.
+UNRESOLVED = _table(function_id=_TEXT, name=_TEXT, call_lines=_INTS, definitions=_INT)
+SPLIT = _table(function_id=_TEXT, part=_TEXT)
+SKIPPED = _table(stage=_TEXT, item=_TEXT, reason=_TEXT, repo=_TEXT, detail=_TEXT)
+
+PREDICTIONS = _table(
+    function_id=_TEXT, variant=_TEXT, trial=_INT, status=_TEXT, predicted=_INT, score=_FLOAT, predicted_type=_TEXT,
+    lines=_INTS, truncated=_FLAG, detail=_TEXT,
+)  # fmt: skip
+FINDINGS = _table(function_id=_TEXT, rule=_TEXT, line=_INT, severity=_TEXT, cwes=_TEXTS, message=_TEXT)
+LABELS = _table(function_id=_TEXT, part=_TEXT, label=_INT, fix_id=_TEXT, types=_TEXTS, sole_change=_FLAG)
+RANKINGS = _table(function_id=_TEXT, dependency_id=_TEXT, rank=_INT, score=_FLOAT)
+QUERIES = _table(function_id=_TEXT, fix_id=_TEXT, status=_TEXT, candidates=_INT, related=_TEXTS, detail=_TEXT)
+SCORES = _table(
+    run=_TEXT, task=_TEXT, method=_TEXT, checkpoint=_TEXT, stand_in=_FLAG, split=_TEXT, protocol=_TEXT,
+    context=_TEXT, retriever=_TEXT, k=_INT, seed=_INT, group=_TEXT, n=_INT, positives=_INT, metric=_TEXT,
+    value=_FLOAT, low=_FLOAT, high=_FLOAT, reason=_TEXT, sample=_TEXT, notes=_TEXTS,
+)  # fmt: skip

@@ -1,0 +1,141 @@
+"""Reads and writes parquet tables, a batch at a time where they may be large."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from vuleval.store.atomic import atomic_file
+from vuleval.store.manifests import DamagedError, check_version
+from vuleval.store.schemas import VERSION_KEY
+
+Row = dict[str, Any]
+
+_GROUP_BYTES = 32 << 20
+_BATCH_ROWS = 2048
+
+
+class _ColumnDigest:
+    """Hashes values, not parquet bytes, which vary with the writer's version. Batch boundaries leave no trace."""
+
+    def __init__(self) -> None:
+        self._nulls, self._sizes, self._values = hashlib.sha256(), hashlib.sha256(), hashlib.sha256()
+        self._items: _ColumnDigest | None = None
+
+    def update(self, column: pa.Array) -> None:
+        self._nulls.update(_numbers(column.is_null().cast(pa.int8())))
+        column = column.drop_null()
+        if pa.types.is_list(column.type):
+            self._sizes.update(_numbers(pc.list_value_length(column)))
+            self._items = self._items or _ColumnDigest()
+            self._items.update(column.flatten())
+        elif pa.types.is_string(column.type):
+            self._sizes.update(_numbers(pc.binary_length(column)))
+            if len(column):
+                _, offsets, data = column.buffers()
+                ends = memoryview(offsets).cast("i")
+                self._values.update(memoryview(data or b"")[ends[column.offset] : ends[column.offset + len(column)]])
+        else:
+            self._values.update(_numbers(column.cast(pa.int8()) if pa.types.is_boolean(column.type) else column))
+
+    def digest(self) -> bytes:
+        items = self._items.digest() if self._items else b""
+        return self._nulls.digest() + self._sizes.digest() + self._values.digest() + items
+
+
+def _numbers(column: pa.Array) -> memoryview:
+    width = column.type.bit_width // 8
+    return memoryview(column.buffers()[1] or b"")[column.offset * width : (column.offset + len(column)) * width]
+
+
+class TableWriter:
+    """Takes rows in their final order, and holds little in memory."""
+
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        self._schema = schema
+        self._writer = pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True)
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_bytes = 0
+        self._columns = [_ColumnDigest() for _ in schema]
+        self.rows = 0
+
+    def add_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        self.add_batch(pa.RecordBatch.from_pylist(list(rows), self._schema))
+
+    def add_batch(self, batch: pa.RecordBatch) -> None:
+        if not batch.num_rows:
+            return
+        batch = batch.cast(self._schema)
+        for digest, column in zip(self._columns, batch.columns, strict=True):
+            digest.update(column)
+        self.rows += batch.num_rows
+        self._pending.append(batch)
+        self._pending_bytes += batch.nbytes
+        if self._pending_bytes >= _GROUP_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._pending:
+            self._writer.write_table(pa.Table.from_batches(self._pending, self._schema))
+        self._pending, self._pending_bytes = [], 0
+
+    def close(self) -> None:
+        self._writer.close()
+
+    @property
+    def digest(self) -> str:
+        """Of the column names and the rows in order."""
+        names = ",".join(self._schema.names).encode()
+        return hashlib.sha256(names + b"".join(column.digest() for column in self._columns)).hexdigest()
+
+
+@contextmanager
+def table_writer(path: Path, schema: pa.Schema) -> Iterator[TableWriter]:
+    """The file appears only if the block ends well."""
+    with atomic_file(path) as temporary:
+        writer = TableWriter(temporary, schema)
+        try:
+            yield writer
+            writer.flush()
+        finally:
+            writer.close()
+
+
+def write_rows(path: Path, schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> str:
+    """Returns the table's digest. A column that a row lacks is null."""
+    with table_writer(path, schema) as writer:
+        writer.add_rows(rows)
+    return writer.digest
+
+
+def read_batches(
+    path: Path, columns: Sequence[str] | None = None, where: tuple[str, Collection[Any]] | None = None
+) -> Iterator[pa.RecordBatch]:
+    """`where` keeps the rows whose value in one of the read columns is among the given ones."""
+    if where and not where[1]:
+        return
+    wanted = pa.array(list(where[1])) if where else None
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            check_version(path, int((file.schema_arrow.metadata or {}).get(VERSION_KEY, 0)))
+            for group in range(file.num_row_groups):
+                keep = None
+                if where:
+                    keep = pc.is_in(file.read_row_group(group, [where[0]])[0], value_set=wanted)
+                    if not pc.any(keep).as_py():
+                        continue
+                table = file.read_row_group(group, columns)
+                yield from (table if keep is None else table.filter(keep)).to_batches(_BATCH_ROWS)
+    except (OSError, pa.ArrowException) as error:
+        raise DamagedError(f"{path} is missing or damaged ({error}). Remove it and run the command again.") from None
+
+
+def read_rows(
+    path: Path, columns: Sequence[str] | None = None, where: tuple[str, Collection[Any]] | None = None
+) -> list[Row]:
+    return [row for batch in read_batches(path, columns, where) for row in batch.to_pylist()]
