@@ -1,0 +1,15 @@
+"""The engines that turn one file's bytes into a summary."""
+
+from vuleval.core.errors import unknown_name
+from vuleval.core.summaries import Engine
+
+ENGINES = ("tree-sitter", "cflow")
+
+
+def open_engine(name: str) -> Engine:
+    """A new instance, for one thread. Keep it across files: it remembers the functions that it has read."""
+    if name == "tree-sitter":
+        from vuleval.backends.syntax.engine import SyntaxEngine
+
+        return SyntaxEngine()
+    raise unknown_name("engine", name, ENGINES)
