@@ -1,0 +1,46 @@
+"""Detectors that do not read the code. A real method has to beat them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from vuleval.core.hashing import uniform
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import Outcome, Sample, Verdict
+
+
+class _Baseline:
+    def __init__(self, setup: Setup) -> None:
+        self._seed = setup.seed
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {}
+
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        for sample in samples:
+            score = self._score(sample)
+            yield Verdict(sample.id, score >= 0.5, score)
+
+    def _score(self, sample: Sample) -> float:
+        raise NotImplementedError
+
+
+class Always(_Baseline):
+    def _score(self, sample: Sample) -> float:
+        return 1.0
+
+
+class Never(_Baseline):
+    def _score(self, sample: Sample) -> float:
+        return 0.0
+
+
+class Coin(_Baseline):
+    def _score(self, sample: Sample) -> float:
+        return uniform("coin", self._seed, sample.id, sample.trial)
+
+
+class HasContext(_Baseline):
+    """Oracle context comes from the fix, so its mere presence hints at the label. This measures the hint."""
+
+    def _score(self, sample: Sample) -> float:
+        return float(bool(sample.context))
