@@ -1,0 +1,144 @@
+"""The cache of bare clones. A folder appears in it only once it is complete."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from vuleval.backends.remotes import is_remote, normalise_repo, split_commit_url, without_credentials
+from vuleval.backends.transfers import NOT_FOUND, UnreachableError, transfer
+from vuleval.core.resources import user_cache_dir
+
+__all__ = [
+    "UnreachableError",
+    "clone_path",
+    "clones_root",
+    "ensure_clone",
+    "is_remote",
+    "normalise_repo",
+    "split_commit_url",
+    "update_clone",
+]
+
+# No collection of garbage may run on after us. A pack is always kept, as only then is its progress shown.
+_FETCH = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "fetch.unpackLimit=1", "--git-dir=.", "fetch")
+
+
+def clones_root() -> Path:
+    chosen = os.environ.get("VULEVAL_CLONES")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_dir() / "clones"
+
+
+def _child(folder: Path, name: str) -> Path:
+    if not os.path.lexists(folder / name) and os.path.isdir(folder):  # noqa: PTH112
+        return min((path for path in folder.iterdir() if path.name.lower() == name.lower()), default=folder / name)
+    return folder / name
+
+
+def clone_path(repo: str) -> Path:
+    """Where a URL's clone is or would be, as HOST/OWNER/NAME.git. A local repository is where it says."""
+    if not is_remote(repo):
+        return Path(repo)
+    host, *parts = without_credentials(repo).partition("://")[2].split("/")
+    # Escaping a leading dot keeps `..` from climbing out, and every name apart from our locks.
+    names = [re.sub(r"^\.", "%2E", quote(part, safe="~+"))[:200] for part in (host, *filter(None, parts))]
+    path = clones_root()
+    for name in (*names[:-1], f"{names[-1]}.git"):
+        path = _child(path, name)
+    return path
+
+
+@contextmanager
+def _writing(repo: str) -> Iterator[None]:
+    """One writer per clone, across threads and processes, however its name is cased."""
+    from filelock import FileLock
+
+    name = quote(clone_path(repo).relative_to(clones_root()).as_posix().lower(), safe="")[-200:]
+    with ExitStack() as stack:
+        try:
+            (clones_root() / ".locks").mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(clones_root() / ".locks" / name))
+            yield
+        except OSError as error:
+            raise UnreachableError(
+                "clone cache not writable",
+                f"{repo}: cannot write under {clones_root()}: {error.strerror}. Set VULEVAL_CLONES to another folder.",
+            ) from None
+
+
+def _transfer_from(repo: str, before: Sequence[str], after: Sequence[str], cwd: Path, fresh: Path | None) -> None:
+    def reset() -> None:
+        if fresh:
+            shutil.rmtree(fresh, ignore_errors=True)
+
+    try:
+        transfer(repo, [*before, "--progress", "--", repo, *after], cwd, reset)
+    except UnreachableError as error:
+        if error.reason != NOT_FOUND:
+            raise
+        # Our spelling drops the suffix, and some servers insist on it.
+        transfer(repo, [*before, "--progress", "--", f"{repo}.git", *after], cwd, reset)
+
+
+def _clone(repo: str, path: Path) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # We hold the lock, so anything here was left by a process that was killed.
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        _transfer_from(repo, ["clone", "--bare", "--template="], [str(partial)], path.parent, partial)
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def ensure_clone(repo: str, *, offline: bool) -> Path:
+    """The folder of a normalised repository, cloned first if it is not at hand."""
+    from vuleval.backends.git import git_dir_of
+
+    path = clone_path(repo)
+    if os.path.isdir(path) and git_dir_of(path):  # noqa: PTH112
+        return path
+    if not is_remote(repo):
+        raise UnreachableError(
+            "not a git repository", f"{repo} is not a git repository. Give a URL or the top folder of a clone."
+        )
+    if offline:
+        raise UnreachableError("no clone at hand", f"{repo} has no clone at {path}. Collect without --offline.")
+    with _writing(repo):
+        path = clone_path(repo)
+        if not git_dir_of(path):
+            if path.exists() and any(path.iterdir()):
+                raise UnreachableError("clone damaged", f"{path} is not a git repository. Delete it and try again.")
+            _clone(repo, path)
+    return path
+
+
+def update_clone(repo: str, revisions: Sequence[str]) -> None:
+    """Fetch what a cached clone lacks. A revision that the server does not have either stays missing."""
+    from vuleval.backends.git import Repository, git_dir_of
+
+    if not is_remote(repo):
+        return
+    path = ensure_clone(repo, offline=False)
+    git_dir = git_dir_of(path) or path
+    with _writing(repo):
+        deepen = ["--unshallow"] if (git_dir / "shallow").exists() else []
+        # A work tree's branches are its owner's.
+        branches = "refs/heads/*" if git_dir == path else "refs/remotes/origin/*"
+        _transfer_from(
+            repo, [*_FETCH, *deepen], [f"+refs/heads/*:{branches}", "+refs/tags/*:refs/tags/*"], git_dir, None
+        )
+        hashes = {text.lower() for text in revisions if re.fullmatch(r"(?i)[0-9a-f]{40}|[0-9a-f]{64}", text)}
+        with Repository(path) as repository:
+            missing = sorted(found for found in hashes if repository.commit(found) is None)
+        for found in missing:
+            try:
+                # The ref keeps a commit that no branch holds from being collected as garbage.
+                _transfer_from(repo, [*_FETCH, "--no-tags"], [f"+{found}:refs/vuleval/{found}"], git_dir, None)
+            except UnreachableError as error:
+                if not re.search(r"not our ref|unadvertised object|couldn't find remote ref|Cannot obtain", str(error)):
+                    raise

@@ -1,0 +1,167 @@
+"""The one reader of users' CSV-like files. Every row is either yielded, empty, or an error that names its line."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.text_files import open_text
+
+_SEPARATORS = ",;\t|"
+_MOST_LINES_ABOVE_HEADER = 50
+_LABELS = dict.fromkeys(("true", "yes", "y", "t"), 1) | dict.fromkeys(("false", "no", "n", "f"), 0)
+_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_INVISIBLE = " \t\r\n\xa0\u202f\u200b\ufeff"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A wanted column. Of its names the first that the header has is used, ignoring case, spaces and punctuation."""
+
+    name: str
+    aliases: tuple[str, ...] = ()
+    required: bool = True
+    # Source code keeps the white space around it.
+    verbatim: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`cells` has the wanted columns that the file has. `line` is where the row starts."""
+
+    path: Path
+    line: int
+    cells: Mapping[str, str]
+
+    def __getitem__(self, name: str) -> str:
+        """The cell's text, which is empty for an optional column that the file lacks."""
+        return self.cells.get(name, "")
+
+    def error(self, problem: str) -> VulevalError:
+        return VulevalError(f"{self.path}, line {self.line}: {problem}")
+
+    def number(self, name: str) -> float:
+        if (value := parse_number(self[name])) is None:
+            raise self.error(f"{name} is {shown(self[name])}. Write a number such as 0.25.")
+        return value
+
+    def label(self, name: str) -> int:
+        if (value := parse_label(self[name])) is None:
+            raise self.error(f"{name} is {shown(self[name])}. Write 1 or 0, true or false, yes or no.")
+        return value
+
+
+def shown(cell: str) -> str:
+    """A cell as a message quotes it."""
+    return repr(cell if len(cell) <= 80 else cell[:77] + "...") if cell else "empty"
+
+
+def parse_number(text: str) -> float | None:
+    """A finite number, in which a comma is a decimal mark. One with grouped digits, such as 1,234.5, is None."""
+    text = text.strip(_INVISIBLE).replace("\u2212", "-")
+    value = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
+    return value if math.isfinite(value) else None
+
+
+def parse_label(text: str) -> int | None:
+    """1 or 0 for `1`, `1.0`, `True`, `yes` and their opposites; None for anything else."""
+    if (number := parse_number(text)) is not None:
+        return int(number) if number in (0, 1) else None
+    return _LABELS.get(text.strip(_INVISIBLE).lower())
+
+
+def _key(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading).casefold()
+
+
+def _places(header: Sequence[str], columns: Sequence[Column]) -> dict[Column, int]:
+    keys = [_key(heading) for heading in header]
+    places = {}
+    for column in columns:
+        if key := next((key for key in map(_key, (column.name, *column.aliases)) if key in keys), None):
+            places[column] = keys.index(key)
+    return places
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    separator: str
+    headings: list[str]
+    places: dict[Column, int]
+
+    @property
+    def fit(self) -> tuple[int, int, int]:
+        return sum(column.required for column in self.places), len(self.places), len(self.headings)
+
+
+def _find_header(path: Path, lines: Iterable[str], columns: Sequence[Column]) -> _Header:
+    """The first line that names every required column. Those above it are a title."""
+    separators, best, seen = _SEPARATORS, None, 0
+    for number, line in enumerate(lines, 1):
+        if declared := re.fullmatch(r'(?i)"?sep=([^\r\n"])"?[,;\t]*\s*', line):
+            separators = declared[1]
+            continue
+        if not line.strip(_INVISIBLE + separators):
+            continue
+        splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in separators}
+        readings = [_Header(number, mark, cells, _places(cells, columns)) for mark, cells in splits.items()]
+        header = max(readings, key=lambda reading: reading.fit)
+        if header.places and all(column in header.places for column in columns if column.required):
+            return header
+        best = header if best is None or header.fit > best.fit else best
+        if (seen := seen + 1) > _MOST_LINES_ABOVE_HEADER:
+            break
+    wanted = [column.name for column in columns if column.required] or [column.name for column in columns]
+    if best is None:
+        raise VulevalError(f"{path} is empty. It needs a header row with: {', '.join(wanted)}.")
+    lacking = [name for name in wanted if name not in {column.name for column in best.places}]
+    raise VulevalError(
+        f"{path}, line {best.line}: no column named {' or '.join(map(repr, lacking))}. "
+        f"Add a header row, or rename a column in it."
+        + (f" Found: {', '.join(map(shown, best.headings[:12]))}." if best.places or "://" not in str(best) else "")
+    )
+
+
+def _records(path: Path, lines: Iterable[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
+    # Being strict is what stops a stray quote from swallowing the rows below it.
+    reader = csv.reader(lines, delimiter=header.separator, strict=True, skipinitialspace=True)
+    line = header.line + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = header.line + reader.line_num + 1
+    except csv.Error:
+        raise VulevalError(
+            f"{path}, line {line}: a quoted cell does not end where it should. "
+            'Close it just before the separator, and write a quote inside it as "".'
+        ) from None
+
+
+def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
+    """Streams the rows under the header. Other columns than the wanted ones are passed over."""
+    csv.field_size_limit(2**31 - 1)
+    with open_text(path) as file:
+        header = _find_header(path, file, columns)
+        keys = [_key(heading) for heading in header.headings]
+        for column, place in header.places.items():
+            if keys.count(keys[place]) > 1:
+                raise VulevalError(f"{path}, line {header.line}: two columns are named '{column.name}'. Rename one.")
+        # Spreadsheets pad rows with separators, so only named columns count.
+        width = max(place for place, heading in enumerate(header.headings) if heading.strip(_INVISIBLE)) + 1
+        for line, cells in _records(path, file, header):
+            if not any(cell.strip(_INVISIBLE) for cell in cells):
+                continue
+            if len(cells) < width or any(cell.strip(_INVISIBLE) for cell in cells[width:]):
+                raise VulevalError(
+                    f"{path}, line {line}: the header has {width} cells and this row has {len(cells)}. "
+                    f"Give it one cell per column, with quotes around any cell that holds {header.separator!r}."
+                )
+            # Joining two files repeats the header.
+            if all(len(cells[at]) < 200 and _key(cells[at]) == keys[at] for at in range(width)):
+                continue
+            found = header.places.items()
+            yield Row(path, line, {c.name: cells[at] if c.verbatim else cells[at].strip(_INVISIBLE) for c, at in found})

@@ -1,0 +1,65 @@
+"""Opens a user's text file, whatever program saved it."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from vuleval.core.errors import VulevalError
+
+# UTF-32 comes first, as its mark begins like that of UTF-16.
+_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+_BINARY = {
+    b"PK\x03\x04": "a spreadsheet (.xlsx, .ods) or a zip archive. Save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook (.xls). Save it as CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    b"PAR1": "a parquet file. Save it as CSV",
+    b"%PDF": "a PDF. Give the table as CSV",
+}
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    """Bytes that are not UTF-8 are read as Windows saves them, which needs no first pass over a large file."""
+    if not isinstance(error, UnicodeDecodeError):
+        raise error
+    byte = bytes(error.object[error.start : error.start + 1])
+    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
+
+
+codecs.register_error("vuleval-cp1252", _as_windows)
+
+
+def _encoding(head: bytes, path: Path) -> str:
+    for marks, encoding in _MARKS:
+        if head.startswith(marks):
+            return encoding
+    for magic, what in _BINARY.items():
+        if head.startswith(magic):
+            raise VulevalError(f"{path} is {what}.")
+    if b"\0" not in head[:256]:
+        return "utf-8-sig"
+    for high, low, encoding in ((head[1::2], head[::2], "utf-16-le"), (head[::2], head[1::2], "utf-16-be")):
+        if high.count(0) > len(high) / 2 and low.count(0) <= len(low) / 50:
+            return encoding
+    raise VulevalError(f"{path} is a binary file, not text. Save it as CSV or plain text.")
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """The file as text, with its line ends as they are."""
+    try:
+        raw = path.open("rb")
+    except OSError as error:
+        raise VulevalError(f"cannot read {path}: {error.strerror}. Check the path.") from None
+    with raw:
+        encoding = _encoding(raw.peek(4096)[:4096], path)
+        errors = "vuleval-cp1252" if encoding == "utf-8-sig" else "strict"
+        try:
+            yield io.TextIOWrapper(raw, encoding, errors, newline="")
+        except UnicodeDecodeError:
+            raise VulevalError(f"{path} is not valid {encoding.upper()}. Save it again as UTF-8.") from None
