@@ -1,0 +1,191 @@
+"""Finds, identifies and loads pretrained models. Only the loaders import transformers."""
+
+import json
+import logging
+import os
+import string
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import SetupError
+from vuleval.core.hashing import file_digest, opaque_id
+from vuleval.core.progress import Progress
+from vuleval.core.resources import user_cache_dir
+
+_REMEDY = "Pass --set checkpoint=FOLDER for a copy on disk, or --set checkpoint=OWNER/NAME for another model."
+# Best first. Only one format is fetched, identified and loaded.
+_WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
+_VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model")
+_SETTINGS = ("config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt")
+_SMALL_FILES = (*_VOCABULARIES, *_SETTINGS, "*.index.json")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`identity` changes whenever the weights or the tokenizer do, and holds no path."""
+
+    name: str
+    folder: Path
+    identity: Mapping[str, Any]
+
+
+def locate(name: str, revision: str, progress: Progress) -> Checkpoint:
+    """A folder, or a model of the Hugging Face hub. The network is used only if the model is not in its cache."""
+    folder = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    if name and folder.is_dir():
+        _require_complete(name, folder)
+        files = _matching(_names(folder), _SMALL_FILES) + _weights(_names(folder))
+        return Checkpoint(name, folder, {"files": {file: _remembered_digest(folder / file) for file in sorted(files)}})
+    if not name or name.startswith(("/", ".", "~")) or name.count("/") > 1:
+        raise SetupError(f"checkpoint '{name}' is not a folder. {_REMEDY}")
+    _silence_hub()
+    with _explained(f"cannot get checkpoint '{name}' from the Hugging Face hub"):
+        folder = _cached(name, revision) or _download(name, revision, progress)
+    _require_complete(name, folder)
+    return Checkpoint(name, folder, {"revision": folder.name})
+
+
+def _matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    return [name for name in names if "/" not in name and any(fnmatch(name, pattern) for pattern in patterns)]
+
+
+def _names(folder: Path) -> list[str]:
+    return [path.name for path in folder.iterdir() if path.is_file()]
+
+
+def _weights(names: Sequence[str]) -> list[str]:
+    return next(filter(None, (_matching(names, patterns) for patterns in _WEIGHTS)), [])
+
+
+def _lack(folder: Path) -> str | None:
+    names = _names(folder)
+    weights = _weights(names)
+    if "config.json" not in names:
+        return "config.json"
+    # Given none, transformers makes up an empty vocabulary without complaint.
+    if not _matching(names, _VOCABULARIES):
+        return "a tokenizer"
+    if not weights:
+        return "weights (model.safetensors or pytorch_model.bin)"
+    shards = Path(weights[0]).stem.rpartition("-of-")[2]
+    return "some of its weights" if shards.isdecimal() and len(weights) < int(shards) else None
+
+
+def _require_complete(name: str, folder: Path) -> None:
+    if lack := _lack(folder):
+        raise SetupError(f"checkpoint '{name}' lacks {lack}. {_REMEDY}")
+
+
+def _remembered_digest(path: Path) -> str:
+    """Hashing a gigabyte takes longer than a cache hit may."""
+    status = path.stat()
+    key = opaque_id(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    note = user_cache_dir() / "digests" / key
+    with suppress(OSError, ValueError):
+        if len(known := note.read_text()) == 64:
+            return known
+    with _explained(f"cannot read {path}"):
+        found = file_digest(path)
+    with suppress(OSError):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(found)
+    return found
+
+
+def _silence_hub() -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_UPDATE_CHECK"] = "1"
+    # Otherwise loading a .bin file may ask the hub to convert it.
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
+
+def _cached(name: str, revision: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent if isinstance(config, str) and not _lack(Path(config).parent) else None
+
+
+def _download(name: str, revision: str, progress: Progress) -> Path:
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    names = list_repo_files(name, revision=revision)
+    progress.note(f"Downloading {name} from the Hugging Face hub.")
+    folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+    # Weights come last, so a download that was cut short never looks complete.
+    files = _matching(names, _SMALL_FILES) + _weights(names)
+    with progress.task(f"Downloading {name}", len(files)) as advance:
+        for file in files:
+            hf_hub_download(name, file, revision=folder.name)
+            advance(1)
+    return folder
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    # The hub, transformers, tokenizers and torch have no common error, and some raise a bare Exception.
+    try:
+        yield
+    except Exception as error:
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:160].rstrip(".: ")
+        raise SetupError(f"{what} ({reason}). {_REMEDY}") from None
+
+
+def _transformers() -> Any:
+    _silence_hub()
+    import transformers
+
+    transformers.logging.set_verbosity(logging.CRITICAL)
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    """A tokenizer that keeps the start of a long text and has a token for every symbol of C."""
+    with _explained(f"cannot load the tokenizer of '{checkpoint.name}'"):
+        tokenizer = _transformers().AutoTokenizer.from_pretrained(
+            checkpoint.folder,
+            local_files_only=True,
+            trust_remote_code=False,
+            truncation_side="right",
+            # `vector<s>` is code, and no start marker.
+            split_special_tokens=True,
+            **_sentinels(checkpoint.folder),
+        )
+    # T5 was trained on prose, and reads `{`, `}`, `<` and others as one unknown token.
+    unknown = tokenizer.unk_token_id
+    tokenizer.add_tokens([s for s in string.punctuation if unknown in tokenizer.encode(s, add_special_tokens=False)])
+    return tokenizer
+
+
+def _sentinels(folder: Path) -> dict[str, list[str]]:
+    """CodeT5 stores its sentinels as dicts, which transformers 5 rejects unless they are passed as text."""
+    path = folder / "special_tokens_map.json"
+    stored = json.loads(path.read_bytes()).get("additional_special_tokens") or [] if path.is_file() else []
+    if not any(isinstance(token, dict) for token in stored):
+        return {}
+    return {"additional_special_tokens": [token["content"] if isinstance(token, dict) else token for token in stored]}
+
+
+def load_model(checkpoint: Checkpoint, auto_class: str, vocabulary_size: int) -> Any:
+    """The model in 32 bits, as an `auto_class` of transformers, with an embedding for every token."""
+    with _explained(f"cannot load '{checkpoint.name}' as {auto_class}"):
+        model, loading = getattr(_transformers(), auto_class).from_pretrained(
+            checkpoint.folder,
+            local_files_only=True,
+            trust_remote_code=False,
+            weights_only=True,
+            dtype="float32",
+            output_loading_info=True,
+        )
+    # transformers fills these with noise, which would then pass for the pretrained model.
+    if missing := sorted(loading["missing_keys"]):
+        raise SetupError(f"checkpoint '{checkpoint.name}' lacks weights, such as {missing[0]}. {_REMEDY}")
+    if vocabulary_size > model.get_input_embeddings().num_embeddings:
+        model.resize_token_embeddings(vocabulary_size)
+    return model

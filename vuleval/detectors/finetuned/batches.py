@@ -1,0 +1,23 @@
+"""Groups samples of like length, so that little of a batch is padding."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+# Sorting within pools, not over everything, gives each epoch other batches.
+_BATCHES_PER_POOL = 50
+
+
+def sorted_batches(lengths: Sequence[int], size: int, among: Iterable[int] | None = None) -> list[list[int]]:
+    """Batches of indices, longest first, so that a lack of memory shows at once."""
+    order = sorted(range(len(lengths)) if among is None else among, key=lambda index: -lengths[index])
+    return [order[start : start + size] for start in range(0, len(order), size)]
+
+
+def shuffled_batches(lengths: Sequence[int], size: int, seed: int) -> list[list[int]]:
+    shuffler = random.Random(seed)
+    order = shuffler.sample(range(len(lengths)), len(lengths))
+    pool = size * _BATCHES_PER_POOL
+    pools = (order[start : start + pool] for start in range(0, len(order), pool))
+    batches = [batch for among in pools for batch in sorted_batches(lengths, size, among)]
+    shuffler.shuffle(batches)
+    return batches
