@@ -1,0 +1,111 @@
+"""The callers and callees of one fix's functions, as rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from vuleval.backends.git import MissingObjectError
+from vuleval.core.hashing import opaque_id
+from vuleval.corpus.labelling import whole_lines
+from vuleval.corpus.linking.files import Function
+from vuleval.corpus.linking.index import Index
+from vuleval.corpus.linking.linker import Linker, Span
+from vuleval.corpus.linking.names import own_name
+from vuleval.corpus.slicing import MISSING_OBJECT
+from vuleval.corpus.snapshots import Snapshot
+
+NOT_FOUND = "the engine did not find some functions"
+
+
+class Target(NamedTuple):
+    """The columns of `functions` that are needed here."""
+
+    function_id: str
+    path: str
+    name: str
+    start_line: int
+    end_line: int
+    start_byte: int
+    label: int
+    changed_lines: Sequence[int]
+
+
+def _match(index: Index, target: Target) -> Function | None:
+    """The engine's function for a row. Another engine than the slicer's may draw its edges a little differently."""
+    if not (file := index.files.get(target.path)):
+        return None
+    named = [Function(file, position) for position in file.positions.get(own_name(target.name), ())]
+    for function in named or file.functions():
+        if function.definition.start_byte == target.start_byte:
+            return function
+    overlapping = [
+        function
+        for function in named
+        if function.definition.start_line <= target.end_line and target.start_line <= function.definition.end_line
+    ]
+    return overlapping[0] if len(overlapping) == 1 else None
+
+
+def call_lines(spans: Iterable[Span]) -> list[int]:
+    return sorted({first for first, _ in spans})
+
+
+class FixDependencies:
+    """`snapshot` must stand at the fix's parent for as long as this is used."""
+
+    def __init__(self, snapshot: Snapshot, targets: Sequence[Target]) -> None:
+        self._snapshot = snapshot
+        self._linker = Linker(snapshot.index)
+        matches = [(target, _match(snapshot.index, target)) for target in targets]
+        self._targets = [(target, function) for target, function in matches if function]
+        self._changed = {function for target, function in self._targets if target.label}
+        self._codes: dict[Function, str] = {}
+        self.unresolved: list[dict[str, Any]] = []
+        # (item, reason, detail), complete once `rows` has ended.
+        self.faults = set(snapshot.faults())
+        self.faults |= {(snapshot.item(target.path), NOT_FOUND, None) for target, found in matches if not found}
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """By function, and then by id, which hints at nothing."""
+        callers = self._linker.callers([function for _, function in self._targets])
+        for target, function in self._targets:
+            links = self._linker.links(function)
+            rows = [
+                self._row(target, "callee", callee, spans, _overlap(spans, target.changed_lines))
+                for callee, spans in links.callees.items()
+            ]
+            rows += [
+                self._row(target, "caller", caller, spans, caller in self._changed)
+                for caller, spans in callers[function].items()
+            ]
+            yield from sorted(filter(None, rows), key=lambda row: row["dependency_id"])
+            self.unresolved += [
+                {"function_id": target.function_id, "call_lines": call_lines(spans), **call._asdict()}
+                for call, spans in sorted(links.unresolved.items())
+            ]
+
+    def _row(
+        self, target: Target, kind: str, other: Function, spans: list[Span], related: bool
+    ) -> dict[str, Any] | None:
+        path, definition = other.file.path, other.definition
+        if other not in self._codes:
+            try:
+                self._codes[other] = whole_lines(self._snapshot.read(path), definition)
+            except MissingObjectError:
+                # Its summary was cached while the clone still had it.
+                self.faults.add((self._snapshot.item(path), MISSING_OBJECT, None))
+                return None
+        return {
+            "dependency_id": opaque_id(target.function_id, kind, path, definition.start_byte),
+            "function_id": target.function_id,
+            "kind": kind,
+            "path": path,
+            "name": definition.name,
+            "start_line": definition.start_line,
+            "code": self._codes[other],
+            "call_lines": call_lines(spans),
+            "related": related,
+        }
+
+
+def _overlap(spans: Iterable[Span], lines: Sequence[int]) -> bool:
+    return bool(lines) and any(first <= line <= last for first, last in spans for line in lines)

@@ -1,0 +1,57 @@
+"""What a snapshot defines, by name. It moves from one snapshot to the next by the files that differ."""
+
+from collections.abc import Iterable
+
+from vuleval.core.summaries import Class, FileSummary
+from vuleval.corpus.linking.files import Function, SourceFile
+from vuleval.corpus.linking.includes import Includes
+from vuleval.corpus.linking.names import own_name
+from vuleval.corpus.linking.triggers import Triggers
+
+_NOTHING = SourceFile("", FileSummary("c"))
+
+
+def _move(table: dict[str, set[str]], path: str, old: Iterable[str], new: Iterable[str]) -> None:
+    for name in set(old).symmetric_difference(new):
+        paths = table.setdefault(name, set())
+        paths ^= {path}
+        if not paths:
+            del table[name]
+
+
+class Index:
+    def __init__(self) -> None:
+        self.files: dict[str, SourceFile] = {}
+        self.includes = Includes(self.files)
+        self.triggers = Triggers()
+        # Each maps a name without its scope to the paths that define it.
+        self.function_paths: dict[str, set[str]] = {}
+        self.made_name_paths: dict[str, set[str]] = {}
+        self.macro_paths: dict[str, set[str]] = {}
+        self.class_paths: dict[str, set[str]] = {}
+
+    def put(self, path: str, summary: FileSummary | None) -> None:
+        """Add or replace a file, or remove it with None. Linkers made before this are stale."""
+        old = self.files.pop(path, None)
+        new = SourceFile(path, summary, old) if summary else None
+        if new:
+            self.files[path] = new
+        elif not old:
+            return
+        self.includes.replace(path, old, new)
+        before, after = old or _NOTHING, new or _NOTHING
+        if before.positions.keys() != after.positions.keys():
+            _move(self.function_paths, path, before.positions, after.positions)
+            _move(self.made_name_paths, path, *([n for n in f.positions if "(" in n] for f in (before, after)))
+        if before.summary.macros != after.summary.macros:
+            _move(self.macro_paths, path, before.macros, after.macros)
+            self.triggers.replace(before.summary.macros, after.summary.macros)
+        _move(self.class_paths, path, *([own_name(c.name) for c in f.summary.classes] for f in (before, after)))
+
+    def functions(self, name: str) -> list[Function]:
+        files = [self.files[path] for path in sorted(self.function_paths.get(name, ()))]
+        return [Function(file, position) for file in files for position in file.positions[name]]
+
+    def classes(self, name: str) -> list[tuple[SourceFile, Class]]:
+        files = [self.files[path] for path in sorted(self.class_paths.get(name, ()))]
+        return [(file, found) for file in files for found in file.summary.classes if own_name(found.name) == name]

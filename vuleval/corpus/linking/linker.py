@@ -1,0 +1,186 @@
+"""Callers and callees in one snapshot. Both are read off the same resolution of each call."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from vuleval.core.summaries import Call
+from vuleval.corpus.linking.classes import Classes
+from vuleval.corpus.linking.files import Function, SourceFile
+from vuleval.corpus.linking.index import Index
+from vuleval.corpus.linking.linkage import Resolution
+from vuleval.corpus.linking.macros import Expander, Expansion, Reference, is_contested
+from vuleval.corpus.linking.names import Scope, made_by_macro, own_name, split_name
+from vuleval.corpus.linking.resolver import Resolver
+
+# First and last line of a call expression, in the caller's file.
+Span = tuple[int, int]
+
+
+class Unresolved(NamedTuple):
+    name: str
+    # How many of the project's definitions it could mean; 0 for a macro that was too large to follow.
+    definitions: int
+
+
+class Links(NamedTuple):
+    callees: dict[Function, list[Span]]
+    unresolved: dict[Unresolved, list[Span]]
+
+
+class _View:
+    """What is remembered about one file while the snapshot stands."""
+
+    def __init__(self, index: Index, file: SourceFile, resolver: Resolver) -> None:
+        self._index, self._file, self._resolver = index, file, resolver
+        self._redefinitions = sorted(
+            macro.line for name, macros in file.macros.items() if is_contested(index, file, name) for macro in macros
+        )
+        self._expanders: dict[int, Expander] = {}
+        self._resolutions: dict[tuple[Reference, Scope], Resolution] = {}
+
+    def expander(self, line: int) -> Expander:
+        stretch = bisect_right(self._redefinitions, line)
+        if stretch not in self._expanders:
+            self._expanders[stretch] = Expander(self._index, self._file, line)
+        return self._expanders[stretch]
+
+    def resolve(self, reference: Reference, scope: Scope) -> Resolution:
+        if (reference, scope) not in self._resolutions:
+            self._resolutions[reference, scope] = self._resolver.resolve(reference, scope)
+        return self._resolutions[reference, scope]
+
+
+class Linker:
+    """Good until the index changes."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._classes = Classes(index)
+        self._views: dict[SourceFile, _View] = {}
+        self._functions: dict[str, list[Function]] = {}
+
+    def links(self, function: Function) -> Links:
+        """What a function calls."""
+        return self._link(function, function.definition.calls, function.definition.mentions)
+
+    def callers(self, targets: Collection[Function]) -> dict[Function, dict[Function, list[Span]]]:
+        """For each target, the functions that call it. Only calls that could reach a target are resolved."""
+        found: dict[Function, dict[Function, list[Span]]] = {target: {} for target in targets}
+        names = {own_name(target.definition.name) for target in targets}
+        names |= {alias for alias, functions in self._aliases.items() if not found.keys().isdisjoint(functions)}
+        names |= {made[0] for name in names if (made := made_by_macro(name))}
+        leads = self._index.triggers.leads(names)
+        names, spellers, beginnings = leads
+
+        def could_reach(call: Call) -> bool:
+            name, arguments = call.name, call.arguments or ()
+            if "(" in name and (made := made_by_macro(name)):
+                name, arguments = made[0], made[1] + arguments
+            if name in names:
+                return True
+            return name in self._index.macro_paths and (
+                not names.isdisjoint(arguments) or (name in spellers and not beginnings.isdisjoint(arguments))
+            )
+
+        for caller in self._users(names | spellers):
+            definition = caller.definition
+            calls = list(filter(could_reach, definition.calls))
+            mentions = [mention for mention in definition.mentions if mention[0] in names]
+            for callee, spans in self._link(caller, calls, mentions).callees.items():
+                if callee in found:
+                    found[callee][caller] = spans
+        return found
+
+    def _users(self, names: set[str]) -> Iterator[Function]:
+        for file in self._index.files.values():
+            if not names.isdisjoint(file.names):
+                for position, used in enumerate(file.names_by_position):
+                    if not names.isdisjoint(used):
+                        yield Function(file, position)
+
+    def _link(self, caller: Function, calls: Sequence[Call], mentions: Sequence[tuple[str, tuple[int, ...]]]) -> Links:
+        definition, macros, functions = caller.definition, self._index.macro_paths, self._index.function_paths
+        view = self._view(caller.file)
+        expander = view.expander(definition.end_line)
+        scope = split_name(definition.name)[0]
+        start, aliases = definition.start_line, self._aliases
+        links = Links({}, {})
+
+        def add(reference: Reference, first: int, last: int) -> None:
+            callees, rivals = view.resolve(reference, scope)
+            if rivals:
+                links.unresolved.setdefault(Unresolved(reference.name, rivals), []).append(
+                    (start + first, start + last)
+                )
+            # A function is not its own dependency, and neither are its variants.
+            elif caller not in callees:
+                for callee in callees:
+                    links.callees.setdefault(callee, []).append((start + first, start + last))
+
+        def add_expansion(name: str, expansion: Expansion, first: int, last: int, call: Call | None = None) -> None:
+            if expansion.cut_short:
+                links.unresolved.setdefault(Unresolved(name, 0), []).append((start + first, start + last))
+            for reference in expansion.references:
+                if reference.name in functions or reference.name in aliases:
+                    if call is None:
+                        add(reference, first, last)
+                    elif not _is_local(reference.name, call, caller):
+                        add(_as_written(reference, call), first, last)
+
+        for call in calls:
+            name = call.name
+            if name in macros or "(" in name:
+                made = made_by_macro(name)
+                lists = (made[1], call.arguments or ()) if made else (call.arguments or (),)
+                add_expansion(name, expander.expand(made[0] if made else name, lists), call.first, call.last, call)
+            elif name in functions or name in aliases:
+                count = None if call.arguments is None else len(call.arguments)
+                add(Reference(name, count, call.qualifier, call.receiver), call.first, call.last)
+        for name, offsets in mentions:
+            if name in macros and ((expansion := expander.expand(name, ())).references or expansion.cut_short):
+                for offset in offsets:
+                    add_expansion(name, expansion, offset, offset)
+        return links
+
+    def _view(self, file: SourceFile) -> _View:
+        if file not in self._views:
+            self._views[file] = _View(self._index, file, Resolver(self._index, self._classes, self._named, file))
+        return self._views[file]
+
+    def _named(self, name: str) -> list[Function]:
+        if name not in self._functions:
+            self._functions[name] = self._index.functions(name) + self._aliases.get(name, [])
+        return self._functions[name]
+
+    @cached_property
+    def _aliases(self) -> dict[str, list[Function]]:
+        """The names that the compiler gives to functions defined as `PREFIX(name)`."""
+        aliases: dict[str, list[Function]] = {}
+        for name in sorted(self._index.made_name_paths):
+            made = made_by_macro(name)
+            if not made or made[0] not in self._index.macro_paths:
+                continue
+            for function in self._index.functions(name):
+                expander = self._view(function.file).expander(function.definition.start_line)
+                for alias in expander.names_made(*made):
+                    aliases.setdefault(alias, []).append(function)
+        return aliases
+
+
+def _as_written(reference: Reference, call: Call) -> Reference:
+    """Restores what the expander is not told: the call's own qualifier and object, and a count that is unknown."""
+    if call.arguments is None:
+        reference = reference._replace(arity=None)
+    if (call.qualifier or call.receiver is not None) and reference.receiver is None and not reference.qualifier:
+        return reference._replace(qualifier=call.qualifier, receiver=call.receiver)
+    return reference
+
+
+def _is_local(name: str, call: Call, caller: Function) -> bool:
+    """Whether a name that is handed to a macro is the caller's own variable, and so no function."""
+    if name == call.name or name not in (call.arguments or ()):
+        return False
+    definition = caller.definition
+    return all(name != used[0] for used in (*definition.mentions, *definition.calls))

@@ -1,0 +1,112 @@
+"""Reads a macro's replacement once, into the names that it uses and how it uses them."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+# The pieces that `##` joins into one name. A number stands for the parameter at that position.
+Word = tuple[str | int, ...]
+# One word per argument, which is empty unless the argument is a single name.
+Words = tuple[Word, ...]
+
+_TYPES = frozenset({"void", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "bool"})
+_KEYWORDS = _TYPES | {
+    "break", "case", "const", "continue", "default", "defined", "do", "else", "enum", "extern", "for", "goto", "if",
+    "new", "return", "sizeof", "static", "struct", "switch", "this", "throw", "union", "volatile", "while",
+}  # fmt: skip
+
+
+class Use(NamedTuple):
+    word: Word
+    # The argument lists after it: none for a plain name, one for `f(x)`, two for `PREFIX(f)(x)`.
+    lists: tuple[Words, ...]
+    qualifier: str
+    receiver: str | None
+    # Whether it ends the replacement, so that a list which follows the macro belongs to it.
+    last: bool
+
+
+_Item = str | Word
+
+
+def _items(parameters: tuple[str, ...], body: tuple[str, ...]) -> list[_Item]:
+    """The tokens, with each name or chain of pasted pieces turned into a word."""
+    items: list[_Item] = []
+    for before, token in zip(("", *body), body, strict=False):
+        piece = parameters.index(token) if token in parameters else token
+        if before == "##" and items and isinstance(items[-1], tuple):
+            items[-1] = (*items[-1], piece)
+        elif before == "#":
+            items[-1] = '""'
+        elif token.isidentifier() and token not in _KEYWORDS:
+            items.append((piece,))
+        elif token != "##":
+            items.append(token)
+    return _without_wrapping(items)
+
+
+def _without_wrapping(items: list[_Item]) -> list[_Item]:
+    """Drops the parentheses that careful macros put around a name: `(f)(x)` and `(*f)(x)` call f."""
+    kept: list[_Item] = []
+    for item in items:
+        if item == ")" and len(kept) >= 2 and isinstance(kept[-1], tuple):
+            opening = len(kept) - (3 if kept[-2] in ("*", "&") else 2)
+            if opening >= 0 and kept[opening] == "(" and not (opening and _takes_list(kept[opening - 1])):
+                kept[opening:] = kept[-1:]
+                continue
+        kept.append(item)
+    return kept
+
+
+def _takes_list(item: _Item) -> bool:
+    return isinstance(item, tuple) or item in (")", "]", "if", "while", "switch", "sizeof")
+
+
+def _argument_lists(items: list[_Item]) -> dict[int, tuple[Words, int]]:
+    """For each opening parenthesis that is closed: its arguments, and the position after the closing one."""
+    found = {}
+    open_lists: list[list[int]] = []
+    for at, item in enumerate(items):
+        if item == "(":
+            open_lists.append([at])
+        elif item == "," and open_lists:
+            open_lists[-1].append(at)
+        elif item == ")" and open_lists:
+            marks = open_lists.pop()
+            alone = [items[a + 1] if b == a + 2 else "" for a, b in zip(marks, [*marks[1:], at], strict=True)]
+            words = tuple(word if isinstance(word, tuple) else () for word in alone)
+            found[marks[0]] = (words if at > marks[0] + 1 else ()), at + 1
+    return found
+
+
+def _qualifier(items: list[_Item], at: int) -> str:
+    parts: list[str] = []
+    while at >= 1 and items[at - 1] == "::":
+        if at < 2 or not isinstance(word := items[at - 2], tuple):
+            return "::".join(parts) or "::"
+        parts.insert(0, "".join(map(str, word)))
+        at -= 2
+    return "::".join(parts)
+
+
+@lru_cache(maxsize=1 << 16)
+def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[Use, ...]:
+    """Every use that could be a call or another macro. A constant has none."""
+    items = _items(parameters or (), body)
+    argument_lists = _argument_lists(items)
+    uses = []
+    for at, word in enumerate(items):
+        before = items[at - 1] if at else ""
+        # After a type, `f(...)` declares f.
+        if not isinstance(word, tuple) or before in _TYPES:
+            continue
+        lists: list[Words] = []
+        end = at + 1
+        while end in argument_lists:
+            words, end = argument_lists[end]
+            lists.append(words)
+        last = end == len(items)
+        receiver = None if before not in (".", "->") else "this" if items[at - 2] == "this" else ""
+        # What an argument hides is seen where it is written, and a field hides nothing.
+        if lists or last or (receiver is None and (len(word) > 1 or isinstance(word[0], str))):
+            uses.append(Use(word, tuple(lists), _qualifier(items, at), receiver, last))
+    return tuple(dict.fromkeys(uses))

@@ -1,0 +1,101 @@
+"""Moves through a repository's snapshots by the source files that differ between them."""
+
+from collections.abc import Callable, Iterator
+
+from vuleval.backends.git import Entry, MissingObjectError, Repository
+from vuleval.core.paths import is_auxiliary, language_of
+from vuleval.core.summaries import FileSummary
+from vuleval.corpus.linking.index import Index
+from vuleval.corpus.slicing import MISSING_OBJECT, UNPARSED
+from vuleval.store.summaries import Version
+
+
+class TreeWalker:
+    """Remembers one snapshot's trees, so that a step reads only the folders that changed."""
+
+    def __init__(self, repository: Repository, include_tests: bool) -> None:
+        self._repository = repository
+        self._include_tests = include_tests
+        self._folders: dict[str, tuple[str, frozenset[Entry]]] = {}
+        # Folders of this snapshot that the clone lacks, with their tree ids.
+        self.missing: dict[str, str] = {}
+
+    def step(self, commit: str) -> dict[str, Version | None]:
+        """Each path that differs from the last snapshot, with its version here or None if it is gone."""
+        found = self._repository.commit(commit)
+        return dict(self._compare("", found.tree if found else "0" * len(commit)))
+
+    def _compare(self, folder: str, tree: str | None) -> Iterator[tuple[str, Version | None]]:
+        old_tree, old = self._folders.get(folder, (None, frozenset()))
+        if old_tree == tree:
+            return
+        new = self._enter(folder, tree)
+        # A changed entry comes twice, and the later one counts.
+        changed = {(entry.name, entry.is_folder): None for entry in old - new}
+        for (name, is_folder), found in (changed | {(e.name, e.is_folder): e.id for e in new - old}).items():
+            path = folder + name
+            if is_folder:
+                if self._include_tests or not is_auxiliary(f"{path}/a.c"):
+                    yield from self._compare(f"{path}/", found)
+            elif (language := language_of(path)) and (self._include_tests or not is_auxiliary(path)):
+                yield path, Version(path, found, language) if found else None
+
+    def _enter(self, folder: str, tree: str | None) -> frozenset[Entry]:
+        self.missing.pop(folder, None)
+        self._folders.pop(folder, None)
+        if tree is None:
+            return frozenset()
+        try:
+            entries = frozenset(self._repository.entries(tree))
+        except MissingObjectError:
+            self.missing[folder], entries = tree, frozenset()
+        self._folders[folder] = tree, entries
+        return entries
+
+
+def fault_of(summary: FileSummary) -> tuple[str, str | None] | None:
+    """(a fixed phrase, detail) if some of the file's functions or calls may be missing."""
+    if summary.failure:
+        return summary.failure, None
+    if summary.unparsed:
+        return UNPARSED, "lines " + ", ".join(f"{first}-{last}" for first, last in summary.unparsed)
+    return None
+
+
+class Snapshot:
+    """The index of one commit's sources at a time."""
+
+    def __init__(self, repository: Repository, summarise: Callable[[Version], FileSummary], include_tests: bool):
+        self._repository = repository
+        self._summarise = summarise
+        self._walker = TreeWalker(repository, include_tests)
+        self._faults: dict[str, tuple[str, str | None]] = {}
+        self._data: dict[str, bytes] = {}
+        self.versions: dict[str, Version] = {}
+        self.index = Index()
+
+    def move_to(self, commit: str) -> None:
+        for path, version in self._walker.step(commit).items():
+            for table in (self._faults, self._data, self.versions):
+                table.pop(path, None)
+            summary = self._summarise(version) if version else None
+            if version and summary:
+                self.versions[path] = version
+                if fault := fault_of(summary):
+                    self._faults[path] = fault
+            self.index.put(path, summary)
+
+    def faults(self) -> Iterator[tuple[str, str, str | None]]:
+        """(`OBJECT:PATH`, reason, detail) for each file or folder that could not be read in full."""
+        for folder, tree in self._walker.missing.items():
+            yield f"{tree}:{folder}", MISSING_OBJECT, None
+        for path, fault in self._faults.items():
+            yield self.item(path), *fault
+
+    def item(self, path: str) -> str:
+        return f"{self.versions[path].blob if path in self.versions else ''}:{path}"
+
+    def read(self, path: str) -> bytes:
+        if path not in self._data:
+            self._data[path] = self._repository.read(self.versions[path].blob)
+        return self._data[path]

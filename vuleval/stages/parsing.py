@@ -1,0 +1,114 @@
+"""Fills the summary cache on all cores: each blob once, and all versions of a file in one task."""
+
+import gc
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from vuleval.backends.engines import open_engine
+from vuleval.backends.git import MissingObjectError, Repository
+from vuleval.core.progress import Progress
+from vuleval.core.summaries import Engine, FileSummary
+from vuleval.corpus.slicing import MISSING_OBJECT
+from vuleval.corpus.snapshots import TreeWalker
+from vuleval.stages.pool import run_tasks
+from vuleval.store.summaries import SummaryCache, Version
+
+_MOST_BLOBS_PER_TASK = 400
+_FEWEST_BLOBS_PER_TASK = 40
+
+engine_here = cache(open_engine)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A repository and how to read it: all that a worker needs."""
+
+    repo: str
+    path: Path
+    engine: str
+    fingerprint: str
+    cache_root: Path
+    include_tests: bool
+
+    def open_cache(self) -> SummaryCache:
+        return SummaryCache(self.cache_root, self.fingerprint, self.repo)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Summaries are millions of small tuples without cycles, which the garbage collector would scan again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def summarise(repository: Repository, engine: Engine, version: Version) -> FileSummary:
+    try:
+        return engine.summarise(repository.read(version.blob), version.language)
+    except MissingObjectError:
+        return FileSummary(version.language, failure=MISSING_OBJECT)
+
+
+def _parse(source: Source, versions: Sequence[Version]) -> int:
+    parsed = 0
+
+    def summaries(repository: Repository) -> Iterator[tuple[Version, FileSummary]]:
+        nonlocal parsed
+        for version in versions:
+            summary = summarise(repository, engine_here(source.engine), version)
+            # A blob that is missing now may be fetched later.
+            if summary.failure != MISSING_OBJECT:
+                parsed += 1
+                yield version, summary
+
+    with Repository(source.path) as repository, rare_collections():
+        source.open_cache().store(summaries(repository))
+    return parsed
+
+
+def _uncached(source: Source, commits: Iterable[str]) -> list[Version]:
+    """By path, and then in the order of the commits."""
+    found: dict[str, Version] = {}
+    with Repository(source.path) as repository:
+        walker = TreeWalker(repository, source.include_tests)
+        for commit in commits:
+            for version in filter(None, walker.step(commit).values()):
+                found.setdefault(version.key, version)
+    cached = source.open_cache()
+    return sorted((version for version in found.values() if version not in cached), key=lambda version: version.path)
+
+
+def _batches(versions: Sequence[Version], size: int) -> Iterator[list[Version]]:
+    batch: list[Version] = []
+    for version in versions:
+        if len(batch) >= size and version.path != batch[-1].path:
+            yield batch
+            batch = []
+        batch.append(version)
+    if batch:
+        yield batch
+
+
+def parse_snapshots(commits: Mapping[Source, Sequence[str]], jobs: int, progress: Progress) -> int:
+    """Caches a summary of every source file of these commits. Returns how many blobs had to be parsed."""
+    sources = list(commits.items())
+    wanted: dict[Source, list[Version]] = {}
+    with progress.task("deps: listing", sum(map(len, commits.values()))) as advance:
+        for position, versions in run_tasks(_uncached, sources, jobs):
+            wanted[sources[position][0]] = versions
+            advance(len(sources[position][1]))
+    total = sum(map(len, wanted.values()))
+    size = max(_FEWEST_BLOBS_PER_TASK, min(_MOST_BLOBS_PER_TASK, total // (6 * jobs)))
+    tasks = [(source, batch) for source in commits for batch in _batches(wanted[source], size)]
+    parsed = 0
+    with progress.task("deps: parsing", total) as advance:
+        for position, count in run_tasks(_parse, tasks, jobs):
+            parsed += count
+            advance(len(tasks[position][1]))
+    return parsed
