@@ -1,0 +1,94 @@
+"""What every built-in card promises the runner."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.methods import build, candidate, outcomes, planted, tiny_codet5
+from vuleval.core.cards import builtin_cards
+from vuleval.core.errors import VulevalError
+from vuleval.core.records import Sample, Verdict
+
+ODD = [
+    "",
+    " \n",
+    "/* only a comment */",
+    "int f(void) { return\0 0; }",
+    "void f(char *b) { /* caf\xe9 \xff */ gets(b); }",
+    "int f(void) { return '\udce9'; }",
+    "void f(void) {\r\n\tg();\r}\r\n",
+    "}}} ((( #",
+    "int f(void) {" + "n++;\n" * 3000 + "}",
+]
+CARDS = [*builtin_cards("detector"), *builtin_cards("retriever")]
+
+
+def over(cards):
+    return pytest.mark.parametrize("card", cards, ids=lambda card: f"{card.kind}-{card.name}")
+
+
+@pytest.fixture(scope="module")
+def params_of(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+
+    def params(card):
+        if card.missing() and not os.environ.get("CI"):
+            pytest.skip(card.missing())
+        if "checkpoint" not in card.params:
+            return {}
+        return {"checkpoint": str(folder if any(folder.iterdir()) else tiny_codet5(folder)), "epochs": 1}
+
+    return params
+
+
+@over(builtin_cards("detector"))
+@pytest.mark.parametrize("protocol", ["strict", "paper"])
+def test_each_sample_gets_one_verdict(card, protocol, params_of):
+    detector = build(card.name, params_of(card), protocol=protocol, jobs=2)
+    if card.learns:
+        detector.fit(planted(16, 1), planted(8, 2))
+    samples = [Sample(f"alone-{at}", code) for at, code in enumerate(ODD)]
+    samples += [Sample(f"joined-{at}", code, "c++", (candidate(code),)) for at, code in enumerate(ODD)]
+    samples += [Sample("copy", ODD[4])]
+    for outcome in outcomes(detector, samples).values():
+        assert isinstance(outcome, Verdict) and type(outcome.predicted) is bool
+        assert type(outcome.score) is float and 0 <= outcome.score <= 1
+    assert outcomes(detector, []) == {}
+
+
+@over([card for card in builtin_cards("detector") if card.learns])
+def test_a_learner_refuses_a_single_class(card, params_of):
+    with pytest.raises(VulevalError, match="no safe function"):
+        build(card.name, params_of(card)).fit(planted(4, 1, every=1), [])
+
+
+@over(builtin_cards("retriever"))
+@pytest.mark.parametrize("protocol", ["strict", "paper"])
+def test_each_candidate_gets_one_finite_score(card, protocol, params_of):
+    retriever = build(card.name, params_of(card), kind="retriever", protocol=protocol)
+    for query in ODD[:-1]:
+        for codes in ([], ODD[:2], ODD, *([code] for code in ODD)):
+            found = retriever.score(
+                Sample("target", query), [candidate(code, str(at)) for at, code in enumerate(codes)]
+            )
+            assert len(found) == len(codes) and all(map(math.isfinite, found))
+
+
+FINGERPRINT = """
+import json, sys
+from tests.methods import build
+from vuleval.core.hashing import canonical_json
+canonical_json(build(sys.argv[1], json.loads(sys.argv[2]), kind=sys.argv[3]).fingerprint())
+print(sorted({"torch", "transformers", "sklearn", "pandas"} & set(sys.modules)))
+"""
+
+
+@over(CARDS)
+def test_a_fingerprint_is_json_and_imports_nothing_heavy(card, params_of, pytestconfig):
+    command = [sys.executable, "-c", FINGERPRINT, card.name, json.dumps(params_of(card)), card.kind]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[]\n", "")
