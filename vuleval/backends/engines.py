@@ -12,4 +12,8 @@ def open_engine(name: str) -> Engine:
         from vuleval.backends.syntax.engine import SyntaxEngine
 
         return SyntaxEngine()
+    if name == "cflow":
+        from vuleval.backends.cflow import CflowEngine
+
+        return CflowEngine()
     raise unknown_name("engine", name, ENGINES)

@@ -39,6 +39,8 @@ class Definition(NamedTuple):
     # The other names that the body mentions and does not declare; any of them may be a macro that hides a call.
     # Each is followed by the offsets of the lines where it stands.
     mentions: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    # The words before its name. One of them may be a macro for `static`, which only the project's headers can tell.
+    specifiers: tuple[str, ...] = ()
 
 
 class Macro(NamedTuple):

@@ -1,62 +1,119 @@
-"""Plain tree-sitter over a whole file."""
+"""Summarises a file chunk by chunk, reading only the chunks that it has not met in another version of the file."""
 
-import re
+import hashlib
+from typing import NamedTuple
 
-import tree_sitter_c
-import tree_sitter_cpp
-from tree_sitter import Language, Node, Parser
+from vuleval.backends.syntax.bodies import Body, Code, read_body
+from vuleval.backends.syntax.fingerprint import fingerprint
+from vuleval.backends.syntax.grammars import Grammars
+from vuleval.backends.syntax.lexing import MAX_NESTING, TooDeepError
+from vuleval.backends.syntax.memory import Memory
+from vuleval.backends.syntax.scanner import Findings, Scanner, State
+from vuleval.core.summaries import Definition, FileSummary, Macro
 
-from vuleval.core.summaries import Call, Definition, FileSummary, Macro
-from vuleval.core.tokens import decode, tokens
+MAX_BYTES = 16 * 2**20
+TOO_LARGE = f"file larger than {MAX_BYTES // 2**20} MiB"
+TOO_DEEP = f"nested more than {MAX_NESTING} deep"
+NOT_TEXT = "not text in an 8-bit encoding"
 
-_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(?:\(([^)]*)\))?((?:\\\r?\n|.)*)", re.MULTILINE)
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
-
-
-def _find(root: Node, kind: str, descend: bool) -> list[Node]:
-    found, stack = [], [root]
-    while stack:
-        node = stack.pop()
-        if node.type == kind:
-            found.append(node)
-        if descend or node.type != kind:
-            stack += reversed(node.named_children)
-    return found
+_BOM = b"\xef\xbb\xbf"
 
 
-def _text(node: Node | None) -> str:
-    return "".join(decode(node.text or b"").split()) if node else ""
+class _Chunk(NamedTuple):
+    # A chunk is filed under its text up to the first `}`. This is what follows that.
+    rest: str
+    # It was read to the end of the file, so it stands only for text that ends there too.
+    is_last: bool
+    lines: int
+    state: State
+    found: Findings
+
+
+def _weight(body: Body | Definition) -> int:
+    """About how many bytes it keeps alive."""
+    return 500 + 200 * len(body.calls) + 150 * len(body.mentions)
+
+
+def _merged(spans: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    merged: list[tuple[int, int]] = []
+    for first, last in sorted(spans):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(last, merged[-1][1]))
+        else:
+            merged.append((first, last))
+    return tuple(merged)
 
 
 class SyntaxEngine:
     name = "tree-sitter"
 
+    def __init__(self, memory_bytes: int = 200 * 2**20) -> None:
+        self._grammars = Grammars()
+        self._chunks: Memory[_Chunk] = Memory(memory_bytes * 2 // 3)
+        # For a function that is unchanged in a chunk that is not, such as one method of a class.
+        self._bodies: Memory[Body] = Memory(memory_bytes // 3)
+
     def fingerprint(self) -> str:
-        return "tree-sitter-0"
+        return fingerprint()
 
     def summarise(self, data: bytes, language: str) -> FileSummary:
-        grammar = tree_sitter_c if language == "c" else tree_sitter_cpp
-        definitions = []
-        for node in _find(Parser(Language(grammar.language())).parse(data).root_node, "function_definition", False):
-            head = node.child_by_field_name("declarator")
-            if not (heads := _find(head, "function_declarator", False) if head else []):
-                continue
-            row = node.start_point[0]
-            calls = tuple(
-                Call(_text(call.child_by_field_name("function")), call.start_point[0] - row, call.end_point[0] - row)
-                for call in _find(node, "call_expression", True)
-            )
-            name, static = _text(heads[0].child_by_field_name("declarator")), _text(node).startswith("static")
-            span = (row + 1, node.end_point[0] + 1, node.start_byte, node.end_byte)
-            definitions.append(Definition(name, *span, static, (0, -1), calls))
-        text = decode(data)
-        macros = tuple(
-            Macro(
-                m[1],
-                text.count("\n", 0, m.start()) + 1,
-                None if m[2] is None else tuple(re.findall(r"\w+", m[2])),
-                tuple(tokens(m[3])),
-            )
-            for m in _DEFINE.finditer(text)
+        if len(data) > MAX_BYTES:
+            return FileSummary(language, failure=TOO_LARGE)
+        if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+            return FileSummary(language, failure=NOT_TEXT)
+        try:
+            return self._summarise(data.decode("latin-1"), len(_BOM) if data.startswith(_BOM) else 0, language)
+        except TooDeepError:
+            return FileSummary(language, failure=TOO_DEEP)
+
+    def _summarise(self, text: str, position: int, language: str) -> FileSummary:
+        state, line, whole = State(cpp=language == "c++"), 1, Findings()
+        while position < len(text):
+            chunk, end = self._chunk(text, position, state)
+            found = chunk.found
+            for name, first, last, start_byte, end_byte, *rest in found.definitions:
+                place = (first + line, last + line, start_byte + position, end_byte + position)
+                whole.definitions.append(Definition._make((name, *place, *rest)))
+            if found.macros:
+                whole.macros += [Macro(name, at + line, names, body) for name, at, names, body in found.macros]
+            if found.unparsed:
+                whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
+            whole.includes += found.includes
+            whole.classes += found.classes
+            whole.usings += found.usings
+            position, line, state = end, line + chunk.lines, chunk.state
+        return FileSummary(
+            language="c++" if state.cpp else language,
+            definitions=tuple(whole.definitions),
+            macros=tuple(whole.macros),
+            includes=tuple(whole.includes),
+            classes=tuple(whole.classes),
+            usings=tuple(whole.usings),
+            unparsed=_merged(whole.unparsed),
         )
-        return FileSummary(language, tuple(definitions), macros, tuple(_INCLUDE.findall(text)))
+
+    def _chunk(self, text: str, start: int, state: State) -> tuple[_Chunk, int]:
+        least = text.find("}", start) + 1 or len(text)
+        key = (state, text[start:least])
+        chunk = self._chunks.get(key)
+        if chunk and text.startswith(chunk.rest, least):
+            end = least + len(chunk.rest)
+            if not chunk.is_last or end == len(text):
+                return chunk, end
+        scanner = Scanner(text, start, state, self._body)
+        settled = scanner.read(least)
+        end, found = settled or len(text), scanner.found
+        chunk = _Chunk(text[least:end], settled is None, text.count("\n", start, end), scanner.state, found)
+        size = 1200 + end - start + sum(map(_weight, found.definitions))
+        size += sum(250 + 30 * len(macro.body) for macro in found.macros)
+        size += sum(300 + 100 * (len(each.fields) + len(each.methods)) for each in found.classes)
+        self._chunks.put(key, chunk, size + 100 * (len(found.includes) + len(found.unparsed)))
+        return chunk, end
+
+    def _body(self, code: Code) -> Body:
+        key = hashlib.sha256(f"{code[1:]}{code.source}".encode("latin-1")).digest()
+        body = self._bodies.get(key)
+        if body is None:
+            body = read_body(code, self._grammars)
+            self._bodies.put(key, body, _weight(body))
+        return body

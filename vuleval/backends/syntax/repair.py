@@ -1,0 +1,45 @@
+"""Rewrites a body so that a grammar can read it. Every line break is kept, and nothing else about positions."""
+
+import re
+from collections.abc import Iterable
+
+from vuleval.backends.syntax.blocks import Edit
+from vuleval.backends.syntax.lexing import COMMENT, DIRECTIVE, LITERAL, pattern
+
+# White space to the grammar. It shows where a directive stood, as arguments cannot be counted across one.
+DIRECTIVE_MARK = "\v"
+
+_NOISE = pattern(rf"{COMMENT}|{LITERAL}|{DIRECTIVE}|\\|\v|\0")
+_PREFIX = pattern(r'\b(?:u8|[uUL])?R""')
+_STAND_INS = {'"': '""', "'": "'0'", "#": DIRECTIVE_MARK}
+_NO_BRACES = str.maketrans("{}", "; ")
+
+
+def _stand_in(found: re.Match[str]) -> str:
+    noise = found[0]
+    return _STAND_INS.get(noise[0], " ") + "\n" * noise.count("\n")
+
+
+def repaired(text: str, start: int, end: int, edits: Iterable[Edit]) -> str:
+    """Without comments, the insides of literals, directives, dead branches, or braces that would not balance."""
+    parts, position, braceless = [], start, start
+
+    def keep(until: int) -> None:
+        nonlocal position
+        for stop, plain in ((min(braceless, until), False), (until, True)):
+            if position < stop:
+                part = _NOISE.sub(_stand_in, text[position:stop])
+                parts.append(part if plain else part.translate(_NO_BRACES))
+                position = stop
+
+    for edit in sorted(edit for edit in edits if start <= edit.start < end):
+        keep(edit.start)
+        stop = min(edit.end, end)
+        if not edit.drop:
+            braceless = max(braceless, stop)
+        elif position < stop:
+            parts.append(DIRECTIVE_MARK + "\n" * text.count("\n", position, stop))
+            position = stop
+    keep(end)
+    source = "".join(parts)
+    return _PREFIX.sub('""', source) if 'R""' in source else source

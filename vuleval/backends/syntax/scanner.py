@@ -1,0 +1,329 @@
+"""Walks a file outside function bodies, following scopes and `#if` branches, and finds each definition's span.
+
+It reads a chunk at a time. All that one chunk passes on to the next is a State, so a chunk can be remembered.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vuleval.backends.syntax.blocks import Block, Edit
+from vuleval.backends.syntax.bodies import Body, Code
+from vuleval.backends.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
+from vuleval.backends.syntax.heads import FunctionHead, ScopeHead, read_head, read_member
+from vuleval.backends.syntax.lexing import (
+    MAX_NESTING,
+    TooDeepError,
+    match_at,
+    pattern,
+    skip_gap,
+    spelled,
+    text_without,
+    token_at,
+)
+from vuleval.backends.syntax.pending import Pending, Statement, extended, old_style_head, statement_of
+from vuleval.backends.syntax.repair import repaired
+from vuleval.core.summaries import Class, Definition, Macro
+
+_TO_EVENT = pattern(text_without("{};#"))
+_TO_BRACE = pattern(text_without("{"))
+_TO_SEMICOLON = pattern(text_without(";"))
+# Each block that never closes costs a pass over the rest of the file.
+_MOST_UNCLOSED = 8
+
+
+@dataclass(eq=False)
+class _Members:
+    fields: list[tuple[str, str]] = field(default_factory=list)
+    methods: list[tuple[str, int, int]] = field(default_factory=list)
+    closed: bool = False
+
+
+class _Scope(NamedTuple):
+    head: ScopeHead
+    members: _Members | None = None
+
+
+class _Place(NamedTuple):
+    scopes: tuple[_Scope, ...]
+    pending: Pending | None = None
+
+
+class _Conditional(NamedTuple):
+    before: _Place
+    # Where its first live branch ended, which is where the text after `#endif` goes on from.
+    after: _Place | None = None
+    dead: bool = False
+    # C++ that is offered to C++ compilers alone does not make a header C++.
+    tests_cpp: bool = False
+
+
+class State(NamedTuple):
+    cpp: bool
+    scopes: tuple[_Scope, ...] = ()
+    conditionals: tuple[_Conditional, ...] = ()
+
+
+@dataclass(slots=True)
+class Findings:
+    """What a chunk holds. Lines and bytes count from 0 at the chunk's start."""
+
+    definitions: list[Definition] = field(default_factory=list)
+    macros: list[Macro] = field(default_factory=list)
+    includes: list[str] = field(default_factory=list)
+    classes: list[Class] = field(default_factory=list)
+    usings: list[str] = field(default_factory=list)
+    unparsed: list[tuple[int, int]] = field(default_factory=list)
+
+
+class Scanner:
+    """Reads one chunk."""
+
+    def __init__(self, text: str, start: int, state: State, read_body: Callable[[Code], Body]) -> None:
+        self._text, self._start, self._read_body = text, start, read_body
+        self._cpp, self._scopes, self._conditionals = state.cpp, state.scopes, list(state.conditionals)
+        self._pending: Pending | None = None
+        self._edits: list[Edit] = []
+        self._counted = (start, 0)
+        self._seen = start
+        self._unclosed = 0
+        # Where a block began that never closes, until the next definition shows that it is over.
+        self._lost: int | None = None
+        self.found = Findings()
+
+    @property
+    def state(self) -> State:
+        return State(self._cpp, self._scopes, tuple(self._conditionals))
+
+    def read(self, least: int) -> int | None:
+        """Reads to the first place from `least` on where a State says everything. None if it needed the whole rest."""
+        text, position = self._text, self._start
+        while (event := match_at(_TO_EVENT, text, position).end()) < len(text):
+            if text[event] == "#":
+                position = self._directive(position, event)
+                continue
+            if text[event] == "{":
+                position = self._open(position, event)
+            elif text[event] == ";":
+                position = self._end_statement(position, event)
+            else:
+                position = self._close(event)
+            if position >= least and position >= self._seen and self._is_settled():
+                return position
+        if self._lost is not None:
+            self._give_up(self._lost, len(text) - 1)
+        return None
+
+    def _is_settled(self) -> bool:
+        if self._pending or any(scope.members for scope in self._scopes):
+            return False
+        places = [place for each in self._conditionals for place in (each.before, each.after) if place]
+        return not any(place.pending or (place.scopes and place.scopes[-1].members) for place in places)
+
+    def _line(self, position: int) -> int:
+        counted, line = self._counted
+        line += self._text.count("\n", counted, position) - self._text.count("\n", position, counted)
+        self._counted = (position, line)
+        return line
+
+    def _give_up(self, start: int, end: int) -> None:
+        self.found.unparsed.append((self._line(start), self._line(end)))
+
+    def _saw_cpp(self) -> None:
+        self._cpp = self._cpp or not any(each.tests_cpp for each in self._conditionals)
+
+    def _note(self, directive: Directive, position: int) -> None:
+        if macro := directive.macro:
+            self.found.macros.append(Macro(macro.name, self._line(position), macro.parameters, macro.body))
+        elif directive.include:
+            self.found.includes.append(directive.include)
+
+    def _directive(self, start: int, event: int) -> int:
+        if skip_gap(self._text, start, event) < event:
+            self._pending = extended(self._pending, self._text, start, event)
+        directive, end = read_directive(self._text, event)
+        if directive.dead:
+            self._edits.append(Edit(event, end, drop=True))
+        here = _Place(self._scopes, self._pending)
+        if directive.kind in OPENING:
+            self._conditionals.append(_Conditional(here, None, directive.dead, "__cplusplus" in directive.test))
+            if len(self._conditionals) > MAX_NESTING:
+                raise TooDeepError
+        elif self._conditionals and (directive.kind in ALTERNATIVE or directive.kind == "endif"):
+            before, after, dead, tests_cpp = self._conditionals.pop()
+            if not dead:
+                after = after or here
+                if after.pending is None or after.pending is before.pending:
+                    after = _Place(after.scopes, here.pending)
+            if directive.kind == "endif":
+                self._scopes, self._pending = after or before
+            else:
+                self._conditionals.append(_Conditional(before, after, directive.dead, tests_cpp))
+                self._scopes, self._pending = before
+        else:
+            self._note(directive, event)
+            if self._pending and self._pending.tokens and self._pending.last != "#" and not self._pending.depth:
+                self._pending = extended(self._pending, self._text, event, event + 1)
+        return end
+
+    def _end_statement(self, start: int, event: int) -> int:
+        text, pending = self._text, self._pending
+        members = self._scopes[-1].members if self._scopes else None
+        if members:
+            if self._in_cpp():
+                fields, methods = read_member(statement_of(extended(pending, text, start, event)).tokens)
+                members.fields += fields
+                members.methods += methods
+            self._pending = None
+            return event + 1
+        if text.find("using", start, event) >= 0:
+            tokens = extended(None, text, start, event).tokens or []
+            if "namespace" in tokens and tokens[(at := tokens.index("namespace")) - 1] == "using":
+                self.found.usings.append(spelled("".join(tokens[at + 1 :]).removeprefix("::")))
+                self._saw_cpp()
+        # It may turn out to be part of a K&R head.
+        if pending or text.find(")", start, event) >= 0:
+            self._pending = Pending(pending, start, event)
+        return event + 1
+
+    def _in_cpp(self) -> bool:
+        return self._cpp or any(scope.head.kind in ("class", "namespace") for scope in self._scopes)
+
+    def _qualified(self, name: str) -> str:
+        return "::".join([*(scope.head.name for scope in self._scopes if scope.head.name), name])
+
+    def _close(self, event: int) -> int:
+        self._pending = None
+        if not self._scopes:
+            self._give_up(event, event)
+            return event + 1
+        (head, members), cpp = self._scopes[-1], self._in_cpp()
+        self._scopes = self._scopes[:-1]
+        if members and not members.closed and head.name and cpp:
+            members.closed = True
+            found = Class(self._qualified(head.name), head.bases, tuple(members.fields), tuple(members.methods))
+            self.found.classes.append(found)
+        return event + 1
+
+    def _forget_pending(self) -> None:
+        """What came before is used up in every branch, so definitions cannot overlap."""
+        self._pending = None
+        for at, (before, after, *flags) in enumerate(self._conditionals):
+            if before.pending or (after and after.pending):
+                self._conditionals[at] = _Conditional(_Place(before.scopes), after and _Place(after.scopes), *flags)
+
+    def _open(self, start: int, brace: int) -> int:
+        earlier = self._pending
+        pending = extended(earlier, self._text, start, brace)
+        if pending.depth or (pending.in_initialisers and pending.ends_in_name):
+            return self._pass_over(brace, pending)
+        statement = statement_of(pending)
+        inside = self._scopes[-1] if self._scopes else None
+        owner = (inside.head.name.rpartition("::")[2] or "?") if inside and inside.members else ""
+        head = read_head(statement.tokens, owner, self._in_cpp())
+        if (
+            not isinstance(head, FunctionHead)
+            and len(statement.tokens) < 2
+            and (old := old_style_head(self._text, pending))
+        ):
+            head, statement = old
+        adopted = 0
+        if earlier and not pending.tokens:
+            adopted = sum(each.before.pending is earlier for each in self._conditionals)
+        self._forget_pending()
+        if isinstance(head, ScopeHead):
+            self._enter(head)
+            return brace + 1
+        if head is None or (self._lost is not None and not head.typed):
+            return self._pass_over(brace, None)
+        if head.code is not None and ":" in statement.tokens[head.code :] and pending.ends_in_name:
+            return self._pass_over(brace, pending._replace(in_initialisers=True))
+        return self._define(head, statement, brace, adopted, in_class=bool(owner))
+
+    def _enter(self, head: ScopeHead) -> None:
+        if head.kind in ("class", "namespace"):
+            self._saw_cpp()
+        self._scopes += (_Scope(head, _Members() if head.kind in ("class", "struct") else None),)
+        if len(self._scopes) > MAX_NESTING:
+            raise TooDeepError
+
+    def _block(self, first: int, brace: int, adopted: int = 0) -> Block | None:
+        notes: list[tuple[Directive, int]] = []
+        block = Block(self._text, lambda directive, position: notes.append((directive, position)))
+        if not block.read(brace, adopted):
+            self._unclosed += 1
+            self._seen = len(self._text) + 1
+            self._lost = first if self._lost is None else self._lost
+            return None
+        for note in notes:
+            self._note(*note)
+        del self._conditionals[max(len(self._conditionals) - block.ended, 0) :]
+        self._conditionals += [_Conditional(_Place(self._scopes))] * block.begun
+        if len(self._conditionals) > MAX_NESTING:
+            raise TooDeepError
+        self._edits += block.edits
+        self._seen = max(self._seen, block.seen)
+        return block
+
+    def _after_unclosed(self, brace: int) -> int:
+        self._pending = None
+        return brace + 1 if self._unclosed < _MOST_UNCLOSED else len(self._text)
+
+    def _pass_over(self, brace: int, pending: Pending | None) -> int:
+        """Skips a block that is no function's body. If it holds statements, they are code that goes unread."""
+        block = self._block(brace, brace)
+        if block is None:
+            return self._after_unclosed(brace)
+        self._pending = pending and extended(pending, self._text, block.end - 1, block.end)
+        if not (pending and pending.in_initialisers) and self._text.find(";", brace, block.end) >= 0:
+            if ";" in repaired(self._text, brace, block.end, block.edits):
+                self._give_up(brace, block.end - 1)
+        return block.resume
+
+    def _handlers(self, block: Block) -> Block:
+        """The last `catch` of a function whose whole body is a `try`."""
+        while True:
+            following = token_at(self._text, block.resume)
+            self._seen = max(self._seen, following.end() + 1)
+            if following[1] != "catch":
+                return block
+            brace = match_at(_TO_BRACE, self._text, following.end()).end()
+            if not (handler := self._block(brace, brace)):
+                return block
+            block = handler
+
+    def _define(self, head: FunctionHead, statement: Statement, brace: int, adopted: int, in_class: bool) -> int:
+        start = statement.position(self._text, head.start)
+        block = self._block(start, brace, adopted)
+        if block is None:
+            return self._after_unclosed(brace)
+        if self._lost is not None:
+            self._give_up(self._lost, max(self._text.rfind("\n", self._lost, start), self._lost))
+            self._lost = None
+        if head.code is not None and statement.tokens[head.code] == "try":
+            block = self._handlers(block)
+        code_start = brace if head.code is None else statement.position(self._text, head.code)
+        first_line = self._line(start)
+        source = repaired(self._text, code_start, block.end, self._edits)
+        self._edits = []
+        cpp = head.cpp or in_class
+        body = self._read_body(Code(source, self._line(code_start) - first_line, head.variables, cpp))
+        if body.cpp:
+            self._saw_cpp()
+        member = in_class and "friend" not in head.specifiers
+        scopes = [scope.head for scope in self._scopes if member or not scope.members]
+        self.found.definitions.append(
+            Definition(
+                name="::".join([*(scope.name for scope in scopes if scope.name), head.name]),
+                start_line=first_line,
+                end_line=self._line(block.end - 1),
+                start_byte=start - self._start,
+                end_byte=block.end - self._start,
+                static=("static" in head.specifiers and not in_class) or ScopeHead("namespace") in scopes,
+                arity=head.arity,
+                calls=body.calls,
+                mentions=body.mentions,
+                specifiers=head.specifiers,
+            )
+        )
+        return block.resume
