@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -69,11 +70,9 @@ def _writing(repo: str) -> Iterator[None]:
             ) from None
 
 
-def _transfer_from(repo: str, before: Sequence[str], after: Sequence[str], cwd: Path, fresh: Path | None) -> None:
-    def reset() -> None:
-        if fresh:
-            shutil.rmtree(fresh, ignore_errors=True)
-
+def _transfer_from(
+    repo: str, before: Sequence[str], after: Sequence[str], cwd: Path, reset: Callable[[], None]
+) -> None:
     try:
         transfer(repo, [*before, "--progress", "--", repo, *after], cwd, reset)
     except UnreachableError as error:
@@ -84,15 +83,25 @@ def _transfer_from(repo: str, before: Sequence[str], after: Sequence[str], cwd: 
 
 
 def _clone(repo: str, path: Path) -> None:
-    partial = path.with_name(f".{path.name}.partial")
+    unfinished = path.with_name(f".{path.name}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
-    # We hold the lock, so anything here was left by a process that was killed.
-    shutil.rmtree(partial, ignore_errors=True)
+    # We hold the lock, so anything found there was left by a process that was killed.
+    reset = partial(shutil.rmtree, unfinished, ignore_errors=True)
     try:
-        _transfer_from(repo, ["clone", "--bare", "--template="], [str(partial)], path.parent, partial)
-        partial.rename(path)
+        _transfer_from(repo, ["clone", "--bare", "--template="], [str(unfinished)], path.parent, reset)
+        unfinished.rename(path)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        reset()
+
+
+def _fetch(repo: str, git_dir: Path, options: Sequence[str], refspecs: Sequence[str]) -> None:
+    def reset() -> None:
+        # What a fetch leaves when it is killed. The lock would stop every later one.
+        for leftover in (git_dir / "shallow.lock", *git_dir.glob("objects/pack/tmp_pack_*")):
+            if leftover.exists():
+                leftover.unlink()
+
+    _transfer_from(repo, [*_FETCH, *options], refspecs, git_dir, reset)
 
 
 def ensure_clone(repo: str, *, offline: bool) -> Path:
@@ -129,16 +138,14 @@ def update_clone(repo: str, revisions: Sequence[str]) -> None:
         deepen = ["--unshallow"] if (git_dir / "shallow").exists() else []
         # A work tree's branches are its owner's.
         branches = "refs/heads/*" if git_dir == path else "refs/remotes/origin/*"
-        _transfer_from(
-            repo, [*_FETCH, *deepen], [f"+refs/heads/*:{branches}", "+refs/tags/*:refs/tags/*"], git_dir, None
-        )
+        _fetch(repo, git_dir, deepen, [f"+refs/heads/*:{branches}", "+refs/tags/*:refs/tags/*"])
         hashes = {text.lower() for text in revisions if re.fullmatch(r"(?i)[0-9a-f]{40}|[0-9a-f]{64}", text)}
         with Repository(path) as repository:
             missing = sorted(found for found in hashes if repository.commit(found) is None)
         for found in missing:
             try:
                 # The ref keeps a commit that no branch holds from being collected as garbage.
-                _transfer_from(repo, [*_FETCH, "--no-tags"], [f"+{found}:refs/vuleval/{found}"], git_dir, None)
+                _fetch(repo, git_dir, ["--no-tags"], [f"+{found}:refs/vuleval/{found}"])
             except UnreachableError as error:
                 if not re.search(r"not our ref|unadvertised object|couldn't find remote ref|Cannot obtain", str(error)):
                     raise

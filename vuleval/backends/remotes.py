@@ -1,5 +1,6 @@
 """How repositories are spelled: URLs, scp-style addresses, local paths and links to commits."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -22,12 +23,17 @@ _COMMIT_PATHS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         rf"(?P<repo>.+?)/(?:-/)?(?:pulls?|pull-requests)/\d+/(?:commits?|files|changes)/{_HASH}(?:\.patch|\.diff)?/?",
-        rf"(?P<repo>.+?)/(?:-/)?commits?/{_HASH}(?:\.patch|\.diff|/.*)?",
+        rf"(?P<repo>.+?)/(?:-/)?commit(?:s|diff)?/{_HASH}(?:\.patch|\.diff|/.*)?",
         rf"(?P<repo>.+?)/\+/{_HASH}(?:\^!?)?(?:/.*)?",
         r"(?P<repo>/[^/]+/.+?)/(?:-/)?commit/(?P<revision>[\w.-]+?)(?:\.patch|\.diff)?/?",
     )
 ]
 _QUERY_PATH = re.compile(r"(?P<repo>.+?)/(?:(?:commit|patch|diff|rawdiff)(?:/.*)?|(?:-/)?merge_requests/\d+/diffs)")
+# Hosts that serve clones under another path than their pages.
+_MOVED = (
+    (r"git\.kernel\.org", r"^/(?:cgit/|pub/scm/)?", "/pub/scm/"),
+    (r"git\.savannah\.(?:non)?gnu\.org", r"^/(?:c?git/)?", "/git/"),
+)
 _GITWEB_ACTIONS = ("commit", "commitdiff", "commitdiff_plain", "patch")
 
 
@@ -56,11 +62,13 @@ def _url(scheme: str, user: str, host: str, port: str, path: str) -> str:
 
 def normalise_repo(text: str, base: Path) -> str:
     """One spelling per repository. Whatever is no URL is a path under `base`, and so never an option to git."""
-    text = text.strip()
+    text = text.strip().replace("\0", "\ufffd")
     if text.startswith(SYNTHETIC):
         return text
     if text.lower().removeprefix("www.").startswith(tuple(f"{forge}/" for forge in _FORGES)):
-        text = text if (base / text).exists() else f"https://{text}"
+        text = text if os.path.exists(base / text) else f"https://{text}"  # noqa: PTH110
+    if re.match(rf"[^/\s@:]+:[^/\s@:]+@(?:{_HOST})/", text):
+        text = f"https://{text}"
     if not re.match(r"(?i)(?:git\+)?ssh://", text) or not _URL.fullmatch(text):
         text = without_credentials(text)
     if url := _URL.fullmatch(text):
@@ -72,9 +80,9 @@ def normalise_repo(text: str, base: Path) -> str:
     if text.lower().startswith("file://"):
         text = unquote(text[len("file://") :].removeprefix("localhost"))
     path = Path.home() / text[2:] if text.startswith("~/") else base / text
-    if "\\" in text and not path.exists():
+    if "\\" in text and not os.path.exists(path):  # noqa: PTH110
         path = base / text.replace("\\", "/")
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
     return str(path.parent if path.name == ".git" else path)
 
 
@@ -91,9 +99,8 @@ def split_commit_url(text: str) -> tuple[str, str] | None:
     if found is None:
         return None
     repo, revision = found
-    if link.netloc == "git.kernel.org" or "savannah" in link.netloc:
-        # These two clone from another path than they show.
-        repo = re.sub(r"^/(?:cgit|gitweb)/", "/pub/scm/" if link.netloc == "git.kernel.org" else "/git/", repo)
+    for host, shown, served in _MOVED:
+        repo = re.sub(shown, served, repo) if re.fullmatch(host, link.netloc) else repo
     revision = revision.lower() if re.fullmatch(r"[0-9a-fA-F]+", revision) else revision
     address = f"{link.scheme}://{link.netloc}{repo}"
     return (normalise_repo(address, Path()), revision) if is_remote(address) else None

@@ -4,10 +4,12 @@ import os
 import re
 import select
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from vuleval.backends import process
 from vuleval.backends.remotes import without_credentials
@@ -46,9 +48,9 @@ class UnreachableError(VulevalError):
         self.reason = reason
 
 
-def _environment() -> dict[str, str | None]:
+def _environment() -> dict[str, str]:
     allowed = os.environ.get("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file")
-    return {name: None for name in os.environ if re.fullmatch(_LOCATING, name)} | {
+    return {
         "GIT_ALLOW_PROTOCOL": allowed,
         "GIT_TERMINAL_PROMPT": "0",
         # An empty value, unlike none, also overrides core.askPass.
@@ -82,11 +84,15 @@ def _attempt(arguments: Sequence[str], cwd: Path) -> str | None:
     """Git's complaint, or None if it succeeded."""
     from vuleval.backends.git import git  # type: ignore[attr-defined]
 
+    # GitPython can add to the environment, but not take from it.
+    unset = [word for name in os.environ if re.fullmatch(_LOCATING, name) for word in ("-u", name)]
+    command = ["env", *unset, "git", *arguments] if unset else ["git", *arguments]
     # In a session of its own, neither git nor ssh has a terminal to ask on.
-    handle = git.Git(cwd).execute(  # type: ignore[call-overload]
-        ["git", *arguments], as_process=True, with_stdout=False, start_new_session=True, env=_environment()
+    handle = git.Git(cwd).execute(
+        command, as_process=True, with_stdout=False, start_new_session=True, env=_environment()
     )
-    child, said = handle.proc, b""
+    child, said = cast("subprocess.Popen[bytes]", handle.proc), b""
+    assert child.stderr is not None
     with child, _tracked(child.pid):
         while select.select([child.stderr], [], [], STALL_S)[0]:
             if not (chunk := os.read(child.stderr.fileno(), 65536)):
@@ -99,12 +105,12 @@ def _attempt(arguments: Sequence[str], cwd: Path) -> str | None:
     return _last_words(said) or f"git exited with {child.returncode}" if child.returncode else None
 
 
-def transfer(repo: str, arguments: Sequence[str], cwd: Path, reset: Callable[[], None] = lambda: None) -> None:
-    """Run a git command that reports its progress. `reset` clears away what a failed try left."""
+def transfer(repo: str, arguments: Sequence[str], cwd: Path, reset: Callable[[], None]) -> None:
+    """Run a git command that reports its progress. `reset` clears away what an earlier try left."""
     for pause in (*PAUSES_S, None):
+        reset()
         if (complaint := _attempt(arguments, cwd)) is None:
             return
-        reset()
         reason = next((reason for reason, words in _REASONS if re.search(words, complaint)), UNREACHABLE)
         if pause is None or reason != UNREACHABLE or not _DROPPED.search(complaint):
             raise UnreachableError(reason, f"{repo}: {complaint.rstrip('.')}. {_REMEDIES[reason]}")

@@ -5,13 +5,15 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.text_files import open_text
 
 _SEPARATORS = ",;\t|"
-_MOST_LINES_ABOVE_HEADER = 50
+_HEADER_WITHIN_LINES = 200
+_LONGEST_HEADER = 100_000
 _LABELS = dict.fromkeys(("true", "yes", "y", "t"), 1) | dict.fromkeys(("false", "no", "n", "f"), 0)
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _INVISIBLE = " \t\r\n\xa0\u202f\u200b\ufeff"
@@ -55,7 +57,8 @@ class Row:
 
 
 def shown(cell: str) -> str:
-    """A cell as a message quotes it."""
+    """A cell as a message quotes it, without the credentials that a URL may hold."""
+    cell = re.sub(r"(?<=://)\S*@", "", cell[:1000])
     return repr(cell if len(cell) <= 80 else cell[:77] + "...") if cell else "empty"
 
 
@@ -94,41 +97,69 @@ class _Header:
     places: dict[Column, int]
 
     @property
-    def fit(self) -> tuple[int, int, int]:
-        return sum(column.required for column in self.places), len(self.places), len(self.headings)
+    def fit(self) -> tuple[int, int, int, int]:
+        return sum(column.required for column in self.places), len(self.places), -self.line, len(self.headings)
 
 
-def _find_header(path: Path, lines: Iterable[str], columns: Sequence[Column]) -> _Header:
-    """The first line that names every required column. Those above it are a title."""
-    separators, best, seen = _SEPARATORS, None, 0
+def _cells(line: str, separator: str, skip_spaces: bool = True) -> list[str]:
+    return next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=skip_spaces))
+
+
+def _readings(lines: Sequence[str], columns: Sequence[Column]) -> Iterator[_Header]:
+    """Each line as a header, under each separator."""
+    separators = _SEPARATORS
     for number, line in enumerate(lines, 1):
         if declared := re.fullmatch(r'(?i)"?sep=([^\r\n"])"?[,;\t]*\s*', line):
             separators = declared[1]
-            continue
-        if not line.strip(_INVISIBLE + separators):
-            continue
-        splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in separators}
-        readings = [_Header(number, mark, cells, _places(cells, columns)) for mark, cells in splits.items()]
-        header = max(readings, key=lambda reading: reading.fit)
-        if header.places and all(column in header.places for column in columns if column.required):
-            return header
-        best = header if best is None or header.fit > best.fit else best
-        if (seen := seen + 1) > _MOST_LINES_ABOVE_HEADER:
-            break
-    wanted = [column.name for column in columns if column.required] or [column.name for column in columns]
-    if best is None:
-        raise VulevalError(f"{path} is empty. It needs a header row with: {', '.join(wanted)}.")
-    lacking = [name for name in wanted if name not in {column.name for column in best.places}]
-    raise VulevalError(
-        f"{path}, line {best.line}: no column named {' or '.join(map(repr, lacking))}. "
-        f"Add a header row, or rename a column in it."
-        + (f" Found: {', '.join(map(shown, best.headings[:12]))}." if best.places or "://" not in str(best) else "")
-    )
+        elif line.strip(_INVISIBLE + separators):
+            for separator in separators:
+                cells = _cells(line, separator)
+                header = _Header(number, separator, cells, _places(cells, columns))
+                yield header
+                if len(header.places) == len(columns) > 1:
+                    return
+
+
+def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) -> _Header:
+    """The first of the lines that name the most wanted columns. Those above it are a title."""
+    wanted = [column.name for column in columns if column.required] or [columns[0].name]
+    readings = list(_readings(lines, columns))
+    if not readings:
+        raise VulevalError(f"{path} is empty. It needs a header row that names {', '.join(wanted)}.")
+    best = max(readings, key=lambda reading: reading.fit)
+    named = {column.name for column in best.places}
+    if not named or any(column.required and column.name not in named for column in columns):
+        lacking = " or ".join(repr(name) for name in wanted if name not in named)
+        raise VulevalError(
+            f"{path}, line {best.line}: no column named {lacking} among {', '.join(map(shown, best.headings[:12]))}. "
+            "Add a header row, or rename a column in it."
+        )
+    keys = [_key(heading) for heading in best.headings]
+    for column, place in best.places.items():
+        if keys.count(keys[place]) > 1:
+            raise VulevalError(f"{path}, line {best.line}: two columns are named '{column.name}'. Rename one.")
+    if best.line > 1 and _is_data(lines[best.line - 2], best):
+        raise VulevalError(
+            f"{path}, line {best.line - 1}: this looks like a row, but stands above the header. "
+            "Move the header to the top, or put an empty line under a title."
+        )
+    return best
+
+
+def _is_data(line: str, header: _Header) -> bool:
+    """Sorting a sheet can sink its header among the rows, which must not pass for a title."""
+    cells = _cells(line, header.separator, skip_spaces=False)
+    if len(cells) != len(header.headings) or line.startswith("#"):
+        return False
+    filled = [cells[place] for place in header.places.values() if cells[place]]
+    has_digit = any(re.search(r"\d", cell) for cell in filled)
+    return has_digit and len(filled) >= min(2, len(header.places)) and not any(" " in cell for cell in filled[:2])
 
 
 def _records(path: Path, lines: Iterable[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
     # Being strict is what stops a stray quote from swallowing the rows below it.
-    reader = csv.reader(lines, delimiter=header.separator, strict=True, skipinitialspace=True)
+    indented = any(column.verbatim for column in header.places)
+    reader = csv.reader(lines, delimiter=header.separator, strict=True, skipinitialspace=not indented)
     line = header.line + 1
     try:
         for cells in reader:
@@ -145,17 +176,16 @@ def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
     """Streams the rows under the header. Other columns than the wanted ones are passed over."""
     csv.field_size_limit(2**31 - 1)
     with open_text(path) as file:
-        header = _find_header(path, file, columns)
+        head = list(islice(file, _HEADER_WITHIN_LINES))
+        header = _find_header(path, head, columns)
         keys = [_key(heading) for heading in header.headings]
-        for column, place in header.places.items():
-            if keys.count(keys[place]) > 1:
-                raise VulevalError(f"{path}, line {header.line}: two columns are named '{column.name}'. Rename one.")
         # Spreadsheets pad rows with separators, so only named columns count.
         width = max(place for place, heading in enumerate(header.headings) if heading.strip(_INVISIBLE)) + 1
-        for line, cells in _records(path, file, header):
+        for line, cells in _records(path, chain(head[header.line :], file), header):
             if not any(cell.strip(_INVISIBLE) for cell in cells):
                 continue
-            if len(cells) < width or any(cell.strip(_INVISIBLE) for cell in cells[width:]):
+            spills = len(cells) != len(keys) and any(cell.strip(_INVISIBLE) for cell in cells[width:])
+            if len(cells) < width or spills:
                 raise VulevalError(
                     f"{path}, line {line}: the header has {width} cells and this row has {len(cells)}. "
                     f"Give it one cell per column, with quotes around any cell that holds {header.separator!r}."

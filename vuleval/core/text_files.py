@@ -41,7 +41,7 @@ def _encoding(head: bytes, path: Path) -> str:
     for magic, what in _BINARY.items():
         if head.startswith(magic):
             raise VulevalError(f"{path} is {what}.")
-    if b"\0" not in head[:256]:
+    if head[:256].count(0) < 3:
         return "utf-8-sig"
     for high, low, encoding in ((head[1::2], head[::2], "utf-16-le"), (head[::2], head[1::2], "utf-16-be")):
         if high.count(0) > len(high) / 2 and low.count(0) <= len(low) / 50:

@@ -1,10 +1,11 @@
 """Fix lists: tables that say which commit of which repository fixed what."""
 
+import os
 import re
 from functools import lru_cache
 from pathlib import Path
 
-from vuleval.backends.remotes import normalise_repo, split_commit_url, without_credentials
+from vuleval.backends.remotes import normalise_repo, split_commit_url
 from vuleval.core.delimited import Column, Row, read_rows, shown
 from vuleval.core.errors import VulevalError
 from vuleval.core.resources import configs_dir
@@ -55,9 +56,9 @@ def _cwes(row: Row) -> tuple[str, ...]:
 
 def _revision(row: Row, word: str) -> str:
     if "://" in word:
-        raise row.error(f"{shown(without_credentials(word))} is not a link to one commit. Give the commit's hash.")
-    # Spreadsheets keep 15 digits of a number and fill the rest with zeros.
-    if _MANGLED.fullmatch(word) or re.fullmatch(r"[1-9]\d{14}0{5,}", word):
+        raise row.error(f"{shown(word)} is not a link to one commit. Give the commit's hash.")
+    # Spreadsheets keep 15 digits of a number and fill the rest with zeros. They drop leading zeros too.
+    if _MANGLED.fullmatch(word) or re.fullmatch(r"[1-9]\d{14}0{5,}|[1-9]\d{4,5}", word):
         raise row.error(
             f"the commit {shown(word)} looks like a hash that a spreadsheet turned into a number. "
             "Format the column as text and enter the hash again."
@@ -90,6 +91,9 @@ def read_fix_list(path: Path) -> list[Claim]:
                 if not row["repo"]:
                     raise row.error(_lacking(row, "repo", "the repository's URL or path"))
                 found = (link[0] if link else repo_of(row["repo"]), revision)
+            elif row["repo"] and not link and os.path.isdir(repo_of(row["repo"])):  # noqa: PTH112
+                # A clone on this machine serves better than the host that the link names.
+                found = (repo_of(row["repo"]), found[1])
             claims.append(Claim(*found, _cves(row), _cwes(row)))
     if not claims:
         raise VulevalError(f"{path} lists no fixes. Add a row with a repo and a commit under its header.")
