@@ -70,7 +70,7 @@ class _PackWriter:
 
         for version, summary in versions:
             used: set[tuple[int, int]] = set()
-            definitions = [(*d[:7], shared(d.calls, d.mentions)) for d in summary.definitions]
+            definitions = [(*d[:7], shared(d.calls, d.mentions), d.specifiers) for d in summary.definitions]
             outline = summary.language, definitions, shared(summary.macros, summary.classes), summary.includes
             rest = summary.usings, summary.unparsed, summary.failure
             self._directory[version.key] = self._record(_to_json(outline + rest))
@@ -146,7 +146,7 @@ class SummaryCache:
             return found
 
         language, outlines, declarations, includes, usings, unparsed, failure = _read(file, offset)
-        definitions = [Definition._make((*d[:6], tuple(d[6]), *shared(d[7], _body))) for d in outlines]
+        definitions = [Definition._make((*d[:6], tuple(d[6]), *shared(d[7], _body), tuple(d[8]))) for d in outlines]
         macros, classes = shared(declarations, _declarations)
         self._recent[path] = pack, used
         return FileSummary(

@@ -81,10 +81,9 @@ class Classes:
         found = []
         for function in self._index.functions(name):
             scope = split_name(function.definition.name)[0]
-            if scope and (owner.file.auxiliary or not function.file.auxiliary):
-                owners = self.find(scope, scope[:-1], function.file)
-                if any(other.record is owner.record for other in owners):
-                    found.append(function)
+            may_belong = owner.file.auxiliary or not function.file.auxiliary
+            if may_belong and owner in self.find(scope, scope[:-1], function.file):
+                found.append(function)
         return found
 
     def is_method(self, function: Function) -> bool:

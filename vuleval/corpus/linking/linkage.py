@@ -6,6 +6,7 @@ from typing import NamedTuple
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.includes import closeness
 from vuleval.corpus.linking.index import Index
+from vuleval.corpus.linking.macros import is_static
 
 
 class Resolution(NamedTuple):
@@ -64,7 +65,7 @@ class Linkage:
 
     def linkable(self, candidates: Sequence[Function]) -> list[Function]:
         """Those that another unit may supply."""
-        return [c for c in candidates if not c.definition.static and self.may_use(c.file)]
+        return [c for c in candidates if self.may_use(c.file) and not is_static(self._index, c)]
 
     def may_use(self, other: SourceFile) -> bool:
         return self._file.auxiliary or not other.auxiliary
@@ -80,11 +81,11 @@ class Linkage:
         best = max(closeness(self._file, c.file) for c in candidates)
         return [c for c in candidates if closeness(self._file, c.file) == best]
 
-    def belongs(self, other: SourceFile, doubtful: bool) -> bool:
-        """Whether the file can be in this one's program. A `doubtful` name is likelier to mean something else."""
+    def belongs(self, other: SourceFile, is_standard: bool) -> bool:
+        """Whether the file can be in this one's program. A name of the C library needs more evidence."""
         file = self._file
         beside = other.folders == file.folders
-        if doubtful:
+        if is_standard:
             return beside and not other.is_program and (not other.auxiliary or self.shares_header(other))
         if other.is_program:
             # Library files carry a `main` for debugging too, so a common header still counts.

@@ -5,7 +5,7 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from vuleval.core.summaries import Macro
-from vuleval.corpus.linking.files import SourceFile
+from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.templates import Word, Words, uses_of
 
@@ -15,6 +15,7 @@ Arguments = tuple[str, ...]
 MOST_STEPS = 2000
 # An argument that stands for any other, to learn whether the arguments matter at all.
 _PROBE = "?"
+_DEEPEST_SPECIFIER = 3
 
 
 class Reference(NamedTuple):
@@ -147,7 +148,7 @@ class Expander:
         names = [name]
         for known in names:
             bodies = [macro.body for macro in self.visible(known) if macro.parameters is None]
-            names += dict.fromkeys(b[0] for b in bodies if len(b) == 1 and b[0].isidentifier() and b[0] not in names)
+            names += dict.fromkeys(b[0] for b in bodies if len(b) == 1 and b[0] not in names)
         return names
 
 
@@ -161,6 +162,19 @@ def macro_homes(index: Index, file: SourceFile, name: str) -> set[str]:
     if not found or not file.header:
         found |= paths & index.includes.surroundings(file.path)
     return found
+
+
+def is_static(index: Index, function: Function) -> bool:
+    """Whether it is written `static`, or with a macro that means so in every `#if` branch."""
+
+    def means_static(word: str, active: tuple[str, ...]) -> bool:
+        if word not in index.macro_paths or word in active or len(active) > _DEEPEST_SPECIFIER:
+            return word == "static"
+        bodies = [m.body for home in macro_homes(index, function.file, word) for m in index.files[home].macros[word]]
+        return bool(bodies) and all(any(means_static(t, (*active, word)) for t in body[:4]) for body in bodies)
+
+    definition = function.definition
+    return definition.static or any(means_static(word, ()) for word in definition.specifiers)
 
 
 def is_contested(index: Index, file: SourceFile, name: str) -> bool:

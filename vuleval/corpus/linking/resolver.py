@@ -8,7 +8,7 @@ from vuleval.corpus.linking.classes import Classes, Type, shared_depth
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linkage import OUTSIDE, Linkage, Resolution, prefer, settle, takes
-from vuleval.corpus.linking.macros import Reference, macro_homes
+from vuleval.corpus.linking.macros import Reference, is_static, macro_homes
 from vuleval.corpus.linking.names import Scope, same_scope, split_name
 
 
@@ -58,10 +58,10 @@ class Resolver:
         if near := linkage.in_unit(candidates):
             return settle(prefer(near, lambda c: takes(c, call.arity)))
         is_standard = call.name in standard.FUNCTIONS and not any(map(_scope_of, candidates))
-        linkable = linkage.linkable(candidates)
+        linkable = [c for c in linkage.linkable(candidates) if not self._is_shadowed(call.name, c)]
         if not linkable:
             return OUTSIDE if is_standard else settle(linkage.around(candidates))
-        plausible = [c for c in linkable if linkage.belongs(c.file, is_standard or self._is_shadowed(call.name, c))]
+        plausible = [c for c in linkable if linkage.belongs(c.file, is_standard)]
         if not plausible:
             return Resolution(rivals=len(linkable))
         return settle(linkage.nearest(prefer(plausible, lambda c: takes(c, call.arity))))
@@ -74,12 +74,18 @@ class Resolver:
         homes = macro_homes(self._index, self._file, name)
         if not homes or not homes.isdisjoint(self._index.includes.unit(function.file.path)):
             return False
-        return not any(name in macro.body for home in homes for macro in self._index.files[home].macros[name])
+        bodies = [macro.body for home in homes for macro in self._index.files[home].macros[name]]
+        if any(name in body for body in bodies):
+            return False
+        # A stub that does nothing stands in for a function that some builds lack.
+        return any(len(body) > 1 and "void" not in body for body in bodies) or not self._linkage.shares_header(
+            function.file
+        )
 
     def _namespaced(self, call: Reference, scope: Scope, candidates: list[Function]) -> Resolution:
         """A C++ function outside any class."""
         written = _path(call.qualifier)
-        candidates = [c for c in candidates if not c.definition.static or self._linkage.around([c])]
+        candidates = [c for c in candidates if not is_static(self._index, c) or self._linkage.around([c])]
         if written:
             candidates = [c for c in candidates if self._answers_to(_scope_of(c), written)]
         elif call.qualifier:
@@ -94,7 +100,11 @@ class Resolver:
         candidates = list(prefer([c for c in candidates if depths[c] == best], lambda c: takes(c, call.arity)))
         near = self._linkage.in_unit(candidates)
         overloads = [c for c in self._linkage.linkable(candidates) if near and c not in near and c.file.cpp]
-        if near and not near[0].definition.static and any(self._linkage.shares_own_header(c.file) for c in overloads):
+        if (
+            near
+            and not is_static(self._index, near[0])
+            and any(self._linkage.shares_own_header(c.file) for c in overloads)
+        ):
             return Resolution(rivals=len(near) + len(overloads))
         return self._free(call, candidates)
 

@@ -37,7 +37,7 @@ def _items(parameters: tuple[str, ...], body: tuple[str, ...]) -> list[_Item]:
             items[-1] = (*items[-1], piece)
         elif before == "#":
             items[-1] = '""'
-        elif token.isidentifier() and token not in _KEYWORDS:
+        elif (token.isidentifier() or token.isdigit()) and token not in _KEYWORDS:
             items.append((piece,))
         elif token != "##":
             items.append(token)
@@ -78,6 +78,11 @@ def _argument_lists(items: list[_Item]) -> dict[int, tuple[Words, int]]:
     return found
 
 
+def _is_number(word: Word) -> bool:
+    """A number matters only as an argument that may be pasted."""
+    return isinstance(word[0], str) and word[0][0].isdigit()
+
+
 def _qualifier(items: list[_Item], at: int) -> str:
     parts: list[str] = []
     while at >= 1 and items[at - 1] == "::":
@@ -97,7 +102,7 @@ def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[
     for at, word in enumerate(items):
         before = items[at - 1] if at else ""
         # After a type, `f(...)` declares f.
-        if not isinstance(word, tuple) or before in _TYPES:
+        if not isinstance(word, tuple) or before in _TYPES or _is_number(word):
             continue
         lists: list[Words] = []
         end = at + 1
