@@ -28,6 +28,7 @@ BASE = Path("/nowhere/lists")
         ("git@example.org:team/zip.git", "ssh://git@example.org/team/zip"),
         ("me@example.org:zip", "ssh://me@example.org/~/zip"),
         ("ssh://me:secret@example.org:2222/zip", "ssh://me@example.org:2222/zip"),
+        ("https://example.org/cafe\u0301", "https://example.org/caf\xe9"),
         ("../zip/.git", "/nowhere/zip"),
         ("..\\zip", "/nowhere/zip"),
         ("file:///srv/my%20zip.git/", "/srv/my zip.git"),

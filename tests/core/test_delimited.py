@@ -28,6 +28,7 @@ FORMS = {
     "no last line end": CLEAN.rstrip(),
     "header spelling": CLEAN.replace("function_id,score", " Function ID ,SCORE"),
     "alias": CLEAN.replace("function_id", "id"),
+    "NUL padding": CLEAN.replace("f1", "f1\0"),
     "spaces": CLEAN.replace(",", ", "),
     "title": "Scores; first try, 2024\n\n" + CLEAN,
     "title that names columns": "Score\nid,score\n\n" + CLEAN,

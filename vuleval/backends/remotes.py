@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -49,7 +50,7 @@ def is_remote(repo: str) -> bool:
 
 def _url(scheme: str, user: str, host: str, port: str, path: str) -> str:
     scheme, host = scheme.lower(), host.lower()
-    path = re.sub(r"/+", "/", f"/{path}").rstrip("/").removesuffix(".git").rstrip("/")
+    path = re.sub(r"/+", "/", unicodedata.normalize("NFC", f"/{path}")).rstrip("/").removesuffix(".git").rstrip("/")
     if (forge := host.removeprefix("www.")) in _FORGES:
         # What follows the repository's name is one of its pages.
         path = path.partition("/-/")[0] if forge == "gitlab.com" else "/".join(path.split("/")[:3])

@@ -5,7 +5,6 @@ import re
 import select
 import signal
 import subprocess
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -114,4 +113,6 @@ def transfer(repo: str, arguments: Sequence[str], cwd: Path, reset: Callable[[],
         reason = next((reason for reason, words in _REASONS if re.search(words, complaint)), UNREACHABLE)
         if pause is None or reason != UNREACHABLE or not _DROPPED.search(complaint):
             raise UnreachableError(reason, f"{repo}: {complaint.rstrip('.')}. {_REMEDIES[reason]}")
-        time.sleep(pause)
+        # Waiting in a program lets `process.end_all` end the wait too, from any thread.
+        if process.run_program(["sleep", f"{pause:g}"], timeout_s=pause + 60).returncode:
+            raise UnreachableError(INTERRUPTED)

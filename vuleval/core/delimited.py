@@ -16,7 +16,7 @@ _HEADER_WITHIN_LINES = 200
 _LONGEST_HEADER = 100_000
 _LABELS = dict.fromkeys(("true", "yes", "y", "t"), 1) | dict.fromkeys(("false", "no", "n", "f"), 0)
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
-_INVISIBLE = " \t\r\n\xa0\u202f\u200b\ufeff"
+_INVISIBLE = "\0 \t\r\n\xa0\u202f\u200b\ufeff"
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,8 @@ def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) ->
     wanted = [column.name for column in columns if column.required] or [columns[0].name]
     readings = list(_readings(lines, columns))
     if not readings:
-        raise VulevalError(f"{path} is empty. It needs a header row that names {', '.join(wanted)}.")
+        names = ",".join(column.name for column in columns)
+        raise VulevalError(f"{path} is empty. It needs a header row such as '{names}', and rows under it.")
     best = max(readings, key=lambda reading: reading.fit)
     named = {column.name for column in best.places}
     if not named or any(column.required and column.name not in named for column in columns):

@@ -48,7 +48,7 @@ _MENTION_BEFORE = re.compile(
 _MENTION_AFTER = re.compile(
     r"""(?ix)^\W{0,2}(?:
         (?:fix|patch|change)\w*\ (?:\w+\ )?(?:broke|introduced|caused|regress)
-      | fixed\ (?!by\b|in\b|with\b|here\b|now\b)\w
+      | (?<=^\ )(?-i:fixed)\ (?!by\b|in\b|with\b|here\b|now\b)\w
       | (?:does\ not|doesn't|did\ not|do\ not)\ (?:affect|apply)
       | (?:is|are|was|were)\ (?:not\ (?:fixed|addressed|applicable)|unrelated|similar|already\ fixed)
     )"""
