@@ -4,8 +4,8 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +42,19 @@ def end_all() -> None:
             _end_group(leader)
 
 
+@contextmanager
+def tracked(leader: int) -> Iterator[None]:
+    """Puts a program that leads its own process group within reach of `end_all`, and ends the group on the way out."""
+    with _lock:
+        _running.add(leader)
+    try:
+        yield
+    finally:
+        with _lock:
+            _running.discard(leader)
+            _end_group(leader)
+
+
 def run_program(
     arguments: Sequence[str],
     *,
@@ -62,15 +75,9 @@ def run_program(
         )
     except OSError as error:
         raise SetupError(f"cannot start '{arguments[0]}': {error.strerror}. Check that it is installed.") from None
-    with _lock:
-        _running.add(process.pid)
-    with process:
+    with process, tracked(process.pid):
         try:
             stdout, stderr = process.communicate(stdin, timeout=timeout_s)
             return Finished(process.returncode, stdout, stderr)
         except subprocess.TimeoutExpired as late:
             return Finished(-signal.SIGKILL, late.stdout or b"", late.stderr or b"", timed_out=True)
-        finally:
-            with _lock:
-                _running.discard(process.pid)
-                _end_group(process.pid)

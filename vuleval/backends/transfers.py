@@ -5,8 +5,7 @@ import re
 import select
 import signal
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -66,19 +65,6 @@ def _last_words(stderr: bytes) -> str:
     return " ".join(" ".join([line for line in lines if line.strip() and not chatter.search(line)][-5:]).split())
 
 
-@contextmanager
-def _tracked(leader: int) -> Iterator[None]:
-    """Puts git and its helpers within reach of `process.end_all`, and ends them on the way out."""
-    with process._lock:
-        process._running.add(leader)
-    try:
-        yield
-    finally:
-        with process._lock:
-            process._running.discard(leader)
-            process._end_group(leader)
-
-
 def _attempt(arguments: Sequence[str], cwd: Path) -> str | None:
     """Git's complaint, or None if it succeeded."""
     from vuleval.backends.git import git  # type: ignore[attr-defined]
@@ -92,7 +78,7 @@ def _attempt(arguments: Sequence[str], cwd: Path) -> str | None:
     )
     child, said = cast("subprocess.Popen[bytes]", handle.proc), b""
     assert child.stderr is not None
-    with child, _tracked(child.pid):
+    with child, process.tracked(child.pid):
         while select.select([child.stderr], [], [], STALL_S)[0]:
             if not (chunk := os.read(child.stderr.fileno(), 65536)):
                 break

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -139,3 +139,20 @@ def read_rows(
     path: Path, columns: Sequence[str] | None = None, where: tuple[str, Collection[Any]] | None = None
 ) -> list[Row]:
     return [row for batch in read_batches(path, columns, where) for row in batch.to_pylist()]
+
+
+def read_frame(path: Path, columns: Sequence[str]) -> Any:
+    """The columns as a pandas DataFrame."""
+    batches = list(read_batches(path, columns))
+    if batches:
+        return pa.Table.from_batches(batches).to_pandas()
+    return pq.read_table(path, columns=list(columns)).to_pandas()
+
+
+def replace_rows(path: Path, schema: pa.Schema, rows: Sequence[Row]) -> bool:
+    """Writes the table unless it already holds these rows, and says whether it did."""
+    with suppress(DamagedError):
+        if read_rows(path) == list(rows):
+            return False
+    write_rows(path, schema, rows)
+    return True

@@ -1,0 +1,124 @@
+"""The commands that build a dataset."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
+from vuleval.cli.output import print_json, print_tables
+from vuleval.core.errors import UsageError
+from vuleval.report.document import Cell, Table
+
+if TYPE_CHECKING:
+    from vuleval.stages.runner import Study
+
+
+def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[str, str], as_json: bool) -> None:
+    """`counts` maps the summary's keys to their wording."""
+    from vuleval.stages.collect import collected
+
+    synthetic = collected(study).summary["synthetic"]
+    if as_json:
+        print_json({"dataset": study.dataset.name, **summary, "synthetic": synthetic})
+        return
+    rows: list[list[Cell]] = [[words, summary[key]] for key, words in counts.items()]
+    for key, words in (("skipped", "Skipped"), ("skipped_files", "Files skipped")):
+        rows += [[f"{words}: {reason}", number] for reason, number in summary.get(key, {}).items()]
+    print_tables([Table(f"Dataset {study.dataset.name}{' (synthetic)' * synthetic}", ["What", "Count"], rows)])
+
+
+def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, as_json: bool) -> None:
+    from vuleval.stages.sources import read_sources
+
+    named = read_sources(sources, repos, Path())
+    listed = [(claim.repo, claim.revision, claim.cves, claim.cwes) for claim in named.claims[:limit]]
+    if as_json:
+        mined = [(repo, None, (), ()) for repo in named.to_mine]
+        print_json([dict(zip(("repo", "commit", "cves", "cwes"), row, strict=True)) for row in (*listed, *mined)])
+        return
+    rows: list[list[Cell]] = [[repo, commit, " ".join(cves), " ".join(cwes)] for repo, commit, cves, cwes in listed]
+    rows += [[repo, "(its messages would be mined)", "", ""] for repo in named.to_mine]
+    note = f"Commits: {len(listed):,}. Repositories: {len({row[0] for row in rows}):,}. Nothing was cloned or stored."
+    print_tables([Table("What the sources name", ["Repository", "Commit", "CVEs", "CWEs"], rows, notes=[note])])
+
+
+@click.command(short_help="Add CVE fixes to a dataset.")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.option("--repo", "repos", multiple=True, metavar="TEXT", help="Keep repositories whose URL contains TEXT.")
+@click.option("--limit", type=COUNT, metavar="N", help="Stop after N fixes.")
+@click.option("--offline", is_flag=True, help="Use only the clones at hand.")
+@click.option("--dry-run", is_flag=True, help="List what the sources name; clone and store nothing.")
+@in_dataset
+@json_option
+def collect(
+    sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, offline: bool, dry_run: bool, as_json: bool
+) -> None:
+    """Add CVE fixes to a dataset.
+
+    A SOURCE is a fix list (CSV with repo and commit, optionally cve and cwe), a link to a commit, or a git URL or
+    path whose messages are mined for CVE ids. No source means the built-in catalogue.
+    """
+    if dry_run:
+        _dry_run(sources, repos, limit, as_json)
+        return
+    from vuleval.stages import collect as stage
+    from vuleval.store.dataset import DEFAULT_NAME
+
+    study = open_study(create=DEFAULT_NAME)
+    summary = stage.collect(study, stage.Request(sources, repos, limit, offline)).summary
+    _print_counts(study, summary, {"fixes": "Fixes", "repositories": "Repositories", "cves": "CVEs"}, as_json)
+
+
+@click.command("slice")
+@click.option(
+    "--include-tests/--no-include-tests", default=None, help="Also cut tests, fuzzers and examples. Remembered."
+)
+@in_dataset
+@json_option
+def slice_(include_tests: bool | None, as_json: bool) -> None:
+    """Cut the touched files into labelled functions."""
+    from vuleval.stages.slice import sliced
+
+    study = open_study()
+    counts = {"fixes": "Fixes", "functions": "Functions", "vulnerable": "Vulnerable"}
+    _print_counts(study, sliced(study, include_tests).summary, counts, as_json)
+
+
+@click.command()
+@click.option("--engine", type=ENGINES, help="What finds the calls. Remembered.  [default: tree-sitter]")
+@in_dataset
+@json_option
+def deps(engine: str | None, as_json: bool) -> None:
+    """Find each function's callers and callees."""
+    from vuleval.stages import deps as stage
+
+    study = open_study()
+    counts = {"dependencies": "Dependencies", "related": "Related", "unresolved": "Unresolved calls"}
+    _print_counts(study, stage.deps(study, engine).summary, counts, as_json)
+
+
+@click.command(short_help="Divide the functions into training, validation and test parts.")
+@click.option("--by", type=click.Choice(SPLITS), default="time", show_default=True)
+@click.option("--protocol", type=PROTOCOLS, default="strict", show_default=True, help="'paper' keeps copies and leaks.")
+@click.option("--seed", type=SEED, metavar="N", help="For the random and project splits.  [default: 0]")
+@click.option("--dates", metavar="A,B", help="Train before A, validate before B, test on the rest. 'none' undoes it.")
+@in_dataset
+@json_option
+def split(by: str, protocol: str, seed: int | None, dates: str | None, as_json: bool) -> None:
+    """Divide the functions into training, validation and test parts, 8:1:1.
+
+    The dataset remembers these settings, and later runs use this split unless they name another.
+    """
+    from vuleval.report.statistics import split_table
+    from vuleval.stages import split as stage
+
+    if dates is not None and by != "time":
+        raise UsageError("--dates belongs to --by time.")
+    study = open_study()
+    summary = stage.choose_split(study, by, protocol, seed, None if dates is None else stage.parse_dates(dates)).summary
+    if as_json:
+        print_json(summary)
+    else:
+        print_tables([split_table(summary)])

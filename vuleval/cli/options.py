@@ -1,0 +1,56 @@
+"""Options that several commands share, and the study that they lead to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from vuleval.stages.runner import Study
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+ENGINES = click.Choice(["tree-sitter", "cflow"])
+PROTOCOLS = click.Choice(["strict", "paper"])
+SPLITS = ["time", "random", "project"]
+COUNT = click.IntRange(min=1)
+SEED = click.IntRange(min=0, max=2**32 - 1)
+
+
+@dataclass
+class Place:
+    workspace: Path
+    dataset: str | None
+    jobs: int | None
+
+
+def _store(context: click.Context, option: click.Parameter, value: object) -> None:
+    if value is not None:
+        setattr(context.find_object(Place), str(option.name), value)
+
+
+def in_dataset(command: Command) -> Command:
+    """Lets `-d` and `-w` also follow the command's name."""
+    shared: dict[str, Any] = {"expose_value": False, "callback": _store}
+    folder = click.Path(file_okay=False, path_type=Path)
+    command = click.option("-j", "--jobs", type=COUNT, hidden=True, **shared)(command)
+    command = click.option("-w", "--workspace", type=folder, hidden=True, **shared)(command)
+    return click.option("-d", "--dataset", metavar="NAME", help="The dataset to use.", **shared)(command)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")
+
+
+def open_study(create: str | None = None) -> "Study":
+    """The study of the chosen dataset. A command that may `create` one gives the name to use without -d."""
+    from vuleval.cli.progress import TerminalProgress
+    from vuleval.stages.runner import Study, usable_cores
+    from vuleval.store.dataset import Dataset, find_dataset
+
+    place: Place = click.get_current_context().obj
+    dataset = (
+        Dataset(place.workspace, place.dataset or create) if create else find_dataset(place.workspace, place.dataset)
+    )
+    return Study(dataset, TerminalProgress(), place.jobs or usable_cores())

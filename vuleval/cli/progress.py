@@ -1,0 +1,81 @@
+"""Progress on stderr: a bar on a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from vuleval.core.display import one_line
+from vuleval.core.progress import Progress, duration
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_FIRST_LINE_AFTER_S = 10
+_LINE_EVERY_S = 30
+
+
+class TerminalProgress(Progress):
+    def __init__(self) -> None:
+        self._bars: rich.progress.Progress | None = None
+
+    def note(self, text: str) -> None:
+        # While bars are shown, rich has replaced sys.stderr with something that prints above them.
+        print(one_line(text), file=sys.stderr, flush=True)
+
+    def warn(self, text: str) -> None:
+        self.note(f"Warning: {text}")
+
+    @contextmanager
+    def task(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
+        if self._bars or (total and sys.stderr.isatty()):
+            with self._shown_bars() as bars:
+                bar = bars.add_task(one_line(label), total=total)
+                try:
+                    yield lambda amount: bars.advance(bar, amount)
+                finally:
+                    bars.remove_task(bar)
+        else:
+            yield self._lines(label, total)
+
+    @contextmanager
+    def _shown_bars(self) -> Iterator["rich.progress.Progress"]:
+        if self._bars:
+            yield self._bars
+            return
+        from rich import console, progress
+
+        self._bars = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("left:"),
+            progress.TimeRemainingColumn(),
+            console=console.Console(stderr=True, markup=False, highlight=False, emoji=False),
+            transient=True,
+            redirect_stdout=False,
+            # A training step on a CPU can outlast the default window, which would leave no estimate.
+            speed_estimate_period=900,
+        )
+        try:
+            with self._bars as bars:
+                yield bars
+        finally:
+            self._bars = None
+
+    def _lines(self, label: str, total: int) -> Callable[[int], None]:
+        started, done = time.monotonic(), 0
+        due = started + _FIRST_LINE_AFTER_S
+
+        def advance(amount: int) -> None:
+            nonlocal done, due
+            done += amount
+            if (now := time.monotonic()) >= due and 0 < done < total:
+                due = now + _LINE_EVERY_S
+                self.note(
+                    f"{label}: {done:,} of {total:,}, about {duration((now - started) * (total - done) / done)} left"
+                )
+
+        return advance

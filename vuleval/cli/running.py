@@ -1,0 +1,122 @@
+"""The commands that run methods and show their scores."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vuleval.cli.options import COUNT, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
+from vuleval.cli.output import print_json, print_tables
+from vuleval.core.errors import UsageError, VulevalError
+
+if TYPE_CHECKING:
+    from vuleval.stages.plans import RunRequest
+    from vuleval.stages.runner import Study
+
+
+def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
+    from vuleval.report.scores import score_tables
+
+    if as_json:
+        print_json(rows)
+    else:
+        print_tables(score_tables(rows))
+
+
+def _method_names(given: Sequence[str]) -> list[str]:
+    # A comma separates plain names only, as a command or a path may hold one.
+    return [name for text in given for name in (text.split(",") if re.fullmatch(r"[\w,-]+", text) else [text]) if name]
+
+
+def _changes(given: Sequence[str]) -> dict[str, str]:
+    for text in given:
+        if "=" not in text:
+            raise UsageError(f"--set {text}: write it as KEY=VALUE.")
+    return {key.strip(): value for key, _, value in (text.partition("=") for text in given)}
+
+
+def run_request(study: "Study", request: "RunRequest") -> tuple[list[dict[str, Any]], list[VulevalError]]:
+    """The scores of the methods that ran, and why the others did not. One method's failure stops no other."""
+    from vuleval.stages import run as stage
+    from vuleval.stages.inputs import gather
+    from vuleval.stages.plans import make_plans
+    from vuleval.stages.score import score, scores_of
+
+    rows: list[dict[str, Any]] = []
+    errors: list[VulevalError] = []
+    for plan in make_plans(study, request):
+        inputs = gather(study, plan)
+        try:
+            rows += scores_of(study, stage.run(study, plan, inputs))
+        except VulevalError as error:
+            errors += [error] if str(error) not in map(str, errors) else []
+    if rows:
+        score(study, announce=False)
+    return rows, errors
+
+
+@click.command(short_help="Run detectors or retrievers, and print their scores.")
+@click.option("--task", type=click.Choice(["function", "dependency", "repo"]), default="function", show_default=True)
+@click.option("-m", "--method", "methods", multiple=True, required=True, metavar="M...", help="See 'vuleval methods'.")
+@click.argument("more_methods", nargs=-1, metavar="")
+@click.option(
+    "--split",
+    type=click.Choice([*SPLITS, "none"]),
+    help="'none' tests on everything.  [default: the last made, or time]",
+)
+@click.option("--protocol", type=PROTOCOLS, help="[default: the last split's, or strict]")
+@click.option(
+    "--context", type=click.Choice(["predicted", "upper"]), help="'upper' is an oracle.  [default: predicted]"
+)
+@click.option("--retriever", metavar="R", help="What picks the context.  [default: jaccard]")
+@click.option("-k", type=COUNT, metavar="N", help="Dependencies to give as context.  [default: 3]")
+@click.option("--seed", type=SEED, default=0, metavar="N", help="The method's seed. The split keeps its own.")
+@click.option("--limit", type=COUNT, metavar="N", help="Sample the test and validation parts down to N each.")
+@click.option("--train-limit", type=COUNT, metavar="N", help="Sample the training part down to N.")
+@click.option(
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a card's parameter; METHOD.KEY for one method."
+)
+@in_dataset
+@json_option
+def run(
+    methods: tuple[str, ...], more_methods: tuple[str, ...], changes: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
+    """Train each method if it learns, run it on the test part, and print its scores.
+
+    \b
+    function    judge each function alone
+    dependency  rank a vulnerable function's callers and callees
+    repo        judge each function with its callers and callees
+    """
+    from vuleval.stages.plans import RunRequest
+
+    request = RunRequest(methods=_method_names(methods + more_methods), changes=_changes(changes), **options)
+    study = open_study()
+    rows, errors = run_request(study, request)
+    if rows:
+        print_scores(rows, as_json)
+    for error in errors[:-1]:
+        study.progress.note(f"Error: {error}")
+    if errors:
+        raise errors[-1]
+
+
+@click.command()
+@in_dataset
+@json_option
+def score(as_json: bool) -> None:
+    """Score all stored runs."""
+    from vuleval.stages import score as stage
+
+    print_scores(stage.score(open_study()), as_json)
+
+
+@click.command()
+@in_dataset
+@json_option
+def report(as_json: bool) -> None:
+    """Write report.html and report.md, and print the headline table."""
+    from vuleval.report.study import write_report
+
+    print_scores(write_report(open_study()).headline, as_json)

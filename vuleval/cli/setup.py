@@ -1,0 +1,107 @@
+"""The commands that show what this installation can do."""
+
+from dataclasses import asdict
+
+import click
+
+from vuleval.cli.options import in_dataset, json_option, open_study
+from vuleval.cli.output import print_json, print_tables
+from vuleval.cli.running import print_scores, run_request
+from vuleval.core.cards import Card, builtin_cards
+from vuleval.core.errors import VulevalError, unknown_name
+from vuleval.report.document import Cell, Table
+
+
+def _card_table(card: Card) -> Table:
+    facts = {key: value for key, value in asdict(card).items() if isinstance(value, str) and value}
+    rows: list[list[Cell]] = [[key.replace("_", " "), value] for key, value in facts.items()]
+    rows += [["departure", text] for text in card.departures]
+    rows += [
+        [f"--set {key}", f"{value}" + (f" (paper protocol: {card.paper[key]})" if key in card.paper else "")]
+        for key, value in card.params.items()
+    ]
+    return Table(card.name, ["Field", "Value"], [*rows, ["runs here", card.missing() or "yes"]])
+
+
+def _list_table(kind: str) -> Table:
+    rows: list[list[Cell]] = [
+        [card.name, card.summary + " (reimplementation)" * card.reimplementation, card.missing() or "yes"]
+        for card in builtin_cards(kind)
+    ]
+    return Table(f"{kind.capitalize()}s", ["Name", "What it is", "Runs here"], rows)
+
+
+@click.command(short_help="List the methods, and whether each can run here.")
+@click.argument("name", required=False)
+@json_option
+def methods(name: str | None, as_json: bool) -> None:
+    """List the methods and whether each can run here, or show one's card and parameters.
+
+    A checkpoint is fetched when a run first needs it, so this does not check for one.
+    """
+    cards = [*builtin_cards("detector"), *builtin_cards("retriever")]
+    chosen = [card for card in cards if name in (None, card.name)]
+    if name and not chosen:
+        raise unknown_name("method", name, {card.name for card in cards})
+    if as_json:
+        print_json([asdict(card) | {"available": not card.missing(), "missing": card.missing()} for card in chosen])
+    else:
+        print_tables(map(_card_table, chosen) if name else map(_list_table, ("detector", "retriever")))
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check the installation, and say how to add what is missing."""
+    from vuleval.stages.checking import check_installation
+
+    checks = check_installation(click.get_current_context().obj.workspace)
+    if as_json:
+        print_json([asdict(check) for check in checks])
+    else:
+        rows: list[list[Cell]] = [
+            [check.name, "ok" if check.ok else "MISSING" if check.required else "optional", check.detail]
+            for check in checks
+        ]
+        print_tables([Table("Installation", ["Part", "State", "Detail"], rows)])
+    if lacking := [check for check in checks if check.required and not check.ok]:
+        raise VulevalError(f"{lacking[0].name}: {lacking[0].detail}")
+
+
+@click.command(short_help="Run a whole study on the embedded synthetic projects.")
+@in_dataset
+@json_option
+def demo(as_json: bool) -> None:
+    """Run a whole study on the embedded synthetic projects, as the dataset 'demo'.
+
+    It needs no network, so methods that download a model are left out.
+    """
+    from vuleval.backends.remotes import SYNTHETIC
+    from vuleval.report.study import write_report
+    from vuleval.stages.collect import Request, collect
+    from vuleval.stages.plans import RunRequest
+    from vuleval.store.dataset import DEMO_NAME
+
+    study = open_study(create=DEMO_NAME)
+    study.progress.note("The demo's projects and CVE ids are synthetic. Its scores say nothing about real code.")
+    collect(study, Request([SYNTHETIC], offline=True, alone=True))
+    detectors = ["always", "never", "coin", "length", "tfidf"]
+    for card in builtin_cards("detector"):
+        if card.program and (lack := card.missing()):
+            study.progress.note(f"Left out: {card.name} {lack}")
+        elif card.program:
+            detectors.append(card.name)
+    rows = []
+    for request in (
+        RunRequest("function", detectors, "time", "strict"),
+        RunRequest("dependency", ["random", "jaccard", "bm25"], "time", "strict"),
+        RunRequest("repo", ["tfidf"], "time", "strict", context="upper"),
+        RunRequest("repo", detectors, "time", "strict"),
+    ):
+        found, errors = run_request(study, request)
+        rows += found
+        if errors:
+            raise errors[0]
+    report = write_report(study)
+    print_scores(rows, as_json)
+    study.progress.note(f"Open {report.html}. For real data: vuleval collect --repo tcpdump")

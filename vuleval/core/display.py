@@ -1,0 +1,15 @@
+"""Makes a user's text safe to look at."""
+
+import re
+
+# Control characters, which drive a terminal, and the marks that reorder text around them.
+_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """The text with those characters spelled out as escapes. Tabs and line ends stay."""
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n").removesuffix("\r"))
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"\s*\n\s*", " ", visible(text))

@@ -1,0 +1,143 @@
+"""Decides which functions a fix changes, by their tokens alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from rapidfuzz.distance import Indel
+
+from vuleval.core.summaries import Definition, FileSummary
+from vuleval.core.tokens import decode, token_lines, tokens
+
+# A function that loses its name is still the same one if this share of the tokens stays.
+_RENAME_SIMILARITY = 0.7
+
+
+def whole_lines(data: bytes, definition: Definition) -> str:
+    """The lines that a definition stands on, without the last line feed."""
+    start = data.rfind(b"\n", 0, definition.start_byte) + 1
+    end = data.find(b"\n", definition.end_byte - 1)
+    return decode(data[start : end if end >= 0 else len(data)])
+
+
+@dataclass(eq=False)
+class Function:
+    """`file` is the same number before and after the fix. `ordinal` tells apart functions of one name."""
+
+    file: int
+    data: bytes
+    definition: Definition
+    ordinal: int
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def raw(self) -> bytes:
+        return self.data[self.definition.start_byte : self.definition.end_byte]
+
+    @property
+    def code(self) -> str:
+        return whole_lines(self.data, self.definition)
+
+    @cached_property
+    def tokens(self) -> tuple[str, ...]:
+        return tuple(tokens(_lexable(self.raw)))
+
+
+def _lexable(data: bytes) -> str:
+    # Unlike `decode`, this reads a string literal alike whatever stray bytes a comment beside it holds.
+    return data.decode(errors="surrogateescape")
+
+
+def functions_of(file: int, data: bytes, summary: FileSummary) -> list[Function]:
+    seen: Counter[str] = Counter()
+    found = []
+    for definition in summary.definitions:
+        found.append(Function(file, data, definition, seen[definition.name]))
+        seen[definition.name] += 1
+    return found
+
+
+class _Matcher:
+    """Pairs old functions with new ones, each at most once."""
+
+    def __init__(self, old: Iterable[Function], new: Iterable[Function]) -> None:
+        self.old, self.new = dict.fromkeys(old), dict.fromkeys(new)
+
+    def pair(self, key: Callable[[Function], Hashable], similarity: float | None = None) -> dict[Function, Function]:
+        """Pairs within equal keys: in order, or most alike first if a least `similarity` is given."""
+        groups: dict[Hashable, tuple[list[Function], list[Function]]] = defaultdict(lambda: ([], []))
+        for side, functions in enumerate((self.old, self.new) if self.old and self.new else ()):
+            for function in functions:
+                groups[key(function)][side].append(function)
+        pairs = {}
+        for olds, news in groups.values():
+            for old, new in zip(olds, news, strict=False) if similarity is None else _alike(olds, news, similarity):
+                if old in self.old and new in self.new:
+                    pairs[old] = new
+                    del self.old[old], self.new[new]
+        return pairs
+
+
+def _alike(olds: Sequence[Function], news: Sequence[Function], least: float) -> list[tuple[Function, Function]]:
+    scored = [(Indel.normalized_similarity(old.tokens, new.tokens), old, new) for old in olds for new in news]
+    return [(old, new) for score, old, new in sorted(scored, key=lambda item: -item[0]) if score >= least]
+
+
+def changed_functions(
+    old: Sequence[Function], new: Sequence[Function], new_files: dict[int, bytes]
+) -> dict[Function, Function | None]:
+    """The old functions that the fix changes, each with its new version, or with None if it is deleted."""
+    matcher = _Matcher(old, new)
+    matcher.pair(lambda f: (f.file, f.name, f.ordinal, f.raw))
+    matcher.pair(lambda f: (f.file, f.name, f.ordinal, f.tokens))
+    matcher.pair(lambda f: (f.file, f.name, f.tokens))
+    # Moved to another file.
+    matcher.pair(lambda f: (f.name, f.tokens))
+    changed: dict[Function, Function | None] = dict(matcher.pair(lambda f: (f.file, f.name), 0.0))
+    # Its class or namespace was renamed around it.
+    matcher.pair(lambda f: f.tokens)
+    changed |= matcher.pair(lambda f: f.name, 0.0)
+    _forgive_unseen(matcher, old, new_files)
+    changed |= matcher.pair(lambda f: f.file, _RENAME_SIMILARITY)
+    return changed | dict.fromkeys(matcher.old)
+
+
+def _forgive_unseen(matcher: _Matcher, old: Sequence[Function], new_files: dict[int, bytes]) -> None:
+    """A function whose tokens are all still there was not deleted, even if the parser has lost sight of it."""
+    texts: dict[int, str] = {}
+    for function in list(matcher.old):
+        if function.file not in texts:
+            texts[function.file] = "\0".join(["", *tokens(_lexable(new_files.get(function.file, b""))), ""])
+        if left := texts[function.file].count("\0".join(["", *function.tokens, ""])):
+            copies = sum(other.file == function.file and other.tokens == function.tokens for other in old)
+            if left >= copies:
+                del matcher.old[function]
+
+
+def _lines(function: Function) -> dict[int, list[str]]:
+    lines = defaultdict(list)
+    for line, token in token_lines(_lexable(function.raw), function.definition.start_line):
+        lines[line].append(token)
+    return lines
+
+
+def changed_lines(old: Function, new: Function | None) -> list[int]:
+    """Lines of the old file that the fix removes or rewrites. A pure insertion has none."""
+    before = _lines(old)
+    if new is None:
+        return list(before)
+    numbers = list(before)
+    olds, news = (["\0".join(line) for line in side.values()] for side in (before, _lines(new)))
+    changed: list[int] = []
+    old_at = new_at = 0
+    # The last block is an empty one at the two ends.
+    for block in Indel.opcodes(olds, news).as_matching_blocks():
+        # Lines that were only wrapped differently hold the same run of tokens.
+        if "\0".join(olds[old_at : block.a]) != "\0".join(news[new_at : block.b]):
+            changed += numbers[old_at : block.a]
+        old_at, new_at = block.a + block.size, block.b + block.size
+    return changed

@@ -1,0 +1,26 @@
+"""Scores of rankings. Hits are summed over queries, as the paper's code sums them."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from vuleval.metrics.values import Value, ratio
+
+CUTS = (1, 3, 5)
+
+
+class Query(NamedTuple):
+    """A query whose retriever failed has an empty ranking, and so no hits."""
+
+    ranking: Sequence[str]
+    related: Collection[str]
+    candidates: int
+
+
+def retrieval_scores(queries: Sequence[Query], k: int) -> dict[str, Value]:
+    hits = sum(item in query.related for query in queries for item in query.ranking[:k])
+    none = "there are no such queries"
+    return {
+        f"pre@{k}": ratio(hits, k * len(queries), none),
+        f"pre_capped@{k}": ratio(hits, sum(min(k, len(query.related)) for query in queries), none),
+        f"rec@{k}": ratio(hits, sum(len(query.related) for query in queries), none),
+    }

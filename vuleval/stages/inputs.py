@@ -1,0 +1,44 @@
+"""The tables that a run stands on, and the parts that it draws from them."""
+
+from dataclasses import dataclass
+
+from vuleval.corpus.sampling import limited
+from vuleval.stages.collect import collected
+from vuleval.stages.deps import deps
+from vuleval.stages.plans import Plan
+from vuleval.stages.runner import Study
+from vuleval.stages.slice import sliced
+from vuleval.stages.split import split
+from vuleval.store.artifacts import Artifact
+from vuleval.store.tables import Row, read_rows
+
+
+@dataclass(frozen=True)
+class Inputs:
+    fixes: Artifact
+    functions: Artifact
+    split: Artifact
+    # None unless the run reads them, so that another engine leaves the run a cache hit.
+    dependencies: Artifact | None
+
+    @property
+    def digests(self) -> dict[str, str]:
+        found = {"functions": self.functions.digest("functions"), "split": self.split.digest("split")}
+        return found | ({"dependencies": self.dependencies.digest("dependencies")} if self.dependencies else {})
+
+    def part(self, name: str, limit: int | None = None) -> list[Row]:
+        """The part's rows of a run's `labels` table, by id."""
+        ids = {row["function_id"] for row in read_rows(self.split.path("split"), ["function_id"], ("part", [name]))}
+        columns = ["function_id", "label", "fix_id", "types", "sole_change", "start_line"]
+        found = read_rows(self.functions.path("functions"), columns, ("function_id", ids))
+        rows: dict[str, Row] = {row["function_id"]: row | {"part": name} for row in found}
+        return [rows[chosen] for chosen in limited({key: row["label"] for key, row in rows.items()}, limit)]
+
+
+def gather(study: Study, plan: Plan) -> Inputs:
+    """Runs whatever is missing or stale upstream."""
+    with study.locked():
+        fixes, functions = collected(study), sliced(study)
+        parts = split(study, plan.split, plan.protocol)
+        dependencies = deps(study) if plan.task != "function" and plan.context != "tree" else None
+    return Inputs(fixes, functions, parts, dependencies if plan.task == "dependency" or plan.reads_context else None)

@@ -1,0 +1,56 @@
+"""Gathers all that is stored about one function."""
+
+from vuleval.core.errors import VulevalError
+from vuleval.stages.deps import deps
+from vuleval.stages.refreshing import refresh
+from vuleval.stages.runner import Study
+from vuleval.store.artifacts import Artifact
+from vuleval.store.runs import stored_runs
+from vuleval.store.tables import Row, read_batches, read_rows
+
+_MOST_LISTED = 8
+
+
+def _find(functions: Artifact, text: str) -> str:
+    """The one function whose id starts with the text, or whose name is the text."""
+    found = []
+    for batch in read_batches(functions.path("functions"), ["function_id", "name", "label"]):
+        rows = zip(*batch.to_pydict().values(), strict=True)
+        found += [(not label, key) for key, name, label in rows if name == text or key.startswith(text.lower())]
+    if not found:
+        raise VulevalError(f"no function has the id or name '{text}'. Ids are in functions.parquet and in each run.")
+    if len(found) > 1:
+        listed = ", ".join(key + ("" if safe else " (vulnerable)") for safe, key in sorted(found)[:_MOST_LISTED])
+        more = ", ..." if len(found) > _MOST_LISTED else ""
+        raise VulevalError(f"'{text}' fits {len(found):,} functions. Give one id: {listed}{more}")
+    return found[0][1]
+
+
+def _verdicts(study: Study, function_id: str) -> list[Row]:
+    verdicts = []
+    for run in stored_runs(study.dataset, study.progress.warn):
+        facts = {key: run.summary[key] for key in ("task", "method", "checkpoint", "stand_in", "notes")}
+        for table, part in (("predictions", "test"), ("validation", "valid")):
+            rows = read_rows(run.path(table), where=("function_id", [function_id])) if run.has(table) else []
+            verdicts += [{"run": run.folder.name, **facts, "part": part, **row} for row in rows]
+    return verdicts
+
+
+def inspect_function(study: Study, text: str) -> Row:
+    shown = refresh(study)
+    own = ("function_id", [_find(shown["slice"], text)])
+    (function,) = read_rows(shown["slice"].path("functions"), where=own)
+    (fix,) = read_rows(shown["collect"].path("fixes"), where=("fix_id", [function["fix_id"]]))
+    parts = {}
+    for slot, artifact in sorted(shown.items()):
+        if slot.startswith("split:"):
+            rows = read_rows(artifact.path("split"), where=own)
+            parts[artifact.summary["name"]] = rows[0]["part"] if rows else None
+    dependencies = deps(study)
+    return function | {
+        "fix": fix,
+        "parts": parts,
+        "dependencies": read_rows(dependencies.path("dependencies"), where=own),
+        "unresolved": read_rows(dependencies.path("unresolved"), where=own),
+        "verdicts": _verdicts(study, function["function_id"]),
+    }

@@ -1,0 +1,75 @@
+"""Binds a card to the parameters that one run gives it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.cards import Card
+from vuleval.core.errors import unknown_name
+from vuleval.core.interfaces import Setup
+
+
+@dataclass(frozen=True)
+class Method:
+    card: Card
+    setup: Setup
+
+    def build(self, model_dir: Path | None = None) -> Any:
+        return self.card.build(replace(self.setup, model_dir=model_dir))
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """All of the method that shapes an outcome. Raises SetupError if it cannot run here."""
+        return {
+            "name": self.card.name,
+            "entry": self.card.entry,
+            "version": self.card.version,
+            "params": {key: value for key, value in self.setup.params.items() if key not in self.card.unkeyed},
+            "fingerprint": dict(self.build().fingerprint()),
+        }
+
+    @property
+    def checkpoint(self) -> str | None:
+        return self.setup.params.get("checkpoint") or None
+
+    @property
+    def stand_in(self) -> bool:
+        """Whether the weights are other than those that the card names."""
+        named = self.card.params.get("checkpoint")
+        return bool(named) and self.checkpoint != named
+
+    @property
+    def changes(self) -> dict[str, str]:
+        """The parameters that differ from the card's, as `--set` spells them."""
+        defaults = self.card.resolve(self.setup.protocol)
+        return {
+            key: value if isinstance(value, str) else json.dumps(value)
+            for key, value in self.setup.params.items()
+            if value != defaults[key] and key not in self.card.unkeyed
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        """What every table must say beside the method's scores."""
+        return [
+            *([f"stand-in for {self.card.params['checkpoint']}"] if self.stand_in else []),
+            *(["reimplementation"] if self.card.reimplementation else []),
+            *(f"{key}={value}" for key, value in self.changes.items() if key != "checkpoint"),
+        ]
+
+
+def changes_for(card: Card, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The `--set` values that concern one card: `KEY` if it has that parameter, and `NAME.KEY`."""
+    prefix = f"{card.name}."
+    shared = {key: value for key, value in changes.items() if key in card.params}
+    return shared | {key.removeprefix(prefix): value for key, value in changes.items() if key.startswith(prefix)}
+
+
+def check_changes(cards: Sequence[Card], changes: Mapping[str, Any]) -> None:
+    """A misspelt parameter must not leave a run on its default."""
+    for key, value in changes.items():
+        if not any(changes_for(card, {key: value}) for card in cards):
+            raise unknown_name("parameter", key, {name for card in cards for name in card.params})

@@ -1,0 +1,125 @@
+"""What the user asks of `run`, checked and turned into one plan per method before any long work starts."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from vuleval.core.cards import Card, find_card
+from vuleval.core.errors import UsageError
+from vuleval.core.interfaces import Setup
+from vuleval.stages.methods import Method, changes_for, check_changes
+from vuleval.stages.runner import Study
+
+DEFAULT_RETRIEVER = "jaccard"
+DEFAULT_K = 3
+ORACLE_CONTROL = "has_context"
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """None means the dataset's remembered setting, or the task's default."""
+
+    task: str
+    methods: Sequence[str | Card]
+    split: str | None = None
+    protocol: str | None = None
+    context: str | None = None
+    retriever: str | None = None
+    k: int | None = None
+    seed: int = 0
+    limit: int | None = None
+    train_limit: int | None = None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run. A setting that has no effect on it is None."""
+
+    task: str
+    method: Method
+    split: str
+    protocol: str
+    seed: int
+    limit: int | None = None
+    train_limit: int | None = None
+    # `predicted`, `upper`, or `tree` for a tool that reads the project itself.
+    context: str | None = None
+    retriever: Method | None = None
+    k: int | None = None
+
+    @property
+    def reads_context(self) -> bool:
+        return self.task == "repo" and self.method.card.repo_input == "context"
+
+    def command(self, dataset: str) -> str:
+        options = {
+            "-d": dataset,
+            "--task": self.task,
+            "--method": self.method.card.name,
+            "--split": self.split,
+            "--protocol": self.protocol,
+            "--context": self.context if self.context != "tree" else None,
+            "--retriever": self.retriever and self.retriever.card.name,
+            "-k": self.k,
+            "--seed": self.seed,
+            "--limit": self.limit,
+            "--train-limit": self.train_limit,
+        }
+        words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
+        words += [word for key, value in self.method.changes.items() for word in ("--set", f"{key}={value}")]
+        if self.retriever:
+            name = self.retriever.card.name
+            words += [
+                word for key, text in self.retriever.changes.items() for word in ("--set", f"{name}.{key}={text}")
+            ]
+        return shlex.join(["vuleval", "run", *words])
+
+
+def _check_options(request: RunRequest) -> None:
+    retrieval = {"--retriever": request.retriever, "-k": request.k}
+    for flag, value in ({"--context": request.context} | retrieval).items():
+        if value is not None and request.task != "repo":
+            raise UsageError(f"{flag} belongs to --task repo. Leave it out, or change the task.")
+        if value is not None and flag in retrieval and request.context == "upper":
+            raise UsageError(f"{flag} has no effect with --context upper, which gives all related dependencies.")
+
+
+def _cards(request: RunRequest) -> list[Card]:
+    kind = "retriever" if request.task == "dependency" else "detector"
+    cards = [method if isinstance(method, Card) else find_card(kind, method) for method in request.methods]
+    if request.context == "upper":
+        cards.append(find_card(kind, ORACLE_CONTROL))
+    return [card for index, card in enumerate(cards) if card not in cards[:index]]
+
+
+def make_plans(study: Study, request: RunRequest) -> list[Plan]:
+    _check_options(request)
+    settings = study.dataset.settings
+    by, protocol = request.split or settings["by"], request.protocol or settings["protocol"]
+
+    def bind(card: Card) -> Method:
+        params = card.resolve(protocol, changes_for(card, request.changes))
+        shared = study.dataset.shared_cache_dir
+        return Method(card, Setup(params, request.task, protocol, request.seed, study.jobs, study.progress, shared))
+
+    cards = _cards(request)
+    context = (request.context or "predicted") if request.task == "repo" else None
+    retrievers = [find_card("retriever", request.retriever or DEFAULT_RETRIEVER)] if context == "predicted" else []
+    check_changes(cards + retrievers, request.changes)
+    retrieval: dict[str, Any] = {"context": context}
+    if retrievers:
+        retrieval |= {"retriever": bind(retrievers[0]), "k": request.k or DEFAULT_K}
+
+    plans = []
+    for card in cards:
+        if card.learns and by == "none":
+            raise UsageError(f"{card.name} learns, and --split none leaves it no training part. Use --split time.")
+        given: dict[str, Any] = {"context": "tree"} if context and card.repo_input == "tree" else retrieval
+        train_limit = request.train_limit if card.learns else None
+        plans.append(Plan(request.task, bind(card), by, protocol, request.seed, request.limit, train_limit, **given))
+    for plan in plans:
+        # A missing program or checkpoint should stop the command now, and not after the dataset is built.
+        _ = plan.method.identity, plan.retriever and plan.retriever.identity
+    return plans

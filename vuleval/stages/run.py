@@ -1,0 +1,113 @@
+"""The `run` stage: one stored run per plan, made only if none with its key is finished."""
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from vuleval import __version__
+from vuleval.core.errors import VulevalError
+from vuleval.stages.inputs import Inputs
+from vuleval.stages.plans import ORACLE_CONTROL, Plan
+from vuleval.stages.runner import Study, list_reasons
+from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
+from vuleval.store.dataset import holding
+from vuleval.store.keys import Key
+from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
+
+VERSION = 1
+
+
+def _settings(plan: Plan) -> dict[str, Any]:
+    return {
+        "task": plan.task,
+        "split": plan.split,
+        "protocol": plan.protocol,
+        "context": plan.context,
+        "retriever": plan.retriever.card.name if plan.retriever else None,
+        "k": plan.k,
+        "seed": plan.seed,
+        "limit": plan.limit,
+        "train_limit": plan.train_limit,
+    }
+
+
+def run_key(plan: Plan, inputs: Mapping[str, str]) -> Key:
+    methods = {"method": plan.method.identity, "retriever": plan.retriever.identity if plan.retriever else None}
+    return Key("run", VERSION, inputs, _settings(plan), methods)
+
+
+def _notes(study: Study, plan: Plan, inputs: Inputs) -> list[str]:
+    notes = ["synthetic data"] if inputs.fixes.summary["synthetic"] else []
+    if plan.context == "upper":
+        notes.append("oracle control" if plan.method.card.name == ORACLE_CONTROL else "oracle context")
+    notes += plan.method.notes
+    if plan.retriever and plan.reads_context:
+        notes += [f"retriever {note}" for note in plan.retriever.notes]
+    if inputs.dependencies and (engine := study.dataset.settings["engine"]) != "tree-sitter":
+        notes.append(f"{engine} engine")
+    limits = {"limit": plan.limit, "train limit": plan.train_limit}
+    return notes + [f"{name} {value}" for name, value in limits.items() if value is not None]
+
+
+def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, output: Output) -> dict[str, Any]:
+    from vuleval.stages.detect import detect
+    from vuleval.stages.retrieve import retrieve
+
+    started = time.monotonic()
+    if plan.task == "dependency":
+        result = retrieve(study, plan, inputs, output)
+    else:
+        result = detect(study, plan, inputs, key, journal, output)
+    return {
+        "method": plan.method.card.name,
+        "checkpoint": plan.method.checkpoint,
+        "stand_in": plan.method.stand_in,
+        **_settings(plan),
+        "notes": _notes(study, plan, inputs),
+        **result,
+        "seconds": round(time.monotonic() - started, 2),
+        "ended": datetime.now(UTC).isoformat(),
+        "vuleval": __version__,
+        "command": plan.command(study.dataset.name),
+        "dataset": {"fixes": inputs.fixes.summary["fixes"], "split": inputs.split.summary, **study.dataset.settings},
+        "card": asdict(plan.method.card),
+    }
+
+
+def _conclude(study: Study, run: Artifact, journal: Path) -> None:
+    summary = run.summary
+    failed = sum(summary["failures"].values())
+    example = f", such as: {summary['example_failure'].rstrip('.')}" if summary["example_failure"] else ""
+    failures = f"{failed:,} of {summary['samples']:,} samples failed ({list_reasons(summary['failures'])}{example})"
+    # If nothing at all worked, the cause is more likely the set-up than the samples, so none is held against them.
+    if summary["state"] == FINISHED or failed == summary["samples"]:
+        journal.unlink(missing_ok=True)
+    if summary["state"] == FAILED:
+        raise VulevalError(f"{summary['method']} has no scores: {failures}. Mend the cause and run it again.")
+    if failed:
+        again = " The same command tries again those that may pass." if summary["state"] == PROVISIONAL else ""
+        study.progress.warn(f"{summary['method']}: {failures}.{again}")
+
+
+def run(study: Study, plan: Plan, inputs: Inputs) -> Artifact:
+    """Raises if the run has too many failures to score; its rows are stored all the same."""
+    key = run_key(plan, inputs.digests)
+    name = re.sub(r"[^\w+-]+", "_", plan.method.card.name)[:60].strip("_") + f"-{key.digest[:10]}"
+    folder = study.dataset.results_dir / "runs" / name
+    journal = study.dataset.results_dir / ".cache" / "journals" / f"{name}.jsonl"
+    lock = FileLock(journal.with_suffix(".lock"))
+    with holding(lock, lambda: study.progress.note(f"Waiting for another command that is running {name}.")):
+        stored = open_artifact(folder)
+        if stored and stored.summary["state"] == FINISHED:
+            study.progress.note(f"run: cache hit, {name}")
+            return stored
+        made = create_artifact(folder, key, lambda output: _execute(study, plan, inputs, key, journal, output))
+        _conclude(study, made, journal)
+    study.progress.note(f"run: {name}")
+    return made

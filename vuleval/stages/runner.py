@@ -1,0 +1,69 @@
+"""What every dataset stage shares: look the key up, build on a miss, and show the result."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from vuleval.core.progress import Progress
+from vuleval.store.artifacts import Artifact, Build, create_artifact, open_artifact
+from vuleval.store.dataset import Dataset, holding
+from vuleval.store.keys import Key
+from vuleval.store.publishing import publish
+
+
+def usable_cores() -> int:
+    # On a cluster node the job may own only some of the cores.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass
+class Study:
+    """One command's hold on a dataset."""
+
+    dataset: Dataset
+    progress: Progress = field(default_factory=Progress)
+    jobs: int = field(default_factory=usable_cores)
+    # Keys that this command has already told the user about.
+    announced: set[str] = field(default_factory=set)
+
+    def locked(self) -> AbstractContextManager[None]:
+        return holding(self.dataset.lock, lambda: self.progress.note("Waiting for another command on this dataset."))
+
+
+def count_reasons(rows: Iterable[Mapping[str, Any]]) -> dict[str, int]:
+    return dict(Counter(row["reason"] for row in rows).most_common())
+
+
+def list_reasons(reasons: Mapping[str, int]) -> str:
+    return "; ".join(f"{number:,} {reason}" for reason, number in reasons.items())
+
+
+def run_stage(
+    study: Study,
+    key: Key,
+    build: Build,
+    files: Mapping[str, str],
+    describe: Callable[[Mapping[str, Any]], str],
+    slot: str | None = None,
+) -> Artifact:
+    """The stage's artifact, built only if the cache lacks it.
+
+    `files` maps its tables to their places under `data/NAME/`. A table named `skipped` joins the dataset's, and a
+    summary's `skipped` (reason to count) is shown. `key.inputs` are digests of tables that other stages show.
+    """
+    folder = study.dataset.cache_dir / key.stage / key.digest[:24]
+    with study.locked():
+        cached = open_artifact(folder)
+        artifact = cached or create_artifact(folder, key, build)
+        publish(study.dataset, slot or key.stage, artifact, files, study.progress.warn)
+    if key.digest not in study.announced:
+        study.announced.add(key.digest)
+        skipped = artifact.summary.get("skipped")
+        study.progress.note(
+            f"{key.stage}: {'cache hit, ' if cached else ''}{describe(artifact.summary)}"
+            + (f" (skipped: {list_reasons(skipped)})" if skipped else "")
+        )
+    return artifact

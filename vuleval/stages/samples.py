@@ -1,0 +1,46 @@
+"""Builds what methods see. No column that comes from the fix is read here."""
+
+from collections.abc import Collection, Iterator
+from itertools import groupby
+
+from vuleval.core.records import Candidate, Origin, Sample, SourceTree
+from vuleval.store.artifacts import Artifact
+from vuleval.store.tables import read_batches, read_rows
+
+_CANDIDATE_COLUMNS = ["function_id", "dependency_id", "kind", "path", "name", "start_line", "code", "call_lines"]
+
+
+def read_samples(
+    functions: Artifact, ids: Collection[str], origin: bool = False, trees: dict[str, SourceTree] | None = None
+) -> dict[str, Sample]:
+    """By id, in the order of the ids' spelling. `trees` has the pre-fix tree of each function that should get one."""
+    columns = ["function_id", "code", "language", "path", "name", "start_line", "end_line"]
+    samples = {}
+    for row in read_rows(functions.path("functions"), columns, ("function_id", ids)):
+        key, place = row["function_id"], None
+        if origin or trees:
+            place = Origin(row["path"], row["name"], row["start_line"], row["end_line"], trees[key] if trees else None)
+        samples[key] = Sample(key, row["code"], row["language"], origin=place)
+    return dict(sorted(samples.items()))
+
+
+def read_candidates(
+    dependencies: Artifact, column: str, values: Collection[object]
+) -> Iterator[tuple[str, list[Candidate]]]:
+    """Each function's dependencies whose `column` has one of the values. A function's rows stand together."""
+    batches = read_batches(dependencies.path("dependencies"), _CANDIDATE_COLUMNS, (column, values))
+    rows = (row for batch in batches for row in batch.to_pylist())
+    for function_id, own in groupby(rows, lambda row: row["function_id"]):
+        candidates = [
+            Candidate(
+                row["dependency_id"],
+                row["kind"],
+                row["path"],
+                row["name"],
+                row["start_line"],
+                row["code"],
+                tuple(row["call_lines"] or ()),
+            )
+            for row in own
+        ]
+        yield function_id, sorted(candidates, key=lambda candidate: candidate.id)

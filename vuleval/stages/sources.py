@@ -1,0 +1,74 @@
+"""Reads the sources that `collect` is given. Nothing here clones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vuleval.backends.remotes import SYNTHETIC, is_remote, normalise_repo, split_commit_url, without_credentials
+from vuleval.core.errors import VulevalError
+from vuleval.corpus.claims import Claim
+from vuleval.corpus.fix_lists import read_catalogue, read_fix_list
+from vuleval.corpus.repositories import is_synthetic
+
+
+@dataclass
+class Named:
+    """Commits that sources name as fixes, and repositories whose messages are to be mined for more."""
+
+    claims: list[Claim] = field(default_factory=list)
+    to_mine: list[str] = field(default_factory=list)
+
+    @property
+    def repos(self) -> list[str]:
+        return list(dict.fromkeys([*(claim.repo for claim in self.claims), *self.to_mine]))
+
+
+def _one_per_commit(claims: Sequence[Claim]) -> list[Claim]:
+    groups: dict[tuple[str, str], list[Claim]] = {}
+    for claim in claims:
+        groups.setdefault((claim.repo, claim.revision), []).append(claim)
+    return [
+        Claim(
+            repo,
+            revision,
+            tuple(sorted({cve for claim in same for cve in claim.cves})),
+            tuple(sorted({cwe for claim in same for cwe in claim.cwes})),
+        )
+        for (repo, revision), same in groups.items()
+    ]
+
+
+def _add(named: Named, source: str, base: Path) -> None:
+    from vuleval.backends.git import git_dir_of
+
+    if source == SYNTHETIC:
+        from vuleval.corpus.fixture import fixture_claims
+
+        named.claims += fixture_claims()
+    elif link := split_commit_url(source):
+        named.claims.append(Claim(*link))
+    elif is_remote(repo := normalise_repo(source, base)) or is_synthetic(repo) or git_dir_of(Path(repo)):
+        named.to_mine.append(repo)
+    elif Path(repo).is_dir():
+        raise VulevalError(f"{source} is a folder but not a git repository. Give the top folder of a clone.")
+    elif (base / source).exists():
+        named.claims += read_fix_list(base / source)
+    else:
+        raise VulevalError(f"{without_credentials(source)}: no such file. Give a fix list, or a git URL or path.")
+
+
+def read_sources(sources: Sequence[str], wanted: Sequence[str], base: Path) -> Named:
+    """No source means the catalogue. If texts are `wanted`, only repositories that contain one are kept."""
+    named = Named() if sources else Named(read_catalogue())
+    for source in sources:
+        _add(named, source, base)
+    if not named.repos:
+        raise VulevalError(f"{', '.join(sources)} names no fix. Add a row with a repository and a commit.")
+    for text in wanted:
+        if not any(text.lower() in repo.lower() for repo in named.repos):
+            raise VulevalError(f"no repository contains '{text}'. 'vuleval collect --dry-run' lists them all.")
+    kept = {repo for repo in named.repos if not wanted or any(text.lower() in repo.lower() for text in wanted)}
+    return Named(
+        _one_per_commit([claim for claim in named.claims if claim.repo in kept]),
+        [repo for repo in dict.fromkeys(named.to_mine) if repo in kept],
+    )

@@ -1,0 +1,37 @@
+"""`claims.parquet`: every commit that a source has named, and what became of it.
+
+It is the one table of a collected dataset that cannot be built again from the others.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vuleval.core.hashing import file_digest
+from vuleval.store import schemas
+from vuleval.store.dataset import Dataset
+from vuleval.store.manifests import DamagedError
+from vuleval.store.tables import Row, read_rows, replace_rows
+
+
+def _path(dataset: Dataset) -> Path:
+    return dataset.data_dir / "claims.parquet"
+
+
+def read_claims(dataset: Dataset) -> list[Row]:
+    if not _path(dataset).exists():
+        return []
+    try:
+        return read_rows(_path(dataset))
+    except DamagedError:
+        raise DamagedError(f"{_path(dataset)} is damaged. Remove it and collect the same sources again.") from None
+
+
+def write_claims(dataset: Dataset, rows: Sequence[Row]) -> None:
+    replace_rows(_path(dataset), schemas.CLAIMS, rows)
+
+
+def claims_digest(dataset: Dataset) -> str:
+    """Of the file's bytes. That is enough here, as later keys rest on the fixes and not on this."""
+    if not _path(dataset).exists():
+        raise DamagedError(f"{_path(dataset)} is missing. Collect the same sources again.")
+    return file_digest(_path(dataset))

@@ -1,0 +1,86 @@
+"""A workspace's datasets: where their files are, and the settings that each remembers."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.store.manifests import read_manifest, write_manifest
+
+DEFAULT_NAME = "default"
+DEMO_NAME = "demo"
+
+_SETTINGS = "dataset.json"
+_DEFAULTS: dict[str, Any] = {
+    "include_tests": False,
+    "engine": "tree-sitter",
+    "by": "time",
+    "protocol": "strict",
+    "seed": 0,
+    "dates": None,
+}
+
+
+@contextmanager
+def holding(lock: FileLock, on_wait: Callable[[], None]) -> Iterator[None]:
+    Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire(timeout=0.5)
+    except Timeout:
+        on_wait()
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Dataset:
+    def __init__(self, workspace: Path, name: str) -> None:
+        if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+            raise UsageError(f"'{name}' cannot name a dataset. Use letters, digits, '_', '.', '+' and '-'.")
+        self.workspace = workspace.absolute()
+        self.name = name
+        self.data_dir = self.workspace / "data" / name
+        self.results_dir = self.workspace / "results" / name
+        # All that is in these two can be built again.
+        self.cache_dir = self.data_dir / ".cache"
+        self.shared_cache_dir = self.workspace / "data" / ".cache"
+        self.lock = FileLock(self.data_dir / ".lock")
+
+    @property
+    def exists(self) -> bool:
+        return (self.data_dir / _SETTINGS).is_file()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return _DEFAULTS | (read_manifest(self.data_dir / _SETTINGS).get("settings", {}) if self.exists else {})
+
+    def remember(self, **changes: Any) -> None:
+        with holding(self.lock, lambda: None):
+            settings = self.settings
+            if settings | changes != settings or not self.exists:
+                write_manifest(self.data_dir / _SETTINGS, {"settings": settings | changes})
+
+
+def dataset_names(workspace: Path) -> list[str]:
+    return sorted(path.parent.name for path in (workspace / "data").glob(f"*/{_SETTINGS}"))
+
+
+def find_dataset(workspace: Path, name: str | None) -> Dataset:
+    """The named dataset, or the only one. The demo's does not count once the user has one of their own."""
+    names = dataset_names(workspace)
+    if not names:
+        raise VulevalError(f"no dataset in {workspace.absolute()}. Run 'vuleval collect' first, or pass -w DIR.")
+    if name is None:
+        own = [found for found in names if found != DEMO_NAME] or names
+        if len(own) > 1:
+            raise UsageError(f"this workspace has several datasets. Pick one with -d: {', '.join(names)}.")
+        name = own[0]
+    if name not in names:
+        raise unknown_name("dataset", name, names)
+    return Dataset(workspace, name)

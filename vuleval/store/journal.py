@@ -1,0 +1,56 @@
+"""A run's outcomes, saved as they arrive, so that a killed run resumes."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Verdict
+from vuleval.store.manifests import check_version
+from vuleval.store.schemas import FORMAT_VERSION
+
+_FLUSH_EVERY_S = 0.2
+
+
+def _outcome(record: dict[str, Any]) -> Outcome:
+    if "kind" in record:
+        return Failure(**record | {"kind": FailureKind(record["kind"])})
+    findings = tuple(Finding(**found | {"cwes": tuple(found["cwes"])}) for found in record["findings"])
+    record |= {"lines": tuple(record["lines"]), "findings": findings}
+    return Verdict(**record)
+
+
+def read_journal(path: Path) -> dict[str, Outcome]:
+    """The last outcome of each sample. A line torn by a kill is passed over, and its sample is judged again."""
+    outcomes = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        try:
+            record = json.loads(line)
+            if "format_version" in record:
+                check_version(path, record["format_version"])
+            else:
+                outcomes[record["id"]] = _outcome(record)
+        except (ValueError, TypeError, KeyError):
+            continue
+    return outcomes
+
+
+@contextmanager
+def journal_writer(path: Path) -> Iterator[Callable[[Outcome], None]]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="ascii") as file:
+        # The leading line feed ends whatever a kill left unfinished.
+        file.write("\n" + json.dumps({"format_version": FORMAT_VERSION}) + "\n")
+        flushed = 0.0
+
+        def add(outcome: Outcome) -> None:
+            nonlocal flushed
+            file.write(json.dumps(asdict(outcome)) + "\n")
+            if time.monotonic() - flushed > _FLUSH_EVERY_S:
+                file.flush()
+                flushed = time.monotonic()
+
+        yield add
