@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from vuleval.backends.cflow import TIMED_OUT
 from vuleval.backends.engines import open_engine
 from vuleval.backends.git import MissingObjectError, Repository
 from vuleval.core.progress import Progress
@@ -18,6 +19,8 @@ from vuleval.store.summaries import SummaryCache, Version
 
 _MOST_BLOBS_PER_TASK = 400
 _FEWEST_BLOBS_PER_TASK = 40
+# Not worth keeping: a missing blob may be fetched, and the machine may be less busy.
+_MAY_PASS = (MISSING_OBJECT, TIMED_OUT)
 
 engine_here = cache(open_engine)
 
@@ -62,8 +65,7 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
         nonlocal parsed
         for version in versions:
             summary = summarise(repository, engine_here(source.engine), version)
-            # A blob that is missing now may be fetched later.
-            if summary.failure != MISSING_OBJECT:
+            if summary.failure not in _MAY_PASS:
                 parsed += 1
                 yield version, summary
 
