@@ -11,6 +11,7 @@ import argparse
 import re
 import tempfile
 from collections import Counter, defaultdict
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +49,20 @@ def ctags_functions(files: dict[str, bytes]) -> dict[str, list[Tag]]:
     return tags
 
 
+def is_macro_statement(tag: Tag, lines: list[str]) -> bool:
+    """Whether the tag is `NAME(...)` in capitals, with another function's head between it and the brace."""
+    head = tokens("\n".join(lines[tag.line - 1 : tag.end]))
+    head = head[: head.index("{")]
+    depth, called = 0, []
+    for before, token in pairwise(head):
+        if token == ":" and not depth and before not in ("public", "protected", "private"):
+            break
+        if token == "(" and not depth:
+            called.append(before)
+        depth += (token == "(") - (token == ")")
+    return tag.name.isupper() and len(called) > 1 and called[0] == tag.name and not called[-1].isupper()
+
+
 def why_set_aside(tag: Tag, tags: list[Tag], lines: list[str]) -> str | None:
     if tag.name in KEYWORDS:
         return "ctags wrong: a keyword as the name"
@@ -61,6 +76,8 @@ def why_set_aside(tag: Tag, tags: list[Tag], lines: list[str]) -> str | None:
         return "ctags wrong: no closing brace on its last line"
     if "{" not in tokens("\n".join(lines[tag.line - 1 : tag.end])):
         return "ctags wrong: no body"
+    if is_macro_statement(tag, lines):
+        return "ctags wrong: named after a macro statement before the function"
     return None
 
 

@@ -57,7 +57,8 @@ def _as_cflow_sees(definitions: tuple[Definition, ...], listing: str, warnings: 
 
     def around(line: int) -> list[int]:
         """Several definitions may share a line."""
-        at, found = bisect_right(starts, line) - 1, []
+        at = bisect_right(starts, line) - 1
+        found: list[int] = []
         while at >= 0 and definitions[at].end_line >= line and len(found) < 16:
             found.append(at)
             at -= 1

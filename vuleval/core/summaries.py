@@ -11,7 +11,7 @@ class Call(NamedTuple):
     # Lines of the call expression, as offsets from the first line of the definition that holds it.
     first: int
     last: int
-    # One entry per argument: its text if that is a single name, and otherwise "". None if the engine cannot tell.
+    # One entry per argument: its text if that is one name or whole number, and otherwise "". None if unknown.
     arguments: tuple[str, ...] | None = None
     # `A::B` for `A::B::f()`, and `::` for `::f()`.
     qualifier: str = ""

@@ -1,6 +1,5 @@
 """The calls and names in one function's body: from tree-sitter's tree, and by spelling where the tree has none."""
 
-import sys
 from bisect import bisect_right
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from vuleval.backends.syntax.grammars import Grammars
 from vuleval.backends.syntax.lexing import (
     C_KEYWORDS,
     CPP_KEYWORDS,
-    WORD,
     is_word,
     pattern,
     spelled,
@@ -20,12 +18,12 @@ from vuleval.backends.syntax.lexing import (
 from vuleval.backends.syntax.sites import Site, Text
 from vuleval.core.summaries import Call
 
-_SHOWS_CPP = pattern(r"::(?<=\w::)[A-Za-z_]")
-_MADE_NAME = pattern(rf"\(\s*+({WORD}(?:\s*+,\s*+\w++){{0,3}}+)\s*+\)\s*+\(")
+_SHOWS_CPP = pattern(r"(?<!\[\[)\b\w++\s*+::\s*+[A-Za-z_]")
+_MADE_NAME = pattern(r"\(\s*+(\w++(?:\s*+,\s*+\w++){{0,3}}+)\s*+\)\s*+\(")
 _MAKER = pattern(r"\s*+(?:new\s++([\w:]++)|[\w:]*?(?:make_\w++|_cast)\s*+<\s*+(?:const\s++)?([\w:]++))")
 _NAMED_TYPES = ("type_identifier", "qualified_identifier", "template_type")
 _WRAPPERS = ("reference_declarator", "parenthesized_declarator", "attributed_declarator", "variadic_declarator")
-_SCOPES = ("compound_statement", "for_statement", "lambda_expression", "catch_clause")
+_SINGLE = ("identifier", "number_literal")
 _LONGEST_NAME = 1000
 
 
@@ -46,10 +44,9 @@ class Body(NamedTuple):
 
 
 class _Variable(NamedTuple):
+    # 0 for a parameter of the function itself.
     start: int
     type: str
-    # None for a parameter of the function itself.
-    declaration: Node | None
     # A number cannot be called, so `max(a, b)` beside `int max` is a macro.
     callable: bool = True
 
@@ -61,7 +58,7 @@ class _Reader:
         self._source = self._text.source
         self._line, self._cpp = code.line, cpp
         self._keywords = CPP_KEYWORDS if cpp else C_KEYWORDS
-        self._variables = {name: [_Variable(0, kind, None)] for name, kind in code.parameters}
+        self._variables = {name: [_Variable(0, kind)] for name, kind in code.parameters}
         self._calls: list[tuple[int, Call]] = []
         # Opening brackets that the tree accounts for.
         self._explained = {self._source.index("(")}
@@ -100,7 +97,7 @@ class _Reader:
         known = self._variables.get(name, ())
         at = bisect_right(known, position, key=lambda variable: variable.start)
         for variable in reversed([*known[:1], *known[max(at - 8, 1) : at]] if at else []):
-            if variable.declaration is None or position < _scope_end(variable.declaration):
+            if not variable.start or position < self._text.block_end(variable.start):
                 return variable
         return None
 
@@ -154,7 +151,7 @@ class _Reader:
         if self._text.has_directive(group.start_byte, group.end_byte):
             return None
         return tuple(
-            [spelled(self._spelling(each)) if each.type == "identifier" else "" for each in group.named_children]
+            [self._text.single_name(*each.byte_range) if each.type in _SINGLE else "" for each in group.named_children]
         )
 
     def _call(self, node: Node) -> None:
@@ -246,7 +243,7 @@ class _Reader:
             if self._cpp and value and value.type in ("parameter_list", "argument_list", "initializer_list"):
                 self._construct(kind if direct else None, whole, value)
             number = direct and kind.type in ("primitive_type", "sized_type_specifier")
-            variable = _Variable(name.start_byte, self._type(kind, value), node, callable=not number)
+            variable = _Variable(name.start_byte, self._type(kind, value), callable=not number)
             self._variables.setdefault(self._spelling(name), []).append(variable)
 
     def _is_prototype(self, kind: Node, whole: Node, group: Node) -> bool:
@@ -267,14 +264,7 @@ def _declared_name(declarator: Node) -> tuple[Node | None, Node | None]:
     return node, around
 
 
-def _scope_end(declaration: Node) -> int:
-    if declaration.type == "for_range_loop":
-        return declaration.end_byte
-    node = declaration.parent
-    while node and node.type not in _SCOPES:
-        node = node.parent
-    return node.end_byte if node else sys.maxsize
-
-
 def read_body(code: Code, grammars: Grammars) -> Body:
-    return _Reader(code, code.cpp or _SHOWS_CPP.search(code.source) is not None).read(grammars)
+    return _Reader(code, code.cpp or ("::" in code.source and _SHOWS_CPP.search(code.source) is not None)).read(
+        grammars
+    )

@@ -17,7 +17,7 @@ from vuleval.backends.syntax.lexing import (
 
 _SMART_POINTER = re.compile(r"(?:ptr|pointer|holder|ref|optional)$", re.IGNORECASE)
 _POINTERS = ("*", "&", "&&", "^")
-_LONGEST_OPERATOR = 24
+_LONGEST_OPERATOR = 12
 
 
 class Item(NamedTuple):
@@ -31,7 +31,7 @@ class Item(NamedTuple):
 
     @property
     def is_name(self) -> bool:
-        return (is_word(self.text) or (self.text[0] in "~:" and len(self.text) > 2)) and self.text not in C_KEYWORDS
+        return is_word(self.text.lstrip("~:")) and self.text not in C_KEYWORDS
 
 
 def _closers(tokens: Sequence[str]) -> dict[int, int]:
@@ -62,12 +62,18 @@ def joined(tokens: Sequence[str]) -> str:
     return re.sub(r"\\\r?\n|\r", "", "".join(text))
 
 
-def _operator_end(tokens: Sequence[str], at: int) -> int:
+def _operator_end(tokens: Sequence[str], at: int, closers: dict[int, int]) -> int:
     """Where the name that begins with `operator` ends. In C that word is an ordinary name."""
     if list(tokens[at + 1 : at + 4]) == ["(", ")", "("]:
         return at + 3
-    following = tokens[at + 1 : at + _LONGEST_OPERATOR]
-    return at + 1 + following.index("(") if "(" in following and following[0] != ")" else at + 1
+    end = at + 1
+    for _ in range(_LONGEST_OPERATOR):
+        if end == len(tokens) or tokens[end] == ")":
+            break
+        if tokens[end] == "(":
+            return end
+        end = closers.get(end, end) + 1
+    return at + 1
 
 
 def _name(tokens: Sequence[str], first: int, closers: dict[int, int]) -> tuple[Item, int]:
@@ -80,7 +86,7 @@ def _name(tokens: Sequence[str], first: int, closers: dict[int, int]) -> tuple[I
             continue
         if not is_word(tokens[at]):
             break
-        end = _operator_end(tokens, at) if tokens[at] == "operator" else at + 1
+        end = _operator_end(tokens, at, closers) if tokens[at] == "operator" else at + 1
         parts.append(joined(tokens[at:end]) if end > at + 1 else tokens[at])
         at, inner = end, ()
         if at in closers and tokens[at] == "<":

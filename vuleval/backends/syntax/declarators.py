@@ -19,7 +19,7 @@ from vuleval.backends.syntax.lexing import (
     words,
 )
 
-_QUALIFIERS = words("const volatile override final noexcept throw try & && ( [") | ATTRIBUTES
+_QUALIFIERS = words("const volatile override final noexcept throw try & && ( [ #") | ATTRIBUTES
 _ATTRIBUTE_MACRO = re.compile(
     r"ATTR|PRINTF|SCANF|FORMAT|DEPRECAT|NON_?NULL|SANITI|ALIGN|TARGET|SECTION|VISIB|INLINE|ALLOC_SIZE|DECLSPEC"
     r"|(?:^|_)(?:API|TEMPLATE|REQUIRES)(?:_|$)|^_[A-Z]\w*_$",
@@ -99,9 +99,11 @@ def _candidate(items: Sequence[Item], at: int, nesting: int) -> Declarator | Non
         if not looks_like_macro(owner.text) and (owner.text.endswith("_t") or not has_type_before(items, at - 1)):
             return _inside(items, at, nesting)
         return Declarator(f"{owner.text}({joined(group.inner)})", Parameters(items[at + 1].inner), at - 1, at + 2)
-    if group.inner and group.inner[0] == "(" and at > 1 and items[at - 2].is_name and len(items_of(group.inner)) == 1:
-        # `name PROTO((int a))`, from the days when a compiler might lack prototypes.
-        return Declarator(items[at - 2].text, Parameters(group.inner[1:-1]), at - 2, at + 1)
+    if group.inner and group.inner[0] == "(" and at > 1 and items[at - 2].is_name:
+        # `name PROTO((int a))` or `name P1((a), int a)`, from the days when a compiler might lack prototypes.
+        first, *others = items_of(group.inner)
+        listed = group.inner[others[0].at + 1 :] if others else first.inner
+        return Declarator(items[at - 2].text, Parameters(listed), at - 2, at + 1)
     return Declarator(owner.text, Parameters(group.inner), at - 1, at + 1)
 
 
@@ -148,6 +150,7 @@ def find_declarator(items: Sequence[Item]) -> Declarator | None:
         return found
     odd = [item for item in after if item.text not in _QUALIFIERS]
     sure = found.parameters.are_declarations or has_type_before(items, found.first)
+    sure = sure or not (found.parameters.parts or looks_like_macro(found.name))
     return found if sure and all(item.is_name for item in odd) else None
 
 
@@ -159,7 +162,7 @@ def declaration_start(items: Sequence[Item], name: int, needs_type: bool) -> int
     while at >= 0:
         item = items[at]
         if item.text == "#":
-            if typed and not any(each.text in SPECIFIERS for each in items[max(at - 2, 0) : at]):
+            if typed:
                 break
             at -= 1
             continue

@@ -8,7 +8,8 @@ from vuleval.backends.syntax.fingerprint import fingerprint
 from vuleval.backends.syntax.grammars import Grammars
 from vuleval.backends.syntax.lexing import MAX_NESTING, TooDeepError
 from vuleval.backends.syntax.memory import Memory
-from vuleval.backends.syntax.scanner import Findings, Scanner, State
+from vuleval.backends.syntax.scanner import Scanner
+from vuleval.backends.syntax.state import Findings, State
 from vuleval.core.summaries import Definition, FileSummary, Macro
 
 MAX_BYTES = 16 * 2**20

@@ -39,12 +39,22 @@ class ScopeHead(NamedTuple):
     bases: tuple[str, ...] = ()
 
 
+class MacroHead(NamedTuple):
+    """A word in capitals. Only its block can show whether it stands for a function's head or a namespace's."""
+
+    name: str
+    start: int
+
+    def as_function(self, cpp: bool) -> FunctionHead:
+        return FunctionHead(self.name, self.start, None, (), (0, -1), (), typed=False, cpp=cpp)
+
+
 def _own_items(tokens: Sequence[str]) -> list[Item]:
     """Without access labels, and without what is left of an earlier statement."""
     items = items_of(tokens)
     start, may_be_label = 0, True
     for at, item in enumerate(items):
-        if item.text == "(" or item.text in CLASS_KEYS:
+        if item.text == "(" or item.text in CLASS_KEYS or item.text == "interface":
             may_be_label = False
         elif item.text in (")", "]") or (
             item.text == ":" and (may_be_label or any(each.text in _ACCESS for each in items[max(at - 2, 0) : at]))
@@ -58,12 +68,10 @@ def _index(texts: Sequence[str], *wanted: str, start: int = 0) -> int:
 
 
 def _declarator_end(texts: Sequence[str]) -> int:
-    return _index(texts, ":", "->", "requires", "=", start=_index(texts, "("))
+    return _index(texts, ":", "->", "requires", "=", ",", start=_index(texts, "("))
 
 
 def _namespace(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
-    if len(texts) > 1 and texts[-2] == "extern" and texts[-1][0] == '"':
-        return ScopeHead("linkage")
     if "namespace" not in texts:
         return None
     at = texts.index("namespace")
@@ -78,6 +86,8 @@ def _namespace(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
 def _class(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
     """An enum comes back as kind `enum`."""
     keys = [at for at, text in enumerate(texts) if text in CLASS_KEYS and not (at and texts[at - 1] in CLASS_KEYS)]
+    if not keys and "interface" in texts[:-1] and items[_index(texts, ":") - 1].is_name:
+        keys = [texts.index("interface")]
     if not keys or texts[keys[-1] : keys[-1] + 2] == ["class", "("]:
         return None
     key = keys[-1]
@@ -152,7 +162,7 @@ def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = Fa
     )
 
 
-def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | ScopeHead | None:
+def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | ScopeHead | MacroHead | None:
     """What a `{` after these tokens opens. `owner` is the class that they stand in."""
     if not tokens or tokens[-1] == "=":
         return None
@@ -163,15 +173,14 @@ def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | Sc
     if "(" in texts:
         return _function(items, owner, cpp)
     if texts and not owner and all(text.isupper() for text in texts):
-        # A macro for `namespace x` or `extern "C"`.
-        return ScopeHead("linkage")
+        return MacroHead(spelled(texts[-1]), items[-1].at)
     return None
 
 
 def read_old_style_head(tokens: Sequence[str]) -> FunctionHead | None:
     """The function in `int f(a, b) int a`, which is a K&R head up to its first semicolon."""
     items = _own_items(tokens)
-    cuts = [at for at in range(1, len(items)) if items[at - 1].text == "(" and is_word(items[at].text)]
+    cuts = [at for at in range(1, len(items)) if items[at - 1].text == "(" and items[at].text not in "(["]
     for cut in reversed(cuts[-_MOST_OLD_STYLE_TRIES:]):
         found = find_declarator(items[:cut])
         if found and found.parameters.are_bare_names and set(found.parameters.tokens[::2]) & {*tokens[items[cut].at :]}:

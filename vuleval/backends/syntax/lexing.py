@@ -35,7 +35,9 @@ def text_without(stops: str) -> str:
 
 
 def pattern(source: str) -> re.Pattern[str]:
-    return re.compile(source, re.ASCII)
+    # Before Python 3.11.5, a possessive group kept what its last, failed round had read. One more alternative, which
+    # fails without reading, puts the position back.
+    return re.compile(re.sub(r"(?<!\\)\)(?=(?:[*+?]|\{[\d,]+\})\+)", "|(?!))", source), re.ASCII)
 
 
 def match_at(compiled: re.Pattern[str], text: str, start: int, end: int = sys.maxsize) -> re.Match[str]:

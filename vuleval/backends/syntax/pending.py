@@ -27,6 +27,10 @@ class Pending(NamedTuple):
         return self.tail[-1] if self.tail else ""
 
     @property
+    def ends_in_linkage(self) -> bool:
+        return self.last.startswith('"') and self.tail[0] == "extern"
+
+    @property
     def ends_in_name(self) -> bool:
         """Whether a brace here would initialise a member or a base, in a list of initialisers."""
         return self.last == ">" or (is_word(self.last) and self.tail[0] in (",", ":", "::"))

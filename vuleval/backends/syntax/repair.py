@@ -41,5 +41,5 @@ def repaired(text: str, start: int, end: int, edits: Iterable[Edit]) -> str:
             parts.append(DIRECTIVE_MARK + "\n" * text.count("\n", position, stop))
             position = stop
     keep(end)
-    source = "".join(parts)
+    source = "\n".join([line.strip(" \t\r") for line in "".join(parts).split("\n")])
     return _PREFIX.sub('""', source) if 'R""' in source else source

@@ -4,15 +4,14 @@ It reads a chunk at a time. All that one chunk passes on to the next is a State,
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from vuleval.backends.syntax.blocks import Block, Edit
 from vuleval.backends.syntax.bodies import Body, Code
 from vuleval.backends.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
-from vuleval.backends.syntax.heads import FunctionHead, ScopeHead, read_head, read_member
+from vuleval.backends.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_head, read_member
 from vuleval.backends.syntax.lexing import (
     MAX_NESTING,
+    STATEMENTS,
     TooDeepError,
     match_at,
     pattern,
@@ -20,60 +19,18 @@ from vuleval.backends.syntax.lexing import (
     spelled,
     text_without,
     token_at,
+    tokens_of,
 )
 from vuleval.backends.syntax.pending import Pending, Statement, extended, old_style_head, statement_of
 from vuleval.backends.syntax.repair import repaired
+from vuleval.backends.syntax.state import Conditional, Findings, Members, Place, Scope, State
 from vuleval.core.summaries import Class, Definition, Macro
 
 _TO_EVENT = pattern(text_without("{};#"))
 _TO_BRACE = pattern(text_without("{"))
-_TO_SEMICOLON = pattern(text_without(";"))
+_TO_ANY_BRACE = pattern(text_without("{}"))
 # Each block that never closes costs a pass over the rest of the file.
 _MOST_UNCLOSED = 8
-
-
-@dataclass(eq=False)
-class _Members:
-    fields: list[tuple[str, str]] = field(default_factory=list)
-    methods: list[tuple[str, int, int]] = field(default_factory=list)
-    closed: bool = False
-
-
-class _Scope(NamedTuple):
-    head: ScopeHead
-    members: _Members | None = None
-
-
-class _Place(NamedTuple):
-    scopes: tuple[_Scope, ...]
-    pending: Pending | None = None
-
-
-class _Conditional(NamedTuple):
-    before: _Place
-    # Where its first live branch ended, which is where the text after `#endif` goes on from.
-    after: _Place | None = None
-    dead: bool = False
-    # C++ that is offered to C++ compilers alone does not make a header C++.
-    tests_cpp: bool = False
-
-
-class State(NamedTuple):
-    cpp: bool
-    scopes: tuple[_Scope, ...] = ()
-    conditionals: tuple[_Conditional, ...] = ()
-
-
-@dataclass(slots=True)
-class Findings:
-    """What a chunk holds. Lines and bytes count from 0 at the chunk's start."""
-
-    definitions: list[Definition] = field(default_factory=list)
-    macros: list[Macro] = field(default_factory=list)
-    includes: list[str] = field(default_factory=list)
-    classes: list[Class] = field(default_factory=list)
-    usings: list[str] = field(default_factory=list)
-    unparsed: list[tuple[int, int]] = field(default_factory=list)
 
 
 class Scanner:
@@ -115,10 +72,13 @@ class Scanner:
         return None
 
     def _is_settled(self) -> bool:
-        if self._pending or any(scope.members for scope in self._scopes):
+        # A State is hashed for every chunk, so it must be small.
+        if (
+            len(self._scopes) * len(self._conditionals) > MAX_NESTING
+            or not Place(self._scopes, self._pending).is_settled
+        ):
             return False
-        places = [place for each in self._conditionals for place in (each.before, each.after) if place]
-        return not any(place.pending or (place.scopes and place.scopes[-1].members) for place in places)
+        return all(place.is_settled for each in self._conditionals for place in (each.before, each.after) if place)
 
     def _line(self, position: int) -> int:
         counted, line = self._counted
@@ -144,9 +104,9 @@ class Scanner:
         directive, end = read_directive(self._text, event)
         if directive.dead:
             self._edits.append(Edit(event, end, drop=True))
-        here = _Place(self._scopes, self._pending)
+        here = Place(self._scopes, self._pending)
         if directive.kind in OPENING:
-            self._conditionals.append(_Conditional(here, None, directive.dead, "__cplusplus" in directive.test))
+            self._conditionals.append(Conditional(here, None, directive.dead, "__cplusplus" in directive.test))
             if len(self._conditionals) > MAX_NESTING:
                 raise TooDeepError
         elif self._conditionals and (directive.kind in ALTERNATIVE or directive.kind == "endif"):
@@ -154,11 +114,11 @@ class Scanner:
             if not dead:
                 after = after or here
                 if after.pending is None or after.pending is before.pending:
-                    after = _Place(after.scopes, here.pending)
+                    after = Place(after.scopes, here.pending)
             if directive.kind == "endif":
                 self._scopes, self._pending = after or before
             else:
-                self._conditionals.append(_Conditional(before, after, directive.dead, tests_cpp))
+                self._conditionals.append(Conditional(before, after, directive.dead, tests_cpp))
                 self._scopes, self._pending = before
         else:
             self._note(directive, event)
@@ -174,7 +134,7 @@ class Scanner:
                 fields, methods = read_member(statement_of(extended(pending, text, start, event)).tokens)
                 members.fields += fields
                 members.methods += methods
-            self._pending = None
+            self._forget_pending()
             return event + 1
         if text.find("using", start, event) >= 0:
             tokens = extended(None, text, start, event).tokens or []
@@ -210,11 +170,14 @@ class Scanner:
         self._pending = None
         for at, (before, after, *flags) in enumerate(self._conditionals):
             if before.pending or (after and after.pending):
-                self._conditionals[at] = _Conditional(_Place(before.scopes), after and _Place(after.scopes), *flags)
+                self._conditionals[at] = Conditional(Place(before.scopes), after and Place(after.scopes), *flags)
 
     def _open(self, start: int, brace: int) -> int:
         earlier = self._pending
         pending = extended(earlier, self._text, start, brace)
+        if pending.ends_in_linkage:
+            self._forget_pending()
+            return self._enter(ScopeHead("linkage"), brace)
         if pending.depth or (pending.in_initialisers and pending.ends_in_name):
             return self._pass_over(brace, pending)
         statement = statement_of(pending)
@@ -231,21 +194,28 @@ class Scanner:
         if earlier and not pending.tokens:
             adopted = sum(each.before.pending is earlier for each in self._conditionals)
         self._forget_pending()
+        if isinstance(head, MacroHead):
+            head = head.as_function(self._in_cpp()) if self._holds_statements(brace) else ScopeHead("linkage")
         if isinstance(head, ScopeHead):
-            self._enter(head)
-            return brace + 1
+            return self._enter(head, brace)
         if head is None or (self._lost is not None and not head.typed):
             return self._pass_over(brace, None)
         if head.code is not None and ":" in statement.tokens[head.code :] and pending.ends_in_name:
             return self._pass_over(brace, pending._replace(in_initialisers=True))
         return self._define(head, statement, brace, adopted, in_class=bool(owner))
 
-    def _enter(self, head: ScopeHead) -> None:
+    def _holds_statements(self, brace: int) -> bool:
+        end = match_at(_TO_ANY_BRACE, self._text, brace + 1).end()
+        self._seen = max(self._seen, end + 1)
+        return not STATEMENTS.isdisjoint(tokens_of(repaired(self._text, brace + 1, end, ())))
+
+    def _enter(self, head: ScopeHead, brace: int) -> int:
         if head.kind in ("class", "namespace"):
             self._saw_cpp()
-        self._scopes += (_Scope(head, _Members() if head.kind in ("class", "struct") else None),)
+        self._scopes += (Scope(head, Members() if head.kind in ("class", "struct") else None),)
         if len(self._scopes) > MAX_NESTING:
             raise TooDeepError
+        return brace + 1
 
     def _block(self, first: int, brace: int, adopted: int = 0) -> Block | None:
         notes: list[tuple[Directive, int]] = []
@@ -258,7 +228,7 @@ class Scanner:
         for note in notes:
             self._note(*note)
         del self._conditionals[max(len(self._conditionals) - block.ended, 0) :]
-        self._conditionals += [_Conditional(_Place(self._scopes))] * block.begun
+        self._conditionals += [Conditional(Place(self._scopes))] * block.begun
         if len(self._conditionals) > MAX_NESTING:
             raise TooDeepError
         self._edits += block.edits
@@ -275,9 +245,9 @@ class Scanner:
         if block is None:
             return self._after_unclosed(brace)
         self._pending = pending and extended(pending, self._text, block.end - 1, block.end)
-        if not (pending and pending.in_initialisers) and self._text.find(";", brace, block.end) >= 0:
-            if ";" in repaired(self._text, brace, block.end, block.edits):
-                self._give_up(brace, block.end - 1)
+        dropped = [edit for edit in block.edits if edit.drop]
+        if self._text.find(";", brace, block.end) >= 0 and ";" in repaired(self._text, brace, block.end, dropped):
+            self._give_up(brace, block.end - 1)
         return block.resume
 
     def _handlers(self, block: Block) -> Block:
@@ -304,6 +274,9 @@ class Scanner:
             block = self._handlers(block)
         code_start = brace if head.code is None else statement.position(self._text, head.code)
         first_line = self._line(start)
+        # A lambda among a constructor's initialisers was passed over, and is read now.
+        while head.code is not None and self.found.unparsed and self.found.unparsed[-1][0] >= first_line:
+            self.found.unparsed.pop()
         source = repaired(self._text, code_start, block.end, self._edits)
         self._edits = []
         cpp = head.cpp or in_class

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from vuleval.backends.syntax.lexing import CPP_KEYWORDS, LETTER, WORD, pattern, spelled
@@ -16,7 +16,8 @@ _OBJECT = pattern(rf"\s*+(?:\.(?!\.)|>-)\s*+(?:({_BACKWARD_WORD})(?!\s*+(?:\.|>-
 _QUALIFIER = pattern(rf"(?:\s*+::\s*+(?:{_BACKWARD_WORD})?){{1,16}}+")
 _PUNCTUATION = pattern(r"[(){}\[\],;]")
 _NAME_OR_LINE = pattern(rf"\n|(?:\.|->)\s*+{WORD}|[{LETTER}0-9]++(?:\s*+\()?")
-_SINGLE_NAME = pattern(rf"\s*+({WORD})\s*+")
+_SINGLE_NAME = pattern(rf"\s*+([{LETTER}0-9]++)\s*+")
+_BRACE = pattern("[{}]")
 _BLANK = pattern(r"\s*+")
 _DIRECTIVE = pattern(DIRECTIVE_MARK)
 
@@ -85,7 +86,24 @@ class Text:
             return (), marks[1] + 1
         if self.has_directive(bracket, marks[-1]):
             return None, marks[-1] + 1
-        return tuple(self.single_name(a + 1, b) for a, b in zip(marks, marks[1:], strict=False)), marks[-1] + 1
+        return tuple(self.single_name(a + 1, b) for a, b in pairwise(marks)), marks[-1] + 1
+
+    @cached_property
+    def _blocks(self) -> tuple[list[int], list[int]]:
+        """Where each brace is, and where the block ends that the text just before it is in."""
+        braces = [found.start() for found in _BRACE.finditer(self.source)]
+        ends, stack = [len(self.source)], [len(self.source)]
+        for at in reversed(braces):
+            if self.source[at] == "}":
+                stack.append(at)
+            elif len(stack) > 1:
+                stack.pop()
+            ends.append(stack[-1])
+        return braces, ends[::-1]
+
+    def block_end(self, position: int) -> int:
+        braces, ends = self._blocks
+        return ends[bisect_left(braces, position)]
 
     def is_blank(self, start: int, end: int) -> bool:
         return _BLANK.fullmatch(self.source, start, end) is not None
