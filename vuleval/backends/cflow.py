@@ -20,8 +20,8 @@ from vuleval.core.tokens import decode
 TIMED_OUT = "cflow timed out"
 CRASHED = "cflow failed"
 
-# Static names and those that begin with an underscore are left out unless asked for.
-_COMMON = ("--no-preprocess", "--include=_s")
+# Static names and those with a leading underscore are left out unless asked for, and --xref forgets an earlier request.
+_OPTIONS = ("--no-preprocess", "--xref", "--include=_s")
 _FILE = "input.c"
 _REFERENCE = re.compile(r"^(\S+) ([* ]) input\.c:(\d+)", re.MULTILINE)
 # cflow would number its lines as these say, and no longer as git does.
@@ -99,7 +99,7 @@ class CflowEngine:
         self._syntax = SyntaxEngine()
 
     def fingerprint(self) -> str:
-        return f"{_version(_program())}, reader 1, spans by {self._syntax.fingerprint()}"
+        return f"{_version(_program())}, reader 2, spans by {self._syntax.fingerprint()}"
 
     def summarise(self, data: bytes, language: str) -> FileSummary:
         program = _program()
@@ -108,7 +108,7 @@ class CflowEngine:
             return spans
         with tempfile.TemporaryDirectory(prefix="vuleval-cflow-") as folder:
             Path(folder, _FILE).write_bytes(_LINE_MARKER.sub(b"", data))
-            done = _run(program, [*_COMMON, "--xref", _FILE], self._timeout_s, Path(folder))
+            done = _run(program, [*_OPTIONS, _FILE], self._timeout_s, Path(folder))
         if done.timed_out or done.returncode:
             return FileSummary(spans.language, failure=TIMED_OUT if done.timed_out else CRASHED)
         definitions = _as_cflow_sees(spans.definitions, decode(done.stdout), decode(done.stderr))

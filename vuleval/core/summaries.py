@@ -17,6 +17,7 @@ class Call(NamedTuple):
     qualifier: str = ""
     # None unless this is a member call. Then `this`; `=T` if the object is declared in the function with type T;
     # `.name` if it is a name declared elsewhere, such as a field; or "" if nothing is known.
+    # Fields may follow the last two: `.m.file` for `m->file->seek()`.
     receiver: str | None = None
 
 
@@ -75,6 +76,8 @@ class FileSummary(NamedTuple):
     unparsed: tuple[tuple[int, int], ...] = ()
     # Why the whole file was given up, as a fixed phrase.
     failure: str | None = None
+    # In C++: (qualified new name, old name as written) of each typedef, `using A = B` and namespace alias.
+    aliases: tuple[tuple[str, str], ...] = ()
 
 
 class Engine(Protocol):

@@ -8,6 +8,7 @@ from vuleval.backends.syntax.directives import ALTERNATIVE, OPENING, Directive, 
 from vuleval.backends.syntax.lexing import MAX_NESTING, TooDeepError, match_at, pattern, skip_gap, text_without
 
 _PLAIN = text_without("{}#")
+_TO_ANY = pattern(_PLAIN)
 # Innermost blocks are passed over inside the pattern, which is what makes data tables quick.
 _TO_EVENT = pattern(rf"{_PLAIN}(?:\{{{_PLAIN}\}}{_PLAIN})*+")
 
@@ -62,7 +63,7 @@ class Block:
         text, position = self._text, brace + 1
         self._open = [_Conditional(0, Directive("if"), brace) for _ in range(adopted)]
         self.ended = adopted
-        while (position := match_at(_TO_EVENT, text, position).end()) < len(text):
+        while (position := match_at(_TO_EVENT if self._depth > 0 else _TO_ANY, text, position).end()) < len(text):
             if text[position] == "{":
                 position += 1
                 self._depth += 1
@@ -74,8 +75,9 @@ class Block:
                 self._depth -= 1
                 done = self._depth <= 0 and not self._goes_on(position)
             else:
+                nesting = len(self._open)
                 position = self._directive(position)
-                done = self._depth <= 0 and not self._open
+                done = self._depth <= 0 and len(self._open) < nesting and not self._goes_on(position)
             if done:
                 self.resume = position
                 self.seen = max(self.seen, position + (position > self.end))

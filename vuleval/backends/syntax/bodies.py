@@ -1,6 +1,7 @@
 """The calls and names in one function's body: from tree-sitter's tree, and by spelling where the tree has none."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -10,6 +11,7 @@ from vuleval.backends.syntax.grammars import Grammars
 from vuleval.backends.syntax.lexing import (
     C_KEYWORDS,
     CPP_KEYWORDS,
+    STATEMENTS,
     is_word,
     pattern,
     spelled,
@@ -19,12 +21,12 @@ from vuleval.backends.syntax.sites import Site, Text
 from vuleval.core.summaries import Call
 
 _SHOWS_CPP = pattern(r"(?<!\[\[)\b\w++\s*+::\s*+[A-Za-z_]")
-_MADE_NAME = pattern(r"\(\s*+(\w++(?:\s*+,\s*+\w++){{0,3}}+)\s*+\)\s*+\(")
+_MADE_NAME = pattern(r"\(\s*+(\w++(?:\s*+,\s*+\w++){0,3}+)\s*+\)\s*+\(")
 _MAKER = pattern(r"\s*+(?:new\s++([\w:]++)|[\w:]*?(?:make_\w++|_cast)\s*+<\s*+(?:const\s++)?([\w:]++))")
 _NAMED_TYPES = ("type_identifier", "qualified_identifier", "template_type")
 _WRAPPERS = ("reference_declarator", "parenthesized_declarator", "attributed_declarator", "variadic_declarator")
-_SINGLE = ("identifier", "number_literal")
 _LONGEST_NAME = 1000
+_LONGEST_PATH = 6
 
 
 class Code(NamedTuple):
@@ -101,12 +103,16 @@ class _Reader:
                 return variable
         return None
 
-    def _receiver(self, name: str, position: int) -> str:
-        if not name or name == "this":
-            return name
-        if variable := self._variable(name, position):
-            return f"={variable.type}" if variable.type else ""
-        return "." + spelled(name.removeprefix("this->")) if is_word(name) else ""
+    def _receiver(self, path: Sequence[str], position: int) -> str:
+        """`path` is an object's name and then the fields that lead from it to the one that is called."""
+        if not path or not is_word(path[0]):
+            return ""
+        fields = "".join(f".{name}" for name in path[1:])
+        if path[0] == "this":
+            return spelled(fields or "this")
+        if variable := self._variable(path[0], position):
+            return f"={variable.type}{spelled(fields)}" if variable.type else ""
+        return spelled(f".{path[0]}{fields}")
 
     def _add(
         self,
@@ -140,7 +146,7 @@ class _Reader:
                 return
             self._made_name(site)
         arguments, end = self._text.arguments(site.bracket)
-        receiver = None if owner is None else self._receiver(owner, site.start)
+        receiver = None if owner is None else self._receiver([owner], site.start)
         self._add(site.name, site.start, end, arguments, qualifier, receiver)
 
     def _arguments(self, group: Node | None) -> tuple[str, ...] | None:
@@ -150,9 +156,7 @@ class _Reader:
             return self._text.arguments(group.start_byte)[0]
         if self._text.has_directive(group.start_byte, group.end_byte):
             return None
-        return tuple(
-            [self._text.single_name(*each.byte_range) if each.type in _SINGLE else "" for each in group.named_children]
-        )
+        return tuple([self._text.single_name(*each.byte_range) for each in group.named_children])
 
     def _call(self, node: Node) -> None:
         callee, group = node.child_by_field_name("function"), node.child_by_field_name("arguments")
@@ -177,13 +181,18 @@ class _Reader:
         if name and name not in self._keywords:
             self._add(name, start, node.end_byte, self._arguments(group), qualifier, receiver)
 
-    def _object(self, node: Node | None) -> str:
-        """The name of what a member is called on, if `x`, `(*x)` or `this->x` is all there is to it."""
-        while node and node.type in ("parenthesized_expression", "pointer_expression") and node.named_child_count:
-            node = node.named_children[0]
-        if node and node.type == "field_expression" and node.children[0].type == "this":
-            return "this->" + self._spelling(node.children[-1])
-        return self._spelling(node) if node and node.type in ("identifier", "this") else ""
+    def _object(self, node: Node | None) -> list[str]:
+        """The names in `a->b.c` or `(*a).b`. Empty if anything else is part of it."""
+        fields: list[str] = []
+        while node and len(fields) < _LONGEST_PATH:
+            if node.type in ("identifier", "this"):
+                return [self._spelling(node), *reversed(fields)]
+            if node.type == "field_expression":
+                fields.append("".join(self._spelling(node.children[-1]).split()))
+            elif node.type not in ("parenthesized_expression", "pointer_expression"):
+                break
+            node = node.named_child(0) if node.named_child_count else None
+        return []
 
     def _split(self, node: Node) -> tuple[str, str]:
         """A name's qualifier and last part, without template arguments."""
@@ -223,7 +232,8 @@ class _Reader:
 
     def _declaration(self, node: Node) -> None:
         kind = node.child_by_field_name("type")
-        if kind is None:
+        # Recovering from an error, the grammar may take `else` or `return` for a type.
+        if kind is None or self._spelling(kind) in STATEMENTS:
             return
         for whole in node.children_by_field_name("declarator"):
             name, around = _declared_name(whole)

@@ -81,6 +81,7 @@ class SyntaxEngine:
                 whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
             whole.includes += found.includes
             whole.classes += found.classes
+            whole.aliases += found.aliases
             whole.usings += found.usings
             position, line, state = end, line + chunk.lines, chunk.state
         return FileSummary(
@@ -90,6 +91,7 @@ class SyntaxEngine:
             includes=tuple(whole.includes),
             classes=tuple(whole.classes),
             usings=tuple(whole.usings),
+            aliases=tuple(whole.aliases),
             unparsed=_merged(whole.unparsed),
         )
 
@@ -108,7 +110,11 @@ class SyntaxEngine:
         size = 1200 + end - start + sum(map(_weight, found.definitions))
         size += sum(250 + 30 * len(macro.body) for macro in found.macros)
         size += sum(300 + 100 * (len(each.fields) + len(each.methods)) for each in found.classes)
-        self._chunks.put(key, chunk, size + 100 * (len(found.includes) + len(found.unparsed)))
+        self._chunks.put(
+            key,
+            chunk,
+            size + 150 * (len(found.includes) + len(found.aliases) + len(found.usings) + len(found.unparsed)),
+        )
         return chunk, end
 
     def _body(self, code: Code) -> Body:

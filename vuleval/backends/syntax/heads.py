@@ -188,6 +188,21 @@ def read_old_style_head(tokens: Sequence[str]) -> FunctionHead | None:
     return None
 
 
+def read_alias(tokens: Sequence[str]) -> tuple[str, str] | None:
+    """The new name and the old one in a `typedef`, a `using A = B` or a `namespace a = b`, if both are names."""
+    items = _own_items(tokens)
+    texts = [item.text for item in items]
+    equals = _index(texts, "=")
+    name = target = ""
+    if "(" in texts[equals:]:
+        return None
+    if 1 < equals < len(texts) and texts[equals - 2] in ("using", "namespace"):
+        name, target = texts[equals - 1], declared(items[equals + 1 :])[1]
+    elif "typedef" in texts and "(" not in (texts := texts[texts.index("typedef") :]):
+        name, target = declared(split_at_commas(items[-len(texts) :])[0])
+    return (spelled(name), target) if name and target and name != target else None
+
+
 def read_member(tokens: Sequence[str]) -> tuple[list[tuple[str, str]], list[tuple[str, int, int]]]:
     """The fields and the methods that one statement in a class declares."""
     items = _own_items(tokens)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from vuleval.backends.syntax.blocks import Block, Edit
 from vuleval.backends.syntax.bodies import Body, Code
 from vuleval.backends.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
-from vuleval.backends.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_head, read_member
+from vuleval.backends.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_alias, read_head, read_member
 from vuleval.backends.syntax.lexing import (
     MAX_NESTING,
     STATEMENTS,
@@ -29,6 +29,7 @@ from vuleval.core.summaries import Class, Definition, Macro
 _TO_EVENT = pattern(text_without("{};#"))
 _TO_BRACE = pattern(text_without("{"))
 _TO_ANY_BRACE = pattern(text_without("{}"))
+_MAY_NAME = pattern("using|typedef|namespace")
 # Each block that never closes costs a pass over the rest of the file.
 _MOST_UNCLOSED = 8
 
@@ -46,6 +47,7 @@ class Scanner:
         self._unclosed = 0
         # Where a block began that never closes, until the next definition shows that it is over.
         self._lost: int | None = None
+        self._unread: list[tuple[int, int]] = []
         self.found = Findings()
 
     @property
@@ -54,6 +56,11 @@ class Scanner:
 
     def read(self, least: int) -> int | None:
         """Reads to the first place from `least` on where a State says everything. None if it needed the whole rest."""
+        end = self._read(least)
+        self.found.unparsed = [(self._line(first), self._line(last)) for first, last in self._unread]
+        return end
+
+    def _read(self, least: int) -> int | None:
         text, position = self._text, self._start
         while (event := match_at(_TO_EVENT, text, position).end()) < len(text):
             if text[event] == "#":
@@ -87,7 +94,7 @@ class Scanner:
         return line
 
     def _give_up(self, start: int, end: int) -> None:
-        self.found.unparsed.append((self._line(start), self._line(end)))
+        self._unread.append((start, end))
 
     def _saw_cpp(self) -> None:
         self._cpp = self._cpp or not any(each.tests_cpp for each in self._conditionals)
@@ -129,22 +136,25 @@ class Scanner:
     def _end_statement(self, start: int, event: int) -> int:
         text, pending = self._text, self._pending
         members = self._scopes[-1].members if self._scopes else None
+        if _MAY_NAME.search(text, start, event):
+            self._new_names(tokens_of(text, start, event))
         if members:
             if self._in_cpp():
                 fields, methods = read_member(statement_of(extended(pending, text, start, event)).tokens)
                 members.fields += fields
                 members.methods += methods
             self._forget_pending()
-            return event + 1
-        if text.find("using", start, event) >= 0:
-            tokens = extended(None, text, start, event).tokens or []
-            if "namespace" in tokens and tokens[(at := tokens.index("namespace")) - 1] == "using":
-                self.found.usings.append(spelled("".join(tokens[at + 1 :]).removeprefix("::")))
-                self._saw_cpp()
-        # It may turn out to be part of a K&R head.
-        if pending or text.find(")", start, event) >= 0:
+        elif pending or text.find(")", start, event) >= 0:
+            # It may turn out to be part of a K&R head.
             self._pending = Pending(pending, start, event)
         return event + 1
+
+    def _new_names(self, tokens: list[str]) -> None:
+        if "namespace" in tokens[1:] and tokens[(at := tokens.index("namespace", 1)) - 1] == "using":
+            self.found.usings.append(spelled("".join(tokens[at + 1 :]).removeprefix("::")))
+            self._saw_cpp()
+        elif self._in_cpp() and (alias := read_alias(tokens)):
+            self.found.aliases.append((self._qualified(alias[0]), alias[1]))
 
     def _in_cpp(self) -> bool:
         return self._cpp or any(scope.head.kind in ("class", "namespace") for scope in self._scopes)
@@ -275,8 +285,8 @@ class Scanner:
         code_start = brace if head.code is None else statement.position(self._text, head.code)
         first_line = self._line(start)
         # A lambda among a constructor's initialisers was passed over, and is read now.
-        while head.code is not None and self.found.unparsed and self.found.unparsed[-1][0] >= first_line:
-            self.found.unparsed.pop()
+        while self._unread and self._unread[-1][0] >= start:
+            self._unread.pop()
         source = repaired(self._text, code_start, block.end, self._edits)
         self._edits = []
         cpp = head.cpp or in_class

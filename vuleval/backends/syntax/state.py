@@ -54,4 +54,5 @@ class Findings:
     includes: list[str] = field(default_factory=list)
     classes: list[Class] = field(default_factory=list)
     usings: list[str] = field(default_factory=list)
+    aliases: list[tuple[str, str]] = field(default_factory=list)
     unparsed: list[tuple[int, int]] = field(default_factory=list)
