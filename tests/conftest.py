@@ -24,3 +24,34 @@ def private_cache(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("VULEVAL_CLONES", raising=False)
         yield
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    from tests.commands import Workspace
+
+    return Workspace(tmp_path / "workspace")
+
+
+@pytest.fixture
+def project(tmp_path):
+    from tests.support import Project
+
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def _built_fixture(tmp_path_factory, private_cache):
+    from tests.commands import Workspace
+
+    built = Workspace(tmp_path_factory.mktemp("built") / "workspace")
+    built("collect", "synthetic:")
+    built("deps")
+    built("split")
+    return built
+
+
+@pytest.fixture
+def study(_built_fixture, tmp_path):
+    """A workspace of its own with the synthetic projects collected, sliced, linked and split by time."""
+    return _built_fixture.copy(tmp_path / "study")

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 
 import pytest
 
-from vuleval.core.cards import find_card
 from vuleval.core.interfaces import Setup
 from vuleval.core.progress import Progress
 from vuleval.core.records import Candidate, LabelledSample, Sample
+from vuleval.core.registry import find_card
 
 needs_torch = pytest.mark.skipif(
     find_spec("torch") is None and not os.environ.get("CI"), reason="the torch extra is not installed"

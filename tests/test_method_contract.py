@@ -9,9 +9,9 @@ import sys
 import pytest
 
 from tests.methods import build, candidate, outcomes, planted, tiny_codet5
-from vuleval.core.cards import builtin_cards
 from vuleval.core.errors import VulevalError
 from vuleval.core.records import Sample, Verdict
+from vuleval.core.registry import builtin_cards
 
 ODD = [
     "",

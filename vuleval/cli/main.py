@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from vuleval import __version__
-from vuleval.cli import building, graph, inspecting, running, setup
+from vuleval.cli import building, graph, inspecting, reporting, running, scoring, setup
 from vuleval.cli.options import Place
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -51,8 +51,8 @@ for _command in (
     building.deps,
     building.split,
     running.run,
-    running.score,
-    running.report,
+    scoring.score,
+    reporting.report,
     inspecting.show,
     graph.graph,
     setup.methods,

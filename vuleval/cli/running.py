@@ -1,4 +1,4 @@
-"""The commands that run methods and show their scores."""
+"""The `run` command."""
 
 import re
 from collections.abc import Sequence
@@ -7,21 +7,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vuleval.cli.options import COUNT, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
-from vuleval.cli.output import print_json, print_tables
+from vuleval.cli.scoring import print_scores
 from vuleval.core.errors import UsageError, VulevalError
 
 if TYPE_CHECKING:
     from vuleval.stages.plans import RunRequest
     from vuleval.stages.runner import Study
-
-
-def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
-    from vuleval.report.scores import score_tables
-
-    if as_json:
-        print_json(rows)
-    else:
-        print_tables(score_tables(rows))
 
 
 def _method_names(given: Sequence[str]) -> list[str]:
@@ -100,23 +91,3 @@ def run(
         study.progress.note(f"Error: {error}")
     if errors:
         raise errors[-1]
-
-
-@click.command()
-@in_dataset
-@json_option
-def score(as_json: bool) -> None:
-    """Score all stored runs."""
-    from vuleval.stages import score as stage
-
-    print_scores(stage.score(open_study()), as_json)
-
-
-@click.command()
-@in_dataset
-@json_option
-def report(as_json: bool) -> None:
-    """Write report.html and report.md, and print the headline table."""
-    from vuleval.report.study import write_report
-
-    print_scores(write_report(open_study()).headline, as_json)

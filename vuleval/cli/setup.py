@@ -6,9 +6,11 @@ import click
 
 from vuleval.cli.options import in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
-from vuleval.cli.running import print_scores, run_request
-from vuleval.core.cards import Card, builtin_cards
+from vuleval.cli.running import run_request
+from vuleval.cli.scoring import print_scores
+from vuleval.core.cards import Card
 from vuleval.core.errors import VulevalError, unknown_name
+from vuleval.core.registry import builtin_cards
 from vuleval.report.document import Cell, Table
 
 

@@ -7,15 +7,12 @@ import json
 import math
 import shutil
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import Any, get_origin
 
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
 from vuleval.core.interfaces import Setup
-from vuleval.core.resources import configs_dir
 
 EXTRAS = {"torch": ("torch", "transformers"), "openai": ("openai",), "vllm": ("vllm",)}
 _CHOICES = {
@@ -113,22 +110,3 @@ def parse_card(text: str, where: str) -> Card:
         if key not in card.params:
             raise VulevalError(f"{where}: '{key}' is used but has no default; add it under [params].")
     return card
-
-
-def _read(path: Path) -> Card:
-    return parse_card(path.read_text(encoding="utf-8"), str(path))
-
-
-@cache
-def builtin_cards(kind: str) -> Sequence[Card]:
-    """The built-in cards of one kind, `detector` or `retriever`, by name."""
-    return tuple(_read(path) for path in sorted((configs_dir() / f"{kind}s").glob("*.toml")))
-
-
-def find_card(kind: str, name: str) -> Card:
-    cards = {card.name: card for card in builtin_cards(kind)}
-    if name in cards:
-        return cards[name]
-    if kind == "detector" and any(card.name == name for card in builtin_cards("retriever")):
-        raise UsageError(f"'{name}' is a retriever: use --task dependency, or --task repo --retriever {name}.")
-    raise unknown_name("method" if kind == "detector" else kind, name, cards)

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Prefix
 
 from vuleval.core.summaries import Definition, FileSummary
 from vuleval.core.tokens import decode, token_lines, tokens
@@ -125,6 +126,15 @@ def _lines(function: Function) -> dict[int, list[str]]:
     return lines
 
 
+def _rewrapped(removed: Sequence[str], added: Sequence[str]) -> int:
+    """How many of the first removed lines hold the very tokens of some first added lines, only broken elsewhere."""
+    old, new = ("".join(f"{line}\0" for line in side) for side in (removed, added))
+    same = Prefix.similarity(old, new)
+    old_ends, new_ends = (list(accumulate(len(line) + 1 for line in side)) for side in (removed, added))
+    shared = {end for end in new_ends if end <= same}
+    return max((count for count, end in enumerate(old_ends, 1) if end in shared), default=0)
+
+
 def changed_lines(old: Function, new: Function | None) -> list[int]:
     """Lines of the old file that the fix removes or rewrites. A pure insertion has none."""
     before = _lines(old)
@@ -136,8 +146,9 @@ def changed_lines(old: Function, new: Function | None) -> list[int]:
     old_at = new_at = 0
     # The last block is an empty one at the two ends.
     for block in Indel.opcodes(olds, news).as_matching_blocks():
-        # Lines that were only wrapped differently hold the same run of tokens.
-        if "\0".join(olds[old_at : block.a]) != "\0".join(news[new_at : block.b]):
-            changed += numbers[old_at : block.a]
+        removed, added = olds[old_at : block.a], news[new_at : block.b]
+        head = _rewrapped(removed, added)
+        tail = _rewrapped(*([line[::-1] for line in reversed(side)] for side in (removed[head:], added)))
+        changed += numbers[old_at + head : block.a - tail]
         old_at, new_at = block.a + block.size, block.b + block.size
     return changed

@@ -14,6 +14,7 @@ from vuleval.corpus.slicing import Summarise, slice_fix
 
 REVERTED = "reverted later"
 BACKPORT = "same change as an earlier fix"
+MERGE = "merge of an earlier fix"
 
 
 def _undone(repository: Repository) -> dict[str, str]:
@@ -49,8 +50,13 @@ def check(
     """A row of `claims.parquet` for each candidate, with the reason if it is no fix of its own."""
     undone = _undone(repository)
     earlier: dict[tuple[str, str], str] = {}
+    fixed: set[str] = set()
     for claim in claims:
         row = resolve(repository, claim)
+        commit = repository.commit(claim.revision)
+        if commit and len(commit.parents) > 1 and fixed.issuperset(claim.cves):
+            # It repeats the fix, along with whatever else was on the branch.
+            row["reason"] = MERGE
         if row["reason"] is None and row["commit"] in undone:
             row |= {"reason": REVERTED, "detail": f"by {undone[row['commit']]}"}
         if row["reason"] is None:
@@ -62,4 +68,5 @@ def check(
                 row |= {"reason": BACKPORT, "detail": earlier[claim.cves[0], edit]}
             else:
                 earlier = {(cve, edit): row["commit"] for cve in claim.cves} | earlier
+                fixed.update(claim.cves)
         yield row

@@ -1,7 +1,8 @@
 """Assigns functions to the training, validation and test parts."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
@@ -15,6 +16,8 @@ from vuleval.core.hashing import opaque_id
 PARTS = ("train", "valid", "test")
 
 Fix = Mapping[str, Any]
+# What 8:1:1 counts in a unit: its functions, or under the strict protocol its distinct texts, as copies will go.
+Items = Collection[str]
 Unit = TypeVar("Unit", bound=Hashable)
 
 
@@ -35,27 +38,37 @@ def _need_three(units: int, what: str) -> None:
         )
 
 
-def _cut_in_order(sizes: Mapping[Unit, int]) -> dict[Unit, str]:
-    """Cuts at the boundaries nearest to 80% and 90%, leaving no part empty."""
-    totals = list(accumulate(sizes.values()))
+def _cut_in_order(units: Mapping[Unit, Items]) -> dict[Unit, str]:
+    """Cuts at the boundaries nearest to 80% and 90%, leaving no part empty. An item counts in its last unit."""
+    last = Counter({item: index for index, items in enumerate(units.values()) for item in items}.values())
+    totals = list(accumulate(last[index] for index in range(len(units))))
     first = min(range(1, len(totals) - 1), key=lambda cut: abs(totals[cut - 1] - 0.8 * totals[-1]))
     second = min(range(first + 1, len(totals)), key=lambda cut: abs(totals[cut - 1] - 0.9 * totals[-1]))
-    return {unit: PARTS[(index >= first) + (index >= second)] for index, unit in enumerate(sizes)}
+    return {unit: PARTS[(index >= first) + (index >= second)] for index, unit in enumerate(units)}
 
 
-def _cut_at_random(sizes: Mapping[str, int], seed: int) -> dict[str, str]:
+def _cut_at_random(units: Mapping[str, Items], seed: int) -> dict[str, str]:
     """Fills the two small parts from a shuffle, passing over a unit that would take one further from its tenth."""
-    rest = sorted(sizes, key=lambda unit: opaque_id("split", seed, unit))
-    target = sum(sizes.values()) / 10
+    rest = sorted(units, key=lambda unit: opaque_id("split", seed, unit))
+    target = len(set().union(*units.values())) / 10
     parts: dict[str, str] = {}
+    placed: set[str] = set()
+
+    def gain(unit: str) -> int:
+        return sum(item not in placed for item in units[unit])
+
     for part, spared in (("test", 2), ("valid", 1)):
-        taken: list[str] = []
-        size = 0
+        size, room = 0, len(rest) - spared
         for unit in rest:
-            if abs(size + sizes[unit] - target) < abs(size - target) and len(rest) - len(taken) > spared:
-                taken.append(unit)
-                size += sizes[unit]
-        parts |= dict.fromkeys(taken or [min(rest, key=sizes.__getitem__)], part)
+            if size >= target or not room:
+                break
+            if abs(size + (more := gain(unit)) - target) < abs(size - target):
+                size, room, parts[unit] = size + more, room - 1, part
+                placed.update(units[unit])
+        if not size:
+            smallest = min(rest, key=lambda unit: gain(unit) or math.inf)
+            parts[smallest] = part
+            placed.update(units[smallest])
         rest = [unit for unit in rest if unit not in parts]
     return parts | dict.fromkeys(rest, "train")
 
@@ -77,15 +90,8 @@ def _cve_groups(fixes: Sequence[Fix]) -> dict[str, str]:
     return groups
 
 
-def _sizes(units: Iterable[tuple[str, Unit]], functions_per_fix: Mapping[str, int]) -> dict[Unit, int]:
-    sizes: Counter[Unit] = Counter()
-    for fix_id, unit in units:
-        sizes[unit] += functions_per_fix[fix_id]
-    return sizes
-
-
 def _parts_of_fixes(
-    fixes: Sequence[Fix], counts: Mapping[str, int], by: str, strict: bool, seed: int, dates: Sequence[datetime] | None
+    fixes: Sequence[Fix], items: Mapping[str, Items], by: str, strict: bool, seed: int, dates: Sequence[datetime] | None
 ) -> dict[str, str]:
     if by == "time" and dates:
         return {fix["fix_id"]: PARTS[sum(fix["date"] >= date for date in dates)] for fix in fixes}
@@ -101,9 +107,11 @@ def _parts_of_fixes(
     else:
         groups = _cve_groups(fixes)
         units, what = {fix["fix_id"]: groups[fix["fix_id"]] for fix in fixes}, "fixes of different CVEs"
-    sizes = _sizes(units.items(), counts)
-    _need_three(len(sizes), what)
-    parts = _cut_in_order(sizes) if by == "time" else _cut_at_random(sizes, seed)
+    held: dict[Any, set[str]] = {}
+    for fix_id, unit in units.items():
+        held.setdefault(unit, set()).update(items[fix_id])
+    _need_three(len(held), what)
+    parts = _cut_in_order(held) if by == "time" else _cut_at_random(held, seed)
     return {fix_id: parts[unit] for fix_id, unit in units.items()}
 
 
@@ -140,12 +148,15 @@ def assign_parts(
         assigned = functions.assign(part="test")
     elif by == "random" and not strict:
         _need_three(len(functions), "functions")
-        parts = _cut_at_random(dict.fromkeys(functions["function_id"], 1), seed)
+        parts = _cut_at_random({key: (key,) for key in functions["function_id"].tolist()}, seed)
         assigned = functions.assign(part=functions["function_id"].map(parts))
     else:
-        counts = functions["fix_id"].value_counts().to_dict()
-        fixes = [fix for fix in fixes if fix["fix_id"] in counts]
-        parts = _parts_of_fixes(fixes, counts, by, strict, seed, dates)
+        items = defaultdict(list)
+        counted = functions["text_hash" if strict else "function_id"].tolist()
+        for fix_id, item in zip(functions["fix_id"].tolist(), counted, strict=True):
+            items[fix_id].append(item)
+        fixes = [fix for fix in fixes if fix["fix_id"] in items]
+        parts = _parts_of_fixes(fixes, items, by, strict, seed, dates)
         dropped = _seen_earlier(fixes, parts) if strict else []
         for fix in dropped:
             del parts[fix["fix_id"]]

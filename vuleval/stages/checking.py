@@ -12,9 +12,10 @@ from vuleval import __version__
 from vuleval.backends.clones import clones_root
 from vuleval.backends.engines import open_engine
 from vuleval.backends.process import run_program
-from vuleval.core.cards import EXTRAS, Card, builtin_cards
+from vuleval.core.cards import EXTRAS, Card
 from vuleval.core.errors import SetupError
 from vuleval.core.interfaces import Setup
+from vuleval.core.registry import builtin_cards
 
 _PROBE = b"static int one(void) { return 1; }\nint two(void) { return one() + 1; }\n"
 

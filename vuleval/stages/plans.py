@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from vuleval.core.cards import Card, find_card
+from vuleval.core.cards import Card
 from vuleval.core.errors import UsageError
 from vuleval.core.interfaces import Setup
+from vuleval.core.registry import find_card
 from vuleval.stages.methods import Method, changes_for, check_changes
 from vuleval.stages.runner import Study
 

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Sets up all that the tests need, and runs them. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/environment.sh
+
+# Without a program its tests are skipped, except in CI, where they fail.
+need_programs cflow cppcheck flawfinder ctags:universal-ctags gcc g++ || [ -z "${CI:-}" ]
+make_venv
+install_into_venv test -c scripts/constraints.txt -e ".[torch,openai,dev]"
+export PATH="$PWD/.venv/bin:$PATH"
+for tool in scripts/tools/*.sh; do
+    [ ! -e "$tool" ] || bash "$tool" || [ -z "${CI:-}" ]
+done
+exec .venv/bin/python -m pytest -q -n auto --maxprocesses 4 "$@"
