@@ -33,6 +33,7 @@ def test_lines_arguments_and_mentions():
         ("if (sizeof(int)) return (1); while (g()) (h)(1, 2);", ["g", "h"]),
         ("PREFIX(scan)(x);", ["PREFIX", "PREFIX(scan)"]),
         ("EACH(x, list) { g(x); } EACH(y) h(y);", ["EACH", "g", "EACH", "h"]),
+        ("EACH(a) WITHIN(a, b) done = g(b);", ["EACH", "WITHIN", "g"]),
         ("LOCK g(x); UNLOCK", ["g"]),
         ("p = NEW(struct node *, g(1)); @ ) h(2);", ["g", "NEW", "h"]),
         ('__asm__ volatile("nop" ::: "memory"); g();', ["g"]),

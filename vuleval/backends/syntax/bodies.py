@@ -56,14 +56,15 @@ class _Variable(NamedTuple):
 class _Reader:
     def __init__(self, code: Code, cpp: bool) -> None:
         # The real head is left out, as macros in it are what most often derails the grammar.
-        self._text = Text(("void f()" if code.source.startswith("{") else "f()") + code.source)
+        head = "" if code.source.startswith("{") else "f()"
+        self._text = Text(head + code.source)
         self._source = self._text.source
         self._line, self._cpp = code.line, cpp
         self._keywords = CPP_KEYWORDS if cpp else C_KEYWORDS
         self._variables = {name: [_Variable(0, kind)] for name, kind in code.parameters}
         self._calls: list[tuple[int, Call]] = []
         # Opening brackets that the tree accounts for.
-        self._explained = {self._source.index("(")}
+        self._explained = {head.find("(")}
 
     def read(self, grammars: Grammars) -> Body:
         nodes = grammars.nodes(self._source, self._cpp)
@@ -258,7 +259,7 @@ class _Reader:
 
     def _is_prototype(self, kind: Node, whole: Node, group: Node) -> bool:
         parameters = Parameters(tokens_of(self._spelling(group))[1:-1])
-        if whole.type != "function_declarator" or kind.type not in (*_NAMED_TYPES, "macro_type_specifier"):
+        if whole.type == "pointer_declarator" or kind.type not in (*_NAMED_TYPES, "macro_type_specifier"):
             return not self._cpp or not parameters.are_bare_names
         return parameters.are_declarations and (not self._cpp or parameters.tokens[0] in C_KEYWORDS)
 

@@ -47,7 +47,7 @@ def _windows(data: bytes) -> Iterator[tuple[int, bytes]]:
             continue
         depths = [0, *accumulate(1 if brace == b"{" else -1 for brace in _BRACE.findall(data, start, end))]
         opened = max(-min(depths), 0) + 1 if start else 0
-        head = (b"void f()" + b"{" * opened)[-start:] if start else b""
+        head = b"{" * min(opened, start)
         yield start - len(head), head + data[start:end] + b"}" * (opened + depths[-1])
         start = end
 
