@@ -65,14 +65,16 @@ def fault_of(summary: FileSummary) -> tuple[str, str | None] | None:
 class Snapshot:
     """The index of one commit's sources at a time."""
 
-    def __init__(self, repository: Repository, summarise: Callable[[Version], FileSummary], include_tests: bool):
+    def __init__(
+        self, repository: Repository, summarise: Callable[[Version], FileSummary], index: Index, include_tests: bool
+    ) -> None:
         self._repository = repository
         self._summarise = summarise
         self._walker = TreeWalker(repository, include_tests)
         self._faults: dict[str, tuple[str, str | None]] = {}
         self._data: dict[str, bytes] = {}
         self.versions: dict[str, Version] = {}
-        self.index = Index()
+        self.index = index
 
     def move_to(self, commit: str) -> None:
         for path, version in self._walker.step(commit).items():

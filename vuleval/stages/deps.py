@@ -11,6 +11,7 @@ from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.core.summaries import FileSummary
 from vuleval.corpus.dependencies import FixDependencies, Target
+from vuleval.corpus.linking.index import Index
 from vuleval.corpus.repositories import locate
 from vuleval.corpus.slicing import MISSING_OBJECT
 from vuleval.corpus.snapshots import Snapshot
@@ -25,7 +26,7 @@ from vuleval.store.keys import Key
 from vuleval.store.summaries import Version
 from vuleval.store.tables import Row, read_batches, read_rows
 
-VERSION = 1
+VERSION = 2
 _FIXES_PER_SHARD = 16
 _ROWS_PER_BATCH = 1024
 _FILES = {"dependencies": "dependencies.parquet", "unresolved": "unresolved.parquet"}
@@ -50,7 +51,8 @@ class _Bench:
         self._engine = engine_here(task.source.engine)
         self._cache = task.source.open_cache()
         self.repository = Repository(task.source.path)
-        self.snapshot = Snapshot(self.repository, self._summary, task.source.include_tests)
+        self.bodies = task.source.open_bodies()
+        self.snapshot = Snapshot(self.repository, self._summary, Index(self.bodies.get), task.source.include_tests)
         self.parsed = 0
 
     @classmethod
@@ -88,8 +90,9 @@ def _build_shard(task: _Task, output: Output) -> dict[str, int]:
         for item, reason, detail in faults
     ]
     output.write("skipped", schemas.SKIPPED, _distinct(skipped))
+    totals = {"related": related, "parsed": bench.parsed, "bodies": bench.bodies.save()}
     _Bench.current = bench
-    return {"related": related, "parsed": bench.parsed}
+    return totals
 
 
 def _distinct(skipped: Iterable[Row]) -> list[Row]:
@@ -140,6 +143,7 @@ def _build(study: Study, shards: Sequence[Shard], output: Output) -> dict[str, A
         **{table: output.tables[table]["rows"] for table in _FILES},
         "related": sum(part.summary["related"] for part in parts),
         "parsed": parsed + sum(part.summary["parsed"] for part, fresh in built if fresh),
+        "bodies": sum(part.summary["bodies"] for part, fresh in built if fresh),
         "skipped": count_reasons(skipped),
     }
 

@@ -4,9 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from vuleval.backends.engines import open_engine
 from vuleval.backends.git import Repository, git_dir_of
 from vuleval.core.errors import VulevalError
 from vuleval.core.paths import language_of
@@ -19,7 +21,7 @@ from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linker import Linker
 from vuleval.corpus.slicing import MISSING_OBJECT
 from vuleval.corpus.snapshots import TreeWalker, fault_of
-from vuleval.stages.parsing import engine_here, rare_collections, summarise
+from vuleval.stages.parsing import rare_collections, summarise
 from vuleval.stages.pool import run_tasks
 from vuleval.store.summaries import Version
 
@@ -27,6 +29,9 @@ UNREADABLE = "file could not be read"
 
 _FILES_PER_TASK = 200
 _FAULTS_SHOWN = 10
+
+# Every body is wanted here, so the workers read them at once.
+_engine = cache(open_engine)
 
 
 def _folder_files(root: Path, faults: dict[str, str]) -> list[Version]:
@@ -61,7 +66,7 @@ def _read_file(engine: str, version: Version) -> FileSummary:
         data = Path(version.blob).read_bytes()
     except OSError:
         return FileSummary(version.language, failure=UNREADABLE)
-    return engine_here(engine).summarise(data, version.language)
+    return _engine(engine).summarise(data, version.language)
 
 
 def _parse(engine: str, clone: Path | None, versions: Sequence[Version]) -> list[FileSummary]:
@@ -69,12 +74,12 @@ def _parse(engine: str, clone: Path | None, versions: Sequence[Version]) -> list
         if clone is None:
             return [_read_file(engine, version) for version in versions]
         repository = stack.enter_context(Repository(clone))
-        return [summarise(repository, engine_here(engine), version) for version in versions]
+        return [summarise(repository, _engine(engine), version) for version in versions]
 
 
 def index_of(root: Path, revision: str | None, engine: str, jobs: int, progress: Progress) -> Index:
     """Without a revision, the files on disk are read; a bare repository has none, and is read at HEAD."""
-    engine_here(engine).fingerprint()
+    _engine(engine).fingerprint()
     root = root.absolute()
     revision = "HEAD" if revision is None and git_dir_of(root) == root else revision
     faults: dict[str, str] = {}

@@ -10,19 +10,29 @@ from pathlib import Path
 from vuleval.backends.cflow import TIMED_OUT
 from vuleval.backends.engines import open_engine
 from vuleval.backends.git import MissingObjectError, Repository
+from vuleval.backends.outlines import OutlineEngine
 from vuleval.core.progress import Progress
 from vuleval.core.summaries import Engine, FileSummary
 from vuleval.corpus.slicing import MISSING_OBJECT
 from vuleval.corpus.snapshots import TreeWalker
 from vuleval.stages.pool import run_tasks
-from vuleval.store.summaries import SummaryCache, Version
+from vuleval.store.summaries import BodyCache, SummaryCache, Version
 
 _MOST_BLOBS_PER_TASK = 400
 _FEWEST_BLOBS_PER_TASK = 40
 # Not worth keeping: a missing blob may be fetched, and the machine may be less busy.
 _MAY_PASS = (MISSING_OBJECT, TIMED_OUT)
 
-engine_here = cache(open_engine)
+
+@cache
+def outline_engine() -> OutlineEngine:
+    return OutlineEngine()
+
+
+@cache
+def engine_here(name: str) -> Engine:
+    """This process's engine for building datasets. Where it can, it leaves function bodies unread."""
+    return outline_engine() if name == OutlineEngine.name else open_engine(name)
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,9 @@ class Source:
 
     def open_cache(self) -> SummaryCache:
         return SummaryCache(self.cache_root, self.fingerprint, self.repo)
+
+    def open_bodies(self) -> BodyCache:
+        return BodyCache(self.cache_root, self.fingerprint, self.repo, outline_engine().read)
 
 
 @contextmanager

@@ -1,12 +1,24 @@
 """Looks up C++ classes, and the methods and fields that they have or inherit."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from vuleval.core.summaries import Class
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
-from vuleval.corpus.linking.names import Scope, same_scope, split_name
+from vuleval.corpus.linking.names import Scope, parts_of, same_scope, shared_depth
+
+_LONGEST_ALIAS_CHAIN = 8
+
+Meaning = TypeVar("Meaning")
+
+
+class Spelling(NamedTuple):
+    """The name of a type or a namespace, with the place where it is written."""
+
+    parts: Scope
+    scope: Scope
+    file: SourceFile
 
 
 class Type(NamedTuple):
@@ -15,60 +27,94 @@ class Type(NamedTuple):
 
     @property
     def scope(self) -> Scope:
-        outer, own = split_name(self.record.name)
-        return (*outer, own)
+        return parts_of(self.record.name)
 
+    def spell(self, name: str) -> Spelling:
+        return Spelling(parts_of(name), self.scope, self.file)
 
-def shared_depth(inner: Scope, outer: Scope) -> int:
-    """How much of `inner` is covered if `outer` encloses it, and otherwise -1. Outer namespaces may be hidden."""
-    if not outer:
-        return 0
-    return next((end for end in range(len(inner), 0, -1) if same_scope(inner[:end], outer)), -1)
+    def __hash__(self) -> int:
+        # Hashing the whole record, with its fields and methods, would be slow.
+        return hash((self.file, self.record.name))
 
 
 class Classes:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._found: dict[tuple[Scope, Scope, SourceFile], list[Type]] = {}
+        self._found: dict[Spelling, list[Type]] = {}
+        self._methods: dict[str, dict[Type, list[Function]]] = {}
 
-    def find(self, written: Scope, scope: Scope, file: SourceFile) -> list[Type]:
-        """The classes that a name may mean, written within `scope` in `file`."""
-        if not written or written[-1] not in self._index.class_paths:
+    def find(self, name: Spelling) -> list[Type]:
+        """The classes that a name may mean."""
+        if not name.parts or name.parts[-1] not in self._index.class_paths:
             return []
-        if (written, scope, file) not in self._found:
-            self._found[written, scope, file] = self._find(written, scope, file)
-        return self._found[written, scope, file]
+        if name not in self._found:
+            self._found[name] = self._classes(self.without_aliases(name))[1]
+        return self._found[name]
 
-    def _find(self, written: Scope, scope: Scope, file: SourceFile) -> list[Type]:
-        types = [Type(*found) for found in self._index.classes(written[-1])]
-        types = [found for found in types if same_scope(found.scope, written)]
-        if written[0] == "std":
-            types = [found for found in types if found.scope[0] == "std"]
-        includes = self._index.includes
-        unit = includes.unit(file.path)
-        types = [found for found in types if found.file.path in unit] or [
-            found for found in types if found.file.path in includes.surroundings(file.path)
+    def around(self, scope: Scope, file: SourceFile) -> list[Type]:
+        """The class whose methods have this scope."""
+        return self.find(Spelling(scope, scope[:-1], file))
+
+    def without_aliases(self, name: Spelling) -> Spelling:
+        for _ in range(_LONGEST_ALIAS_CHAIN):
+            for length in range(len(name.parts), 0, -1):
+                if target := self._alias(name._replace(parts=name.parts[:length])):
+                    name = target._replace(parts=target.parts + name.parts[length:])
+                    break
+            else:
+                break
+        return name
+
+    def _alias(self, name: Spelling) -> Spelling | None:
+        depth, targets = self._nearest(
+            name,
+            [
+                (file, parts_of(alias), parts_of(target))
+                for file in self._homes(name)
+                for alias, target in file.aliases.get(name.parts[-1], ())
+            ],
+        )
+        class_depth, classes = self._classes(name) if targets else (0, [])
+        if len({target for *_, target in targets}) != 1 or (classes and class_depth >= depth):
+            return None
+        _, alias, target = targets[0]
+        # What the alias names may be only declared where the alias is, and defined where it is used.
+        return Spelling(target, alias[:-1], name.file) if target else None
+
+    def _classes(self, name: Spelling) -> tuple[int, list[Type]]:
+        records = [(file, record) for file in self._homes(name) for record in file.classes.get(name.parts[-1], ())]
+        depth, nearest = self._nearest(name, [(file, parts_of(record.name), record) for file, record in records])
+        return depth, [Type(file, record) for file, _, record in nearest]
+
+    def _homes(self, name: Spelling) -> list[SourceFile]:
+        return [self._index.files[path] for path in sorted(self._index.class_paths.get(name.parts[-1], ()))]
+
+    def _nearest(
+        self, name: Spelling, declared: list[tuple[SourceFile, Scope, Meaning]]
+    ) -> tuple[int, list[tuple[SourceFile, Scope, Meaning]]]:
+        """Those in the innermost scope that the name sees, with that scope's depth."""
+        includes, parts = self._index.includes, name.parts
+        declared = [d for d in declared if same_scope(d[1], parts) and (parts[0] != "std" or d[1][0] == "std")]
+        visible = [d for d in declared if d[0].path in includes.unit(name.file.path)] or [
+            d for d in declared if d[0].path in includes.surroundings(name.file.path)
         ]
-        depths = [shared_depth(scope, found.scope[: -len(written)]) for found in types]
-        return [found for found, depth in zip(types, depths, strict=True) if depth == max(depths)]
+        ranks = [(shared_depth(name.scope, d[1][: -len(parts)]), len(d[1]) >= len(parts)) for d in visible]
+        best = max(ranks, default=(-1, False), key=lambda rank: rank[::-1])
+        return best[0], [d for d, rank in zip(visible, ranks, strict=True) if rank == best]
 
     def ancestry(self, types: Sequence[Type]) -> Iterator[Sequence[Type]]:
         """The classes themselves, then their bases, a generation at a time."""
         seen = set(types)
         while types:
             yield types
-            bases = [base for found in types for name in found.record.bases for base in self.named_in(found, name)]
+            bases = [base for found in types for name in found.record.bases for base in self.find(found.spell(name))]
             types = [base for base in dict.fromkeys(bases) if base not in seen]
             seen.update(types)
 
-    def named_in(self, owner: Type, name: str) -> list[Type]:
-        outer, own = split_name(name)
-        return self.find((*outer, own), owner.scope, owner.file)
-
-    def field(self, types: Sequence[Type], name: str) -> tuple[Type, str] | None:
-        """The class that has the field, and the field's type as written there."""
+    def field(self, types: Sequence[Type], name: str) -> Spelling | None:
+        """A field's type."""
         fields = (
-            (owner, written)
+            owner.spell(written)
             for generation in self.ancestry(types)
             for owner in generation
             for field, written in owner.record.fields
@@ -76,16 +122,12 @@ class Classes:
         )
         return next(fields, None)
 
-    def methods(self, owner: Type, name: str) -> list[Function]:
-        """Defined in the class, or in a file that sees it."""
-        found = []
-        for function in self._index.functions(name):
-            scope = split_name(function.definition.name)[0]
-            may_belong = owner.file.auxiliary or not function.file.auxiliary
-            if may_belong and owner in self.find(scope, scope[:-1], function.file):
-                found.append(function)
-        return found
-
-    def is_method(self, function: Function) -> bool:
-        scope = split_name(function.definition.name)[0]
-        return bool(self.find(scope, scope[:-1], function.file))
+    def methods(self, name: str) -> dict[Type, list[Function]]:
+        """The methods of this name, by class. They are defined in it, or in a file that sees it."""
+        if name not in self._methods:
+            found = self._methods[name] = {}
+            for function in self._index.functions(name):
+                for owner in self.around(function.scope, function.file):
+                    if owner.file.auxiliary or not function.file.auxiliary:
+                        found.setdefault(owner, []).append(function)
+        return self._methods[name]

@@ -1,14 +1,19 @@
 """One version of one file, arranged for looking names up."""
 
-from functools import cached_property
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from vuleval.core.paths import is_auxiliary
-from vuleval.core.summaries import Definition, FileSummary, Macro
-from vuleval.corpus.linking.names import made_by_macro, own_name
+from vuleval.core.summaries import Class, Definition, FileSummary, Macro
+from vuleval.core.unread import Unread, words_of
+from vuleval.corpus.linking.names import Scope, made_by_macro, own_name, split_name
+
+_FEW_NAMES = 8
 
 
-def _names_in(definition: Definition) -> frozenset[str]:
+def _names_in(definition: Definition) -> Iterable[str]:
+    if isinstance(definition.calls, Unread):
+        return words_of(definition.calls.code[0])
     names = {mention[0] for mention in definition.mentions}
     for call in definition.calls:
         names.add(call.name)
@@ -16,7 +21,18 @@ def _names_in(definition: Definition) -> frozenset[str]:
             names.update(call.arguments)
         if "(" in call.name and (made := made_by_macro(call.name)):
             names.update(made[:1], made[1])
-    return frozenset(names)
+    return names
+
+
+def _writes(definition: Definition, names: set[str]) -> bool:
+    calls = definition.calls
+    if not isinstance(calls, Unread):
+        return not names.isdisjoint(_names_in(definition))
+    # A search for a few names is quicker than a set of words for every function, and needs no memory.
+    source = calls.code[0]
+    if len(names) < _FEW_NAMES and source.isascii() and not any(name in source for name in names):
+        return False
+    return not names.isdisjoint(calls.words)
 
 
 class SourceFile:
@@ -33,21 +49,29 @@ class SourceFile:
         self.macros: dict[str, list[Macro]] = {}
         for macro in summary.macros:
             self.macros.setdefault(macro.name, []).append(macro)
+        self.classes: dict[str, list[Class]] = {}
+        for record in summary.classes:
+            self.classes.setdefault(own_name(record.name), []).append(record)
+        self.aliases: dict[str, list[tuple[str, str]]] = {}
+        for alias in summary.aliases:
+            self.aliases.setdefault(own_name(alias[0]), []).append(alias)
 
-        # Versions of a file share most bodies, as the very same objects.
-        known = dict(zip(previous._bodies(), previous.names_by_position, strict=True)) if previous else {}
-        self.names_by_position: list[frozenset[str]] = [
-            known.get(body) or _names_in(definition)
-            for body, definition in zip(self._bodies(), summary.definitions, strict=True)
-        ]
+        self._names: set[str] | None = None
+        if previous and previous._names is not None:
+            # Versions of a file share most bodies, as the very same objects.
+            known = {(id(old.calls), id(old.mentions)) for old in previous.summary.definitions}
+            fresh = [new for new in summary.definitions if (id(new.calls), id(new.mentions)) not in known]
+            self._names = previous._names
+            self._names.update(*map(_names_in, fresh))
 
-    def _bodies(self) -> list[tuple[int, int]]:
-        return [(id(definition.calls), id(definition.mentions)) for definition in self.summary.definitions]
-
-    @cached_property
-    def names(self) -> frozenset[str]:
-        """Every name that its functions use."""
-        return frozenset().union(*self.names_by_position)
+    def users(self, names: set[str]) -> list["Function"]:
+        """The functions that write one of the names, and perhaps a few more."""
+        if self._names is None:
+            self._names = set().union(*map(_names_in, self.summary.definitions))
+        if names.isdisjoint(self._names):
+            return []
+        hits = names & self._names
+        return [Function(self, at) for at, found in enumerate(self.summary.definitions) if _writes(found, hits)]
 
     @property
     def is_program(self) -> bool:
@@ -64,6 +88,12 @@ class Function(NamedTuple):
     @property
     def definition(self) -> Definition:
         return self.file.summary.definitions[self.position]
+
+    @property
+    def scope(self) -> Scope:
+        """The namespaces and classes around it."""
+        name = self.definition.name
+        return split_name(name)[0] if "::" in name else ()
 
     @property
     def place(self) -> tuple[str, int]:

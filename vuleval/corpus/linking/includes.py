@@ -97,11 +97,12 @@ class Includes:
             return []
         ending = "/" + written.rpartition("../")[2]
         # Builds copy headers to where `<project/name.h>` finds them, so a lone file of that name will do.
-        copied = paths if len(paths) == 1 and posixpath.basename(written) not in HEADERS else []
+        copied = paths if len(paths) == 1 and _base_name(written) not in HEADERS else []
         ranks = {path: closeness(file, self._files[path]) for path in paths if f"/{path}".endswith(ending)}
         best = max(ranks.values(), default=None)
         return [path for path, rank in ranks.items() if rank == best] or copied
 
 
 def _base_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
+    """In lower case, as code from Windows and macOS spells includes either way."""
+    return path.replace("\\", "/").rpartition("/")[2].lower()

@@ -1,11 +1,11 @@
 """What a snapshot defines, by name. It moves from one snapshot to the next by the files that differ."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from vuleval.core.summaries import Class, FileSummary
+from vuleval.core.summaries import FileSummary
+from vuleval.core.unread import Body, Unread
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.includes import Includes
-from vuleval.corpus.linking.names import own_name
 from vuleval.corpus.linking.triggers import Triggers
 
 _NOTHING = SourceFile("", FileSummary("c"))
@@ -20,7 +20,10 @@ def _move(table: dict[str, set[str]], path: str, old: Iterable[str], new: Iterab
 
 
 class Index:
-    def __init__(self) -> None:
+    """`read` is needed only for summaries whose bodies are unread."""
+
+    def __init__(self, read: Callable[[Unread], Body] | None = None) -> None:
+        self._read = read
         self.files: dict[str, SourceFile] = {}
         self.includes = Includes(self.files)
         self.triggers = Triggers()
@@ -28,6 +31,7 @@ class Index:
         self.function_paths: dict[str, set[str]] = {}
         self.made_name_paths: dict[str, set[str]] = {}
         self.macro_paths: dict[str, set[str]] = {}
+        # Aliases of types and namespaces are among these.
         self.class_paths: dict[str, set[str]] = {}
 
     def put(self, path: str, summary: FileSummary | None) -> None:
@@ -46,12 +50,16 @@ class Index:
         if before.summary.macros != after.summary.macros:
             _move(self.macro_paths, path, before.macros, after.macros)
             self.triggers.replace(before.summary.macros, after.summary.macros)
-        _move(self.class_paths, path, *([own_name(c.name) for c in f.summary.classes] for f in (before, after)))
+        _move(self.class_paths, path, before.classes | before.aliases, after.classes | after.aliases)
+
+    def body(self, function: Function) -> Body:
+        """Its calls and its mentions."""
+        calls = function.definition.calls
+        if not (isinstance(calls, Unread) and self._read):
+            return calls, function.definition.mentions
+        calls.body = calls.body or self._read(calls)
+        return calls.body
 
     def functions(self, name: str) -> list[Function]:
         files = [self.files[path] for path in sorted(self.function_paths.get(name, ()))]
         return [Function(file, position) for file in files for position in file.positions[name]]
-
-    def classes(self, name: str) -> list[tuple[SourceFile, Class]]:
-        files = [self.files[path] for path in sorted(self.class_paths.get(name, ()))]
-        return [(file, found) for file in files for found in file.summary.classes if own_name(found.name) == name]

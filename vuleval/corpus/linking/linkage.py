@@ -67,6 +67,11 @@ class Linkage:
         """Those that another unit may supply."""
         return [c for c in candidates if self.may_use(c.file) and not is_static(self._index, c)]
 
+    def within_reach(self, candidates: Sequence[Function]) -> list[Function]:
+        """Those that this file could call at all."""
+        usable = [c for c in candidates if self.may_use(c.file)]
+        return [c for c in usable if not is_static(self._index, c) or self.around([c])]
+
     def may_use(self, other: SourceFile) -> bool:
         return self._file.auxiliary or not other.auxiliary
 

@@ -1,17 +1,18 @@
 """Callers and callees in one snapshot. Both are read off the same resolution of each call."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from vuleval.core.summaries import Call
+from vuleval.core.unread import Body, Mentions
 from vuleval.corpus.linking.classes import Classes
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linkage import Resolution
 from vuleval.corpus.linking.macros import Expander, Expansion, Reference, is_contested
-from vuleval.corpus.linking.names import Scope, made_by_macro, own_name, split_name
+from vuleval.corpus.linking.names import Scope, made_by_macro, own_name
 from vuleval.corpus.linking.resolver import Resolver
 
 # First and last line of a call expression, in the caller's file.
@@ -32,8 +33,11 @@ class Links(NamedTuple):
 class _View:
     """What is remembered about one file while the snapshot stands."""
 
-    def __init__(self, index: Index, file: SourceFile, resolver: Resolver) -> None:
-        self._index, self._file, self._resolver = index, file, resolver
+    def __init__(
+        self, index: Index, file: SourceFile, classes: Classes, named: Callable[[str], list[Function]]
+    ) -> None:
+        self._index, self._file, self._named = index, file, named
+        self._resolver = Resolver(index, classes, file)
         self._redefinitions = sorted(
             macro.line for name, macros in file.macros.items() if is_contested(index, file, name) for macro in macros
         )
@@ -48,7 +52,7 @@ class _View:
 
     def resolve(self, reference: Reference, scope: Scope) -> Resolution:
         if (reference, scope) not in self._resolutions:
-            self._resolutions[reference, scope] = self._resolver.resolve(reference, scope)
+            self._resolutions[reference, scope] = self._resolver.resolve(reference, scope, self._named(reference.name))
         return self._resolutions[reference, scope]
 
 
@@ -63,7 +67,7 @@ class Linker:
 
     def links(self, function: Function) -> Links:
         """What a function calls."""
-        return self._link(function, function.definition.calls, function.definition.mentions)
+        return self._link(function, *self._index.body(function))
 
     def callers(self, targets: Collection[Function]) -> dict[Function, dict[Function, list[Span]]]:
         """For each target, the functions that call it. Only calls that could reach a target are resolved."""
@@ -71,40 +75,24 @@ class Linker:
         names = {own_name(target.definition.name) for target in targets}
         names |= {alias for alias, functions in self._aliases.items() if not found.keys().isdisjoint(functions)}
         names |= {made[0] for name in names if (made := made_by_macro(name))}
-        leads = self._index.triggers.leads(names)
-        names, spellers, beginnings = leads
-
-        def could_reach(call: Call) -> bool:
-            name, arguments = call.name, call.arguments or ()
-            if "(" in name and (made := made_by_macro(name)):
-                name, arguments = made[0], made[1] + arguments
-            if name in names:
-                return True
-            return name in self._index.macro_paths and (
-                not names.isdisjoint(arguments) or (name in spellers and not beginnings.isdisjoint(arguments))
-            )
-
-        for caller in self._users(names | spellers):
-            definition = caller.definition
-            calls = list(filter(could_reach, definition.calls))
-            mentions = [mention for mention in definition.mentions if mention[0] in names]
+        leads, macros = self._index.triggers.leads(names), self._index.macro_paths
+        written = {name.lstrip("~") for name in leads.names} | leads.names | leads.pasters
+        for caller in [user for file in self._index.files.values() for user in file.users(written)]:
+            all_calls, all_mentions = self._index.body(caller)
+            calls = [call for call in all_calls if leads.admit(call, call.name in macros)]
+            mentions = tuple([mention for mention in all_mentions if mention[0] in leads.names])
+            if not calls and not mentions:
+                continue
             for callee, spans in self._link(caller, calls, mentions).callees.items():
                 if callee in found:
                     found[callee][caller] = spans
         return found
 
-    def _users(self, names: set[str]) -> Iterator[Function]:
-        for file in self._index.files.values():
-            if not names.isdisjoint(file.names):
-                for position, used in enumerate(file.names_by_position):
-                    if not names.isdisjoint(used):
-                        yield Function(file, position)
-
-    def _link(self, caller: Function, calls: Sequence[Call], mentions: Sequence[tuple[str, tuple[int, ...]]]) -> Links:
+    def _link(self, caller: Function, calls: Sequence[Call], mentions: Mentions) -> Links:
         definition, macros, functions = caller.definition, self._index.macro_paths, self._index.function_paths
         view = self._view(caller.file)
         expander = view.expander(definition.end_line)
-        scope = split_name(definition.name)[0]
+        scope = caller.scope
         start, aliases = definition.start_line, self._aliases
         links = Links({}, {})
 
@@ -126,7 +114,7 @@ class Linker:
                 if reference.name in functions or reference.name in aliases:
                     if call is None:
                         add(reference, first, last)
-                    elif not _is_local(reference.name, call, caller):
+                    elif not _is_local(reference.name, call, self._index.body(caller)):
                         add(_as_written(reference, call), first, last)
 
         for call in calls:
@@ -146,7 +134,7 @@ class Linker:
 
     def _view(self, file: SourceFile) -> _View:
         if file not in self._views:
-            self._views[file] = _View(self._index, file, Resolver(self._index, self._classes, self._named, file))
+            self._views[file] = _View(self._index, file, self._classes, self._named)
         return self._views[file]
 
     def _named(self, name: str) -> list[Function]:
@@ -178,9 +166,8 @@ def _as_written(reference: Reference, call: Call) -> Reference:
     return reference
 
 
-def _is_local(name: str, call: Call, caller: Function) -> bool:
+def _is_local(name: str, call: Call, body: Body) -> bool:
     """Whether a name that is handed to a macro is the caller's own variable, and so no function."""
     if name == call.name or name not in (call.arguments or ()):
         return False
-    definition = caller.definition
-    return all(name != used[0] for used in (*definition.mentions, *definition.calls))
+    return all(name != used[0] for uses in body for used in uses)

@@ -70,8 +70,7 @@ class Expander:
         above = [macro for macro in macros if macro.line <= self._line]
         if len(above) < 2:
             return above
-        users = zip(self._file.summary.definitions, self._file.names_by_position, strict=True)
-        ends = [user.end_line for user, names in users if name in names and above[0].line < user.end_line]
+        ends = [user.definition.end_line for user in self._file.users({name})]
         spent = max((end for end in ends if end < above[-1].line), default=0)
         return [macro for macro in above if macro.line > spent]
 

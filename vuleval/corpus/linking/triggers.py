@@ -1,78 +1,108 @@
-"""Runs macros backwards: which names, written in a function, could end in a call to a given one?
+"""Runs macros backwards: what must a function write for it to end in a call to a given name?
 
 The answer may hold too much but never too little. It only narrows the search for callers; the linker decides.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
-from vuleval.core.summaries import Macro
+from vuleval.core.summaries import Call, Macro
+from vuleval.corpus.linking.names import made_by_macro
 from vuleval.corpus.linking.templates import uses_of
 
-# Stands for a macro that pastes parameters at both ends, and so can spell any name.
-_ANY = "*"
+Key = TypeVar("Key")
 
 
-class Leads(NamedTuple):
-    names: set[str]
-    # Macros that can spell any name, and what one of their arguments must then be.
-    spellers: set[str]
-    beginnings: set[str]
+@dataclass
+class Leads:
+    # Writing one of these may be enough.
+    names: set[str] = field(default_factory=set)
+    # Macros that can paste one of the names together, if an argument is among the pieces.
+    pasters: set[str] = field(default_factory=set)
+    pieces: set[str] = field(default_factory=set)
+
+    def admit(self, call: Call, is_macro: bool) -> bool:
+        name, arguments = call.name, call.arguments or ()
+        if "(" in name and (made := made_by_macro(name)):
+            name, arguments, is_macro = made[0], made[1] + arguments, True
+        if name in self.names or not is_macro:
+            return name in self.names
+        if name in self.pasters and not self.pieces.isdisjoint(arguments):
+            return True
+        return not (self.names.isdisjoint(arguments) and self.pasters.isdisjoint(arguments))
 
 
-def _keys(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> Iterator[str]:
-    for use in uses_of(parameters, body):
-        first, last = use.word[0], use.word[-1]
-        if len(use.word) > 1:
-            yield f"{first}*" if isinstance(first, str) else f"*{last}" if isinstance(last, str) else _ANY
-        elif isinstance(first, str):
-            yield first
+class _Macros(Generic[Key]):
+    """Macro names by key. Several files may give the same pair, so they are counted."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[Key, dict[str, int]] = {}
+
+    def count(self, key: Key, macro: str, step: int) -> None:
+        macros = self.by_key.setdefault(key, {})
+        macros[macro] = macros.get(macro, 0) + step
+        if not macros[macro]:
+            del macros[macro]
+        if not macros:
+            del self.by_key[key]
+
+    def under(self, keys: Iterable[Key]) -> set[str]:
+        return {macro for key in self.by_key.keys() & keys for macro in self.by_key[key]}
 
 
 class Triggers:
     def __init__(self) -> None:
-        self._users: dict[str, Counter[str]] = {}
-        self._pastes: dict[str, Counter[str]] = {}
+        self._calling: _Macros[str] = _Macros()
+        self._mentioning: _Macros[str] = _Macros()
+        self._handing_on: _Macros[str] = _Macros()
+        self._standing_for: _Macros[str] = _Macros()
+        # By the fixed text at the two ends of what they paste.
+        self._pasting: _Macros[tuple[str, str]] = _Macros()
 
     def replace(self, old: Iterable[Macro], new: Iterable[Macro]) -> None:
         before, after = ({(macro.name, macro.parameters, macro.body) for macro in side} for side in (old, new))
         for step, macros in ((-1, before - after), (1, after - before)):
             for name, parameters, body in macros:
-                for key in _keys(parameters, body):
-                    table = self._pastes if "*" in key else self._users
-                    users = table.setdefault(key, Counter())
-                    users[name] += step
-                    if not users[name]:
-                        del users[name]
-                    if not users:
-                        del table[key]
+                self._count(name, parameters, body, step)
 
-    def leads(self, names: Iterable[str]) -> Leads:
-        spellers = _closure(self._pastes.get(_ANY, ()), lambda name: self._users.get(name, ()))
-        heads = tuple(key[:-1] for key in self._pastes if not key.startswith("*"))
-        tails = tuple(key[1:] for key in self._pastes if not key.endswith("*"))
-        beginnings: set[str] = set()
+    def _count(self, macro: str, parameters: tuple[str, ...] | None, body: tuple[str, ...], step: int) -> None:
+        if parameters is None and len(body) == 1:
+            self._standing_for.count(body[0], macro, step)
+        for use in uses_of(parameters, body):
+            fixed = [piece if isinstance(piece, str) else "" for piece in use.word]
+            if all(fixed):
+                (self._calling if use.lists else self._mentioning).count("".join(fixed), macro, step)
+            elif len(fixed) > 1:
+                self._pasting.count((fixed[0], fixed[-1]), macro, step)
+            for piece in {piece for words in use.lists for word in words for piece in word if isinstance(piece, str)}:
+                self._handing_on.count(piece, macro, step)
 
-        def users(name: str) -> Iterator[str]:
-            yield from self._users.get(name, ())
-            if name.startswith(heads):
-                yield from (user for head in heads if name.startswith(head) for user in self._pastes[f"{head}*"])
-            if name.endswith(tails):
-                yield from (user for tail in tails if name.endswith(tail) for user in self._pastes[f"*{tail}"])
-            if spellers:
-                fresh = {name[:end] for end in range(1, len(name))} - beginnings
-                beginnings.update(fresh)
-                yield from (user for beginning in fresh & self._users.keys() for user in self._users[beginning])
+    def leads(self, wanted: Iterable[str]) -> Leads:
+        leads = Leads()
+        names, pasters = set(wanted), set[str]()
+        while names or pasters:
+            leads.names |= names
+            leads.pasters |= pasters
+            # A macro that takes a paster as an argument may give it anything.
+            next_names = self._calling.under(names) | self._mentioning.under(names | pasters)
+            next_pasters = self._calling.under(pasters)
+            pieces = set()
+            for ends, middle in self._pasted(names | pasters):
+                next_pasters.update(self._pasting.by_key[ends])
+                pieces.update([middle[:end] for end in range(1, len(middle) + 1)])
+            while pieces := pieces - leads.pieces:
+                leads.pieces |= pieces
+                pieces = self._standing_for.under(pieces)
+            next_names |= self._handing_on.under(leads.pieces) & (leads.pasters | next_pasters)
+            names, pasters = next_names - leads.names, next_pasters - leads.pasters
+        return leads
 
-        return Leads(_closure(names, users), spellers, beginnings)
-
-
-def _closure(names: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
-    seen = set(names)
-    pending = list(seen)
-    while pending:
-        fresh = set(step(pending.pop())) - seen
-        seen |= fresh
-        pending += fresh
-    return seen
+    def _pasted(self, names: set[str]) -> Iterator[tuple[tuple[str, str], str]]:
+        """(the fixed ends, what arguments must supply) for each way to paste one of the names."""
+        joined = "\n" + "\n".join(names) + "\n"
+        for head, tail in self._pasting.by_key:
+            if f"\n{head}" in joined and f"{tail}\n" in joined:
+                for name in names:
+                    if name.startswith(head) and name.endswith(tail) and len(name) > len(head) + len(tail):
+                        yield (head, tail), name[len(head) : len(name) - len(tail)]

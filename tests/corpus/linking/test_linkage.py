@@ -1,0 +1,161 @@
+import pytest
+
+from tests.linking import graph_of, index_of, link
+from tests.support import needs_program
+
+ENGINES = ["tree-sitter", pytest.param("cflow", marks=needs_program("cflow"))]
+MAIN = "int main(void) { return 0; }\n"
+
+
+def define(name, static=""):
+    return f"{static} int {name}(int n) {{ return n; }}\n"
+
+
+def call(name, caller="user"):
+    return f"int {caller}(int n) {{ return {name}(n); }}\n"
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_static_function_belongs_to_its_file(engine):
+    files = {
+        "a.c": define("step", "static") + call("step", "in_a"),
+        "b.c": define("step", "static") + call("step", "in_b"),
+        "c.c": define("step"),
+        "d.c": call("step", "in_d"),
+    }
+    found = link(files, engine).callees
+    assert [found[name] for name in ("in_a", "in_b", "in_d")] == [{"a.c:1"}, {"b.c:1"}, {"c.c:1"}]
+
+
+def test_a_macro_may_make_a_function_static():
+    files = {"h.h": "#define private_ static\n#define local private_\n", "b.c": call("step"), "c.c": define("step")}
+    assert link(files | {"a.c": '#include "h.h"\n' + define("step", "local")}).callees["user"] == {"c.c:1"}
+
+
+def test_a_static_function_elsewhere_is_no_candidate():
+    graph = link({"a.c": define("step", "static"), "b.c": call("step")})
+    assert graph.callees["user"] == graph.unresolved["user"] == set()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_inline_function_comes_from_the_header_that_is_included(engine):
+    files = {name: define("clamp", "static inline") for name in ("include/one/util.h", "include/two/util.h")}
+    files["src/a.c"] = "#include <two/util.h>\n" + call("clamp")
+    assert link(files, engine).callees["user"] == {"include/two/util.h:1"}
+
+
+def test_a_header_beside_the_file_comes_first_and_dots_are_followed():
+    files = {name: define("clamp", "static inline") for name in ("util.h", "a/util.h")}
+    files |= {
+        "a/x.c": '#include "util.h"\n' + call("clamp", "x"),
+        "a/y.c": '#include "../util.h"\n' + call("clamp", "y"),
+    }
+    found = link(files).callees
+    assert (found["x"], found["y"]) == ({"a/util.h:1"}, {"util.h:1"})
+
+
+def test_a_system_header_is_not_a_port_of_the_same_name():
+    files = {"port/stdio.h": "#define puts(s) step(s)\n", "a.c": define("step")}
+    assert link(files | {"b.c": "#include <stdio.h>\n" + call("puts")}).callees["user"] == set()
+
+
+def test_headers_may_include_each_other():
+    files = {"a.h": '#include "b.h"\n', "b.h": '#include "a.h"\n' + define("step", "static")}
+    assert link(files | {"a.c": '#include "a.h"\n' + call("step")}).callees["user"] == {"b.h:2"}
+
+
+def test_an_included_source_and_its_includer_see_each_others_statics():
+    files = {
+        "part.c": "static " + call("base", "part"),
+        "whole.c": define("base", "static") + '#include "part.c"\n' + call("part"),
+        "apart.c": define("base", "static"),
+    }
+    found = link(files).callees
+    assert (found["part"], found["user"]) == ({"whole.c:1"}, {"part.c:1"})
+
+
+def test_each_program_gets_its_own_function():
+    files = {}
+    for program in ("client", "server"):
+        files[f"{program}/main.c"] = call("setup", f"{program}_start") + MAIN
+        files[f"{program}/setup.c"] = define("setup")
+    found = link(files).callees
+    assert (found["client_start"], found["server_start"]) == ({"client/setup.c:1"}, {"server/setup.c:1"})
+
+
+def test_programs_in_one_folder_do_not_call_each_other():
+    files = {"one.c": define("usage") + MAIN, "two.c": call("usage") + MAIN}
+    assert link(files).callees["user"] == set()
+    assert link(files | {"common.c": define("usage")}).callees["user"] == {"common.c:1"}
+
+
+def test_alternatives_in_several_files_are_unresolved():
+    graph = link({"os_unix.c": define("nap"), "os_windows.c": define("nap"), "a.c": call("nap")})
+    assert (graph.callees["user"], graph.unresolved["user"]) == (set(), {"nap"})
+
+
+def test_a_call_reaches_each_variant_of_a_function_in_one_file():
+    variants = f"#ifdef FAST\n{call('step', 'step')}#else\n{define('step')}#endif\n"
+    graph = link({"a.c": variants, "b.c": call("step")})
+    assert graph.callees == {"user": {"a.c:2", "a.c:4"}, "step": set()}
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("src/tool.c", define("read") + MAIN),
+        ("tests/mock.c", define("read")),
+        ("src/read_test.c", define("read")),
+        ("contrib/port/io.c", define("read")),
+        ("src/stream.cpp", "struct Stream { int read(int n) { return n; } };\n"),
+    ],
+)
+def test_a_call_to_the_c_library_stays_outside(path, text):
+    assert link({path: text, "src/a.c": call("read")}).callees["user"] == set()
+
+
+def test_a_replacement_for_a_library_function_beside_the_caller_is_linked():
+    assert link({"src/compat.c": define("ffs"), "src/a.c": call("ffs")}).callees["user"] == {"src/compat.c:1"}
+
+
+def test_tests_call_the_library_and_never_change_what_it_calls():
+    files = {
+        "src/a.c": call("connect_tls") + define("inner", "static"),
+        "tests/a.c": define("connect_tls", "static") + '#include "../src/a.c"\n' + call("inner", "check"),
+        "tests/mock.c": define("connect_tls"),
+    }
+    found = link(files).callees
+    assert (found["user"], found["check"]) == (set(), {"src/a.c:2"})
+
+
+def test_calls_through_pointers_are_not_calls_to_functions_of_that_name():
+    user = "int user(struct ops *o, int (*step)(int)) { return step(1) + o->run(2); }\n"
+    assert link({"a.c": define("step") + define("run") + user}).callees["user"] == set()
+
+
+def test_braces_split_by_a_conditional():
+    source = (
+        "int clamp(int n) {\n#ifdef WIDE\nif (n > 64) {\n#else\nif (n > 8) {\n#endif\nreturn -1;\n}\nreturn n;\n}\n"
+        "int next(void) { return clamp(3); }\n"
+    )
+    assert link({"a.c": source}).callees == {"clamp": set(), "next": {"a.c:1"}}
+
+
+def test_an_index_that_was_updated_equals_one_built_afresh():
+    files = {"a.c": '#include "m.h"\n' + call("GET"), "lib.c": define("one") + define("two")}
+    steps = [
+        ({"inc/m.h": "#define GET one\n"}, {"lib.c:1"}),
+        ({"m.h": "#define GET two\n"}, {"lib.c:2"}),
+        ({"m.h": '#include "n.h"\n', "n.h": "#define GET(x) o##ne(x)\n"}, {"lib.c:1"}),
+        ({"lib.c": "\n" + define("two") + define("one")}, {"lib.c:3"}),
+        ({"m.h": None, "inc/m.h": "#define GET two\n"}, {"lib.c:2"}),
+        ({"lib.c": None}, set()),
+    ]
+    index = index_of(files)
+    for changes, expected in steps:
+        files = {path: text for path, text in (files | changes).items() if text}
+        fresh = index_of(files)
+        for path in changes:
+            index.put(path, fresh.files[path].summary if path in files else None)
+        assert graph_of(index) == graph_of(fresh)
+        assert graph_of(index).callees["user"] == expected

@@ -1,0 +1,106 @@
+"""A cache of JSON records by key, which kills, other processes and damage cannot corrupt.
+
+Each writer makes a pack of its own and renames it into place. A pack is a stamp, then compressed records, then a
+directory. Each record has zlib's checksum; a pack that fails one is removed, and its keys are misses.
+"""
+
+import json
+import struct
+import uuid
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+from vuleval.store.atomic import atomic_file
+
+FORMAT_VERSION = 1
+
+_STAMP = f"vuleval summaries, format version {FORMAT_VERSION}\n".encode()
+_LENGTH = struct.Struct("<I")
+_TRAILER = struct.Struct("<Q")
+_DAMAGE = (OSError, ValueError, TypeError, LookupError, struct.error, zlib.error)
+
+Value = TypeVar("Value")
+
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class PackWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._size = file.write(_STAMP)
+        self.directory: dict[str, int] = {}
+
+    def add(self, text: str) -> int:
+        """Returns the record's offset, for the directory or for another record to point to."""
+        data = zlib.compress(text.encode(), 1)
+        offset = self._size
+        self._size += self._file.write(_LENGTH.pack(len(data)) + data)
+        return offset
+
+
+def read_record(pack: BinaryIO, offset: int) -> Any:
+    pack.seek(offset)
+    (length,) = _LENGTH.unpack(pack.read(_LENGTH.size))
+    return json.loads(zlib.decompress(pack.read(length)).decode())
+
+
+class Packs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._listed: set[Path] = set()
+        self._places: dict[str, tuple[Path, int]] = {}
+        self._stale = True
+
+    @contextmanager
+    def writer(self) -> Iterator[PackWriter]:
+        with atomic_file(self._folder / f"{uuid.uuid4().hex}.pack") as temporary, temporary.open("wb") as file:
+            writer = PackWriter(file)
+            yield writer
+            file.write(_TRAILER.pack(writer.add(to_json(writer.directory))))
+        self.refresh()
+
+    def refresh(self) -> None:
+        """The next look-up also sees packs that were written since the last."""
+        self._stale = True
+
+    def __contains__(self, key: str) -> bool:
+        if self._stale:
+            self._list()
+        return key in self._places
+
+    def get(self, key: str, build: Callable[[BinaryIO, Any], Value]) -> Value | None:
+        """`build` is given the open pack and the key's record."""
+        if key not in self:
+            return None
+        path, offset = self._places[key]
+        try:
+            with path.open("rb") as pack:
+                return build(pack, read_record(pack, offset))
+        except _DAMAGE:
+            _discard(path)
+            return None
+
+    def _list(self) -> None:
+        self._stale = False
+        for path in sorted(set(self._folder.glob("*.pack")) - self._listed):
+            self._listed.add(path)
+            try:
+                self._places |= {key: (path, offset) for key, offset in _directory(path).items()}
+            except _DAMAGE:
+                _discard(path)
+
+
+def _directory(path: Path) -> dict[str, int]:
+    with path.open("rb") as pack:
+        if pack.read(len(_STAMP)) != _STAMP:
+            raise ValueError("not a pack")
+        pack.seek(-_TRAILER.size, 2)
+        return dict(read_record(pack, _TRAILER.unpack(pack.read())[0]))
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
