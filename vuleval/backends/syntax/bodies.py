@@ -153,6 +153,8 @@ class _Reader:
     def _arguments(self, group: Node | None) -> tuple[str, ...] | None:
         if group is None:
             return ()
+        if (plain := self._text.plain_arguments(group.start_byte)) is not None:
+            return plain
         if group.has_error or group.type == "parameter_list":
             return self._text.arguments(group.start_byte)[0]
         if self._text.has_directive(group.start_byte, group.end_byte):

@@ -14,6 +14,7 @@ from vuleval.backends.syntax.lexing import (
     spelled,
     words,
 )
+from vuleval.backends.syntax.memory import remembering_short
 
 _ACCESS = words("public private protected signals slots")
 _MOST_OLD_STYLE_TRIES = 8
@@ -162,6 +163,7 @@ def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = Fa
     )
 
 
+@remembering_short
 def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | ScopeHead | MacroHead | None:
     """What a `{` after these tokens opens. `owner` is the class that they stand in."""
     if not tokens or tokens[-1] == "=":
@@ -203,6 +205,7 @@ def read_alias(tokens: Sequence[str]) -> tuple[str, str] | None:
     return (spelled(name), target) if name and target and name != target else None
 
 
+@remembering_short
 def read_member(tokens: Sequence[str]) -> tuple[list[tuple[str, str]], list[tuple[str, int, int]]]:
     """The fields and the methods that one statement in a class declares."""
     items = _own_items(tokens)

@@ -1,10 +1,20 @@
 """A table that forgets what was used longest ago, once its entries pass a total size."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
+
+
+_MOST_TOKENS = 80
+
+
+def remembering_short(read: Callable[..., Value]) -> Callable[..., Value]:
+    """Caches a pure function of a tuple of tokens. A changed class is scanned again, with most members as before."""
+    cached = lru_cache(maxsize=8192)(read)
+    return lambda tokens, *rest: (cached if len(tokens) <= _MOST_TOKENS else read)(tuple(tokens), *rest)
 
 
 class Memory(Generic[Value]):

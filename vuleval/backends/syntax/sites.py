@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ _PUNCTUATION = pattern(r"[(){}\[\],;]")
 _NAME_OR_LINE = pattern(rf"\n|(?:\.|->)\s*+{WORD}|[{LETTER}0-9]++(?:\s*+\()?")
 _SINGLE_NAME = pattern(rf"\s*+([{LETTER}0-9]++)\s*+")
 _BRACE = pattern("[{}]")
+_PLAIN_ARGUMENTS = pattern(rf"\(([^()\[\]{{}}<{DIRECTIVE_MARK}]{{0,120}}+)\)")
 _BLANK = pattern(r"\s*+")
 _DIRECTIVE = pattern(DIRECTIVE_MARK)
 
@@ -28,6 +29,12 @@ class Site(NamedTuple):
     name: str
     start: int
     bracket: int
+
+
+@lru_cache(maxsize=16384)
+def _plain_arguments(listed: str) -> tuple[str, ...]:
+    parts = [_SINGLE_NAME.fullmatch(part) for part in listed.split(",")] if listed.strip() else []
+    return tuple(spelled(part[1]) if part else "" for part in parts)
 
 
 class Text:
@@ -76,6 +83,11 @@ class Text:
                 while stack and self.source[stack.pop()[0]] == "(":
                     pass
         return closed
+
+    def plain_arguments(self, bracket: int) -> tuple[str, ...] | None:
+        """The quick way, for the many short lists in which every comma ends an argument."""
+        found = _PLAIN_ARGUMENTS.match(self.source, bracket)
+        return _plain_arguments(found[1]) if found else None
 
     def arguments(self, bracket: int) -> tuple[tuple[str, ...] | None, int]:
         """The arguments that follow an opening bracket, and where they end."""
