@@ -60,23 +60,34 @@ def _tables(found: Mapping[str, Any]) -> list[Table]:
     unresolved: list[list[Cell]] = [
         [row["name"], numbers(row["call_lines"]), row["definitions"]] for row in found["unresolved"]
     ]
+    trials = any(row["trial"] for row in found["verdicts"])
     verdicts: list[list[Cell]] = [
         [
             row["run"],
             row["task"],
             row["part"],
+            str(row["trial"]) if trials else "",
             {1: "vulnerable", 0: "safe"}.get(row["predicted"], f"failed: {row['status']}"),
             "" if row["score"] is None else f"{row['score']:.3g}",
             row["checkpoint"] or "",
-            "; ".join(row["notes"] + ["truncated"] * row["truncated"]),
+            "; ".join(row["notes"] + [mark for mark in ("truncated", "unstable") if row.get(mark)]),
         ]
         for row in found["verdicts"]
     ]
     return [
         Table("Dependencies", ["Kind", "Name", "Place", "Call lines", "Related"], dependencies),
         Table("Calls that fit no one definition", ["Name", "Call lines", "Definitions"], unresolved),
-        Table("Verdicts", ["Run", "Task", "Part", "Verdict", "Score", "Checkpoint", "Notes"], verdicts),
+        Table("Verdicts", ["Run", "Task", "Part", "Trial", "Verdict", "Score", "Checkpoint", "Notes"], verdicts),
     ]
+
+
+def _print_replies(found: Mapping[str, Any]) -> None:
+    for row in found["verdicts"]:
+        if reply := row["reply"]:
+            print(f"Reply in {row['run']}, {row['variant']}, trial {row['trial']}:")
+            for line in visible("\n".join(filter(None, (reply["reasoning"], reply["text"])))).split("\n"):
+                print(f"  | {line}")
+            print()
 
 
 @click.command(short_help="Show one function with its fix, dependencies and verdicts.")
@@ -97,3 +108,4 @@ def show(function: str, as_json: bool) -> None:
     _print_heading(found)
     _print_code(found)
     print_tables(table.without_empty_columns() for table in _tables(found) if table.rows)
+    _print_replies(found)

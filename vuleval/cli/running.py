@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vuleval.cli.options import COUNT, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
+from vuleval.cli.output import print_json, print_tables
 from vuleval.cli.scoring import print_scores
 from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.spending import dollars
+from vuleval.report.document import Cell, Table
 
 if TYPE_CHECKING:
     from vuleval.stages.plans import RunRequest
@@ -47,6 +50,38 @@ def run_request(study: "Study", request: "RunRequest") -> tuple[list[dict[str, A
     return rows, errors
 
 
+def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> None:
+    from vuleval.stages.detect import estimate
+    from vuleval.stages.inputs import gather
+    from vuleval.stages.plans import make_plans
+
+    if request.task == "dependency":
+        raise UsageError("--dry-run belongs to detectors. Leave it out, or change the task.")
+    found = [estimate(study, plan, gather(study, plan)) for plan in make_plans(study, request)]
+    if as_json:
+        print_json(found)
+        return
+    counts = {
+        "samples": "Samples",
+        "cached": "Stored replies",
+        "requests": "Requests",
+        "prompt_tokens": "Prompt tokens",
+        "most_output_tokens": "Output tokens, at most",
+    }
+    rows: list[list[Cell]] = [
+        [
+            row["method"],
+            row["checkpoint"] or "",
+            *(row[name] for name in counts),
+            "n/a" if row["most_cost"] is None else dollars(row["most_cost"]),
+        ]
+        for row in found
+    ]
+    header = ["Method", "Checkpoint", *counts.values(), "Cost with longest replies"]
+    note = "A cost needs --set input_price=N --set output_price=N, in dollars per million tokens."
+    print_tables([Table("Estimate", header, rows, "Nothing was asked.", [note]).without_empty_columns()])
+
+
 @click.command(short_help="Run detectors or retrievers, and print their scores.")
 @click.option("--task", type=click.Choice(["function", "dependency", "repo"]), default="function", show_default=True)
 @click.option("-m", "--method", "methods", multiple=True, required=True, metavar="M...", help="See 'vuleval methods'.")
@@ -66,12 +101,22 @@ def run_request(study: "Study", request: "RunRequest") -> tuple[list[dict[str, A
 @click.option("--limit", type=COUNT, metavar="N", help="Sample the test and validation parts down to N each.")
 @click.option("--train-limit", type=COUNT, metavar="N", help="Sample the training part down to N.")
 @click.option(
+    "--trials", type=COUNT, default=1, metavar="N", help="Judge each function N times, and pool the verdicts."
+)
+@click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop before this command could spend more.")
+@click.option("--dry-run", is_flag=True, help="Print the requests, tokens and cost to expect, and ask nothing.")
+@click.option(
     "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a card's parameter; METHOD.KEY for one method."
 )
 @in_dataset
 @json_option
 def run(
-    methods: tuple[str, ...], more_methods: tuple[str, ...], changes: tuple[str, ...], as_json: bool, **options: Any
+    methods: tuple[str, ...],
+    more_methods: tuple[str, ...],
+    changes: tuple[str, ...],
+    as_json: bool,
+    dry_run: bool,
+    **options: Any,
 ) -> None:
     """Train each method if it learns, run it on the test part, and print its scores.
 
@@ -84,6 +129,9 @@ def run(
 
     request = RunRequest(methods=_method_names(methods + more_methods), changes=_changes(changes), **options)
     study = open_study()
+    if dry_run:
+        _print_estimates(study, request, as_json)
+        return
     rows, errors = run_request(study, request)
     if rows:
         print_scores(rows, as_json)

@@ -9,17 +9,27 @@ import shutil
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, get_origin
 
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
 from vuleval.core.interfaces import Setup
+from vuleval.core.resources import configs_dir
 
 EXTRAS = {"torch": ("torch", "transformers"), "openai": ("openai",), "vllm": ("vllm",)}
+BACKEND_EXTRAS = {"endpoint": "openai", "vllm": "vllm", "transformers": "torch"}
 _CHOICES = {
     "kind": ("detector", "retriever"),
     "repo_input": ("context", "tree", "none"),
     "extra": ("", *EXTRAS),
 }
+
+
+def backend_of(params: Mapping[str, Any]) -> str | None:
+    """What runs a language model. It follows from the parameters alone, never from what is installed."""
+    if params.get("backend") != "auto":
+        return params.get("backend")
+    return "endpoint" if params.get("base_url") else "vllm"
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,10 @@ class Card:
     citation: str = ""
     licence: str = ""
     training_data: str = ""
+    # The last day that its training data may come from, as YYYY-MM-DD. Empty if unknown.
+    training_cutoff: str = ""
+    # Why the model can no longer be had.
+    retired: str = ""
     imbalance: str = ""
     departures: list[str] = field(default_factory=list)
     params: dict[str, Any] = field(default_factory=dict)
@@ -60,16 +74,19 @@ class Card:
             params[key] = _typed(key, value, params[key]) if isinstance(value, str) else value
         return params
 
-    def missing(self) -> str | None:
+    def missing(self, params: Mapping[str, Any] | None = None) -> str | None:
         """What this machine lacks to run the method, with the remedy."""
-        if any(importlib.util.find_spec(module) is None for module in EXTRAS.get(self.extra, ())):
-            return f"needs the '{self.extra}' extra: run pip install \".[{self.extra}]\" in the vuleval checkout"
+        extra = BACKEND_EXTRAS.get(backend_of(params or self.params) or "", self.extra)
+        if any(importlib.util.find_spec(module) is None for module in EXTRAS.get(extra, ())):
+            if extra == "vllm":
+                return "needs --set base_url=URL, --set backend=transformers, or a GPU and the 'vllm' extra"
+            return f"needs the '{extra}' extra: run pip install \".[{extra}]\" in the vuleval checkout"
         if self.program and shutil.which(self.program) is None:
             return f"needs the program '{self.program}' on PATH" + (f": {self.install}" if self.install else "")
         return None
 
     def build(self, setup: Setup) -> Any:
-        if lack := self.missing():
+        if lack := self.missing(setup.params):
             raise SetupError(f"{self.name} {lack}")
         module, _, name = self.entry.partition(":")
         return getattr(importlib.import_module(module), name)(setup)
@@ -89,12 +106,33 @@ def _typed(key: str, text: str, default: object) -> Any:
     return value
 
 
+def _extended(data: dict[str, Any], where: str) -> dict[str, Any]:
+    """The card's fields over those of the built-in card that it `extends`. Parameters merge one by one."""
+    paths = {path.stem: path for path in (configs_dir() / f"{data.get('kind', 'detector')}s").glob("*.toml")}
+    name = str(data.pop("extends"))
+    if name not in paths:
+        raise VulevalError(f"{where}: 'extends' has an {unknown_name('card', name, paths)}")
+    base = dataclasses.asdict(parse_card(paths[name].read_text(encoding="utf-8"), str(paths[name])))
+    del base["name"]
+    return base | data | {table: base[table] | data.get(table, {}) for table in ("params", "paper")}
+
+
+def _check_date(text: str, where: str) -> None:
+    try:
+        date.fromisoformat(text)
+    except ValueError:
+        raise VulevalError(f"{where}: write 'training_cutoff' like \"2023-07-31\".") from None
+
+
 def parse_card(text: str, where: str) -> Card:
     try:
         data = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise VulevalError(f"{where}: not valid TOML: {error}.") from None
     types = {item.name: get_origin(item.type) or item.type for item in dataclasses.fields(Card)}
+    types["extends"] = str
+    if type(data.get("training_cutoff")) is date:
+        data["training_cutoff"] = data["training_cutoff"].isoformat()
     for key, value in data.items():
         if key not in types:
             raise VulevalError(f"{where}: {unknown_name('field', key, types)}")
@@ -102,6 +140,10 @@ def parse_card(text: str, where: str) -> Card:
             raise VulevalError(f"{where}: '{key}' must be of type {getattr(types[key], '__name__', '')}.")
         if key in _CHOICES and value not in _CHOICES[key]:
             raise VulevalError(f"{where}: '{key}' must be one of {', '.join(filter(None, _CHOICES[key]))}.")
+    if "extends" in data:
+        data = _extended(data, where)
+    if data.get("training_cutoff"):
+        _check_date(data["training_cutoff"], where)
     for key in ("name", "entry"):
         if not data.get(key):
             raise VulevalError(f"{where}: add the field '{key}'.")

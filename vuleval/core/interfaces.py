@@ -6,10 +6,11 @@ Building an adapter and asking for its fingerprint must be quick and import noth
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from vuleval.core.progress import Progress
 from vuleval.core.records import Candidate, Failure, LabelledSample, Outcome, Sample
+from vuleval.core.spending import Budget, Estimate
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Setup:
     cache_dir: Path | None = None
     # A folder keyed on all that shapes the trained model, where `fit` may keep it and find it again.
     model_dir: Path | None = None
+    # Shared by all methods of one command.
+    budget: Budget = field(default_factory=Budget, compare=False)
 
 
 class Method(Protocol):
@@ -40,6 +43,18 @@ class Detector(Method, Protocol):
 
 class TrainableDetector(Detector, Protocol):
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None: ...
+
+
+@runtime_checkable
+class Noting(Protocol):
+    def notes(self) -> Sequence[str]:
+        """A few words that every table must show beside the method's scores."""
+
+
+@runtime_checkable
+class Estimating(Protocol):
+    def estimate(self, samples: Sequence[Sample]) -> Estimate:
+        """What `predict` would ask and cost, found without asking."""
 
 
 class Retriever(Method, Protocol):

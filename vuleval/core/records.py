@@ -49,7 +49,7 @@ class Candidate:
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One function to judge. `context` is best first, and empty at function level."""
+    """One function to judge. `context` is best first, and empty at function level. Each trial has its own `id`."""
 
     id: str
     code: str
@@ -82,6 +82,23 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class Reply:
+    """What a language model said, as it said it. A count or a cost (in dollars) that is unknown is None."""
+
+    text: str
+    # Reasoning that the server gave apart from the text.
+    reasoning: str = ""
+    finish: str = ""
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    # The model that answered, if the server names another than the one that was asked for.
+    other_model: str = ""
+    # Options that were asked for and that the reply shows were not honoured.
+    ignored: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """A method's answer for one sample.
 
@@ -96,6 +113,7 @@ class Verdict:
     predicted_type: str | None = None
     lines: tuple[int, ...] = ()
     findings: tuple[Finding, ...] = ()
+    reply: Reply | None = None
 
 
 class FailureKind(StrEnum):
@@ -125,6 +143,7 @@ class Failure:
     id: str
     kind: FailureKind
     detail: str = ""
+    reply: Reply | None = None
 
 
 Outcome = Verdict | Failure

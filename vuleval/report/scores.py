@@ -54,11 +54,11 @@ def _table(
     rows = []
     for run in runs:
         method, checkpoint, context, remarks = run.described(show_seed)
-        values = [run.cells[cell]["value"] for cell in columns.values()]
+        values = [run.cells[cell]["value"] if cell in run.cells else None for cell in columns.values()]
         rows.append([method, checkpoint, context, *values, remarks, run.facts["run"]])
     undefined: dict[str, dict[str, None]] = {}
     for name, cell in columns.items():
-        for reason in filter(None, (run.cells[cell]["reason"] for run in runs)):
+        for reason in filter(None, (run.cells[cell]["reason"] for run in runs if cell in run.cells)):
             undefined.setdefault(reason, {})[name] = None
     reasons = [f"n/a under {', '.join(names)}: {reason}." for reason, names in undefined.items()]
     header = ["Method", "Checkpoint", "Context", *columns, "Notes", "Run"]
@@ -79,6 +79,9 @@ def _detection_tables(runs: list[_Run], title: str) -> list[Table]:
     if any(run.value("coverage") != 1 for run in runs):
         columns["Worst MCC"] = "all", "mcc_worst"
         notes.append("A failed sample raises no alarm and earns no credit. Worst MCC counts every failure as wrong.")
+    if any(("all", "unstable") in run.cells for run in runs):
+        columns["Unstable"] = "all", "unstable"
+        notes.append("Unstable is the share of functions whose trials gave both verdicts; n/a with one trial.")
     return [_table(runs, title, caption, columns, notes)]
 
 

@@ -1,18 +1,20 @@
 """The function and repository tasks: train if the method learns, predict, and set the threshold."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
-from vuleval.core.interfaces import Detector
-from vuleval.core.records import Failure, LabelledSample, Outcome, Sample, SourceTree, Verdict
+from vuleval.core.interfaces import Detector, Estimating
+from vuleval.core.records import LabelledSample, Outcome, Sample, SourceTree
+from vuleval.core.spending import Estimate
 from vuleval.corpus.repositories import locate
 from vuleval.metrics.thresholds import best_threshold
-from vuleval.stages.contexts import contexts_for
+from vuleval.stages.answers import finding_rows, prediction_rows, reply_rows, usage_of
+from vuleval.stages.contexts import Contexts, contexts_for
 from vuleval.stages.inputs import Inputs
 from vuleval.stages.outcomes import Tally, warn_if_few
 from vuleval.stages.plans import Plan
@@ -20,6 +22,7 @@ from vuleval.stages.predicting import predict_all
 from vuleval.stages.runner import Study
 from vuleval.stages.samples import read_samples
 from vuleval.stages.split import single_class
+from vuleval.stages.units import Unit, samples_for, units_of
 from vuleval.store import schemas
 from vuleval.store.artifacts import Output
 from vuleval.store.keys import Key
@@ -67,7 +70,8 @@ def _trained(
     # The run's key, with the rows that training sees in place of the split that they came from.
     seen = {part: digest([[row["function_id"], row["label"]] for row in parts[part]]) for part in ("train", "valid")}
     inputs = {name: value for name, value in key.inputs.items() if name != "split"} | seen
-    params = {name: value for name, value in key.params.items() if name not in ("split", "limit", "train_limit")}
+    unseen = ("split", "limit", "train_limit", "trials")
+    params = {name: value for name, value in key.params.items() if name not in unseen}
     model_key = replace(key, stage="train", inputs=inputs, params=params)
     detector = plan.method.build(study.dataset.cache_dir / "models" / model_key.digest[:24])
     train, valid = (
@@ -94,65 +98,74 @@ def _threshold(study: Study, plan: Plan, valid: Sequence[Row], outcomes: Mapping
     return PAPER_THRESHOLD if found is None else found
 
 
-def _prediction_rows(rows: Sequence[Row], outcomes: Mapping[str, Outcome], threshold: float | None) -> Iterator[Row]:
-    for row in rows:
-        outcome = outcomes[row["function_id"]]
-        which = {"function_id": outcome.id, "variant": "original", "trial": 0}
-        if isinstance(outcome, Failure):
-            yield which | {"status": str(outcome.kind), "detail": outcome.detail, "lines": [], "truncated": False}
-            continue
-        alarm = outcome.predicted if threshold is None or outcome.score is None else outcome.score >= threshold
-        yield which | {
-            "status": "ok",
-            "predicted": int(alarm),
-            "score": outcome.score,
-            "predicted_type": outcome.predicted_type,
-            "lines": [row["start_line"] + line - 1 for line in outcome.lines],
-            "truncated": outcome.truncated,
-        }
+def _read(
+    study: Study, plan: Plan, inputs: Inputs, rows: Sequence[Row], stack: ExitStack
+) -> tuple[dict[str, Sample], Contexts]:
+    """The samples of one part, by function. One whose context could not be had is among the failures."""
+    ids = [row["function_id"] for row in rows]
+    trees = _trees(inputs, rows, stack) if plan.context == "tree" else None
+    contexts = contexts_for(study, plan, inputs, ids)
+    found = read_samples(inputs.functions, ids, plan.method.card.origin, trees)
+    samples = {
+        key: replace(sample, context=contexts.given.get(key, ()))
+        for key, sample in found.items()
+        if key not in contexts.failures
+    }
+    return samples, contexts
 
 
-def _finding_rows(rows: Sequence[Row], outcomes: Mapping[str, Outcome]) -> Iterator[Row]:
-    for row in rows:
-        outcome = outcomes[row["function_id"]]
-        for finding in outcome.findings if isinstance(outcome, Verdict) else ():
-            line = finding.line and row["start_line"] + finding.line - 1
-            yield asdict(finding) | {"function_id": outcome.id, "line": line}
+def _units(plan: Plan, parts: Mapping[str, list[Row]]) -> dict[str, list[Unit]]:
+    trials = {"valid": 1, "test": plan.trials}
+    return {part: units_of((row["function_id"] for row in parts[part]), n) for part, n in trials.items()}
+
+
+def estimate(study: Study, plan: Plan, inputs: Inputs) -> Row:
+    """What the run would do. Nothing is trained, asked or stored."""
+    parts = _parts(study, plan, inputs)
+    units = _units(plan, parts)["test"]
+    row = {"method": plan.method.card.name, "checkpoint": plan.method.checkpoint, "samples": len(units)}
+    if not isinstance(detector := plan.method.build(), Estimating):
+        return row | dict.fromkeys(item.name for item in fields(Estimate))
+    with ExitStack() as stack:
+        samples, _ = _read(study, plan, inputs, parts["test"], stack)
+        return row | asdict(detector.estimate(samples_for((u for u in units if u.function_id in samples), samples)))
 
 
 def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, output: Output) -> dict[str, Any]:
     parts = _parts(study, plan, inputs)
-    judged = parts["valid"] + parts["test"]
+    units = _units(plan, parts)
+    every = units["valid"] + units["test"]
     samples: dict[str, Sample] = {}
-    outcomes: dict[str, Outcome] = {}
+    failures: dict[str, Outcome] = {}
     with ExitStack() as stack:
-        for name, rows in parts.items():
-            ids = [row["function_id"] for row in rows]
-            if not ids:
-                continue
-            trees = _trees(inputs, rows, stack) if plan.context == "tree" else None
-            contexts = contexts_for(study, plan, inputs, ids)
-            outcomes |= contexts.failures
-            for sample in read_samples(inputs.functions, ids, plan.method.card.origin, trees).values():
-                if sample.id not in contexts.failures:
-                    samples[sample.id] = replace(sample, context=contexts.given.get(sample.id, ()))
+        for name in filter(parts.get, parts):
+            found, contexts = _read(study, plan, inputs, parts[name], stack)
+            samples |= found
+            failures |= contexts.failures
             if name == "test" and plan.reads_context:
                 output.write("rankings", schemas.RANKINGS, contexts.rows)
-        asked = [samples[key] for key in sorted(row["function_id"] for row in judged) if key in samples]
-        outcomes |= predict_all(
+        asked = samples_for((unit for unit in every if unit.function_id in samples), samples)
+        outcomes = predict_all(
             plan.method.card.name, lambda: _trained(study, plan, key, parts, samples), asked, journal, study.progress
         )
+    outcomes |= {unit.id: failures[unit.function_id] for unit in every if unit.function_id in failures}
 
     threshold = _threshold(study, plan, parts["valid"], outcomes)
-    output.write("predictions", schemas.PREDICTIONS, _prediction_rows(parts["test"], outcomes, threshold))
-    output.write("validation", schemas.PREDICTIONS, _prediction_rows(parts["valid"], outcomes, threshold))
-    output.write("findings", schemas.FINDINGS, _finding_rows(parts["test"], outcomes))
-    output.write("labels", schemas.LABELS, parts["train"] + judged)
-    tested = [outcomes[row["function_id"]] for row in parts["test"]]
-    tally = Tally.of(tested, also=[outcomes[row["function_id"]] for row in parts["valid"]])
+    valid, test = ([(unit, outcomes[unit.id]) for unit in units[part]] for part in ("valid", "test"))
+    start_lines = {row["function_id"]: row["start_line"] for row in parts["valid"] + parts["test"]}
+    predictions = prediction_rows(test, start_lines, threshold)
+    output.write("predictions", schemas.PREDICTIONS, predictions)
+    output.write("validation", schemas.PREDICTIONS, prediction_rows(valid, start_lines, threshold))
+    output.write("findings", schemas.FINDINGS, finding_rows(test, start_lines))
+    output.write("labels", schemas.LABELS, parts["train"] + parts["valid"] + parts["test"])
+    if replies := reply_rows(valid + test):
+        output.write("replies", schemas.REPLIES, replies)
+    tally = Tally.of([outcome for _, outcome in test], also=[outcome for _, outcome in valid])
     return asdict(tally) | {
         "sample": digest([[row["function_id"], row["label"]] for row in parts["test"]])[:12],
         "threshold": threshold,
         "trained_on": len(parts["train"]),
-        "truncated": sum(isinstance(outcome, Verdict) and outcome.truncated for outcome in tested),
+        "truncated": sum(row["truncated"] for row in predictions),
+        "unstable": len({row["function_id"] for row in predictions if row["unstable"]}),
+        "usage": usage_of(replies) if replies else None,
     }

@@ -30,9 +30,13 @@ def _verdicts(study: Study, function_id: str) -> list[Row]:
     verdicts = []
     for run in stored_runs(study.dataset, study.progress.warn):
         facts = {key: run.summary[key] for key in ("task", "method", "checkpoint", "stand_in", "notes")}
+        stored = read_rows(run.path("replies"), where=("function_id", [function_id])) if run.has("replies") else []
+        replies = {(row["variant"], row["trial"]): row for row in stored}
         for table, part in (("predictions", "test"), ("validation", "valid")):
             rows = read_rows(run.path(table), where=("function_id", [function_id])) if run.has(table) else []
-            verdicts += [{"run": run.folder.name, **facts, "part": part, **row} for row in rows]
+            for row in rows:
+                reply = replies.get((row["variant"], row["trial"]))
+                verdicts.append({"run": run.folder.name, **facts, "part": part, **row, "reply": reply})
     return verdicts
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from vuleval.core.cards import Card
 from vuleval.core.errors import unknown_name
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Noting, Setup
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,23 @@ class Method:
         }
 
     @property
+    def _weights(self) -> str:
+        """The parameter that names the weights."""
+        return "checkpoint" if "checkpoint" in self.card.params else "model"
+
+    @property
+    def named(self) -> str | None:
+        """The weights that the card names."""
+        return str(self.card.params.get(self._weights) or "") or None
+
+    @property
     def checkpoint(self) -> str | None:
-        return self.setup.params.get("checkpoint") or None
+        return str(self.setup.params.get(self._weights) or "") or None
 
     @property
     def stand_in(self) -> bool:
         """Whether the weights are other than those that the card names."""
-        named = self.card.params.get("checkpoint")
-        return bool(named) and self.checkpoint != named
+        return bool(self.named) and self.checkpoint != self.named
 
     @property
     def changes(self) -> dict[str, str]:
@@ -54,10 +63,12 @@ class Method:
     @property
     def notes(self) -> list[str]:
         """What every table must say beside the method's scores."""
+        adapter = self.build()
         return [
-            *([f"stand-in for {self.card.params['checkpoint']}"] if self.stand_in else []),
+            *([f"stand-in for {self.named}"] if self.stand_in else []),
             *(["reimplementation"] if self.card.reimplementation else []),
-            *(f"{key}={value}" for key, value in self.changes.items() if key != "checkpoint"),
+            *(adapter.notes() if isinstance(adapter, Noting) else ()),
+            *(f"{key}={value}" for key, value in self.changes.items() if key != self._weights),
         ]
 
 

@@ -1,5 +1,6 @@
 """What the user asks of `run`, checked and turned into one plan per method before any long work starts."""
 
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from vuleval.core.cards import Card
 from vuleval.core.errors import UsageError
 from vuleval.core.interfaces import Setup
 from vuleval.core.registry import find_card
+from vuleval.core.spending import Budget
 from vuleval.stages.methods import Method, changes_for, check_changes
 from vuleval.stages.runner import Study
 
@@ -32,6 +34,9 @@ class RunRequest:
     limit: int | None = None
     train_limit: int | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)
+    trials: int = 1
+    # Dollars that all of the methods together may spend.
+    max_cost: float | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Plan:
     context: str | None = None
     retriever: Method | None = None
     k: int | None = None
+    trials: int = 1
 
     @property
     def reads_context(self) -> bool:
@@ -67,6 +73,7 @@ class Plan:
             "--seed": self.seed,
             "--limit": self.limit,
             "--train-limit": self.train_limit,
+            "--trials": self.trials if self.trials > 1 else None,
         }
         words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
         words += [word for key, value in self.method.changes.items() for word in ("--set", f"{key}={value}")]
@@ -79,6 +86,10 @@ class Plan:
 
 
 def _check_options(request: RunRequest) -> None:
+    if request.trials > 1 and request.task == "dependency":
+        raise UsageError("--trials belongs to detectors. To repeat a retriever, change --seed.")
+    if request.max_cost is not None and not 0 <= request.max_cost < math.inf:
+        raise UsageError("--max-cost takes dollars, such as 2.50.")
     retrieval = {"--retriever": request.retriever, "-k": request.k}
     for flag, value in ({"--context": request.context} | retrieval).items():
         if value is not None and request.task != "repo":
@@ -100,10 +111,13 @@ def make_plans(study: Study, request: RunRequest) -> list[Plan]:
     settings = study.dataset.settings
     by, protocol = request.split or settings["by"], request.protocol or settings["protocol"]
 
+    budget = Budget(request.max_cost)
+
     def bind(card: Card) -> Method:
         params = card.resolve(protocol, changes_for(card, request.changes))
         shared = study.dataset.shared_cache_dir
-        return Method(card, Setup(params, request.task, protocol, request.seed, study.jobs, study.progress, shared))
+        setup = Setup(params, request.task, protocol, request.seed, study.jobs, study.progress, shared, budget=budget)
+        return Method(card, setup)
 
     cards = _cards(request)
     context = (request.context or "predicted") if request.task == "repo" else None
@@ -119,8 +133,11 @@ def make_plans(study: Study, request: RunRequest) -> list[Plan]:
             raise UsageError(f"{card.name} learns, and --split none leaves it no training part. Use --split time.")
         given: dict[str, Any] = {"context": "tree"} if context and card.repo_input == "tree" else retrieval
         train_limit = request.train_limit if card.learns else None
-        plans.append(Plan(request.task, bind(card), by, protocol, request.seed, request.limit, train_limit, **given))
+        sizes: dict[str, Any] = {"limit": request.limit, "train_limit": train_limit, "trials": request.trials}
+        plans.append(Plan(request.task, bind(card), by, protocol, request.seed, **sizes, **given))
     for plan in plans:
         # A missing program or checkpoint should stop the command now, and not after the dataset is built.
         _ = plan.method.identity, plan.retriever and plan.retriever.identity
+        if plan.method.card.retired and not plan.method.stand_in:
+            study.progress.warn(f"{plan.method.card.name} is retired: {plan.method.card.retired}")
     return plans

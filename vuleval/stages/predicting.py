@@ -13,7 +13,7 @@ from vuleval.store.journal import journal_writer, read_journal
 
 def _checked(outcome: Outcome) -> Outcome:
     if isinstance(outcome, Verdict) and outcome.score is not None and not math.isfinite(outcome.score):
-        return Failure(outcome.id, FailureKind.UNREADABLE, f"the score is {outcome.score}")
+        return Failure(outcome.id, FailureKind.UNREADABLE, f"the score is {outcome.score}", outcome.reply)
     return outcome
 
 

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from vuleval import __version__
 from vuleval.core.errors import VulevalError
+from vuleval.core.spending import dollars
 from vuleval.stages.inputs import Inputs
 from vuleval.stages.plans import ORACLE_CONTROL, Plan
 from vuleval.stages.runner import Study, list_reasons
@@ -34,6 +35,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
         "seed": plan.seed,
         "limit": plan.limit,
         "train_limit": plan.train_limit,
+        "trials": plan.trials,
     }
 
 
@@ -51,8 +53,25 @@ def _notes(study: Study, plan: Plan, inputs: Inputs) -> list[str]:
         notes += [f"retriever {note}" for note in plan.retriever.notes]
     if inputs.dependencies and (engine := study.dataset.settings["engine"]) != "tree-sitter":
         notes.append(f"{engine} engine")
+    if plan.trials > 1:
+        notes.append(f"{plan.trials} trials pooled")
     limits = {"limit": plan.limit, "train limit": plan.train_limit}
     return notes + [f"{name} {value}" for name, value in limits.items() if value is not None]
+
+
+def _reply_notes(plan: Plan, usage: Mapping[str, Any]) -> list[str]:
+    """What only the replies could show."""
+    notes = [f"{option} ignored in {n:,} of {usage['replies']:,} replies" for option, n in usage["ignored"].items()]
+    if usage["other_models"]:
+        stand_in = "stand-in: " if plan.method.named else ""
+        notes.insert(0, f"{stand_in}answered by {', '.join(usage['other_models'])}")
+    return notes
+
+
+def _usage_text(usage: Mapping[str, Any]) -> str:
+    counts = usage["prompt_tokens"], usage["output_tokens"]
+    tokens = "tokens not reported" if None in counts else "{:,} prompt and {:,} output tokens".format(*counts)
+    return f"{usage['replies']:,} replies, {tokens}" + ("" if usage["cost"] is None else f", {dollars(usage['cost'])}")
 
 
 def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, output: Output) -> dict[str, Any]:
@@ -64,12 +83,16 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, 
         result = retrieve(study, plan, inputs, output)
     else:
         result = detect(study, plan, inputs, key, journal, output)
+    usage = result.get("usage")
+    stand_in = plan.method.stand_in or bool(plan.method.named and usage and usage["other_models"])
     return {
         "method": plan.method.card.name,
         "checkpoint": plan.method.checkpoint,
-        "stand_in": plan.method.stand_in,
+        "stand_in": stand_in,
+        # The card's date says nothing about other weights.
+        "training_cutoff": None if stand_in else plan.method.card.training_cutoff or None,
         **_settings(plan),
-        "notes": _notes(study, plan, inputs),
+        "notes": _notes(study, plan, inputs) + (_reply_notes(plan, usage) if usage else []),
         **result,
         "seconds": round(time.monotonic() - started, 2),
         "ended": datetime.now(UTC).isoformat(),
@@ -85,6 +108,8 @@ def _conclude(study: Study, run: Artifact, journal: Path) -> None:
     failed = sum(summary["failures"].values())
     example = f", such as: {summary['example_failure'].rstrip('.')}" if summary["example_failure"] else ""
     failures = f"{failed:,} of {summary['samples']:,} samples failed ({list_reasons(summary['failures'])}{example})"
+    if usage := summary.get("usage"):
+        study.progress.note(f"{summary['method']}: {_usage_text(usage)}")
     # If nothing at all worked, the cause is more likely the set-up than the samples, so none is held against them.
     if summary["state"] == FINISHED or failed == summary["samples"]:
         journal.unlink(missing_ok=True)

@@ -35,12 +35,20 @@ def _rows(group: str, n: int, positives: int, values: Mapping[str, Value]) -> It
         yield {"group": group, "n": n, "positives": positives, "metric": metric, **value._asdict()}
 
 
+def _stability(run: Artifact, functions: int) -> dict[str, Value]:
+    if run.summary.get("trials", 1) == 1:
+        return {}
+    rows = read_rows(run.path("predictions"), ["function_id", "unstable"], ("variant", ["original"]))
+    unstable = {row["function_id"] for row in rows if row["unstable"]}
+    return {"unstable": ratio(len(unstable), functions, "there are no samples")}
+
+
 def _detection(run: Artifact) -> Iterator[Row]:
     tested = read_rows(run.path("labels"), ["function_id", "label"], ("part", ["test"]))
     labels = {row["function_id"]: row["label"] for row in tested}
     predictions = read_rows(run.path("predictions"), ["function_id", "predicted"], ("variant", ["original"]))
     counts = Confusion.of((labels[row["function_id"]], row["predicted"]) for row in predictions)
-    yield from _rows("all", len(labels), sum(labels.values()), detection_scores(counts))
+    yield from _rows("all", len(labels), sum(labels.values()), detection_scores(counts) | _stability(run, len(labels)))
 
 
 def _retrieval(run: Artifact) -> Iterator[Row]:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Verdict
+from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Reply, Verdict
 from vuleval.store.manifests import check_version
 from vuleval.store.schemas import FORMAT_VERSION
 
@@ -16,6 +16,8 @@ _FLUSH_EVERY_S = 0.2
 
 
 def _outcome(record: dict[str, Any]) -> Outcome:
+    if reply := record.get("reply"):
+        record["reply"] = Reply(**reply | {"ignored": tuple(reply["ignored"])})
     if "kind" in record:
         return Failure(**record | {"kind": FailureKind(record["kind"])})
     findings = tuple(Finding(**found | {"cwes": tuple(found["cwes"])}) for found in record["findings"])

@@ -39,7 +39,11 @@ SKIPPED = _table(stage=_TEXT, item=_TEXT, reason=_TEXT, repo=_TEXT, detail=_TEXT
 
 PREDICTIONS = _table(
     function_id=_TEXT, variant=_TEXT, trial=_INT, status=_TEXT, predicted=_INT, score=_FLOAT, predicted_type=_TEXT,
-    lines=_INTS, truncated=_FLAG, detail=_TEXT,
+    lines=_INTS, truncated=_FLAG, detail=_TEXT, unstable=_FLAG,
+)  # fmt: skip
+REPLIES = _table(
+    function_id=_TEXT, variant=_TEXT, trial=_INT, text=_TEXT, reasoning=_TEXT, finish=_TEXT, prompt_tokens=_INT,
+    output_tokens=_INT, cost=_FLOAT, other_model=_TEXT, ignored=_TEXTS,
 )  # fmt: skip
 FINDINGS = _table(function_id=_TEXT, rule=_TEXT, line=_INT, severity=_TEXT, cwes=_TEXTS, message=_TEXT)
 LABELS = _table(function_id=_TEXT, part=_TEXT, label=_INT, fix_id=_TEXT, types=_TEXTS, sole_change=_FLAG)
