@@ -119,7 +119,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def show(label: str, cost: Cost, more: str = "") -> None:
-    print(f"{label:<10}{cost.wall_s:9.1f} s wall{cost.cpu_s:9.1f} s CPU  {more}", flush=True)
+    print(f"{label:<11}{cost.wall_s:9.1f} s wall{cost.cpu_s:9.1f} s CPU  {more}", flush=True)
 
 
 def main() -> None:
@@ -129,12 +129,17 @@ def main() -> None:
         workspace, fix_list = options.keep or scratch / "workspace", scratch / "fixes.csv"
         write_fix_list(fix_list, options)
         costs = []
-        for stage in (["collect", "--offline", str(fix_list)], ["slice"], ["deps"]):
+        # `deps` runs `slice` first.
+        for stage in (["collect", "--offline", str(fix_list)], ["deps"]):
             samples: list[int] = []
             costs.append(
                 measure(partial(run_command, ["-w", str(workspace), "-j", str(options.jobs), *stage], samples))
             )
-            show(stage[0], costs[-1], f"peak {max(samples) / 2**20:,.0f} MiB in all processes")
+            show(
+                stage[0].replace("deps", "slice+deps"),
+                costs[-1],
+                f"peak {max(samples) / 2**20:,.0f} MiB in all processes",
+            )
         ours = Cost(*map(sum, zip(*costs, strict=True)))
         fixes = read_rows(workspace / "data" / "default" / "fixes.parquet")
         show("together", ours, f"{len(fixes):,} fixes, {options.jobs} jobs")
@@ -145,7 +150,7 @@ def main() -> None:
         baseline = Cost(*(seconds * len(fixes) / len(sample) for seconds in cost))
         estimate = f"estimated from {len(sample):,} fixes, " if len(sample) < len(fixes) else ""
         show("baseline", baseline, f"{estimate}one fix at a time; cflow failed on {outcomes.count(False):,}")
-        print(f"ratio     {baseline.wall_s / ours.wall_s:9.1f} x wall{baseline.cpu_s / ours.cpu_s:9.1f} x CPU")
+        print(f"ratio      {baseline.wall_s / ours.wall_s:9.1f} x wall{baseline.cpu_s / ours.cpu_s:9.1f} x CPU")
 
 
 if __name__ == "__main__":

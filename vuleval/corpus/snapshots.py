@@ -1,6 +1,8 @@
 """Moves through a repository's snapshots by the source files that differ between them."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from vuleval.backends.git import Entry, MissingObjectError, Repository
 from vuleval.core.paths import is_auxiliary, language_of
@@ -51,6 +53,24 @@ class TreeWalker:
             self.missing[folder], entries = tree, frozenset()
         self._folders[folder] = tree, entries
         return entries
+
+
+def in_history_order(repository: Repository, fixes: Sequence[Mapping[str, Any]]) -> list[Any]:
+    """By date. A rebased series shares one date, and only its own order keeps each snapshot close to the last."""
+    sharing = Counter(fix["date"] for fix in fixes)
+    depths: dict[str, int] = {}
+
+    def depth(fix: Mapping[str, Any]) -> int:
+        """Grows along a line of commits with its date."""
+        chain, name = [], fix["commit"]
+        while name not in depths and (found := repository.commit(name)) and found.date == fix["date"]:
+            chain.append(name)
+            name = found.parents[0] if found.parents else ""
+        for count, commit in enumerate(reversed(chain), depths.get(name, 0) + 1):
+            depths[commit] = count
+        return depths.get(fix["commit"], 0)
+
+    return sorted(fixes, key=lambda fix: (fix["date"], depth(fix) if sharing[fix["date"]] > 1 else 0, fix["fix_id"]))
 
 
 def fault_of(summary: FileSummary) -> tuple[str, str | None] | None:

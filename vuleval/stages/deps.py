@@ -14,7 +14,7 @@ from vuleval.corpus.dependencies import FixDependencies, Target
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.repositories import locate
 from vuleval.corpus.slicing import MISSING_OBJECT
-from vuleval.corpus.snapshots import Snapshot
+from vuleval.corpus.snapshots import Snapshot, in_history_order
 from vuleval.stages.collect import collected
 from vuleval.stages.parsing import Source, engine_here, parse_snapshots, rare_collections, summarise
 from vuleval.stages.runner import Study, count_reasons, run_stage
@@ -112,15 +112,21 @@ def _targets_by_fix(functions: Artifact) -> dict[str, list[Target]]:
 
 def _shards(study: Study, fixes: Artifact, functions: Artifact, key: Key) -> list[Shard]:
     targets = _targets_by_fix(functions)
-    in_order = sorted(read_rows(fixes.path("fixes")), key=lambda fix: (fix["repo"], fix["date"], fix["fix_id"]))
+    by_repo: dict[str, list[Row]] = {}
+    for fix in read_rows(fixes.path("fixes")):
+        if fix["fix_id"] in targets:
+            by_repo.setdefault(fix["repo"], []).append(fix)
     engine, build_id = key.params["engine"], uuid.uuid4().hex
     reading = engine, key.fingerprints[engine], study.dataset.shared_cache_dir, key.params["include_tests"]
     shards = []
-    for run in runs_of_fixes([fix for fix in in_order if fix["fix_id"] in targets], _FIXES_PER_SHARD):
-        repo = run[0]["repo"]
-        task = _Task(Source(repo, locate(repo), *reading), build_id, [(f["parent"], targets[f["fix_id"]]) for f in run])
-        inputs = {"fixes": digest([repo, task.fixes])}
-        shards.append(Shard(Key(key.stage, key.version, inputs, key.params, key.fingerprints), task, len(run)))
+    for repo in sorted(by_repo):
+        source = Source(repo, locate(repo), *reading)
+        with Repository(source.path) as repository:
+            in_order = in_history_order(repository, by_repo[repo])
+        for run in runs_of_fixes(in_order, _FIXES_PER_SHARD):
+            task = _Task(source, build_id, [(fix["parent"], targets[fix["fix_id"]]) for fix in run])
+            inputs = {"fixes": digest([repo, task.fixes])}
+            shards.append(Shard(Key(key.stage, key.version, inputs, key.params, key.fingerprints), task, len(run)))
     return shards
 
 
@@ -131,7 +137,8 @@ def _build(study: Study, shards: Sequence[Shard], output: Output) -> dict[str, A
             commits.setdefault(shard.task.source, []).extend(parent for parent, _ in shard.task.fixes)
     parsed = parse_snapshots(commits, study.jobs, study.progress)
     try:
-        built = run_shards(study, "deps", _build_shard, shards)
+        # Projects grow, so starting with the latest fixes leaves no core alone with a long shard at the end.
+        built = run_shards(study, "deps", _build_shard, shards[::-1])[::-1]
     finally:
         _Bench.current = None
     parts = [part for part, _ in built]

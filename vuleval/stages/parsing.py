@@ -1,6 +1,7 @@
 """Fills the summary cache on all cores: each blob once, and all versions of a file in one task."""
 
 import gc
+import multiprocessing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,6 +62,9 @@ def rare_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        if multiprocessing.parent_process():
+            # What a worker keeps for its next task need not be scanned then, or when the worker exits.
+            gc.freeze()
         gc.set_threshold(*thresholds)
 
 

@@ -33,10 +33,8 @@ class Links(NamedTuple):
 class _View:
     """What is remembered about one file while the snapshot stands."""
 
-    def __init__(
-        self, index: Index, file: SourceFile, classes: Classes, named: Callable[[str], list[Function]]
-    ) -> None:
-        self._index, self._file, self._named = index, file, named
+    def __init__(self, index: Index, file: SourceFile, classes: Classes) -> None:
+        self._index, self._file = index, file
         self._resolver = Resolver(index, classes, file)
         self._redefinitions = sorted(
             macro.line for name, macros in file.macros.items() if is_contested(index, file, name) for macro in macros
@@ -50,9 +48,9 @@ class _View:
             self._expanders[stretch] = Expander(self._index, self._file, line)
         return self._expanders[stretch]
 
-    def resolve(self, reference: Reference, scope: Scope) -> Resolution:
+    def resolve(self, reference: Reference, scope: Scope, named: Callable[[str], list[Function]]) -> Resolution:
         if (reference, scope) not in self._resolutions:
-            self._resolutions[reference, scope] = self._resolver.resolve(reference, scope, self._named(reference.name))
+            self._resolutions[reference, scope] = self._resolver.resolve(reference, scope, named(reference.name))
         return self._resolutions[reference, scope]
 
 
@@ -97,7 +95,7 @@ class Linker:
         links = Links({}, {})
 
         def add(reference: Reference, first: int, last: int) -> None:
-            callees, rivals = view.resolve(reference, scope)
+            callees, rivals = view.resolve(reference, scope, self._named)
             if rivals:
                 links.unresolved.setdefault(Unresolved(reference.name, rivals), []).append(
                     (start + first, start + last)
@@ -134,7 +132,7 @@ class Linker:
 
     def _view(self, file: SourceFile) -> _View:
         if file not in self._views:
-            self._views[file] = _View(self._index, file, self._classes, self._named)
+            self._views[file] = _View(self._index, file, self._classes)
         return self._views[file]
 
     def _named(self, name: str) -> list[Function]:
