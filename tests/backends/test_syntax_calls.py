@@ -91,6 +91,7 @@ def test_a_long_body_loses_nothing_between_windows(language):
     assert [(call.name, call.first) for call in found.calls] == [*expected, ("last", 600)]
 
 
-def test_calls_survive_where_the_grammar_is_stopped():
-    found = body("void f() { before(); @ " + "-::" * 1000 + "; after(x); }")
+@pytest.mark.parametrize("junk", ["-::", "&]&]&]&]&]&]a;"])
+def test_calls_survive_where_the_grammar_is_stopped(junk):
+    found = body("void f() { before(); @ " + junk * 250 + "; after(x); }")
     assert [call.name for call in found.calls] == ["before", "after"]

@@ -1,7 +1,7 @@
 """Runs tree-sitter over a repaired body.
 
 Its recovery from errors takes quadratic time: 12 KB of stray punctuation can cost 20 seconds. So it gets a window at
-a time, and is stopped when it stays in error. Both limits count bytes or steps, so every machine gives one result.
+a time, and is stopped when it stays in error. The limits count bytes or steps, so every machine gives one result.
 """
 
 import re
@@ -22,6 +22,9 @@ _CPP_QUERY = f"""{_C_QUERY}
 _WINDOW = 4096
 # In progress reports, of which tree-sitter makes one every hundred steps.
 _PATIENCE = 8
+# A long run of operators is the slowest input of all, and is not always reported as an error.
+_STRAY_RUN = b"." * 48
+_AS_DOTS = bytes(byte if chr(byte).isalnum() or chr(byte) in '{};"' else ord(".") for byte in range(256))
 _BRACE = re.compile(rb"[{}]")
 # Any letter will do for one outside ASCII, as names are cut from the source and not from the tree.
 _ASCII = bytes(range(128)) + b"x" * 128
@@ -70,6 +73,8 @@ class Grammars:
         return nodes
 
     def _parse(self, offset: int, window: bytes) -> Tree | None:
+        if _STRAY_RUN in window.translate(_AS_DOTS, b" \t\n\v\f\r"):
+            return None
         patience = _PATIENCE
 
         def gives_up(_offset: int, in_error: bool) -> bool:
