@@ -35,6 +35,8 @@ _MOVED = (
     (r"git\.kernel\.org", r"^/(?:cgit/|pub/scm/)?", "/pub/scm/"),
     (r"git\.savannah\.(?:non)?gnu\.org", r"^/(?:c?git/)?", "/git/"),
 )
+# The short form that the kernel's own advisories use.
+_KERNEL_LINK = re.compile(rf"(?i)/(?:(?P<stable>stable)/c|linus|torvalds/c)/{_HASH}/?")
 _GITWEB_ACTIONS = ("commit", "commitdiff", "commitdiff_plain", "patch")
 
 
@@ -95,6 +97,9 @@ def split_commit_url(text: str) -> tuple[str, str] | None:
         return None
     if link.scheme not in ("http", "https") or not link.netloc:
         return None
+    if link.netloc == "git.kernel.org" and (short := _KERNEL_LINK.fullmatch(link.path)):
+        tree = "stable" if short["stable"] else "torvalds"
+        return f"https://git.kernel.org/pub/scm/linux/kernel/git/{tree}/linux", short["revision"].lower()
     query = dict(item.partition("=")[::2] for item in re.split("[;&]", unquote(link.query)))
     found = _commit_in(unquote(link.path), query)
     if found is None:
