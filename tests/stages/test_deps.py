@@ -3,7 +3,9 @@ import shutil
 import pytest
 
 from tests.support import Project, needs_program
+from vuleval.backends.git import Repository
 from vuleval.core.errors import UsageError
+from vuleval.corpus.snapshots import in_history_order
 from vuleval.stages import deps as stage
 from vuleval.stages.collect import Request, collect
 from vuleval.stages.deps import deps
@@ -150,6 +152,21 @@ def test_one_more_fix_parses_only_new_blobs(project, monkeypatch):
     monkeypatch.setattr(engine, "summarise", lambda data, language: seen.append(data) or summarise(data, language))
     assert deps(study).summary["parsed"] == 1
     assert seen == [b"int fresh(void) { return nap(1); }\n"]
+
+
+def test_a_body_is_read_only_when_it_is_wanted_and_only_once(project):
+    study = study_of(project, [project.commit(FIX)])
+    # The four functions of the touched files; their callees need no reading.
+    assert deps(study).summary["bodies"] == 4
+    shutil.rmtree(study.dataset.cache_dir)
+    assert (deps(study).summary["parsed"], deps(study).summary["bodies"]) == (0, 0)
+
+
+def test_fixes_with_one_date_are_walked_in_the_order_of_history(project):
+    commits = [project.commit({"n.c": f"int n = {n};"}, date="2021-01-01") for n in range(5)]
+    with Repository(project.path) as repository:
+        fixes = [{"fix_id": commit, "commit": commit, "date": repository.commit(commit).date} for commit in commits]
+        assert in_history_order(repository, fixes[::-1]) == fixes
 
 
 @pytest.mark.parametrize("spot", [60, -3])

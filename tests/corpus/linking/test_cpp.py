@@ -87,6 +87,8 @@ def test_calls_from_a_method(body, expected):
         ("img::Base &b", "b.draw();", "draw"),
         ("", "find().take(1);", "take"),
         ("", "find().size();", "size"),
+        ("", "find().draw();", "draw"),
+        ("QString &text", "text.only_here();", "only_here"),
     ],
 )
 def test_what_only_types_could_decide_is_unresolved(parameters, body, name):
@@ -96,6 +98,24 @@ def test_what_only_types_could_decide_is_unresolved(parameters, body, name):
 
 def test_a_using_directive_opens_one_namespace():
     assert graph("using namespace snd;\nvoid user() { helper(1); }").callees["user"] == {"pool.cpp:9"}
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("using Doc = img::File;\nvoid user(Doc &d) { d.take(1); }", "pool.h:13"),
+        ("typedef std::shared_ptr<img::File> Handle;\nvoid user(Handle h) { h->take(1); }", "pool.h:13"),
+        ("namespace audio = snd;\nvoid user() { audio::helper(1); }", "pool.cpp:9"),
+        ("struct Impl { img::Pool *pool; };\nvoid user(Impl &impl) { impl.pool->take(1); }", "pool.cpp:5"),
+    ],
+)
+def test_aliases_and_chains_of_fields(source, expected):
+    assert graph(source).callees["user"] == {expected}
+
+
+def test_a_copy_is_not_taken_for_another_constructor():
+    source = "struct Box { Box(int n) { }\n  Box *clone() { return new Box(*this); } };\n"
+    assert link({"a.cpp": source}).callees["Box::clone"] == set()
 
 
 def test_an_unnamed_namespace_belongs_to_its_file():

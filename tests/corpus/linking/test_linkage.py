@@ -54,6 +54,11 @@ def test_a_header_beside_the_file_comes_first_and_dots_are_followed():
     assert (found["x"], found["y"]) == ({"a/util.h:1"}, {"util.h:1"})
 
 
+def test_an_include_in_the_wrong_case_is_found():
+    files = {"util.h": define("clamp", "static inline"), "a.c": '#include "Util.h"\n' + call("clamp")}
+    assert link(files).callees["user"] == {"util.h:1"}
+
+
 def test_a_system_header_is_not_a_port_of_the_same_name():
     files = {"port/stdio.h": "#define puts(s) step(s)\n", "a.c": define("step")}
     assert link(files | {"b.c": "#include <stdio.h>\n" + call("puts")}).callees["user"] == set()

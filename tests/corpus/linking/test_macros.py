@@ -110,6 +110,12 @@ def test_a_call_through_a_macro_spans_the_lines_of_its_use():
     }
 
 
+def test_renaming_every_function_by_pasting_does_not_make_each_a_lead():
+    renames = "".join(f"#define api{n}_call PREFIXED(api{n}_call)\n" for n in range(20))
+    index = index_of({"api.h": "#define GLUE(a, b) a##b\n#define PREFIXED(name) GLUE(VENDOR, name)\n" + renames})
+    assert index.triggers.leads(["api7_call"]).names == {"api7_call"}
+
+
 def test_a_macro_without_practical_end_is_reported():
     macros = "".join(f"#define M{n}(x) M{n + 1}(x##a) M{n + 1}(x##b)\n" for n in range(40))
     assert link({"a.c": macros + "void user(void) { M0(x); }\n"}).unresolved["user"] == {"M0"}

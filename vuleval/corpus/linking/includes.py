@@ -63,6 +63,9 @@ class Includes:
             self._surroundings[path] = _reachable(_reachable([path], self._included_by), self._included)
         return self._surroundings[path]
 
+    def may_be_included(self, path: str) -> bool:
+        return bool(self._writers.get(_base_name(path)))
+
     def _included(self, path: str) -> frozenset[str]:
         if path not in self._direct:
             file = self._files[path]

@@ -1,7 +1,7 @@
 """Callers and callees in one snapshot. Both are read off the same resolution of each call."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -69,22 +69,34 @@ class Linker:
 
     def callers(self, targets: Collection[Function]) -> dict[Function, dict[Function, list[Span]]]:
         """For each target, the functions that call it. Only calls that could reach a target are resolved."""
+        files, includes = self._index.files, self._index.includes
+        # A static function of a file that nothing includes can be called only in that file's unit.
+        groups: dict[str | None, set[Function]] = {}
+        for target in targets:
+            private = target.definition.static and not includes.may_be_included(target.file.path)
+            groups.setdefault(target.file.path if private else None, set()).add(target)
         found: dict[Function, dict[Function, list[Span]]] = {target: {} for target in targets}
+        for home, group in groups.items():
+            for caller, links in self._search(
+                group, [files[path] for path in (includes.unit(home) if home else files)]
+            ):
+                for callee in group.intersection(links.callees):
+                    found[callee][caller] = links.callees[callee]
+        return found
+
+    def _search(self, targets: set[Function], files: Sequence[SourceFile]) -> Iterator[tuple[Function, Links]]:
+        """Possible callers, each with at least its links to the targets."""
         names = {own_name(target.definition.name) for target in targets}
-        names |= {alias for alias, functions in self._aliases.items() if not found.keys().isdisjoint(functions)}
+        names |= {alias for alias, functions in self._aliases.items() if not targets.isdisjoint(functions)}
         names |= {made[0] for name in names if (made := made_by_macro(name))}
         leads, macros = self._index.triggers.leads(names), self._index.macro_paths
         written = {name.lstrip("~") for name in leads.names} | leads.names | leads.pasters
-        for caller in [user for file in self._index.files.values() for user in file.users(written)]:
+        for caller in [user for file in files for user in file.users(written)]:
             all_calls, all_mentions = self._index.body(caller)
             calls = [call for call in all_calls if leads.admit(call, call.name in macros)]
             mentions = tuple([mention for mention in all_mentions if mention[0] in leads.names])
-            if not calls and not mentions:
-                continue
-            for callee, spans in self._link(caller, calls, mentions).callees.items():
-                if callee in found:
-                    found[callee][caller] = spans
-        return found
+            if calls or mentions:
+                yield caller, self._link(caller, calls, mentions)
 
     def _link(self, caller: Function, calls: Sequence[Call], mentions: Mentions) -> Links:
         definition, macros, functions = caller.definition, self._index.macro_paths, self._index.function_paths

@@ -54,6 +54,8 @@ class _Macros(Generic[Key]):
 class Triggers:
     def __init__(self) -> None:
         self._calling: _Macros[str] = _Macros()
+        # Those that call with something made of their own parameters.
+        self._forwarding: _Macros[str] = _Macros()
         self._mentioning: _Macros[str] = _Macros()
         self._handing_on: _Macros[str] = _Macros()
         self._standing_for: _Macros[str] = _Macros()
@@ -75,8 +77,11 @@ class Triggers:
                 (self._calling if use.lists else self._mentioning).count("".join(fixed), macro, step)
             elif len(fixed) > 1:
                 self._pasting.count((fixed[0], fixed[-1]), macro, step)
-            for piece in {piece for words in use.lists for word in words for piece in word if isinstance(piece, str)}:
-                self._handing_on.count(piece, macro, step)
+            for piece in {piece for words in use.lists for word in words for piece in word}:
+                if isinstance(piece, str):
+                    self._handing_on.count(piece, macro, step)
+                elif all(fixed):
+                    self._forwarding.count("".join(fixed), macro, step)
 
     def leads(self, wanted: Iterable[str]) -> Leads:
         leads = Leads()
@@ -86,7 +91,7 @@ class Triggers:
             leads.pasters |= pasters
             # A macro that takes a paster as an argument may give it anything.
             next_names = self._calling.under(names) | self._mentioning.under(names | pasters)
-            next_pasters = self._calling.under(pasters)
+            next_pasters = self._forwarding.under(pasters)
             pieces = set()
             for ends, middle in self._pasted(names | pasters):
                 next_pasters.update(self._pasting.by_key[ends])
@@ -94,7 +99,7 @@ class Triggers:
             while pieces := pieces - leads.pieces:
                 leads.pieces |= pieces
                 pieces = self._standing_for.under(pieces)
-            next_names |= self._handing_on.under(leads.pieces) & (leads.pasters | next_pasters)
+            next_names |= self._handing_on.under(leads.pieces) & (leads.pasters | self._calling.under(leads.pasters))
             names, pasters = next_names - leads.names, next_pasters - leads.pasters
         return leads
 
