@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 # The catalogue names real hosts, and no test may reach one.
 os.environ["GIT_ALLOW_PROTOCOL"] = "file"
+os.environ.pop("OPENAI_API_KEY", None)
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_UPDATE_CHECK"] = "1"
 # Models are too large to fetch per test, so they stay in the real cache while ours is moved aside.
@@ -31,6 +32,14 @@ def workspace(tmp_path):
     from tests.commands import Workspace
 
     return Workspace(tmp_path / "workspace")
+
+
+@pytest.fixture
+def server():
+    from tests.llm import serving
+
+    with serving() as running:
+        yield running
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.llm import serving
 from tests.methods import build, candidate, outcomes, planted, tiny_codet5
 from vuleval.core.errors import VulevalError
 from vuleval.core.records import Sample, Verdict
@@ -24,7 +25,9 @@ ODD = [
     "}}} ((( #",
     "int f(void) {" + "n++;\n" * 3000 + "}",
 ]
-CARDS = [*builtin_cards("detector"), *builtin_cards("retriever")]
+# The other LLM cards differ from `llm` in parameters alone, and have tests of their own.
+DETECTORS = [card for card in builtin_cards("detector") if not card.params.get("model")]
+CARDS = [*DETECTORS, *builtin_cards("retriever")]
 
 
 def over(cards):
@@ -36,16 +39,19 @@ def params_of(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
 
     def params(card):
+        if card.name == "llm":
+            return server.params
         if card.missing() and not os.environ.get("CI"):
             pytest.skip(card.missing())
         if "checkpoint" not in card.params:
             return {}
         return {"checkpoint": str(folder if any(folder.iterdir()) else tiny_codet5(folder)), "epochs": 1}
 
-    return params
+    with serving() as server:
+        yield params
 
 
-@over(builtin_cards("detector"))
+@over(DETECTORS)
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
 def test_each_sample_gets_one_verdict(card, protocol, params_of):
     detector = build(card.name, params_of(card), protocol=protocol, jobs=2)

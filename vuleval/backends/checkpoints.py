@@ -21,7 +21,7 @@ _REMEDY = "Pass --set checkpoint=FOLDER for a copy on disk, or --set checkpoint=
 _WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model")
 _SETTINGS = ("config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt")
-_SMALL_FILES = (*_VOCABULARIES, *_SETTINGS, "*.index.json")
+_SMALL_FILES = (*_VOCABULARIES, *_SETTINGS, "*.index.json", "chat_template.jinja", "generation_config.json")
 
 
 @dataclass(frozen=True)
@@ -161,6 +161,14 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     unknown = tokenizer.unk_token_id
     tokenizer.add_tokens([s for s in string.punctuation if unknown in tokenizer.encode(s, add_special_tokens=False)])
     return tokenizer
+
+
+def load_chat_tokenizer(checkpoint: Checkpoint) -> Any:
+    """The tokenizer as it was published, which reads the control tokens that its chat template writes."""
+    with _explained(f"cannot load the tokenizer of '{checkpoint.name}'"):
+        return _transformers().AutoTokenizer.from_pretrained(
+            checkpoint.folder, local_files_only=True, trust_remote_code=False
+        )
 
 
 def _sentinels(folder: Path) -> dict[str, list[str]]:

@@ -1,0 +1,1 @@
+"""Three ways to run a language model, behind the interface in `interface.py`."""

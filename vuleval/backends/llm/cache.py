@@ -1,0 +1,42 @@
+"""Replies by the key of their request, shared by all runs of a workspace."""
+
+import json
+import uuid
+from dataclasses import asdict
+from pathlib import Path
+
+from vuleval.backends.llm.interface import Completion, Request, Token
+from vuleval.core.records import Reply
+
+
+class ReplyCache:
+    """One file per reply, renamed into place: safe under a kill, across processes and on a network disk."""
+
+    def __init__(self, cache_dir: Path | None) -> None:
+        self._folder = cache_dir / "replies" if cache_dir else None
+
+    def _path(self, request: Request) -> Path | None:
+        return self._folder / request.key[:2] / f"{request.key[2:]}.json" if self._folder else None
+
+    def get(self, request: Request) -> Completion | None:
+        """A damaged file is a miss."""
+        if (path := self._path(request)) is None:
+            return None
+        try:
+            stored = json.loads(path.read_bytes())
+            reply = Reply(**stored["reply"] | {"ignored": tuple(stored["reply"]["ignored"])})
+            return Completion(reply, tuple(Token(*token) for token in stored["tokens"]))
+        except (FileNotFoundError, ValueError, TypeError, KeyError):
+            return None
+
+    def put(self, request: Request, completion: Completion) -> None:
+        if (path := self._path(request)) is None:
+            return
+        data = json.dumps({"reply": asdict(completion.reply), "tokens": completion.tokens}).encode()
+        partial = path.with_name(f".{uuid.uuid4().hex}")
+        try:
+            partial.write_bytes(data)
+        except FileNotFoundError:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(data)
+        partial.replace(path)

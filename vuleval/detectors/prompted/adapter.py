@@ -1,0 +1,154 @@
+"""The detector behind every LLM card."""
+
+import math
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from vuleval.backends.llm.cache import ReplyCache
+from vuleval.backends.llm.endpoint import Endpoint
+from vuleval.backends.llm.interface import Backend, Completion, Fault, Request
+from vuleval.backends.llm.on_transformers import Transformers
+from vuleval.backends.llm.on_vllm import Vllm
+from vuleval.backends.llm.settings import Settings
+from vuleval.core.errors import UsageError
+from vuleval.core.hashing import digest
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import Failure, FailureKind, Outcome, Reply, Sample, Verdict
+from vuleval.core.spending import Estimate
+from vuleval.detectors.prompted.fitting import Prompt, fit
+from vuleval.detectors.prompted.templates import Template, load_template
+
+_BACKENDS = {"endpoint": Endpoint, "vllm": Vllm, "transformers": Transformers}
+# Raise it when a back end would get another reply to the same request. A better parser raises the card's version.
+_REQUEST_VERSION = 1
+# A prompt that the server finds too long is sent again with this share of its code.
+_SHRINK = 0.7
+
+
+class _Asker(NamedTuple):
+    sample: Sample
+    truncated: bool
+
+
+class Prompted:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._settings = setup, Settings.of(setup.params)
+        self._backend: Backend = _BACKENDS[self._settings.backend](self._settings, setup)
+        self._written = load_template(self._settings.prompt, self._settings.shots)
+        self._cache = ReplyCache(setup.cache_dir)
+        self._warned: set[str] = set()
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {"model": dict(self._backend.identity()), "prompt": digest(asdict(self._written))}
+
+    @cached_property
+    def _template(self) -> Template:
+        return replace(self._written, markers=tuple(self._backend.markers()))
+
+    @cached_property
+    def _choices(self) -> tuple[str, ...]:
+        return self._written.answer.lines if self._settings.constrain and not self._written.reasons_first else ()
+
+    @cached_property
+    def _overhead(self) -> int:
+        return self._backend.count(self._template.messages(""))
+
+    def _room(self) -> float:
+        window, reply = self._backend.window(), self._settings.max_new_tokens
+        room = min(window - reply if window else math.inf, self._settings.max_prompt_tokens or math.inf)
+        if room <= self._overhead:
+            raise UsageError(
+                f"the prompt takes {self._overhead:,} tokens without any code, and there is room for {max(room, 0):,}. "
+                "Lower max_new_tokens or shots, or raise window or max_prompt_tokens."
+            )
+        return room
+
+    @cached_property
+    def _shared_key(self) -> str:
+        backend = dict(self._backend.identity())
+        return digest([_REQUEST_VERSION, backend, self._settings.sampling, self._choices, self._setup.seed])
+
+    def _request(self, prompt: Prompt, trial: int) -> Request:
+        key = digest([self._shared_key, prompt.messages, trial])
+        # With one seed for all, every sample would make the same draw, and their errors would go together.
+        return Request(key, prompt.messages, int(key[:8], 16) >> 1, self._choices)
+
+    def _requests(self, rooms: Iterable[tuple[Sample, float]]) -> tuple[dict[Request, list[_Asker]], list[Sample]]:
+        """The samples behind each distinct request, and those that do not fit."""
+        prompts: dict[object, Prompt | None] = {}
+        askers: dict[Request, list[_Asker]] = {}
+        unfit = []
+        for sample, room in rooms:
+            if (same := (sample.code, sample.context, room)) not in prompts:
+                prompts[same] = fit(self._template, sample, self._backend.count, room)
+            if prompt := prompts[same]:
+                askers.setdefault(self._request(prompt, sample.trial), []).append(_Asker(sample, prompt.truncated))
+            else:
+                unfit.append(sample)
+        return askers, unfit
+
+    def estimate(self, samples: Sequence[Sample]) -> Estimate:
+        room = self._room()
+        askers, _ = self._requests((sample, room) for sample in samples)
+        new = [request for request in askers if self._cache.get(request) is None]
+        tokens = sum(self._backend.count(request.messages) for request in new), len(new) * self._settings.max_new_tokens
+        return Estimate(len(new), len(askers) - len(new), *tokens, self._settings.cost(*tokens))
+
+    def _results(self, requests: Iterable[Request]) -> Generator[tuple[Request, Completion | Fault], None, None]:
+        new = []
+        for request in requests:
+            if stored := self._cache.get(request):
+                yield request, stored
+            else:
+                new.append(request)
+        if new:
+            yield from self._backend.complete(new, self._cache.put)
+
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        room = self._room()
+        rooms = [(sample, room) for sample in samples]
+        while rooms:
+            askers, unfit = self._requests(rooms)
+            for sample in unfit:
+                yield Failure(sample.id, FailureKind.TOO_LONG, "not even the start of the function fits the window")
+            rooms = []
+            with closing(self._results(askers)) as results:
+                for request, result in results:
+                    if isinstance(result, Fault) and result.kind == FailureKind.TOO_LONG:
+                        code_tokens = self._backend.count(request.messages) - self._overhead
+                        less = self._overhead + math.floor(_SHRINK * code_tokens) - 1
+                        rooms += [(asker.sample, less) for asker in askers[request]]
+                    else:
+                        yield from (self._outcome(asker, result) for asker in askers[request])
+
+    def _checked(self, completion: Completion) -> Reply:
+        """The reply with its cost, and with each option that it shows to have had no effect."""
+        reply, settings = completion.reply, self._settings
+        spoke = bool(reply.text.strip()) and reply.finish not in ("refusal", "content_filter")
+        in_format = any(choice.startswith(reply.text.strip()) for choice in self._choices)
+        ignored = {
+            "format constraint": spoke and bool(self._choices) and not in_format,
+            "logprobs": spoke and bool(settings.top_logprobs) and not completion.tokens,
+            "max_new_tokens": (reply.output_tokens or 0) > settings.max_new_tokens,
+        }
+        if reply.other_model and reply.other_model not in self._warned:
+            self._warned.add(reply.other_model)
+            self._setup.progress.warn(f"'{settings.model}' was asked for, and '{reply.other_model}' answers.")
+        return replace(
+            reply,
+            cost=settings.cost(reply.prompt_tokens, reply.output_tokens),
+            ignored=(*reply.ignored, *filter(ignored.get, ignored)),
+        )
+
+    def _outcome(self, asker: _Asker, result: Completion | Fault) -> Outcome:
+        if isinstance(result, Fault):
+            return Failure(asker.sample.id, result.kind, result.detail)
+        reply, answer = self._checked(result), self._written.answer
+        label = answer.read(reply)
+        if isinstance(label, Fault):
+            return Failure(asker.sample.id, label.kind, label.detail, reply)
+        score = answer.chance("YES", label, result.tokens)
+        return Verdict(asker.sample.id, label == "YES", score, asker.truncated, reply=reply)
