@@ -1,3 +1,50 @@
 """Tells you how good a C/C++ vulnerability detector really is."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from vuleval.api import (
+        Candidate,
+        Dataset,
+        Detector,
+        Failure,
+        FailureKind,
+        LabelledSample,
+        Retriever,
+        Sample,
+        Setup,
+        Verdict,
+        VulevalError,
+        evaluate,
+        load_dataset,
+    )
+
 __version__ = "0.1.0"
+__all__ = [
+    "Candidate",
+    "Dataset",
+    "Detector",
+    "Failure",
+    "FailureKind",
+    "LabelledSample",
+    "Retriever",
+    "Sample",
+    "Setup",
+    "Verdict",
+    "VulevalError",
+    "evaluate",
+    "load_dataset",
+]
+
+
+def __getattr__(name: str) -> object:
+    # The names load on first use, so that the command starts quickly.
+    if name not in __all__:
+        raise AttributeError(f"module 'vuleval' has no attribute '{name}'")
+    import vuleval.api
+
+    return getattr(vuleval.api, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -10,7 +10,7 @@ from vuleval.cli.running import run_request
 from vuleval.cli.scoring import print_scores
 from vuleval.core.cards import Card
 from vuleval.core.errors import VulevalError, unknown_name
-from vuleval.core.registry import builtin_cards
+from vuleval.core.registry import KINDS, BrokenPlugin, builtin_cards, find_card, is_card_file, plugins, read_card_file
 from vuleval.report.document import Cell, Table
 
 
@@ -27,28 +27,50 @@ def _card_table(card: Card) -> Table:
 
 def _list_table(kind: str) -> Table:
     rows: list[list[Cell]] = [
-        [card.name, card.summary + " (reimplementation)" * card.reimplementation, card.missing() or "yes"]
-        for card in builtin_cards(kind)
+        [card.name, "A plugin.", f"no: {card.problem}"]
+        if isinstance(card, BrokenPlugin)
+        else [card.name, card.summary + " (reimplementation)" * card.reimplementation, card.missing() or "yes"]
+        for card in (*builtin_cards(kind), *plugins(kind))
     ]
-    return Table(f"{kind.capitalize()}s", ["Name", "What it is", "Runs here"], rows)
+    own = ["'cmd:COMMAND {file}'"] * (kind == "detector") + ["py:MODULE:NAME", "CARD.toml"]
+    note = f"Your own: {', '.join(own)}."
+    return Table(f"{kind.capitalize()}s", ["Name", "What it is", "Runs here"], rows, notes=[note])
+
+
+def _as_json(card: Card | BrokenPlugin) -> dict[str, object]:
+    if isinstance(card, BrokenPlugin):
+        return {"name": card.name, "kind": card.kind, "available": False, "missing": card.problem}
+    return asdict(card) | {"available": not card.missing(), "missing": card.missing()}
+
+
+def _named(name: str) -> list[Card]:
+    if is_card_file(name):
+        return [read_card_file(name)]
+    if name.startswith(("cmd:", "py:")):
+        return [find_card("detector", name)]
+    cards: list[Card | BrokenPlugin] = [card for kind in KINDS for card in builtin_cards(kind)]
+    if all(card.name != name for card in cards):
+        cards += [card for kind in KINDS for card in plugins(kind)]
+    if chosen := [card for card in cards if card.name == name and isinstance(card, Card)]:
+        return chosen
+    for broken in (card for card in cards if card.name == name and isinstance(card, BrokenPlugin)):
+        raise VulevalError(broken.problem)
+    raise unknown_name("method", name, {card.name for card in cards})
 
 
 @click.command(short_help="List the methods, and whether each can run here.")
 @click.argument("name", required=False)
 @json_option
 def methods(name: str | None, as_json: bool) -> None:
-    """List the methods and whether each can run here, or show one's card and parameters.
+    """List the methods and whether each can run here, or show the card and parameters of one, your own included.
 
     A checkpoint is fetched when a run first needs it, so this does not check for one.
     """
-    cards = [*builtin_cards("detector"), *builtin_cards("retriever")]
-    chosen = [card for card in cards if name in (None, card.name)]
-    if name and not chosen:
-        raise unknown_name("method", name, {card.name for card in cards})
     if as_json:
-        print_json([asdict(card) | {"available": not card.missing(), "missing": card.missing()} for card in chosen])
+        cards = _named(name) if name else [card for kind in KINDS for card in (*builtin_cards(kind), *plugins(kind))]
+        print_json(list(map(_as_json, cards)))
     else:
-        print_tables(map(_card_table, chosen) if name else map(_list_table, ("detector", "retriever")))
+        print_tables(map(_card_table, _named(name)) if name else map(_list_table, KINDS))
 
 
 @click.command()

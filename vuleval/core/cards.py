@@ -65,6 +65,16 @@ class Card:
     # Parameters that cannot change an outcome, and so stay out of the key.
     unkeyed: list[str] = field(default_factory=list)
 
+    @property
+    def reference(self) -> str:
+        """What names the method on the command line."""
+        return self.name
+
+    @property
+    def edition(self) -> dict[str, str]:
+        """What a user's card adds to a run's key, as nobody raises its version on an edit."""
+        return {}
+
     def resolve(self, protocol: str = "strict", changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The parameters under a protocol, with the user's changes read as the type of each default."""
         params = self.params | (self.paper if protocol == "paper" else {})

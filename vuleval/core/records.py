@@ -124,6 +124,7 @@ class FailureKind(StrEnum):
     EMPTY = "empty"
     UNREADABLE = "unreadable"
     CUT_OFF = "cut_off"
+    MISSING = "missing"
     TIMEOUT = "timeout"
     CRASH = "crash"
     CONNECTION = "connection"

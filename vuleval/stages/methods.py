@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vuleval.core.cards import Card
-from vuleval.core.errors import unknown_name
+from vuleval.core.errors import VulevalError, unknown_name
 from vuleval.core.interfaces import Noting, Setup
 
 
@@ -27,9 +27,18 @@ class Method:
             "name": self.card.name,
             "entry": self.card.entry,
             "version": self.card.version,
+            **self.card.edition,
             "params": {key: value for key, value in self.setup.params.items() if key not in self.card.unkeyed},
             "fingerprint": dict(self.build().fingerprint()),
         }
+
+    def check_unchanged(self) -> None:
+        """Building a dataset can take long, and a user's edit meanwhile must not run under the earlier key."""
+        if self.card.edition and dict(self.build().fingerprint()) != self.identity["fingerprint"]:
+            raise VulevalError(
+                f"the files of {self.card.name} changed after the command began. "
+                "Run it again, and name no folder that holds the workspace or other output."
+            )
 
     @property
     def _weights(self) -> str:

@@ -64,11 +64,11 @@ class Plan:
         options = {
             "-d": dataset,
             "--task": self.task,
-            "--method": self.method.card.name,
+            "--method": self.method.card.reference,
             "--split": self.split,
             "--protocol": self.protocol,
             "--context": self.context if self.context != "tree" else None,
-            "--retriever": self.retriever and self.retriever.card.name,
+            "--retriever": self.retriever and self.retriever.card.reference,
             "-k": self.k,
             "--seed": self.seed,
             "--limit": self.limit,

@@ -78,6 +78,8 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, 
     from vuleval.stages.detect import detect
     from vuleval.stages.retrieve import retrieve
 
+    for method in filter(None, (plan.method, plan.retriever)):
+        method.check_unchanged()
     started = time.monotonic()
     if plan.task == "dependency":
         result = retrieve(study, plan, inputs, output)

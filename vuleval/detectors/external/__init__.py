@@ -1,0 +1,1 @@
+"""The user's own methods: commands, Python objects, card files and plugins."""
