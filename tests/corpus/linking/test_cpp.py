@@ -105,6 +105,7 @@ def test_a_using_directive_opens_one_namespace():
     [
         ("using Doc = img::File;\nvoid user(Doc &d) { d.take(1); }", "pool.h:13"),
         ("typedef std::shared_ptr<img::File> Handle;\nvoid user(Handle h) { h->take(1); }", "pool.h:13"),
+        ("namespace i = img;\nusing File = i::File;\nvoid user(File &f) { f.take(1); }", "pool.h:13"),
         ("namespace audio = snd;\nvoid user() { audio::helper(1); }", "pool.cpp:9"),
         ("struct Impl { img::Pool *pool; };\nvoid user(Impl &impl) { impl.pool->take(1); }", "pool.cpp:5"),
     ],
@@ -131,6 +132,17 @@ def test_classes_of_one_name_in_two_programs():
         files[f"{side}/job.cpp"] = '#include "job.h"\nvoid Job::run() { }\n'
     files["user.cpp"] = '#include "b/job.h"\nvoid user(Job &job) { job.run(); }\n'
     assert link(files).callees["user"] == {"b/job.cpp:2"}
+
+
+def test_a_c_header_wrapped_in_a_namespace():
+    files = {"core.h": "int load(int);\n", "core.c": '#include "core.h"\nint load(int n) { return n; }\n'}
+    user = 'namespace Core {\n#include "core.h"\n}\nint user() { return Core::load(1); }\n'
+    assert link(files | {"user.cpp": user}).callees["user"] == {"core.c:2"}
+
+
+def test_a_header_that_shows_no_cpp_of_its_own():
+    files = {"pool.h": HEADER, "pool.cpp": SOURCE, "few.h": '#include "pool.h"\ninline int user() { Pool(1, 2); }\n'}
+    assert link(files).callees["user"] == {"pool.cpp:4"}
 
 
 def test_c_and_cpp_call_each_other():

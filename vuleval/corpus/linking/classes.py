@@ -72,6 +72,8 @@ class Classes:
                 (file, parts_of(alias), parts_of(target))
                 for file in self._homes(name)
                 for alias, target in file.aliases.get(name.parts[-1], ())
+                # In `using Node = tree::Node`, the right side does not mean the left.
+                if parts_of(target) != name.parts
             ],
         )
         class_depth, classes = self._classes(name) if targets else (0, [])

@@ -63,7 +63,9 @@ class Members:
             # The compiler writes this constructor.
             return OUTSIDE
         # A pure virtual method: any override may run.
-        return Resolution(rivals=sum(self._linkage.may_use(c.file) for found in methods.values() for c in found))
+        return Resolution(
+            rivals=sum(self._linkage.may_use(c.file) for c in self._index.functions(call.name) if c.scope)
+        )
 
     def _all_fitting(self, call: Reference, owners: Sequence[Type]) -> list[Function]:
         methods = self._classes.methods(call.name)

@@ -23,7 +23,7 @@ class Resolver:
 
     def resolve(self, call: Reference, scope: Scope, candidates: Sequence[Function]) -> Resolution:
         """`scope` is the calling function's. `candidates` are all functions of that name."""
-        if not self._file.cpp:
+        if not self._is_cpp:
             # A member call in C goes through a pointer.
             return self._free(call, [c for c in candidates if not c.scope]) if call.receiver is None else OUTSIDE
         if call.receiver is not None:
@@ -40,6 +40,12 @@ class Resolver:
             return self._members.constructor(call, constructed, scope)
         plain = [c for c in candidates if not classes.around(c.scope, c.file)]
         return self._namespaced(call, classes.without_aliases(qualifier).parts, scope, plain)
+
+    @cached_property
+    def _is_cpp(self) -> bool:
+        """A `.h` file may show nothing of C++ but the headers that it includes."""
+        files, file = self._index.files, self._file
+        return file.cpp or (file.header and any(files[path].cpp for path in self._index.includes.unit(file.path)))
 
     def _free(self, call: Reference, candidates: Sequence[Function]) -> Resolution:
         linkage = self._linkage
@@ -73,7 +79,10 @@ class Resolver:
         linkage = self._linkage
         candidates = linkage.within_reach(candidates)
         if written:
+            # A C header may be included inside a namespace, which its functions then seem to be in.
+            wrapped = [c for c in candidates if not c.file.cpp and linkage.shares_own_header(c.file)]
             candidates = [c for c in candidates if self._answers_to(c.scope, written)]
+            candidates = candidates or (wrapped if written[0] != "std" and len(written) == 1 else [])
         elif call.qualifier:
             candidates = [c for c in candidates if not c.scope]
         # Default arguments stand in a prototype, which is not read, so too few arguments rule nothing out.
