@@ -3,7 +3,6 @@
 import json
 import random
 import re
-import ssl
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -62,7 +61,7 @@ class Endpoint:
         try:
             yield from in_threads(session.ask, requests, self._settings.concurrency, session.stop)
         finally:
-            session.close()
+            session.clients.close()
             if budget.spent > before:
                 self._setup.progress.note(f"{self._settings.model}: new requests cost {dollars(budget.spent - before)}")
 
@@ -82,45 +81,20 @@ class _Session:
     def __init__(self, settings: Settings, access: Access, budget: Budget, keep: Keep) -> None:
         import openai
 
+        from vuleval.backends.llm.clients import Clients
+
         self._openai, self._settings, self._access, self._budget, self._keep = openai, settings, access, budget, keep
         self.stop = threading.Event()
         self._first, self._opened = threading.Lock(), threading.Event()
-        self._own, self._clients = threading.local(), list[Any]()
-        # Loading certificates takes longer than a reply may, so the threads share them.
-        secure = access.base_url.lower().startswith("https")
-        self._tls = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.clients = Clients(access, settings.timeout_s)
         self._refused = frozenset(("grammar", "structured_outputs") if access.is_openai else ())
         self._resume_at, self._overrun = 0.0, 0.0
         self._answered, self._unreached = False, 0
 
-    def close(self) -> None:
-        for client in self._clients:
-            client.close()
-
-    def _client(self) -> Any:
-        """One per thread, as a shared connection pool is searched under a lock for each request."""
-        if not hasattr(self._own, "client"):
-            http = self._openai.DefaultHttpxClient(
-                verify=self._tls,
-                follow_redirects=False,
-                trust_env=not self._access.is_loopback,
-                event_hooks={"request": [self._access.sign]},
-            )
-            # The client never holds the real key, so it cannot log it.
-            self._own.client = self._openai.OpenAI(
-                api_key="unused",
-                base_url=self._access.base_url,
-                timeout=self._settings.timeout_s,
-                max_retries=0,
-                http_client=http,
-            )
-            self._clients.append(self._own.client)
-        return self._own.client
-
     def ask(self, request: Request) -> Completion | Fault | None:
         if self._unreached >= _DOWN_AFTER:
             return Fault(FailureKind.CONNECTION, f"not sent, as {self._access.base_url} does not answer")
-        self._client()
+        self.clients.own()
         if not self._first.acquire(blocking=False):
             self._opened.wait(_HEAD_START_S)
         try:
@@ -176,7 +150,7 @@ class _Session:
         path = "/chat/completions" if self._settings.api == "chat" else "/completions"
         try:
             # The typed methods cost more than the rest of a request, and reject what some servers send.
-            data = self._client().post(path, body=body, cast_to=bytes)
+            data = self.clients.own().post(self._access.base_url + path, body=body, cast_to=bytes)
         except self._openai.APIStatusError as error:
             return self._declined(error.response, body)
         except self._openai.APITimeoutError:

@@ -51,7 +51,8 @@ class Settings:
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> "Settings":
-        given = {item.name: params[item.name] for item in fields(cls)} | {"backend": backend_of(params)}
+        given: dict[str, Any] = {item.name: params[item.name] for item in fields(cls)}
+        given["backend"] = backend_of(params)
         for name, value in given.items():
             least, most = _RANGES.get(name, (int(name in _POSITIVE), float("inf")))
             if isinstance(value, int | float) and not least <= value <= most:

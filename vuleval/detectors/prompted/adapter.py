@@ -1,7 +1,7 @@
 """The detector behind every LLM card."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -21,7 +21,11 @@ from vuleval.core.spending import Estimate
 from vuleval.detectors.prompted.fitting import Prompt, fit
 from vuleval.detectors.prompted.templates import Template, load_template
 
-_BACKENDS = {"endpoint": Endpoint, "vllm": Vllm, "transformers": Transformers}
+_BACKENDS: dict[str, Callable[[Settings, Setup], Backend]] = {
+    "endpoint": Endpoint,
+    "vllm": Vllm,
+    "transformers": Transformers,
+}
 # Raise it when a back end would get another reply to the same request. A better parser raises the card's version.
 _REQUEST_VERSION = 1
 # A prompt that the server finds too long is sent again with this share of its code.
@@ -36,7 +40,7 @@ class _Asker(NamedTuple):
 class Prompted:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._settings = setup, Settings.of(setup.params)
-        self._backend: Backend = _BACKENDS[self._settings.backend](self._settings, setup)
+        self._backend = _BACKENDS[self._settings.backend](self._settings, setup)
         self._written = load_template(self._settings.prompt, self._settings.shots)
         self._cache = ReplyCache(setup.cache_dir)
         self._warned: set[str] = set()
