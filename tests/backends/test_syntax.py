@@ -43,6 +43,8 @@ def called(definition):
         ("void f P2((a, b), int a, int b)", "f", (2, 2)),
         ("EXPORT(void, f, (int a), NORETURN)", "f", (1, 1)),
         ("int (f)(int a)", "f", (1, 1)),
+        ("static Result (CALLCONV f)(int a)", "f", (1, 1)),
+        ("char *f(bool) int bool;", "f", (1, 1)),
         ("size_t (f)(int a)", "f", (1, 1)),
         ("void (*f(int sig, void (*handler)(int)))(int)", "f", (2, 2)),
         ("Result (CALLCONV *f(void))(int, int)", "f", (0, 0)),
@@ -74,6 +76,8 @@ def test_c_heads(head, name, arity):
     [
         ("template <class T, int N = 3> T Pool<T, N>::at(int i) const noexcept", "Pool::at"),
         ("template <> std::vector<int> make<int>(int)", "make"),
+        ("template <class T> enable_if_t<sizeof(T) >= 4, T> f(T a)", "f"),
+        ("template <class T, enable_if_t<Small<T>, int>=0> T f(T a)", "f"),
         ("A::~A()", "A::~A"),
         ("A::A(int n) : size_{n}, Base<int>{1}, list_({1, 2}), run_([] { return 1; })", "A::A"),
         ("bool operator < (const A &a, const A &b)", "operator<"),
@@ -106,6 +110,8 @@ def test_cpp_heads(head, name):
         '_Pragma("once")',
         "SOMETHING\n#include <a.h>",
         "struct s { int (*f)(int); } table[] = { { g }, { h } };",
+        'ROWS(a) { "row", 1 }, { "next", 2 };',
+        "PACKED(struct s { int a; });",
         "enum e { A = F(1), B };",
         "struct ALIGNED(8) s { int a; };",
         "typedef struct __attribute__((packed)) { int a; } s;",
@@ -114,6 +120,7 @@ def test_cpp_heads(head, name):
 )
 def test_what_comes_before_is_no_part_of_a_function(before):
     code = f"{before}\nvoid w(void) {{ }}"
+    assert len(spans(code)) == 1
     found = only(code)
     assert code[found.start_byte : found.end_byte] == "void w(void) { }"
 

@@ -187,7 +187,7 @@ class Parameters:
     def variables(self, old_style: bool) -> tuple[tuple[str, str], ...]:
         """(name, type) of each."""
         if old_style:
-            return tuple((part[0].text, "") for part in self.parts)
+            return tuple((part[0].text, "") for part in self.parts if part)
         return tuple(pair for pair in map(declared, self.parts) if pair[0])
 
 

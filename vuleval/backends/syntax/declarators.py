@@ -71,10 +71,10 @@ def has_type_before(items: Sequence[Item], at: int) -> bool:
 
 
 def _inside(items: Sequence[Item], at: int, nesting: int) -> Declarator | None:
-    """A declarator in brackets: `(name)(int)`, or `(*name(int))(void)` where a pointer is returned."""
+    """A declarator in brackets: `(CALLCONV name)(int)`, or `(*name(int))(void)` where a pointer is returned."""
     inner = items_of(items[at].inner)
-    if len(inner) == 1 and inner[0].is_name and _is_group(items, at + 1):
-        return Declarator(inner[0].text, Parameters(items[at + 1].inner), at, at + 2)
+    if 0 < len(inner) <= 2 and all(item.is_name for item in inner) and _is_group(items, at + 1):
+        return Declarator(inner[-1].text, Parameters(items[at + 1].inner), at, at + 2)
     if nesting < _MOST_NESTED and (found := next(_candidates(inner, nesting + 1), None)):
         return found._replace(first=at, end=at + 1 + _is_group(items, at + 1))
     return None

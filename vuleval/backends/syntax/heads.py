@@ -185,7 +185,9 @@ def read_old_style_head(tokens: Sequence[str]) -> FunctionHead | None:
     cuts = [at for at in range(1, len(items)) if items[at - 1].text == "(" and items[at].text not in "(["]
     for cut in reversed(cuts[-_MOST_OLD_STYLE_TRIES:]):
         found = find_declarator(items[:cut])
-        if found and found.parameters.are_bare_names and set(found.parameters.tokens[::2]) & {*tokens[items[cut].at :]}:
+        listed = found.parameters.tokens if found else ()
+        names = {*listed[::2]} - (C_KEYWORDS - {"bool"})
+        if {*listed[1::2]} <= {","} and any(is_word(name) for name in names.intersection(tokens[items[cut].at :])):
             return _function(items[:cut], "", cpp=False, old_style=True)
     return None
 

@@ -47,7 +47,9 @@ def match_at(compiled: re.Pattern[str], text: str, start: int, end: int = sys.ma
     return found
 
 
-_TOKEN = pattern(rf"{GAP}({WORD}|\d[\w.]*+|::|->|\.\.\.|&&|[=!<]=|{LITERAL}|\S|\Z)")
+# In `enable_if_t<B, int>=0>` the same two characters close a bracket and give a default.
+_AT_LEAST = rf">=(?!{GAP}(?:0|nullptr|true){GAP}>)"
+_TOKEN = pattern(rf"{GAP}({WORD}|\d[\w.]*+|::|->|\.\.\.|&&|[=!<]=|{_AT_LEAST}|{LITERAL}|\S|\Z)")
 _GAP = pattern(GAP)
 _NAME_STARTS = frozenset(filter(pattern(WORD).match, map(chr, range(256))))
 

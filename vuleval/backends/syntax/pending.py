@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from vuleval.backends.syntax.heads import FunctionHead, read_old_style_head
-from vuleval.backends.syntax.lexing import is_word, skip_gap, token_starts, tokens_of
+from vuleval.backends.syntax.lexing import CLASS_KEYS, is_word, skip_gap, token_starts, tokens_of
 
 _MOST_OLD_STYLE_PARAMETERS = 128
 
@@ -29,6 +29,10 @@ class Pending(NamedTuple):
     @property
     def ends_in_linkage(self) -> bool:
         return self.last.startswith('"') and self.tail[0] == "extern"
+
+    @property
+    def ends_in_struct(self) -> bool:
+        return not CLASS_KEYS.isdisjoint(self.tail)
 
     @property
     def ends_in_name(self) -> bool:

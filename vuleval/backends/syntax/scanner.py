@@ -29,6 +29,8 @@ from vuleval.core.summaries import Class, Definition, Macro
 _TO_EVENT = pattern(text_without("{};#"))
 _TO_BRACE = pattern(text_without("{"))
 _TO_ANY_BRACE = pattern(text_without("{}"))
+# A file that is included into a table may have a macro call before a row.
+_TABLE_ROW = pattern(r"""\{\s*+["'\d][^;]*+""")
 _MAY_NAME = pattern("using|typedef|namespace")
 # Each block that never closes costs a pass over the rest of the file.
 _MOST_UNCLOSED = 8
@@ -189,7 +191,7 @@ class Scanner:
             self._forget_pending()
             return self._enter(ScopeHead("linkage"), brace)
         if pending.depth or (pending.in_initialisers and pending.ends_in_name):
-            return self._pass_over(brace, pending)
+            return self._pass_over(brace, pending, pending.ends_in_struct)
         statement = statement_of(pending)
         inside = self._scopes[-1] if self._scopes else None
         owner = (inside.head.name.rpartition("::")[2] or "?") if inside and inside.members else ""
@@ -209,7 +211,7 @@ class Scanner:
         if isinstance(head, ScopeHead):
             return self._enter(head, brace)
         if head is None or (self._lost is not None and not head.typed):
-            return self._pass_over(brace, None)
+            return self._pass_over(brace, None, pending.ends_in_struct)
         if head.code is not None and ":" in statement.tokens[head.code :] and pending.ends_in_name:
             return self._pass_over(brace, pending._replace(in_initialisers=True))
         return self._define(head, statement, brace, adopted, in_class=bool(owner))
@@ -249,15 +251,16 @@ class Scanner:
         self._pending = None
         return brace + 1 if self._unclosed < _MOST_UNCLOSED else len(self._text)
 
-    def _pass_over(self, brace: int, pending: Pending | None) -> int:
+    def _pass_over(self, brace: int, pending: Pending | None, is_struct: bool = False) -> int:
         """Skips a block that is no function's body. If it holds statements, they are code that goes unread."""
         block = self._block(brace, brace)
         if block is None:
             return self._after_unclosed(brace)
         self._pending = pending and extended(pending, self._text, block.end - 1, block.end)
-        dropped = [edit for edit in block.edits if edit.drop]
-        if self._text.find(";", brace, block.end) >= 0 and ";" in repaired(self._text, brace, block.end, dropped):
-            self._give_up(brace, block.end - 1)
+        if self._text.find(";", brace, block.end) >= 0:
+            source = repaired(self._text, brace, block.end, [edit for edit in block.edits if edit.drop])
+            if ";" in source and ("(" in source or not is_struct):
+                self._give_up(brace, block.end - 1)
         return block.resume
 
     def _handlers(self, block: Block) -> Block:
@@ -289,6 +292,8 @@ class Scanner:
             self._unread.pop()
         source = repaired(self._text, code_start, block.end, self._edits)
         self._edits = []
+        if not head.typed and _TABLE_ROW.fullmatch(source):
+            return block.resume
         cpp = head.cpp or in_class
         body = self._read_body(Code(source, self._line(code_start) - first_line, head.variables, cpp))
         if body.cpp:
