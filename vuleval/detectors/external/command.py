@@ -7,11 +7,12 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
 from vuleval.backends import process
+from vuleval.backends.threads import in_threads
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample
@@ -54,20 +55,7 @@ class Command:
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         if self._setup.task == "repo" and not self._template.uses & {"tree", "context"}:
             self._setup.progress.warn("the command has no {context} or {tree}, so it sees each function alone.")
-        stop = threading.Event()
-        with ThreadPoolExecutor(max(1, self._setup.jobs)) as pool:
-            futures = []
-            try:
-                for call in self._calls(samples):
-                    futures.append(pool.submit(self._judge, call, stop))
-                for future in as_completed(futures):
-                    yield from future.result()
-            finally:
-                stop.set()
-                # A thread may have been about to start a program, so ending them once is not enough.
-                while running := [future for future in futures if not (future.cancel() or future.done())]:
-                    process.end_all()
-                    wait(running, timeout=0.1)
+        yield from in_threads(self._judge, self._calls(samples), self._setup.jobs)
 
     def _calls(self, samples: Sequence[Sample]) -> list[list[Sample]]:
         """Functions share a call when nothing in the command tells them apart."""
