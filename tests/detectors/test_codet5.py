@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from tests.methods import Heard, build, candidate, needs_torch, outcomes, planted, scores, tiny_codet5
 from vuleval.core.errors import SetupError, UsageError, VulevalError
 from vuleval.core.records import LabelledSample, Sample
-from vuleval.detectors.finetuned.batches import shuffled_batches
+from vuleval.detectors.training.batches import shuffled_batches
 
 pytestmark = needs_torch
 TRAIN, VALID, TEST = planted(32, 1), planted(12, 2), planted(40, 3)
@@ -55,7 +55,7 @@ def test_the_score_weighs_whole_answers_as_transformers_does(tiny):
     import torch
 
     detector = trained(tiny)
-    network = detector._trainer.network
+    network = detector.model
     found = scores(detector, TEST)
     assert len(network.answers[0]) > len(network.answers[1]) > 3
     for item, score in list(zip(TEST, found, strict=True))[:5]:
@@ -140,7 +140,7 @@ def test_the_rate_rises_and_then_falls():
     assert [recipe.rate_at(step, 10) for step in range(10)] == pytest.approx([8, 16, 24, 21, 18, 15, 12, 9, 6, 3])
 
 
-@pytest.mark.parametrize("change", [{"epochs": 0}, {"max_tokens": 1}, {"warmup": 1.0}, {"device": "tpu"}])
+@pytest.mark.parametrize("change", [{"epochs": 0}, {"warmup": 1.0}, {"device": "tpu"}])
 def test_a_bad_parameter_is_named(change):
     with pytest.raises(UsageError, match=next(iter(change))):
         build("codet5", change)
@@ -178,7 +178,7 @@ assert not {"torch", "transformers", "sklearn", "pandas"} & set(sys.modules)
 detector.fit(planted(8, 1), planted(4, 2))
 found = scores(detector, planted(4, 3))
 assert all(0 < score < 1 for score in found) and len(set(found)) > 1
-tokenizer = detector._trainer.network.tokenizer
+tokenizer = detector.model.tokenizer
 assert tokenizer.unk_token_id not in tokenizer.encode("if (a < b) { c ^= ~d; } \\\\ `")
 assert tokenizer.encode("{") != tokenizer.encode("}")
 """

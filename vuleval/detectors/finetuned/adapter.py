@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from vuleval.backends.checkpoints import Checkpoint, locate
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
-from vuleval.detectors.finetuned.recipe import Recipe
 from vuleval.detectors.labels import training_labels
+from vuleval.detectors.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from vuleval.detectors.finetuned.network import Network
@@ -35,16 +35,24 @@ class FineTuned:
 
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
         training_labels(train)
-        from vuleval.detectors.finetuned.trainer import Trainer
+        from vuleval.detectors.training.model import Part
+        from vuleval.detectors.training.trainer import Trainer
 
-        self._trainer = Trainer(self.network, self.recipe, self.setup)
-        self._trainer.fit(train, valid)
+        self.trainer = Trainer(self.recipe, self.setup)
+        self.model = self.trainer.build(self.network)
+        with self.trainer.folder():
+            if not self.trainer.load(self.model):
+                parts = [
+                    Part(self.model.encode([i.sample for i in p]) if p else [], [i.label for i in p])
+                    for p in (train, valid)
+                ]
+                self.trainer.fit(self.model, parts[0], parts[1])
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         for start in range(0, len(samples), _CHUNK):
             chunk = samples[start : start + _CHUNK]
-            encoded = self._trainer.network.encode(chunk)
-            for index, score in self._trainer.scores(encoded):
+            encoded = self.model.encode(chunk)
+            for index, score in self.trainer.scores(self.model, encoded):
                 if math.isnan(score):
                     yield Failure(chunk[index].id, FailureKind.UNREADABLE, "the model's score is not a number")
                 else:
@@ -55,4 +63,4 @@ class CodeT5(FineTuned):
     def network(self) -> "Network":
         from vuleval.detectors.finetuned.generative import TrueOrFalse
 
-        return TrueOrFalse(self.checkpoint, self.recipe.max_tokens)
+        return TrueOrFalse(self.checkpoint, self.setup.params["max_tokens"])

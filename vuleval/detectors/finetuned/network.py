@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from vuleval.core.records import Sample
+from vuleval.detectors.training.model import Model
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,19 +16,16 @@ class Encoded:
     truncated: bool
 
 
-class Network(torch.nn.Module):
+class Network(Model):
+    cpu_piece = 1024
+
     def __init__(self, tokenizer: Any, max_tokens: int) -> None:
         super().__init__()
         self.tokenizer = tokenizer
         self.max_tokens = max_tokens
 
-    def losses(self, batch: Sequence[Encoded], labels: Sequence[int]) -> torch.Tensor:
-        """One loss per sample."""
-        raise NotImplementedError
-
-    def log_odds(self, batch: Sequence[Encoded]) -> torch.Tensor:
-        """For each sample, the log of P(vulnerable) over P(safe)."""
-        raise NotImplementedError
+    def size(self, item: Encoded) -> int:
+        return len(item.ids)
 
     def encode(self, samples: Sequence[Sample]) -> list[Encoded]:
         """The target and then its context, cut at the end, with the tokenizer's own markers kept."""

@@ -21,3 +21,13 @@ def shuffled_batches(lengths: Sequence[int], size: int, seed: int) -> list[list[
     batches = [batch for among in pools for batch in sorted_batches(lengths, size, among)]
     shuffler.shuffle(batches)
     return batches
+
+
+def pieces(batch: Sequence[int], lengths: Sequence[int], most: int, room: int | None) -> list[Sequence[int]]:
+    """A batch, longest first, cut into runs of at most `most` items that take at most `room` once padded."""
+    found: list[Sequence[int]] = []
+    while batch:
+        count = most if room is None else min(most, max(1, room // max(1, lengths[batch[0]])))
+        found.append(batch[:count])
+        batch = batch[count:]
+    return found

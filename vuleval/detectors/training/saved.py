@@ -1,4 +1,4 @@
-"""A model's folder: the finished weights, or else all that is needed to go on after the last finished epoch."""
+"""The files of one stage of training: the finished weights, or else all that is needed to go on."""
 
 import os
 from pathlib import Path
@@ -10,14 +10,14 @@ from vuleval.core.errors import VulevalError
 
 
 class Saved:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.finished = folder / "model.pt"
-        self.resume = folder / "resume.pt"
+    def __init__(self, folder: Path, stage: str) -> None:
+        self.folder, self._stage = folder, stage
+        self.finished = folder / f"{stage}.pt"
+        self.resume = folder / f"{stage}.resume.pt"
 
     def of_epoch(self, epoch: int) -> Path:
         """Each best epoch has its own file, so the one that `resume` names is never overwritten."""
-        return self.folder / f"epoch-{epoch}.pt"
+        return self.folder / f"{self._stage}.epoch-{epoch}.pt"
 
     def write(self, path: Path, value: object) -> None:
         partial = self.folder / "partial.pt"
@@ -40,7 +40,7 @@ class Saved:
             raise VulevalError(f"{path} is damaged. Delete {self.folder} to train again.") from None
 
     def drop_epochs(self, keep: int | None = None) -> None:
-        for path in self.folder.glob("epoch-*.pt"):
+        for path in self.folder.glob(f"{self._stage}.epoch-*.pt"):
             if keep is None or path != self.of_epoch(keep):
                 path.unlink()
 
