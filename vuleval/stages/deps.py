@@ -16,6 +16,7 @@ from vuleval.corpus.repositories import locate
 from vuleval.corpus.slicing import MISSING_OBJECT
 from vuleval.corpus.snapshots import Snapshot, in_history_order
 from vuleval.stages.collect import collected
+from vuleval.stages.imported import has_dependencies, imported, lacking
 from vuleval.stages.parsing import Source, engine_here, parse_snapshots, rare_collections, summarise
 from vuleval.stages.runner import Study, count_reasons, run_stage
 from vuleval.stages.shards import Shard, run_shards, runs_of_fixes, shard_folder
@@ -157,6 +158,11 @@ def _build(study: Study, shards: Sequence[Shard], output: Output) -> dict[str, A
 
 def deps(study: Study, engine: str | None = None) -> Artifact:
     """The callers and callees of the dataset's functions. It remembers the engine."""
+    if found := imported(study):
+        if engine or not has_dependencies(found.summary):
+            what = "source trees for an engine to read" if engine else "dependencies, or source trees to find them in"
+            raise lacking(study, what, "To have those, collect its commits into another dataset.")
+        return found
     with study.locked():
         engine = engine or study.dataset.settings["engine"]
         # An engine that cannot run here is refused before it is remembered.

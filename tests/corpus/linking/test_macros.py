@@ -116,6 +116,12 @@ def test_renaming_every_function_by_pasting_does_not_make_each_a_lead():
     assert index.triggers.leads(["api7_call"]).names == {"api7_call"}
 
 
+@pytest.mark.parametrize(("parameter", "doubled"), [("x", "x##x"), ("...", "__VA_ARGS__, __VA_ARGS__")])
+def test_macros_that_double_their_arguments_end(parameter, doubled):
+    macros = "".join(f"#define M{n}({parameter}) M{n + 1}({doubled})\n" for n in range(60))
+    assert callees(macros + "#define M60(...) other(1)", "return M0(n);") == {OTHER}
+
+
 def test_a_macro_without_practical_end_is_reported():
     macros = "".join(f"#define M{n}(x) M{n + 1}(x##a) M{n + 1}(x##b)\n" for n in range(40))
     assert link({"a.c": macros + "void user(void) { M0(x); }\n"}).unresolved["user"] == {"M0"}

@@ -13,6 +13,8 @@ Arguments = tuple[str, ...]
 
 # Metaprogramming libraries expand without practical end.
 MOST_STEPS = 2000
+# Of a name or an argument list, either of which a macro can double at each step.
+_LONGEST = 1024
 # An argument that stands for any other, to learn whether the arguments matter at all.
 _PROBE = "?"
 _DEEPEST_SPECIFIER = 3
@@ -183,7 +185,7 @@ def is_contested(index: Index, file: SourceFile, name: str) -> bool:
 
 def _join(word: Word, arguments: Arguments) -> str:
     pieces = [piece if isinstance(piece, str) else "".join(arguments[piece : piece + 1]) for piece in word]
-    return "".join(pieces) if all(pieces) else ""
+    return "".join(pieces)[:_LONGEST] if all(pieces) else ""
 
 
 def _fill(words: Words, arguments: Arguments, rest: int) -> Arguments:
@@ -191,4 +193,4 @@ def _fill(words: Words, arguments: Arguments, rest: int) -> Arguments:
     filled: list[str] = []
     for word in words:
         filled += arguments[rest:] if word == (rest,) else [_join(word, arguments)]
-    return tuple(filled)
+    return tuple(filled[:_LONGEST])
