@@ -7,7 +7,7 @@ source scripts/environment.sh
 # Without a program its tests are skipped, except in CI, where they fail.
 need_programs cflow cppcheck flawfinder ctags:universal-ctags gcc g++ || [ -z "${CI:-}" ]
 make_venv
-install_into_venv test -c scripts/constraints.txt -e ".[torch,openai,dev]"
+install_into_venv test -c scripts/constraints.txt -e ".[torch,graph,openai,dev]"
 export PATH="$PWD/.venv/bin:$PATH"
 for tool in scripts/tools/*.sh; do
     [ ! -e "$tool" ] || bash "$tool" || [ -z "${CI:-}" ]

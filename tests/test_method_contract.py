@@ -43,6 +43,8 @@ def params_of(tmp_path_factory):
             return server.params
         if card.missing() and not os.environ.get("CI"):
             pytest.skip(card.missing())
+        if card.extra == "graph":
+            return {"epochs": 1, "hidden": 8, "word_size": 8}
         if "checkpoint" not in card.params:
             return {}
         return {"checkpoint": str(folder if any(folder.iterdir()) else tiny_codet5(folder)), "epochs": 1}
@@ -61,6 +63,9 @@ def test_each_sample_gets_one_verdict(card, protocol, params_of):
     samples += [Sample(f"joined-{at}", code, "c++", (candidate(code),)) for at, code in enumerate(ODD)]
     samples += [Sample("copy", ODD[4])]
     for outcome in outcomes(detector, samples).values():
+        if card.extra == "graph" and " f(" not in next(each.code for each in samples if each.id == outcome.id):
+            assert outcome.kind == "unparsable"
+            continue
         assert isinstance(outcome, Verdict) and type(outcome.predicted) is bool
         assert type(outcome.score) is float and 0 <= outcome.score <= 1
     assert outcomes(detector, []) == {}

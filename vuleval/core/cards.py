@@ -16,7 +16,12 @@ from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_na
 from vuleval.core.interfaces import Setup
 from vuleval.core.resources import configs_dir
 
-EXTRAS = {"torch": ("torch", "transformers"), "openai": ("openai",), "vllm": ("vllm",)}
+EXTRAS = {
+    "torch": ("torch", "transformers"),
+    "graph": ("torch", "torch_geometric", "gensim", "imblearn"),
+    "openai": ("openai",),
+    "vllm": ("vllm",),
+}
 BACKEND_EXTRAS = {"endpoint": "openai", "vllm": "vllm", "transformers": "torch"}
 _CHOICES = {
     "kind": ("detector", "retriever"),
@@ -41,6 +46,9 @@ class Card:
     # Raise it whenever the adapter's output changes meaning: it is part of every run's key.
     version: int = 1
     learns: bool = False
+    # The only tasks that it runs, and the reason. Empty for all that its kind has.
+    tasks: list[str] = field(default_factory=list)
+    why_only: str = ""
     # What the method sees at repository level: retrieved functions, the pre-fix tree, or nothing more.
     repo_input: str = "context"
     # Whether samples carry their path and line span.

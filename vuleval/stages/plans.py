@@ -129,6 +129,9 @@ def make_plans(study: Study, request: RunRequest) -> list[Plan]:
 
     plans = []
     for card in cards:
+        if card.tasks and request.task not in card.tasks:
+            reason = f": {card.why_only}" if card.why_only else ""
+            raise UsageError(f"{card.name} does not run --task {request.task}{reason}. Use --task {card.tasks[0]}.")
         if card.learns and by == "none":
             raise UsageError(f"{card.name} learns, and --split none leaves it no training part. Use --split time.")
         given: dict[str, Any] = {"context": "tree"} if context and card.repo_input == "tree" else retrieval

@@ -42,6 +42,10 @@ def _is_statements(tokens: list[Token]) -> bool:
     return not tokens or (not depth and tokens[-1].text in (";", "}") and tokens[0].text not in _CONTINUATIONS)
 
 
+def _moves_braces(tokens: list[Token]) -> bool:
+    return sum((token.text == "{") - (token.text == "}") for token in tokens) != 0
+
+
 def _as_if(branches: list[_Branch]) -> list[Token]:
     tokens: list[Token] = []
     for branch in branches:
@@ -129,7 +133,8 @@ class _Reader:
             self._block = Block(self._text, lambda *_: None)
             self._block.read(brace)
         refused = {edit.start for edit in self._block.edits} if self._block else set()
-        return next((each.tokens for each in branches if each.tokens and each.directive.end not in refused), [])
+        allowed = [each.tokens for each in branches if each.tokens and each.directive.end not in refused]
+        return max(allowed, key=_moves_braces, default=[])
 
 
 def live_tokens(code: str) -> list[Token]:

@@ -11,7 +11,7 @@ from vuleval.backends.flow.tokens import Token
 Place = tuple[int, Token]
 
 
-def _bits(members: int) -> Iterator[int]:
+def bits(members: int) -> Iterator[int]:
     while members:
         lowest = members & -members
         yield lowest.bit_length() - 1
@@ -74,7 +74,7 @@ def control_dependence(successors: Sequence[set[int]]) -> Iterator[tuple[int, in
             some = 0
             for target in targets:
                 some |= after[target]
-            yield from ((step, dependent) for dependent in _bits(some & ~(after[step] ^ 1 << step)))
+            yield from ((step, dependent) for dependent in bits(some & ~(after[step] ^ 1 << step)))
 
 
 class _Definitions:
@@ -102,8 +102,8 @@ class _Definitions:
         return live
 
 
-def reaching_definitions(steps: Sequence[Step]) -> Iterator[tuple[Place, Place]]:
-    """Each definition with each use that it reaches."""
+def reaching_definitions(steps: Sequence[Step]) -> tuple[list[Place], list[tuple[Place, int]]]:
+    """All definitions, and each use with the set of those that reach it."""
     definitions = _Definitions(steps)
     entering = [0] * len(steps)
     waiting, queued = list(range(len(steps))), set(range(len(steps)))
@@ -117,8 +117,9 @@ def reaching_definitions(steps: Sequence[Step]) -> Iterator[tuple[Place, Place]]
                 if target not in queued:
                     queued.add(target)
                     heappush(waiting, target)
+    uses: list[tuple[Place, int]] = []
     for step, live in enumerate(entering):
         reads: list[tuple[Token, int]] = []
         definitions.through(step, live, reads)
-        for token, reaching in reads:
-            yield from ((definitions.places[number], (step, token)) for number in _bits(reaching))
+        uses += [((step, token), reaching) for token, reaching in reads if reaching]
+    return definitions.places, uses

@@ -2,13 +2,13 @@
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import TypeVar
 
 from vuleval.backends.flow.conditionals import live_tokens
-from vuleval.backends.flow.dependence import control_dependence, reaching_definitions, with_exit
+from vuleval.backends.flow.dependence import Place, bits, control_dependence, reaching_definitions, with_exit
 from vuleval.backends.flow.heads import function_of
 from vuleval.backends.flow.parsing import parsed
 from vuleval.backends.flow.pieces import pieces_of
@@ -17,7 +17,6 @@ from vuleval.backends.flow.tokens import Token, UnreadableError
 
 Edge = tuple[int, int]
 Span = tuple[int, int]
-_Item = TypeVar("_Item")
 
 _MOST_CHARACTERS = 500_000
 _MOST_STEPS = 10_000
@@ -50,11 +49,9 @@ class NoGraph:
     reason: str
 
 
-def _bounded(edges: Iterable[_Item]) -> list[_Item]:
-    found = list(islice(edges, _MOST_EDGES + 1))
-    if len(found) > _MOST_EDGES:
+def _check_size(count: int, most: int) -> None:
+    if count > most:
         raise UnreadableError("it is too large")
-    return found
 
 
 def _shows_cpp(tokens: list[Token]) -> bool:
@@ -66,15 +63,34 @@ def _shows_cpp(tokens: list[Token]) -> bool:
 
 
 def _steps(code: str, language: str) -> list[Step]:
-    if len(code) > _MOST_CHARACTERS:
-        raise UnreadableError("it is too large")
+    _check_size(len(code), _MOST_CHARACTERS)
     tokens = live_tokens(code)
     cpp = language != "c" or (("::" in code or "catch" in code) and _shows_cpp(tokens))
     function = function_of(tokens)
     steps = steps_of(function, parsed(pieces_of(function.body, code, cpp), cpp), code)
-    if len(steps) > _MOST_STEPS:
-        raise UnreadableError("it is too large")
+    _check_size(len(steps), _MOST_STEPS)
     return steps
+
+
+def _data_dependence(steps: list[Step], lines: list[int]) -> tuple[tuple[Edge, ...], tuple[tuple[Span, Span], ...]]:
+    """Between lines, and between identifiers. Weak updates make these many, so each is handled only once."""
+    definitions, uses = reaching_definitions(steps)
+    _check_size(sum(reaching.bit_count() for _, reaching in uses), _MOST_EDGES)
+    readers: dict[int, list[Place]] = {}
+    for place, reaching in uses:
+        readers.setdefault(reaching, []).append(place)
+    to_lines: dict[int, set[int]] = defaultdict(set)
+    to_spans: dict[Span, set[Span]] = defaultdict(set)
+    for reaching, places in readers.items():
+        reading_lines, reading_spans = {lines[step] for step, _ in places}, {token[1:] for _, token in places}
+        for number in bits(reaching):
+            step, token = definitions[number]
+            to_lines[lines[step]] |= reading_lines
+            to_spans[token[1:]] |= reading_spans
+    return (
+        tuple([(line, other) for line in sorted(to_lines) for other in sorted(to_lines[line] - {line})]),
+        tuple([(span, other) for span in sorted(to_spans) for other in sorted(to_spans[span])]),
+    )
 
 
 def _on_lines(steps: list[Step], code: str) -> FlowGraph:
@@ -87,16 +103,18 @@ def _on_lines(steps: list[Step], code: str) -> FlowGraph:
     def projected(edges: Iterable[Edge]) -> tuple[Edge, ...]:
         return tuple(sorted({(lines[one], lines[other]) for one, other in edges if lines[one] != lines[other]}))
 
-    reaching = _bounded(reaching_definitions(steps))
+    control = list(islice(control_dependence(with_exit(steps)), _MOST_EDGES + 1))
+    _check_size(len(control), _MOST_EDGES)
+    reaching, uses = _data_dependence(steps, lines)
     return FlowGraph(
         nodes=tuple(spans),
         spans=spans,
         entry=lines[0],
         exits=tuple(sorted({line for line, step in zip(lines, steps, strict=True) if step.leaves})),
         flow=projected((index, target) for index, step in enumerate(steps) for target in step.successors),
-        control=projected(_bounded(control_dependence(with_exit(steps)))),
-        reaching=projected((source, target) for (source, _), (target, _) in reaching),
-        uses=tuple(sorted({((made.start, made.end), (used.start, used.end)) for (_, made), (_, used) in reaching})),
+        control=projected(control),
+        reaching=reaching,
+        uses=uses,
     )
 
 

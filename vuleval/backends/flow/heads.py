@@ -53,6 +53,9 @@ def _parameters(head: list[Token]) -> list[Token]:
     # A macro's arguments are single words, and a parameter has a type too.
     typed = [group for _, group in groups if len(first := split(group, ",")[0]) > 1 and is_word(first[0].text)]
     named = [group for before, group in groups if not looks_like_macro(before)]
+    if head[-1].text == ";":
+        # K&R: the later brackets belong to the parameters' declarations.
+        named = named[:1] or [groups[0][1]]
     chosen = next((group for group in reversed(named) if group in typed), (named or typed or [groups[-1][1]])[0])
     return [name for parameter in split(chosen, ",") if (name := _name(parameter))]
 

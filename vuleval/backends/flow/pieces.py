@@ -1,14 +1,16 @@
 """Rewrites the macros that stand for syntax, and cuts a body into pieces that can each be repaired alone."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from vuleval.backends.flow.tokens import CLOSERS, Token, UnreadableError, made, outermost, past_group, split
-from vuleval.backends.syntax.lexing import C_KEYWORDS, CPP_KEYWORDS, STATEMENTS, is_word
+from vuleval.backends.syntax.lexing import C_KEYWORDS, CLASS_KEYS, CPP_KEYWORDS, STATEMENTS, is_word
 
 _LOOP = re.compile(r"each|(?:^|_)(?:for|forall|forever|loop|while|iterate|walk|traverse)(?:_|\d|$)", re.IGNORECASE)
 _FOR_EACH = re.compile(r"for_?(?:each|all)", re.IGNORECASE)
 _MACRO = re.compile(r"[A-Z]{3}|^_")
+_JUMPS = frozenset(("return", "goto", "break", "continue"))
 _END = Token("", 0, 0)
 
 
@@ -135,5 +137,19 @@ class _Cutter:
         return stop
 
 
+def _hides_jump(piece: Piece, cpp: bool) -> bool:
+    """A piece is one node, which is wrong if it can leave by another way than its end."""
+    texts = [token.text for token in piece.tokens]
+    if _JUMPS.isdisjoint(texts[1:]):
+        return False
+    if cpp and (texts[0] in CLASS_KEYS or any(pair in (("]", "("), ("]", "{")) for pair in pairwise(texts))):
+        # The jumps of a local class or a lambda are its own.
+        return False
+    return not {"return", "goto"}.isdisjoint(texts[1:]) or {"for", "while", "switch"}.isdisjoint(texts)
+
+
 def pieces_of(body: list[Token], code: str, cpp: bool) -> list[Piece]:
-    return _Cutter(body, code, cpp).cut()
+    pieces = _Cutter(body, code, cpp).cut()
+    if any(_hides_jump(piece, cpp) for piece in pieces if piece.kind):
+        raise UnreadableError("a jump is inside a macro's arguments or an expression")
+    return pieces

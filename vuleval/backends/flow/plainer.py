@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from vuleval.backends.flow.pieces import Piece
-from vuleval.backends.flow.tokens import Token, UnreadableError, made, outermost, split
+from vuleval.backends.flow.tokens import Token, made, outermost, split
 from vuleval.backends.syntax.lexing import ATTRIBUTES, C_KEYWORDS, CPP_KEYWORDS, is_word, looks_like_macro
 
 _SELECTORS = (".", "->", "::")
-_JUMPS = ("return", "goto", "break", "continue")
 
 
 def _names(tokens: list[Token], keywords: frozenset[str]) -> list[Token]:
@@ -68,7 +67,6 @@ def plainer(piece: Piece, cpp: bool) -> Iterator[list[Token]]:
         if tokens[0].text == "goto":
             yield [tokens[0], *made("__computed__ ;", tokens[-1])]
         elif tokens[0].text not in ("break", "continue"):
-            _refuse_hidden_jumps(tokens[1:])
             yield from (form + tokens[-1:] for form in _forms(tokens[:-1], keywords))
     elif piece.kind == "for" and tokens:
         parts = split(tokens, ";")
@@ -83,10 +81,3 @@ def plainer(piece: Piece, cpp: bool) -> Iterator[list[Token]]:
 
 def _ends(tokens: list[Token], keywords: frozenset[str]) -> tuple[list[Token], list[Token]]:
     return _plain_arguments(tokens, keywords), _names(tokens, keywords)
-
-
-def _refuse_hidden_jumps(tokens: list[Token]) -> None:
-    """Outside a lambda, such a jump belongs to the function, and reducing the statement would lose it."""
-    texts = {token.text for token in tokens}
-    if "goto" in texts or ("[" not in texts and texts.intersection(_JUMPS)):
-        raise UnreadableError("a jump is inside a macro's arguments")
