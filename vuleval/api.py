@@ -39,7 +39,7 @@ _CHOICES = {
     "table": ("fixes", "functions", "dependencies"),
     "part": ("train", "valid", "test"),
     "task": ("function", "dependency", "repo"),
-    "split": ("time", "random", "project", "none"),
+    "split": ("time", "random", "project", "published", "none"),
     "protocol": ("strict", "paper"),
     "context": ("predicted", "upper"),
 }

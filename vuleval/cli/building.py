@@ -1,6 +1,7 @@
 """The commands that build a dataset."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,10 +31,13 @@ def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[st
 
 
 def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, as_json: bool) -> None:
+    from vuleval.stages.runner import count_reasons, list_reasons
     from vuleval.stages.sources import read_sources
 
     named = read_sources(sources, repos, Path())
     listed = [(claim.repo, claim.revision, claim.cves, claim.cwes) for claim in named.claims[:limit]]
+    if named.skipped:
+        click.echo(f"collect: would skip {list_reasons(count_reasons(map(asdict, named.skipped)))}", err=True)
     if as_json:
         mined = [(repo, None, (), ()) for repo in named.to_mine]
         print_json([dict(zip(("repo", "commit", "cves", "cwes"), row, strict=True)) for row in (*listed, *mined)])
@@ -57,8 +61,9 @@ def collect(
 ) -> None:
     """Add CVE fixes to a dataset.
 
-    A SOURCE is a fix list (CSV with repo and commit, optionally cve and cwe), a link to a commit, or a git URL or
-    path whose messages are mined for CVE ids. No source means the built-in catalogue.
+    A SOURCE is a fix list (CSV with repo and commit, optionally cve and cwe), advisories (OSV, CVE JSON 5 or
+    NVD; a file, folder or archive), a link to a commit, or a git URL or path whose messages are mined for CVE ids.
+    No source means the built-in catalogue.
     """
     if dry_run:
         _dry_run(sources, repos, limit, as_json)
@@ -100,13 +105,13 @@ def deps(engine: str | None, as_json: bool) -> None:
 
 
 @click.command(short_help="Divide the functions into training, validation and test parts.")
-@click.option("--by", type=click.Choice(SPLITS), default="time", show_default=True)
-@click.option("--protocol", type=PROTOCOLS, default="strict", show_default=True, help="'paper' keeps copies and leaks.")
+@click.option("--by", type=click.Choice(SPLITS), help="[default: time, or what an import supports]")
+@click.option("--protocol", type=PROTOCOLS, help="'paper' keeps copies and leaks.  [default: strict]")
 @click.option("--seed", type=SEED, metavar="N", help="For the random and project splits.  [default: 0]")
 @click.option("--dates", metavar="A,B", help="Train before A, validate before B, test on the rest. 'none' undoes it.")
 @in_dataset
 @json_option
-def split(by: str, protocol: str, seed: int | None, dates: str | None, as_json: bool) -> None:
+def split(by: str | None, protocol: str | None, seed: int | None, dates: str | None, as_json: bool) -> None:
     """Divide the functions into training, validation and test parts, 8:1:1.
 
     The dataset remembers these settings, and later runs use this split unless they name another.
@@ -114,9 +119,10 @@ def split(by: str, protocol: str, seed: int | None, dates: str | None, as_json: 
     from vuleval.report.statistics import split_table
     from vuleval.stages import split as stage
 
-    if dates is not None and by != "time":
+    if dates is not None and by not in (None, "time"):
         raise UsageError("--dates belongs to --by time.")
     study = open_study()
+    by, protocol = stage.with_defaults(study, by or ("time" if dates else None), protocol)
     summary = stage.choose_split(study, by, protocol, seed, None if dates is None else stage.parse_dates(dates)).summary
     if as_json:
         print_json(summary)

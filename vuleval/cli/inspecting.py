@@ -15,14 +15,21 @@ from vuleval.report.document import Cell, Table
 def _print_heading(found: Mapping[str, Any]) -> None:
     from vuleval.corpus.repositories import is_synthetic
 
-    fix = found["fix"]
-    label = "vulnerable" + " (the fix changes no other function)" * found["sole_change"] if found["label"] else "safe"
+    def joined(separator: str, *parts: object) -> str:
+        return separator.join(str(part) for part in parts if part)
+
+    # An import may lack any of these.
+    fix = found["fix"] or dict.fromkeys(("repo", "commit", "parent", "date", "cves", "cwes"))
+    sole = " (the fix changes no other function)" * bool(found["sole_change"])
+    place = joined(":", found["path"], joined("-", found["start_line"], found["end_line"]))
+    commit = joined(", ", joined(" ", fix["repo"], fix["commit"]), fix["date"] and f"{fix['date']:%Y-%m-%d}")
     facts = {
-        "Function": f"{found['name']} ({found['function_id']})",
-        "Place": f"{found['path']}:{found['start_line']}-{found['end_line']} at {fix['parent'][:12]}",
-        "Label": label,
-        "Fix": f"{fix['repo']} {fix['commit']}, {fix['date']:%Y-%m-%d}" + " (synthetic)" * is_synthetic(fix["repo"]),
-        "Weakness": " ".join([*fix["cves"], *fix["cwes"]]) or "not given",
+        "Function": f"{found['name']} ({found['function_id']})" if found["name"] else found["function_id"],
+        "Place": joined(" at ", place, place and (fix["parent"] or "")[:12]) or "not given",
+        "Label": f"vulnerable{sole}" if found["label"] else "safe",
+        "Fix": (commit or "not given") + " (synthetic)" * is_synthetic(fix["repo"] or ""),
+        "Weakness": " ".join(dict.fromkeys([*(fix["cves"] or ()), *(fix["cwes"] or ()), *found["types"]]))
+        or "not given",
         "Splits": ", ".join(f"{name}: {part or 'left out'}" for name, part in found["parts"].items()) or "none",
     }
     for name, text in facts.items():
@@ -32,26 +39,26 @@ def _print_heading(found: Mapping[str, Any]) -> None:
 def _print_code(found: Mapping[str, Any]) -> None:
     lines = found["code"].split("\n")
     print()
-    for number, line in enumerate(lines, found["start_line"]):
-        print(f"{number:>6} {'*' if number in found['changed_lines'] else ' '} {visible(line)}")
+    for number, line in enumerate(lines, found["start_line"] or 1):
+        print(f"{number:>6} {'*' if number in (found['changed_lines'] or ()) else ' '} {visible(line)}")
     if found["fixed_code"] is not None:
         print("\nThe fix:")
         for line in list(difflib.unified_diff(lines, found["fixed_code"].split("\n"), lineterm=""))[3:]:
             print("  ..." if line.startswith("@@") else visible(line))
-    elif found["label"]:
+    elif found["label"] and not found["imported"]:
         print("\nThe fix deletes this function.")
     print()
 
 
 def _tables(found: Mapping[str, Any]) -> list[Table]:
-    def numbers(lines: list[int]) -> str:
-        return ", ".join(map(str, lines))
+    def numbers(lines: list[int] | None) -> str:
+        return ", ".join(map(str, lines or ()))
 
     dependencies: list[list[Cell]] = [
         [
             row["kind"],
-            row["name"],
-            f"{row['path']}:{row['start_line']}",
+            row["name"] or "",
+            ":".join(str(part) for part in (row["path"], row["start_line"]) if part),
             numbers(row["call_lines"]),
             "yes" * row["related"],
         ]

@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from vuleval import __version__
-from vuleval.cli import building, graph, inspecting, reporting, running, scoring, setup
+from vuleval.cli import building, exchanging, graph, inspecting, reporting, running, scoring, setup
 from vuleval.cli.options import Place
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -47,6 +47,7 @@ def cli(context: click.Context, workspace: Path, dataset: str | None, jobs: int 
 
 for _command in (
     building.collect,
+    exchanging.import_,
     building.slice_,
     building.deps,
     building.split,

@@ -14,7 +14,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 ENGINES = click.Choice(["tree-sitter", "cflow"])
 PROTOCOLS = click.Choice(["strict", "paper"])
-SPLITS = ["time", "random", "project"]
+SPLITS = ["time", "random", "project", "published"]
 COUNT = click.IntRange(min=1)
 SEED = click.IntRange(min=0, max=2**32 - 1)
 

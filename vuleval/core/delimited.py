@@ -28,6 +28,12 @@ class Column:
     required: bool = True
     # Source code keeps the white space around it.
     verbatim: bool = False
+    # False if only the aliases may stand in a header.
+    own_name: bool = True
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases) if self.own_name else self.aliases
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +90,7 @@ def _places(header: Sequence[str], columns: Sequence[Column]) -> dict[Column, in
     keys = [_key(heading) for heading in header]
     places = {}
     for column in columns:
-        if key := next((key for key in map(_key, (column.name, *column.aliases)) if key in keys), None):
+        if key := next((key for key in map(_key, column.names) if key in keys), None):
             places[column] = keys.index(key)
     return places
 
@@ -122,15 +128,15 @@ def _readings(lines: Sequence[str], columns: Sequence[Column]) -> Iterator[_Head
 
 def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) -> _Header:
     """The first of the lines that name the most wanted columns. Those above it are a title."""
-    wanted = [column.name for column in columns if column.required] or [columns[0].name]
+    wanted = [column for column in columns if column.required] or [columns[0]]
     readings = list(_readings(lines, columns))
     if not readings:
-        names = ",".join(column.name for column in columns)
+        names = ",".join(column.names[0] for column in columns[:6])
         raise VulevalError(f"{path} is empty. It needs a header row such as '{names}', and rows under it.")
     best = max(readings, key=lambda reading: reading.fit)
     named = {column.name for column in best.places}
     if not named or any(column.required and column.name not in named for column in columns):
-        lacking = " or ".join(repr(name) for name in wanted if name not in named)
+        lacking = " or ".join(repr(column.names[0]) for column in wanted if column.name not in named)
         raise VulevalError(
             f"{path}, line {best.line}: no column named {lacking} among {', '.join(map(shown, best.headings[:12]))}. "
             "Add a header row, or rename a column in it."
@@ -138,7 +144,7 @@ def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) ->
     keys = [_key(heading) for heading in best.headings]
     for column, place in best.places.items():
         if keys.count(keys[place]) > 1:
-            raise VulevalError(f"{path}, line {best.line}: two columns are named '{column.name}'. Rename one.")
+            raise VulevalError(f"{path}, line {best.line}: two columns are named '{column.names[0]}'. Rename one.")
     if best.line > 1 and _is_data(lines[best.line - 2], best):
         raise VulevalError(
             f"{path}, line {best.line - 1}: this looks like a row, but stands above the header. "
@@ -175,24 +181,29 @@ def _records(path: Path, lines: Iterable[str], header: _Header) -> Iterator[tupl
 
 def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
     """Streams the rows under the header. Other columns than the wanted ones are passed over."""
-    csv.field_size_limit(2**31 - 1)
     with open_text(path) as file:
-        head = list(islice(file, _HEADER_WITHIN_LINES))
-        header = _find_header(path, head, columns)
-        keys = [_key(heading) for heading in header.headings]
-        # Spreadsheets pad rows with separators, so only named columns count.
-        width = max(place for place, heading in enumerate(header.headings) if heading.strip(_INVISIBLE)) + 1
-        for line, cells in _records(path, chain(head[header.line :], file), header):
-            if not any(cell.strip(_INVISIBLE) for cell in cells):
-                continue
-            spills = len(cells) != len(keys) and any(cell.strip(_INVISIBLE) for cell in cells[width:])
-            if len(cells) < width or spills:
-                raise VulevalError(
-                    f"{path}, line {line}: the header has {width} cells and this row has {len(cells)}. "
-                    f"Give it one cell per column, with quotes around any cell that holds {header.separator!r}."
-                )
-            # Joining two files repeats the header.
-            if all(len(cells[at]) < 200 and _key(cells[at]) == keys[at] for at in range(width)):
-                continue
-            found = header.places.items()
-            yield Row(path, line, {c.name: cells[at] if c.verbatim else cells[at].strip(_INVISIBLE) for c, at in found})
+        yield from rows_in(file, path, columns)
+
+
+def rows_in(file: Iterator[str], path: Path, columns: Sequence[Column]) -> Iterator[Row]:
+    """As `read_rows`, from lines that keep their ends. `path` names them in messages."""
+    csv.field_size_limit(2**31 - 1)
+    head = list(islice(file, _HEADER_WITHIN_LINES))
+    header = _find_header(path, head, columns)
+    keys = [_key(heading) for heading in header.headings]
+    # Spreadsheets pad rows with separators, so only named columns count.
+    width = max(place for place, heading in enumerate(header.headings) if heading.strip(_INVISIBLE)) + 1
+    for line, cells in _records(path, chain(head[header.line :], file), header):
+        if not any(cell.strip(_INVISIBLE) for cell in cells):
+            continue
+        spills = len(cells) != len(keys) and any(cell.strip(_INVISIBLE) for cell in cells[width:])
+        if len(cells) < width or spills:
+            raise VulevalError(
+                f"{path}, line {line}: the header has {width} cells and this row has {len(cells)}. "
+                f"Give it one cell per column, with quotes around any cell that holds {header.separator!r}."
+            )
+        # Joining two files repeats the header.
+        if all(len(cells[at]) < 200 and _key(cells[at]) == keys[at] for at in range(width)):
+            continue
+        found = header.places.items()
+        yield Row(path, line, {c.name: cells[at] if c.verbatim else cells[at].strip(_INVISIBLE) for c, at in found})

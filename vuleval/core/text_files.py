@@ -56,10 +56,16 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raw = path.open("rb")
     except OSError as error:
         raise VulevalError(f"cannot read {path}: {error.strerror}. Check the path.") from None
-    with raw:
-        encoding = _encoding(raw.peek(4096)[:4096], path)
-        errors = "vuleval-cp1252" if encoding == "utf-8-sig" else "strict"
-        try:
-            yield io.TextIOWrapper(raw, encoding, errors, newline="")
-        except UnicodeDecodeError:
-            raise VulevalError(f"{path} is not valid {encoding.upper()}. Save it again as UTF-8.") from None
+    with raw, as_text(raw, path) as file:
+        yield file
+
+
+@contextmanager
+def as_text(raw: io.BufferedReader, path: Path) -> Iterator[TextIO]:
+    """An open stream as text. `path` names it in messages."""
+    encoding = _encoding(raw.peek(4096)[:4096], path)
+    errors = "vuleval-cp1252" if encoding == "utf-8-sig" else "strict"
+    try:
+        yield io.TextIOWrapper(raw, encoding, errors, newline="")
+    except UnicodeDecodeError:
+        raise VulevalError(f"{path} is not valid {encoding.upper()}. Save it again as UTF-8.") from None

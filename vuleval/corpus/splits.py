@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ import pandas as pd
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
+from vuleval.corpus.pairs import as_units, groups_of, without_copies_in_pairs
 
 PARTS = ("train", "valid", "test")
 
@@ -28,6 +29,8 @@ class Assignment:
     assigned: pd.DataFrame
     kept: pd.DataFrame
     dropped_fixes: list[Fix]
+    # Imported functions that lack what the split goes by.
+    unplaced: list[str] = field(default_factory=list)
 
 
 def _need_three(units: int, what: str) -> None:
@@ -75,19 +78,7 @@ def _cut_at_random(units: Mapping[str, Items], seed: int) -> dict[str, str]:
 
 def _cve_groups(fixes: Sequence[Fix]) -> dict[str, str]:
     """Each fix's group, named by its least member. Fixes that share a CVE, even through others, are one group."""
-    neighbours = defaultdict(list)
-    for fix in fixes:
-        for cve in fix["cves"] or ():
-            neighbours[fix["fix_id"]].append(cve)
-            neighbours[cve].append(fix["fix_id"])
-    groups: dict[str, str] = {}
-    for first in sorted(fix["fix_id"] for fix in fixes):
-        pending = [first]
-        while pending:
-            if (node := pending.pop()) not in groups:
-                groups[node] = first
-                pending += neighbours[node]
-    return groups
+    return groups_of((fix["fix_id"], name) for fix in fixes for name in (fix["fix_id"], *(fix["cves"] or ())))
 
 
 def _parts_of_fixes(
@@ -162,3 +153,38 @@ def assign_parts(
             del parts[fix["fix_id"]]
         assigned = functions.assign(part=functions["fix_id"].map(parts)).dropna(subset="part")
     return Assignment(assigned, without_copies(assigned) if strict else assigned, dropped)
+
+
+def assign_imported(
+    functions: pd.DataFrame,
+    fixes: Sequence[Fix],
+    published: Mapping[str, str],
+    by: str,
+    protocol: str,
+    seed: int = 0,
+    dates: Sequence[datetime] | None = None,
+) -> Assignment:
+    """As `assign_parts`, where `fix_id` and a fix's facts may be null, and `pair_id` joins what must stay together."""
+    strict = protocol == "strict"
+    dropped: list[Fix] = []
+    if by == "published":
+        parts = functions["function_id"].map(published)
+        placed = parts.notna()
+    else:
+        # The papers' random split knows no commits.
+        loose = by == "random" and not strict
+        units, joined = as_units(functions.assign(fix_id=None) if loose else functions, [] if loose else fixes)
+        if needed := {"time": "date", "project": "repo"}.get(by):
+            joined = [fix for fix in joined if fix[needed]]
+        placed = units.isin({fix["fix_id"] for fix in joined})
+        frame = functions.assign(fix_id=units)[placed]
+        if loose:
+            held = frame.groupby("fix_id")["function_id"].agg(list).to_dict()
+            _need_three(len(held), "functions or pairs")
+            parts = units.map(_cut_at_random(held, seed))
+        else:
+            result = assign_parts(frame, joined, by, protocol, seed, dates)
+            parts, dropped = result.assigned["part"], result.dropped_fixes
+    assigned = functions.assign(part=parts).dropna(subset="part")
+    kept = without_copies_in_pairs(assigned, PARTS) if strict else assigned
+    return Assignment(assigned, kept, dropped, functions["function_id"][~placed].tolist())

@@ -9,6 +9,16 @@ from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_batches, read_rows
 
 SYNTHETIC = "This dataset holds synthetic projects with made-up CVE ids. Its scores say nothing about real code."
+_LABELS = (
+    "A function is labelled vulnerable if a CVE fix changes its tokens or deletes it; the other functions of the "
+    "touched files are labelled safe. These labels are heuristic: fixes also tidy code, and miss other faults."
+)
+
+
+def about_labels(shown: Mapping[str, Artifact]) -> str:
+    if found := shown.get("import"):
+        return f"Imported as '{found.summary['format']}'. {found.summary['labels']} The import changes no label."
+    return _LABELS
 
 
 def dependency_counts(dependencies: Artifact) -> tuple[Counter[str], Counter[str]]:
@@ -43,6 +53,8 @@ def split_table(summary: Mapping[str, Any], extra: Mapping[str, Mapping[str, int
         if strict
         else "Copies are kept, within and across parts."
     )
+    if summary["by"] == "published":
+        caption += " The paper protocol keeps every published row." if strict else " This is exactly as published."
     seed = f", seed {summary['seed']}" if "seed" in summary else ""
     title = "No split" if summary["by"] == "none" else f"{summary['by'].capitalize()} split"
     title += f", {summary['protocol']} protocol{seed}{' (synthetic)' * summary['synthetic']}"
@@ -62,6 +74,8 @@ def _split_with_dependencies(split: Artifact, counts: tuple[Counter[str], Counte
 
 def _projects(shown: Mapping[str, Artifact], counts: tuple[Counter[str], Counter[str]] | None) -> Table:
     fixes = {fix["fix_id"]: fix for fix in read_rows(shown["collect"].path("fixes"))}
+    # An import may say nothing of a function's fix.
+    fixes[None] = dict.fromkeys(("repo", "commit", "cves", "cwes"))
     totals: dict[str, Counter[str]] = {}
     for batch in read_batches(shown["slice"].path("functions"), ["function_id", "fix_id", "label"]):
         for function_id, fix_id, label in zip(*batch.to_pydict().values(), strict=True):
@@ -75,15 +89,19 @@ def _projects(shown: Mapping[str, Artifact], counts: tuple[Counter[str], Counter
 
     def row(name: str, own: list[str]) -> list[Cell]:
         distinct = [len({item for key in own for item in fixes[key][column] or ()}) for column in ("cves", "cwes")]
-        return [name, len(own), *distinct, *(sum(totals[key][column] for key in own) for column in columns)]
+        commits = sum(fixes[key]["commit"] is not None for key in own)
+        return [name, commits, *distinct, *(sum(totals[key][column] for key in own) for column in columns)]
 
     by_repo: dict[str, list[str]] = {}
     for fix_id in totals:
-        by_repo.setdefault(fixes[fix_id]["repo"], []).append(fix_id)
+        by_repo.setdefault(fixes[fix_id]["repo"] or "(not given)", []).append(fix_id)
     rows = [row(repo, own) for repo, own in sorted(by_repo.items(), key=lambda item: (-len(item[1]), item[0]))]
     rows += [row("All", list(totals))] if len(rows) > 1 else []
     notes = [] if counts else ["Dependencies are not built; 'vuleval deps' builds them."]
     caption = "Fixes that change a function, and their functions with all copies."
+    if "import" in shown:
+        notes = [] if counts else ["The import has no dependencies."]
+        caption = "The imported functions with all copies, and the commits that they name."
     return Table("Projects", ["Repository", "Fixes", "CVEs", "CWEs", *columns], rows, caption, notes)
 
 
@@ -102,7 +120,7 @@ def skipped_table(skipped: Iterable[Row]) -> Table:
         [*key, len(groups[key]), _short(groups[key][0])]
         for key in sorted(groups, key=lambda key: (stages.index(key[0]), *key[1:]))
     ]
-    caption = "An item is a commit, or a file at a commit or blob. skipped.parquet lists each one."
+    caption = "An item is a commit, a file at a commit or blob, or an imported row. skipped.parquet lists each one."
     return Table("By reason and repository", ["Stage", "Reason", "Repository", "Items", "Example"], rows, caption)
 
 

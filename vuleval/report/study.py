@@ -9,7 +9,7 @@ from vuleval.core.hashing import digest, file_digest
 from vuleval.report.document import Cell, Document, Section, Table
 from vuleval.report.markdown import to_markdown
 from vuleval.report.scores import TASK_TITLES, sample_of, score_tables
-from vuleval.report.statistics import SYNTHETIC, dataset_tables, skipped_table
+from vuleval.report.statistics import SYNTHETIC, about_labels, dataset_tables, skipped_table
 from vuleval.stages.refreshing import refresh
 from vuleval.stages.runner import Study, list_reasons
 from vuleval.stages.score import score
@@ -21,10 +21,6 @@ from vuleval.store.tables import Row, read_rows
 
 VERSION = 1
 
-_LABELS = (
-    "A function is labelled vulnerable if a CVE fix changes its tokens or deletes it; the other functions of the "
-    "touched files are labelled safe. These labels are heuristic: fixes also tidy code, and miss other faults."
-)
 _EARLIER = "on an earlier state of the dataset or its split"
 
 
@@ -80,7 +76,7 @@ def _document(study: Study, shown: Mapping[str, Artifact], runs: Sequence[Artifa
     ] or [Section("Scores", "No method has been scored yet.")]
     skipped = read_rows(study.dataset.data_dir / "skipped.parquet")
     sections += [
-        Section("Dataset", _LABELS, dataset_tables(shown)),
+        Section("Dataset", about_labels(shown), dataset_tables(shown)),
         Section("Skipped", "" if skipped else "Nothing was skipped.", [skipped_table(skipped)] if skipped else []),
     ]
     if runs:

@@ -10,6 +10,7 @@ from vuleval.core.hashing import opaque_id
 from vuleval.core.progress import counted
 from vuleval.core.records import Skipped
 from vuleval.corpus.repositories import is_synthetic
+from vuleval.stages.imported import imported
 from vuleval.stages.runner import Study, count_reasons, list_reasons, run_stage
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output
@@ -77,6 +78,8 @@ def _stage(study: Study) -> Artifact:
 
 def collected(study: Study) -> Artifact:
     """The fixes collected so far. This needs no clone."""
+    if found := imported(study):
+        return found
     with study.locked():
         artifact = _stage(study)
     if not artifact.summary["fixes"]:
@@ -102,6 +105,8 @@ def collect(study: Study, request: Request) -> Artifact:
     from vuleval.stages.resolving import resolve_sources
     from vuleval.stages.sources import read_sources
 
+    if study.dataset.is_imported:
+        raise VulevalError(f"the dataset '{study.dataset.name}' holds an import. Name a new one with -d.")
     named = read_sources(request.sources, request.repos, request.base)
     with study.locked():
         stored = {(row["repo"], row["revision"], row["mined"]): row for row in read_claims(study.dataset)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from vuleval.corpus.sampling import limited
 from vuleval.stages.collect import collected
 from vuleval.stages.deps import deps
+from vuleval.stages.imported import check_task
 from vuleval.stages.plans import Plan
 from vuleval.stages.runner import Study
 from vuleval.stages.slice import sliced
@@ -31,13 +32,17 @@ class Inputs:
         ids = {row["function_id"] for row in read_rows(self.split.path("split"), ["function_id"], ("part", [name]))}
         columns = ["function_id", "label", "fix_id", "types", "sole_change", "start_line"]
         found = read_rows(self.functions.path("functions"), columns, ("function_id", ids))
-        rows: dict[str, Row] = {row["function_id"]: row | {"part": name} for row in found}
+        # Where an import does not say where a function starts, lines count in its code.
+        rows: dict[str, Row] = {
+            row["function_id"]: row | {"part": name, "start_line": row["start_line"] or 1} for row in found
+        }
         return [rows[chosen] for chosen in limited({key: row["label"] for key, row in rows.items()}, limit)]
 
 
 def gather(study: Study, plan: Plan) -> Inputs:
     """Runs whatever is missing or stale upstream."""
     with study.locked():
+        check_task(study, plan.task, plan.context)
         fixes, functions = collected(study), sliced(study)
         parts = split(study, plan.split, plan.protocol)
         dependencies = deps(study) if plan.task != "function" and plan.context != "tree" else None

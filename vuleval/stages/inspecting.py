@@ -44,15 +44,16 @@ def inspect_function(study: Study, text: str) -> Row:
     shown = refresh(study)
     own = ("function_id", [_find(shown["slice"], text)])
     (function,) = read_rows(shown["slice"].path("functions"), where=own)
-    (fix,) = read_rows(shown["collect"].path("fixes"), where=("fix_id", [function["fix_id"]]))
+    fixes = read_rows(shown["collect"].path("fixes"), where=("fix_id", list(filter(None, [function["fix_id"]]))))
     parts = {}
     for slot, artifact in sorted(shown.items()):
         if slot.startswith("split:"):
             rows = read_rows(artifact.path("split"), where=own)
             parts[artifact.summary["name"]] = rows[0]["part"] if rows else None
-    dependencies = deps(study)
+    dependencies = shown.get("import") or deps(study)
     return function | {
-        "fix": fix,
+        "fix": fixes[0] if fixes else None,
+        "imported": "import" in shown,
         "parts": parts,
         "dependencies": read_rows(dependencies.path("dependencies"), where=own),
         "unresolved": read_rows(dependencies.path("unresolved"), where=own),

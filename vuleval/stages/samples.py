@@ -19,8 +19,10 @@ def read_samples(
     for row in read_rows(functions.path("functions"), columns, ("function_id", ids)):
         key, place = row["function_id"], None
         if origin or trees:
-            place = Origin(row["path"], row["name"], row["start_line"], row["end_line"], trees[key] if trees else None)
-        samples[key] = Sample(key, row["code"], row["language"], origin=place)
+            first = row["start_line"] or 1
+            last = row["end_line"] or first + row["code"].count("\n")
+            place = Origin(row["path"] or "", row["name"] or "", first, last, trees[key] if trees else None)
+        samples[key] = Sample(key, row["code"], row["language"] or "c", origin=place)
     return dict(sorted(samples.items()))
 
 
@@ -35,9 +37,9 @@ def read_candidates(
             Candidate(
                 row["dependency_id"],
                 row["kind"],
-                row["path"],
-                row["name"],
-                row["start_line"],
+                row["path"] or "",
+                row["name"] or "",
+                row["start_line"] or 1,
                 row["code"],
                 tuple(row["call_lines"] or ()),
             )

@@ -9,6 +9,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.progress import counted
 from vuleval.corpus.repositories import locate
 from vuleval.stages.collect import collected
+from vuleval.stages.imported import imported, lacking
 from vuleval.stages.runner import Study, count_reasons, list_reasons, run_stage
 from vuleval.stages.shards import Shard, run_shards, runs_of_fixes
 from vuleval.stages.summarising import slicing_engine, summariser
@@ -77,6 +78,10 @@ def _describe(summary: Mapping[str, Any]) -> str:
 
 def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
     """The dataset's functions. It remembers `include_tests`."""
+    if found := imported(study):
+        if include_tests is not None:
+            raise lacking(study, "source files to cut again", "Its functions are as published.")
+        return found
     with study.locked():
         fixes = collected(study)
         if include_tests is not None:

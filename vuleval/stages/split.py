@@ -1,6 +1,7 @@
 """The `split` stage."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow as pa
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.records import Skipped
 from vuleval.stages.collect import collected
+from vuleval.stages.imported import imported, lacking
 from vuleval.stages.runner import Study, count_reasons, run_stage
 from vuleval.stages.slice import sliced
 from vuleval.store import schemas
@@ -19,6 +21,8 @@ from vuleval.store.tables import read_frame, read_rows
 
 VERSION = 1
 PART_NAMES = {"train": "training", "valid": "validation", "test": "test"}
+# What a function must have to be placed, which an import may lack.
+_NEEDS = {"time": "date", "project": "project", "published": "published part"}
 
 
 def parse_dates(text: str) -> list[str]:
@@ -38,34 +42,42 @@ def parse_dates(text: str) -> list[str]:
 def _build(
     output: Output, fixes: Artifact, functions: Artifact, name: str, params: Mapping[str, Any]
 ) -> dict[str, Any]:
-    from vuleval.corpus.splits import assign_parts
+    from vuleval.corpus.splits import assign_imported, assign_parts
 
     by, dates = params["by"], [datetime.fromisoformat(date) for date in params.get("dates") or ()]
-    frame = read_frame(functions.path("functions"), ["function_id", "fix_id", "text_hash", "label"])
+    columns, path = ["function_id", "fix_id", "text_hash", "label"], functions.path("functions")
     fix_rows = read_rows(fixes.path("fixes"))
-    result = assign_parts(frame, fix_rows, by, params["protocol"], params.get("seed", 0), dates)
+    how = by, params["protocol"], params.get("seed", 0), dates
+    if functions.has("parts"):
+        given = {row["function_id"]: row["part"] for row in read_rows(functions.path("parts"))}
+        result = assign_imported(read_frame(path, [*columns, "pair_id"]), fix_rows, given, *how)
+    else:
+        result = assign_parts(read_frame(path, columns), fix_rows, *how)
     with output.writer("split", schemas.SPLIT) as writer:
         kept = result.kept[schemas.SPLIT.names].sort_values("function_id")
         for batch in pa.Table.from_pandas(kept, preserve_index=False).to_batches():
             writer.add_batch(batch)
     reason = f"CVE is in an earlier part of the {name} split"
-    skipped = [asdict(Skipped("split", fix["commit"], reason, fix["repo"])) for fix in result.dropped_fixes]
+    left = [Skipped("split", fix["commit"] or fix["fix_id"], reason, fix["repo"]) for fix in result.dropped_fixes]
+    left += [Skipped("split", key, f"no {_NEEDS[by]} for the {name} split") for key in result.unplaced]
+    skipped = list(map(asdict, left))
     output.write("skipped", schemas.SKIPPED, skipped)
 
     date_of = {fix["fix_id"]: fix["date"] for fix in fix_rows}
+    commits = {fix["fix_id"] for fix in fix_rows if fix["commit"]}
     parts = []
     for part in ["test"] if by == "none" else PART_NAMES:
         before, after = (rows[rows["part"] == part] for rows in (result.assigned, result.kept))
         days = sorted(date_of[fix].date().isoformat() for fix in before["fix_id"].unique() if date_of.get(fix))
         if dates and before.empty:
-            known = sorted(date.date().isoformat() for date in date_of.values())
+            known = sorted(date.date().isoformat() for date in date_of.values() if date)
             raise VulevalError(
                 f"--dates leaves the {PART_NAMES[part]} part empty. The fixes run from {known[0]} to {known[-1]}."
             )
         parts.append(
             {
                 "part": part,
-                "fixes": int(before["fix_id"].nunique()),
+                "fixes": len(commits.intersection(before["fix_id"].unique())),
                 "first_date": days[0] if days else None,
                 "last_date": days[-1] if days else None,
                 "functions_with_copies": len(before),
@@ -83,23 +95,35 @@ def _describe(summary: Mapping[str, Any]) -> str:
     return f"{summary['by']}, {summary['protocol']}: {sizes}"
 
 
+def _check_supported(study: Study, by: str) -> None:
+    if found := imported(study):
+        has = {"time": "dated", "project": "repositories", "published": "parts"}
+        if by in has and not found.summary[has[by]]:
+            others = [other for other in (*has, "random") if other not in has or found.summary[has[other]]]
+            raise lacking(study, f"{_NEEDS[by]}s, which a {by} split needs", f"It supports: {', '.join(others)}.")
+    elif by == "published":
+        raise VulevalError("only an imported dataset has a published split. Split by time, project or at random.")
+
+
 def split(
     study: Study, by: str, protocol: str, seed: int | None = None, dates: Sequence[str] | None = None
 ) -> Artifact:
     """Without a seed or dates, the dataset's remembered ones hold. Empty dates mean 8:1:1."""
     with study.locked():
         fixes, functions = collected(study), sliced(study)
+        _check_supported(study, by)
         settings = study.dataset.settings
         # Each setting is keyed only where it has an effect.
         params: dict[str, Any] = {"by": by, "protocol": protocol}
         if by == "time":
             params["dates"] = (settings["dates"] if dates is None else list(dates)) or None
-        elif by != "none":
+        elif by not in ("none", "published"):
             params["seed"] = settings["seed"] if seed is None else seed
         name = by if protocol == "strict" else f"{by}-paper"
-        key = Key(
-            "split", VERSION, {"fixes": fixes.digest("fixes"), "functions": functions.digest("functions")}, params
-        )
+        inputs = {"fixes": fixes.digest("fixes"), "functions": functions.digest("functions")}
+        if by == "published":
+            inputs["parts"] = functions.digest("parts")
+        key = Key("split", VERSION, inputs, params)
         return run_stage(
             study,
             key,
@@ -108,6 +132,19 @@ def split(
             _describe,
             slot=f"split:{name}",
         )
+
+
+def with_defaults(study: Study, by: str | None, protocol: str | None) -> tuple[str, str]:
+    """Fills in the split and protocol that the user left out. An import takes the first split that it supports."""
+    if not (found := imported(study)):
+        return by or "time", protocol or "strict"
+    protocol = protocol or found.summary["protocol"]
+    *tried, last = [by] if by else found.summary["splits"]
+    for by in tried:
+        with suppress(VulevalError):
+            split(study, by, protocol)
+            return by, protocol
+    return last, protocol
 
 
 def choose_split(study: Study, by: str, protocol: str, seed: int | None, dates: Sequence[str] | None) -> Artifact:
@@ -119,7 +156,8 @@ def choose_split(study: Study, by: str, protocol: str, seed: int | None, dates: 
         study.dataset.remember(by=by, protocol=protocol, **changes)
     for part in artifact.summary["parts"]:
         if problem := single_class(part["part"], part["functions"], part["vulnerable"]):
-            study.progress.warn(f"{problem}. Collect more fixes, or split another way.")
+            more = "Import more functions" if study.dataset.is_imported else "Collect more fixes"
+            study.progress.warn(f"{problem}. {more}, or split another way.")
     return artifact
 
 

@@ -47,6 +47,8 @@ class Dataset:
         self.name = name
         self.data_dir = self.workspace / "data" / name
         self.results_dir = self.workspace / "results" / name
+        # An import's own tables, which nothing can build again once the source is gone.
+        self.import_dir = self.data_dir / "import"
         # All that is in these two can be built again.
         self.cache_dir = self.data_dir / ".cache"
         self.shared_cache_dir = self.workspace / "data" / ".cache"
@@ -55,6 +57,10 @@ class Dataset:
     @property
     def exists(self) -> bool:
         return (self.data_dir / _SETTINGS).is_file()
+
+    @property
+    def is_imported(self) -> bool:
+        return self.import_dir.is_dir() or "import" in self.settings
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -75,7 +81,7 @@ def find_dataset(workspace: Path, name: str | None) -> Dataset:
     """The named dataset, or the only one. The demo's does not count once the user has one of their own."""
     names = dataset_names(workspace)
     if not names:
-        raise VulevalError(f"no dataset in {workspace.absolute()}. Run 'vuleval collect' first, or pass -w DIR.")
+        raise VulevalError(f"no dataset in {workspace.absolute()}. Run 'vuleval collect' or 'import', or pass -w DIR.")
     if name is None:
         own = [found for found in names if found != DEMO_NAME] or names
         if len(own) > 1:

@@ -4,8 +4,9 @@ They are copies. Stages read the cache, so an edited copy never changes a score.
 """
 
 import itertools
+import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,12 @@ def _set_aside(path: Path, mark: Mapping[str, Any] | None, warn: Callable[[str],
         warn(f"{path} was changed outside vuleval, which does not read such edits. It is kept as {kept.name}.")
 
 
+def _withdraw(dataset: Dataset, state: dict[str, Any], files: Iterable[str], warn: Callable[[str], None]) -> None:
+    for file in files:
+        _set_aside(dataset.data_dir / file, state["files"].pop(file, None), warn)
+        (dataset.data_dir / file).unlink(missing_ok=True)
+
+
 def _drop_stale(dataset: Dataset, state: dict[str, Any], warn: Callable[[str], None]) -> None:
     slots = state["slots"]
     while True:
@@ -44,9 +51,7 @@ def _drop_stale(dataset: Dataset, state: dict[str, Any], warn: Callable[[str], N
         if not stale:
             return
         for name in stale:
-            for file in slots.pop(name)["files"]:
-                _set_aside(dataset.data_dir / file, state["files"].pop(file, None), warn)
-                (dataset.data_dir / file).unlink(missing_ok=True)
+            _withdraw(dataset, state, slots.pop(name)["files"], warn)
 
 
 def _write_skipped(dataset: Dataset, state: dict[str, Any]) -> None:
@@ -67,11 +72,12 @@ def publish(
     """Show an artifact's tables (`files` maps each to its place), and withdraw those built on what it replaces."""
     state = _read_state(dataset)
     marks = state["files"]
-    folder = artifact.folder.relative_to(dataset.cache_dir).as_posix()
+    dataset.cache_dir.mkdir(parents=True, exist_ok=True)
+    folder = Path(os.path.relpath(artifact.folder, dataset.cache_dir)).as_posix()
     record = {
         "folder": folder,
         "files": list(files.values()),
-        "digests": [artifact.digest(table) for table in files],
+        "digests": [artifact.digest(table) for table in artifact.manifest["tables"]],
         # What the user supplies is an input too, but no stage's output.
         "inputs": [] if slot in ("collect", "import") else sorted(artifact.manifest["key"]["inputs"].values()),
     }
@@ -87,6 +93,7 @@ def publish(
             with atomic_file(path) as temporary:
                 shutil.copyfile(artifact.path(table), temporary)
         marks[file] = {"size": source["size"], "sha256": source["sha256"], "mtime_ns": path.stat().st_mtime_ns}
+    _withdraw(dataset, state, set(state["slots"].get(slot, record)["files"]) - set(files.values()), warn)
     state["slots"][slot] = record
     _drop_stale(dataset, state, warn)
     _write_skipped(dataset, state)
@@ -94,7 +101,9 @@ def publish(
 
 
 def published(dataset: Dataset) -> dict[str, Artifact]:
-    """The artifacts on show, by slot: `collect`, `slice`, `deps`, `split:time` and so on."""
+    """The artifacts on show, by slot: `collect`, `slice`, `deps`, `split:time` and so on. An import fills three."""
     slots = _read_state(dataset)["slots"]
     found = {name: open_artifact(dataset.cache_dir / slot["folder"]) for name, slot in slots.items()}
+    if whole := found.get("import"):
+        found |= dict.fromkeys(["collect", "slice", *["deps"] * bool(whole.summary["dependencies"])], whole)
     return {name: artifact for name, artifact in found.items() if artifact}

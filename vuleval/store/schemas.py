@@ -28,6 +28,11 @@ FUNCTIONS = _table(
     code=_TEXT, text_hash=_TEXT, label=_INT, types=_TEXTS, sole_change=_FLAG, changed_lines=_INTS, fixed_code=_TEXT,
     start_byte=_INT,
 )  # fmt: skip
+IMPORTED_FUNCTIONS = _table(
+    **{column.name: column.type for column in FUNCTIONS}, pair_id=_TEXT, view=_TEXT, scope=_TEXT, root_cause=_TEXT
+)
+# An imported function's own id, and where it stood in the source.
+ORIGINS = _table(function_id=_TEXT, key=_TEXT, place=_TEXT)
 DEPENDENCIES = _table(
     dependency_id=_TEXT, function_id=_TEXT, kind=_TEXT, path=_TEXT, name=_TEXT, start_line=_INT, code=_TEXT,
     call_lines=_INTS, related=_FLAG,

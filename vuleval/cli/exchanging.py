@@ -1,0 +1,89 @@
+"""The commands that bring a dataset in and write one out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vuleval.cli.options import in_dataset, json_option, open_study
+from vuleval.cli.output import print_json, print_tables
+from vuleval.core.errors import UsageError
+from vuleval.report.document import Cell, Table
+
+_COUNTS = {
+    "functions": "Functions",
+    "vulnerable": "Vulnerable",
+    "pairs": "Pairs",
+    "fixes": "Commits",
+    "repositories": "Projects",
+    "cves": "CVEs",
+    "dependencies": "Dependencies",
+    "related": "Related",
+}
+
+
+def _columns(given: Sequence[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for text in given:
+        field, _, name = (part.strip() for part in text.partition("="))
+        if not name or columns.setdefault(field, name) != name:
+            raise UsageError(f"--column {text}: give each field once, as FIELD=NAME, such as code=func.")
+    return columns
+
+
+def _import_table(summary: Mapping[str, Any]) -> Table:
+    rows: list[list[Cell]] = [
+        [words, summary[key]] for key, words in _COUNTS.items() if summary[key] or key == "vulnerable"
+    ]
+    for key, words in (("parts", "Published part"), ("notes", "Noted"), ("skipped", "Skipped")):
+        rows += [[f"{words}: {what}", number] for what, number in summary[key].items()]
+    notes = [f"Runs use --split {summary['split']} --protocol {summary['protocol']} unless they name another."]
+    if (summary["split"], summary["protocol"]) == ("published", "strict"):
+        notes.append("That removes copies. To check a published number, keep every row with --protocol paper.")
+    title = f"Dataset {summary['dataset']}{' (synthetic)' * summary['synthetic']}"
+    return Table(title, ["What", "Count"], rows, summary["labels"], notes)
+
+
+@click.command("import", short_help="Bring a published dataset or a table in.")
+@click.argument("format_", metavar="FORMAT")
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="PATH...")
+@click.option("--column", "columns", multiple=True, metavar="FIELD=NAME", help="Read a field from the column NAME.")
+@click.option("--language", "languages", multiple=True, metavar="NAME", help="Also keep this language, or 'all'.")
+@click.option("--replace", is_flag=True, help="Replace the import that the dataset holds.")
+@click.option(
+    "--max-unpacked", type=float, metavar="GIB", help="Refuse an archive that unpacks to more.  [default: 64]"
+)
+@in_dataset
+@json_option
+def import_(
+    format_: str,
+    paths: tuple[Path, ...],
+    columns: tuple[str, ...],
+    languages: tuple[str, ...],
+    replace: bool,
+    max_unpacked: float | None,
+    as_json: bool,
+) -> None:
+    """Bring a published dataset or a table in.
+
+    FORMAT is vuleval, reposvul, primevul, bigvul, devign, diversevul, reveal, megavul, cvefixes, d2a, or table for
+    any CSV, JSON or parquet. A PATH is a file, a folder or an archive, compressed or not. Files with train, valid or
+    test in their names make the published split.
+    """
+    from vuleval.backends.archives import GIB, MOST_UNPACKED_BYTES
+    from vuleval.stages.importing import Request, import_dataset
+    from vuleval.store.dataset import DEFAULT_NAME
+
+    if max_unpacked is not None and not 0 < max_unpacked < math.inf:
+        raise UsageError("--max-unpacked takes a size in GiB, such as 100.")
+    most = MOST_UNPACKED_BYTES if max_unpacked is None else int(max_unpacked * GIB)
+    study = open_study(create=DEFAULT_NAME)
+    made = import_dataset(study, Request(format_.lower(), paths, _columns(columns), languages, replace, most))
+    settings = study.dataset.settings
+    summary = {"dataset": study.dataset.name, **made.summary, "split": settings["by"], "protocol": settings["protocol"]}
+    if as_json:
+        print_json(summary)
+    else:
+        print_tables([_import_table(summary)])

@@ -1,0 +1,1 @@
+"""Reads the datasets that others have published."""

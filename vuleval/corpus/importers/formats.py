@@ -1,0 +1,18 @@
+"""The formats that `import` knows."""
+
+from importlib import import_module
+
+from vuleval.core.errors import unknown_name
+from vuleval.corpus.importers.records import Importer
+
+# Each is `module:NAME` in this package, loaded on first use.
+FORMATS = {
+    "table": "table:TABLE",
+}
+
+
+def find_importer(name: str) -> Importer:
+    if name not in FORMATS:
+        raise unknown_name("format", name, FORMATS)
+    module, _, attribute = FORMATS[name].partition(":")
+    return getattr(import_module(f"{__package__}.{module}"), attribute)

@@ -1,0 +1,172 @@
+"""Streams an importer's records into a dataset's tables."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from typing import Any
+
+import pyarrow as pa
+
+from vuleval.core.hashing import opaque_id
+from vuleval.core.tokens import tokens, tokens_hash
+from vuleval.corpus.importers.records import FixFacts, FunctionRecord, Item, Noted, Rejected
+from vuleval.corpus.repositories import is_synthetic
+from vuleval.store import schemas
+from vuleval.store.artifacts import Output
+from vuleval.store.tables import Row, TableWriter
+
+OTHER_LANGUAGE = "in another language"
+_TABLES = {
+    "functions": schemas.IMPORTED_FUNCTIONS,
+    "dependencies": schemas.DEPENDENCIES,
+    "origins": schemas.ORIGINS,
+    "parts": schemas.SPLIT,
+    "skipped": schemas.SKIPPED,
+}
+_COPIED = [name for name in schemas.IMPORTED_FUNCTIONS.names if name in FunctionRecord.__slots__]
+_BATCH_ROWS = 256
+
+
+def _text_hash(record: FunctionRecord) -> str:
+    """By C's tokens, except where those would lose code, and so make a function a copy of its own fix."""
+    if record.language not in (None, "c", "c++"):
+        return tokens_hash([line.rstrip() for line in record.code.splitlines() if line.strip()])
+    found = tokens(record.code)
+    # Some datasets put each function on one line, where a `//` would swallow the rest.
+    if "//" in record.code and "\n" not in record.code.strip() and found[-1:] != ["}"]:
+        found = record.code.split()
+    return tokens_hash(found)
+
+
+def _merged(old: FixFacts, new: FixFacts) -> FixFacts:
+    """Rows of one commit may each give another of its CVEs, or name another fork."""
+    if old == new:
+        return old
+    lists: dict[str, Any] = {}
+    for name in ("cves", "cwes"):
+        given = [values for facts in (old, new) if (values := getattr(facts, name)) is not None]
+        lists[name] = sorted(set().union(*given)) if given else None
+    repo = min(filter(None, (old.repo, new.repo)), default=None)
+    return replace(old, repo=repo, parent=old.parent or new.parent, date=old.date or new.date, **lists)
+
+
+class _Batches:
+    def __init__(self, writer: TableWriter) -> None:
+        self._writer = writer
+        self._rows: list[Row] = []
+
+    def add(self, row: Row) -> None:
+        self._rows.append(row)
+        if len(self._rows) >= _BATCH_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        self._writer.add_rows(self._rows)
+        self._rows = []
+
+
+@contextmanager
+def _batches(output: Output, table: str, schema: pa.Schema) -> Iterator[_Batches]:
+    with output.writer(table, schema) as writer:
+        yield (batches := _Batches(writer))
+        batches.flush()
+
+
+class _Import:
+    """Holds ids and the facts of fixes, and no code."""
+
+    def __init__(self, name: str, tables: dict[str, _Batches]) -> None:
+        self._name, self._tables = name, tables
+        self._seen: Counter[str] = Counter()
+        self.fixes: dict[str, FixFacts] = {}
+        self.counts: Counter[str] = Counter()
+        self.parts: Counter[str] = Counter()
+        self.skipped: Counter[str] = Counter()
+        self.notes: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}
+        self.pairs: set[str] = set()
+
+    def reject(self, row: Rejected) -> None:
+        self.skipped[row.reason] += 1
+        self.examples.setdefault(row.reason, f"{row.place}: {row.reason}" + (f" ({row.detail})" if row.detail else ""))
+        self._tables["skipped"].add({"stage": "import", "item": row.place, "reason": row.reason, "detail": row.detail})
+
+    def _function_id(self, record: FunctionRecord, text_hash: str) -> str:
+        own = ("key", record.key) if record.key is not None else ("text", record.fix.commit or "", text_hash)
+        first = record.function_id or opaque_id(self._name, *own)
+        self._seen[first] += 1
+        if self._seen[first] == 1:
+            return first
+        # Published files do repeat rows, and a known number counts each.
+        if record.key is not None:
+            self.notes["rows that repeat an earlier row's id, and are kept"] += 1
+        return opaque_id(first, self._seen[first])
+
+    def _fix_id(self, record: FunctionRecord, unit: str) -> str | None:
+        """Without a commit, nothing shows that two functions belong together unless they are a pair."""
+        fix = record.fix
+        if not (record.fix_id or fix.commit or fix.repo or fix.date or fix.cves or fix.cwes):
+            return None
+        fix_id = record.fix_id or (opaque_id(fix.commit) if fix.commit else opaque_id("fix", unit))
+        self.fixes[fix_id] = _merged(self.fixes.get(fix_id, fix), fix)
+        return fix_id
+
+    def add(self, record: FunctionRecord) -> None:
+        text_hash = _text_hash(record)
+        function_id = self._function_id(record, text_hash)
+        pair_id = record.pair_id or (record.pair and opaque_id(self._name, "pair", record.pair))
+        fix_id = self._fix_id(record, pair_id or function_id)
+        row = {name: getattr(record, name) for name in _COPIED}
+        row |= {"function_id": function_id, "fix_id": fix_id, "pair_id": pair_id, "text_hash": text_hash}
+        self._tables["functions"].add(row | {"types": record.types if record.label else []})
+        self._tables["origins"].add({"function_id": function_id, "key": record.key, "place": record.place})
+        if record.part:
+            self._tables["parts"].add({"function_id": function_id, "part": record.part})
+            self.parts[record.part] += 1
+        for number, dependency in enumerate(record.dependencies or ()):
+            own = dependency.dependency_id if function_id == record.function_id else None
+            ids = {"function_id": function_id, "dependency_id": own or opaque_id(function_id, number)}
+            self._tables["dependencies"].add(asdict(dependency) | ids)
+            self.counts.update(dependencies=1, related=int(dependency.related))
+        self.pairs.update([pair_id] if pair_id else ())
+        self.counts.update(functions=1, vulnerable=record.label)
+        self.counts["dated"] += record.fix.date is not None
+        if record.dependencies is not None:
+            self.counts["linked_vulnerable" if record.label else "linked_safe"] += 1
+
+
+def write_import(output: Output, name: str, items: Iterable[Item], languages: Collection[str]) -> dict[str, Any]:
+    """Returns the import's summary. `languages` are those to keep beside C and C++, or `all`."""
+    with ExitStack() as stack:
+        made = _Import(name, {table: stack.enter_context(_batches(output, table, s)) for table, s in _TABLES.items()})
+        for item in items:
+            if isinstance(item, Noted):
+                made.notes[item.what] += 1
+            elif isinstance(item, Rejected):
+                made.reject(item)
+            elif item.language in (None, "c", "c++", *languages) or "all" in languages:
+                made.add(item)
+            else:
+                made.reject(Rejected(item.place, OTHER_LANGUAGE, f"--language {item.language} keeps it"))
+    with _batches(output, "fixes", schemas.FIXES) as table:
+        for fix_id in sorted(made.fixes):
+            table.add({"fix_id": fix_id, **asdict(made.fixes[fix_id])})
+    output.write("unresolved", schemas.UNRESOLVED, [])
+    fixes = made.fixes.values()
+    repos = {fix.repo for fix in fixes if fix.repo}
+    counted = ("functions", "vulnerable", "dependencies", "related", "dated", "linked_vulnerable", "linked_safe")
+    return {
+        **{what: made.counts[what] for what in counted},
+        "fixes": sum(fix.commit is not None for fix in fixes),
+        "repositories": len(repos),
+        "cves": len({cve for fix in fixes for cve in fix.cves or ()}),
+        "cwes": len({cwe for fix in fixes for cwe in fix.cwes or ()}),
+        "pairs": len(made.pairs),
+        "unresolved": 0,
+        "parts": dict(made.parts),
+        "synthetic": any(map(is_synthetic, repos)),
+        "skipped": dict(made.skipped.most_common()),
+        "examples": made.examples,
+        "notes": dict(made.notes.most_common()),
+    }
