@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 def _method_names(given: Sequence[str]) -> list[str]:
     # A comma separates plain names only, as a command or a path may hold one.
-    return [name for text in given for name in (text.split(",") if re.fullmatch(r"[\w,-]+", text) else [text]) if name]
+    plain = re.compile(r"(?:[\w,-]|\.(?=\d))+")
+    return [name for text in given for name in (text.split(",") if plain.fullmatch(text) else [text]) if name]
 
 
 def _changes(given: Sequence[str]) -> dict[str, str]:

@@ -66,6 +66,7 @@ def test_legacy_log_probabilities_give_a_score(server):
     [
         (Status(429), "rate_limited", 3),
         (Status(503), "server_error", 3),
+        (Status(500, "Context size has been exceeded."), "server_error", 3),
         (DROP, "connection", 3),
         (Status(200, "<html>"), "server_error", 3),
         ({"choices": []}, "server_error", 3),

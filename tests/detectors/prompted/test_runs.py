@@ -114,8 +114,8 @@ def test_a_dry_run_asks_nothing_and_totals_follow_the_prices(study, server):
 
 
 def test_max_cost_is_for_the_whole_command_and_the_next_goes_on(study, server):
-    command = server.command("-m", "chatgpt", "--limit", 6, "--max-cost", 4, output_price=1e5, max_new_tokens=5)
-    command += ["--set", "chatgpt.model=second"]
+    command = server.command("-m", "llm,gpt-3.5", "--limit", 6, "--max-cost", 4, output_price=1e5, max_new_tokens=5)
+    command += ["--set", "gpt-3.5.model=second"]
     assert "stopped at --max-cost $4.00" in study.attempt(*command).error
     assert len(server.calls) == 8
     study(*command)

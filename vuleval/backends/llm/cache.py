@@ -1,7 +1,7 @@
 """Replies by the key of their request, shared by all runs of a workspace."""
 
 import json
-import uuid
+import random
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,6 +14,7 @@ class ReplyCache:
 
     def __init__(self, cache_dir: Path | None) -> None:
         self._folder = cache_dir / "replies" if cache_dir else None
+        self._made: set[str] = set()
 
     def _path(self, request: Request) -> Path | None:
         return self._folder / request.key[:2] / f"{request.key[2:]}.json" if self._folder else None
@@ -33,10 +34,12 @@ class ReplyCache:
         if (path := self._path(request)) is None:
             return
         data = json.dumps({"reply": asdict(completion.reply), "tokens": completion.tokens}).encode()
-        partial = path.with_name(f".{uuid.uuid4().hex}")
-        try:
-            partial.write_bytes(data)
-        except FileNotFoundError:
+        if (shard := request.key[:2]) not in self._made:
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(data)
+            self._made.add(shard)
+        partial = path.with_suffix(f".{random.getrandbits(64):x}")
+        # Unbuffered, as each further system call makes all the threads queue again.
+        with partial.open("wb", buffering=0) as file:
+            while data:
+                data = data[file.write(data) :]
         partial.replace(path)

@@ -1,5 +1,6 @@
 """A model run by transformers, one prompt at a time: enough for a small model on a laptop."""
 
+import inspect
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -29,6 +30,11 @@ class Transformers(LocalModel):
             return model.to(device, getattr(torch, "float32" if dtype == "auto" else dtype)).eval()
         except (RuntimeError, AssertionError) as error:
             raise SetupError(f"cannot put the model on '{device}' ({error}). Try --set device=cpu.") from None
+
+    @cached_property
+    def _cache_name(self) -> str:
+        """It was renamed within transformers 5."""
+        return "cache" if "cache" in inspect.signature(self._model.forward).parameters else "past_key_values"
 
     @cached_property
     def _ends(self) -> set[int]:
@@ -75,8 +81,8 @@ class Transformers(LocalModel):
         tokens, step, past, text, finish = [], prompt, None, "", "length"
         while len(made) < self._settings.max_new_tokens and finish == "length":
             given = torch.tensor([step], device=self._model.device)
-            output = self._model(given, past_key_values=past, use_cache=True, logits_to_keep=1)
-            logits, past = output.logits[0, -1].float().cpu(), output.past_key_values
+            output = self._model(given, use_cache=True, logits_to_keep=1, **{self._cache_name: past})
+            logits, past = output.logits[0, -1].float().cpu(), output[self._cache_name]
             open_paths = [path[len(made) :] for path in paths if path[: len(made)] == made]
             allowed = sorted({path[0] if path else min(self._ends) for path in open_paths})
             step = [self._pick(logits, allowed, generator)]

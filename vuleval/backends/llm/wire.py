@@ -111,12 +111,13 @@ def read_completion(data: Any, settings: Settings) -> Completion | None:
 def failure_kind(status: int, text: str) -> FailureKind:
     if status == 429:
         return FailureKind.RATE_LIMITED
-    if status == 413 or _TOO_LONG.search(text):
-        return FailureKind.TOO_LONG
     if status == 408:
         return FailureKind.TIMEOUT
     if status >= 500 or status == 409:
         return FailureKind.SERVER_ERROR
+    # Only after 5xx: a busy server may blame a context that it shares among requests.
+    if status == 413 or _TOO_LONG.search(text):
+        return FailureKind.TOO_LONG
     return FailureKind.REFUSED if _FILTERED.search(text) else FailureKind.REJECTED
 
 

@@ -114,10 +114,12 @@ class Prompted:
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         room = self._room()
         rooms = [(sample, room) for sample in samples]
+        complaints: dict[str, str] = {}
         while rooms:
             askers, unfit = self._requests(rooms)
             for sample in unfit:
-                yield Failure(sample.id, FailureKind.TOO_LONG, "not even the start of the function fits the window")
+                detail = complaints.get(sample.id, "not even the start of the function fits the window")
+                yield Failure(sample.id, FailureKind.TOO_LONG, detail)
             rooms = []
             with closing(self._results(askers)) as results:
                 for request, result in results:
@@ -125,6 +127,7 @@ class Prompted:
                         code_tokens = self._backend.count(request.messages) - self._overhead
                         less = self._overhead + math.floor(_SHRINK * code_tokens) - 1
                         rooms += [(asker.sample, less) for asker in askers[request]]
+                        complaints |= {asker.sample.id: result.detail for asker in askers[request]}
                     else:
                         yield from (self._outcome(asker, result) for asker in askers[request])
 
