@@ -12,3 +12,5 @@ class Claim:
     cves: tuple[str, ...] = ()
     cwes: tuple[str, ...] = ()
     mined: bool = False
+    # An advisory links to the commit, perhaps only as the release that holds the fix.
+    advised: bool = False

@@ -126,6 +126,11 @@ def _revert_fixes(before: str, after: str) -> bool:
     return bool(stands_alone or _FIXING.search(before))
 
 
+def is_announcement(message: str) -> bool:
+    """Whether the message is that of a release, a version bump or an update of the notes."""
+    return bool(_ANNOUNCEMENT.match(_marked(message.strip())[0].partition("\n")[0]))
+
+
 def fixed_cves(message: str) -> tuple[str, ...]:
     """The ids that the message claims to fix, in upper case and sorted."""
     text, groups = _marked(message.strip())

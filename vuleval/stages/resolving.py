@@ -105,8 +105,12 @@ def _located(repo: str, offline: bool) -> Path | UnreachableError:
 def _rows_by_repository(study: Study, named: Named, stored: Stored, offline: bool, ahead: bool) -> Iterator[list[Row]]:
     """In the sources' order. Working `ahead` clones several repositories at once."""
 
+    by_repo: dict[str, list[Claim]] = {}
+    for claim in named.claims:
+        by_repo.setdefault(claim.repo, []).append(claim)
+
     def prepare(repo: str) -> tuple[list[Row], Path | UnreachableError | None]:
-        listed = _listed(repo, [claim for claim in named.claims if claim.repo == repo], stored, offline)
+        listed = _listed(repo, by_repo.get(repo, []), stored, offline)
         return listed, _located(repo, offline) if repo in named.to_mine else None
 
     pool = ThreadPoolExecutor(_CLONES_AT_ONCE)
@@ -121,7 +125,7 @@ def _rows_by_repository(study: Study, named: Named, stored: Stored, offline: boo
 
 def resolve_sources(study: Study, named: Named, stored: Stored, limit: int | None, offline: bool) -> list[Row]:
     """With a `limit`, stops once that many fixes are found, and clones no repository beyond them."""
-    found: list[Row] = []
+    found = [claim_row(Claim("", item.item), item.reason, item.detail) for item in named.skipped]
     commits: set[str] = set()
     with study.progress.task("collect", len(named.repos)) as advance:
         for rows in _rows_by_repository(study, named, stored, offline, ahead=limit is None):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from vuleval.backends.remotes import SYNTHETIC, is_remote, normalise_repo, split_commit_url, without_credentials
 from vuleval.core.errors import VulevalError
+from vuleval.core.records import Skipped
+from vuleval.corpus.advisories.reading import holds_advisories, read_advisories
 from vuleval.corpus.claims import Claim
 from vuleval.corpus.fix_lists import read_catalogue, read_fix_list
 from vuleval.corpus.repositories import is_synthetic
@@ -17,6 +19,8 @@ class Named:
 
     claims: list[Claim] = field(default_factory=list)
     to_mine: list[str] = field(default_factory=list)
+    # Records of a source that name no commit to look for.
+    skipped: list[Skipped] = field(default_factory=list)
 
     @property
     def repos(self) -> list[str]:
@@ -33,6 +37,7 @@ def _one_per_commit(claims: Sequence[Claim]) -> list[Claim]:
             revision,
             tuple(sorted({cve for claim in same for cve in claim.cves})),
             tuple(sorted({cwe for claim in same for cwe in claim.cwes})),
+            advised=all(claim.advised for claim in same),
         )
         for (repo, revision), same in groups.items()
     ]
@@ -49,12 +54,17 @@ def _add(named: Named, source: str, base: Path) -> None:
         named.claims.append(Claim(*link))
     elif is_remote(repo := normalise_repo(source, base)) or is_synthetic(repo) or git_dir_of(Path(repo)):
         named.to_mine.append(repo)
-    elif Path(repo).is_dir():
-        raise VulevalError(f"{source} is a folder but not a git repository. Give the top folder of a clone.")
-    elif (base / source).exists():
-        named.claims += read_fix_list(base / source)
+    elif not (path := base / source).exists():
+        raise VulevalError(
+            f"{without_credentials(source)}: no such file. Give a fix list, advisories, or a git URL or path."
+        )
+    # A pipe can be read only once, and is taken for a list.
+    elif (path.is_file() or path.is_dir()) and holds_advisories(path):
+        advised = read_advisories(path)
+        named.claims += advised.claims
+        named.skipped += advised.skipped
     else:
-        raise VulevalError(f"{without_credentials(source)}: no such file. Give a fix list, or a git URL or path.")
+        named.claims += read_fix_list(path)
 
 
 def read_sources(sources: Sequence[str], wanted: Sequence[str], base: Path) -> Named:
@@ -62,7 +72,7 @@ def read_sources(sources: Sequence[str], wanted: Sequence[str], base: Path) -> N
     named = Named() if sources else Named(read_catalogue())
     for source in sources:
         _add(named, source, base)
-    if not named.repos:
+    if not named.repos and not named.skipped:
         raise VulevalError(f"{', '.join(sources)} names no fix. Add a row with a repository and a commit.")
     for text in wanted:
         if not any(text.lower() in repo.lower() for repo in named.repos):
@@ -71,4 +81,5 @@ def read_sources(sources: Sequence[str], wanted: Sequence[str], base: Path) -> N
     return Named(
         _one_per_commit([claim for claim in named.claims if claim.repo in kept]),
         [repo for repo in dict.fromkeys(named.to_mine) if repo in kept],
+        named.skipped,
     )
