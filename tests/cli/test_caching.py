@@ -130,3 +130,15 @@ def test_help_and_cache_hits_import_nothing_heavy(study, arguments, absent):
     imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
     assert "click" in imported
     assert imported.isdisjoint(absent)
+
+
+def test_hiding_pandas_from_pyarrow_does_not_last():
+    script = """
+import sys, pyarrow as pa
+from vuleval.store.arrow import skip_pandas_probe
+skip_pandas_probe()
+table = pa.Table.from_pylist([{"a": 1}])
+assert "pandas" not in sys.modules
+assert table.to_pandas().a.tolist() == [1]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -30,7 +30,16 @@ def test_a_hash_ignores_layout_but_not_token_boundaries():
 
 
 @pytest.mark.parametrize(
-    "path", ["tests/a.c", "unitTests/a.cpp", "src/test_a.c", "src/a-fuzzer.cc", "examples/a.c", "lib/TestSuite.cpp"]
+    "path",
+    [
+        "tests/a.c",
+        "unitTests/a.cpp",
+        "src/test_a.c",
+        "src/a-fuzzer.cc",
+        "examples/a.c",
+        "libtests/a.cc",
+        "lib/TestSuite.cpp",
+    ],
 )
 def test_auxiliary_files(path):
     assert is_auxiliary(path)

@@ -1,10 +1,11 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vuleval.backends.engines import open_engine
-from vuleval.core.tokens import text_hash, tokens
+from vuleval.core.tokens import text_hash, token_lines, tokens
 from vuleval.corpus.labelling import changed_functions, changed_lines, functions_of
+from vuleval.corpus.line_tokens import joined_tokens, tokens_by_line
 
 ENGINE = open_engine("tree-sitter")
 
@@ -46,6 +47,19 @@ def test_a_rewrapped_signature_beside_an_inserted_check_is_no_changed_line():
     before = "long at(char *p,\n        long n) {\n    return p[n];\n}\n"
     after = "long at(char* p, long n)\n{\n    if (n < 0) return 0;\n    return p[n];\n}\n"
     assert compare(before, after) == {("at", 1): []}
+
+
+PIECES = ["a", "1", " ", "\n", "\r\n", "\r", "/*", "*/", "/", "*", "//", '"', "'", "\\", 'R"(', ')"', "+", "\0", "é"]
+
+
+@settings(max_examples=1000)
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
+def test_reading_line_by_line_gives_the_same_tokens(code):
+    lines = [[] for _ in code.split("\n")]
+    for line, token in token_lines(code, 0):
+        lines[line].append(token)
+    assert tokens_by_line(code) == ["\0".join(line) for line in lines]
+    assert joined_tokens(code) == "\0".join(tokens(code))
 
 
 def test_overloads_are_paired_by_likeness():

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,6 +46,15 @@ class Change(NamedTuple):
     old_blob: str | None
     new_path: str | None
     new_blob: str | None
+
+
+def entries(listing: Iterable[bytes]) -> Iterator[Entry]:
+    """The folders and regular files among a tree's records. Links and submodules are left out."""
+    for record in sorted(listing):
+        head, _, raw = record.partition(b"\0")
+        mode, _, name = head.partition(b" ")
+        if mode in _REGULAR_MODES or mode.endswith(b"40000"):
+            yield Entry(decode(name), raw.hex(), mode.endswith(b"40000"))
 
 
 def git_dir_of(path: Path) -> Path | None:
@@ -122,14 +131,9 @@ class Repository:
             message=decode(message),
         )
 
-    def entries(self, tree: str) -> list[Entry]:
-        """The folders and regular files directly in one tree. Links and submodules are left out."""
-        found = re.findall(rb"(?s)(\d+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), self._object(tree)[1])
-        return [
-            Entry(decode(name), raw.hex(), mode.endswith(b"40000"))
-            for mode, name, raw in found
-            if mode in _REGULAR_MODES or mode.endswith(b"40000")
-        ]
+    def listing(self, tree: str) -> frozenset[bytes]:
+        """What is directly in one tree, unread: trees are compared, and only `entries` that differ are needed."""
+        return frozenset(re.findall(rb"(?s)[^\0]*\0.{%d}" % (len(tree) // 2), self._object(tree)[1]))
 
     def files(self, commit: str) -> dict[str, str]:
         """Path to blob id, for every regular file of a commit."""
@@ -139,6 +143,27 @@ class Repository:
 
     def changes(self, parent: str, commit: str) -> list[Change]:
         """The regular files that differ, following renames."""
+        old, new = (self._object(f"{name}^{{tree}}")[0] for name in (parent, commit))
+        changes = list(self._compare(old, new))
+        # Starting git costs more than comparing the trees here, so it is asked only where a file may have moved.
+        if all(change.old_path for change in changes) or all(change.new_path for change in changes):
+            return changes
+        return self._changes_by_git(parent, commit)
+
+    def _compare(self, old_tree: str, new_tree: str) -> Iterator[Change]:
+        pending: list[tuple[str, str | None, str | None]] = [("", old_tree, new_tree)]
+        while pending:
+            folder, *trees = pending.pop()
+            old, new = (self.listing(tree) if tree else frozenset() for tree in trees)
+            gone, come = ({(e.name, e.is_folder): e.id for e in entries(side)} for side in (old - new, new - old))
+            for name, is_folder in gone | come:
+                path, before, after = f"{folder}{name}", gone.get((name, is_folder)), come.get((name, is_folder))
+                if is_folder:
+                    pending.append((f"{path}/", before, after))
+                else:
+                    yield Change(before and path, before, after and path, after)
+
+    def _changes_by_git(self, parent: str, commit: str) -> list[Change]:
         try:
             raw = self._output("diff-tree", "-r", "-z", "--no-abbrev", "-M", "-l0", parent, commit)
         except MissingObjectError:

@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from vuleval.stages.runner import Study
 
 
+def _study_to_build(create: str | None = None) -> "Study":
+    from vuleval.store.arrow import skip_pandas_probe
+
+    skip_pandas_probe()
+    return open_study(create)
+
+
 def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[str, str], as_json: bool) -> None:
     """`counts` maps the summary's keys to their wording."""
     from vuleval.stages.collect import collected
@@ -71,7 +78,7 @@ def collect(
     from vuleval.stages import collect as stage
     from vuleval.store.dataset import DEFAULT_NAME
 
-    study = open_study(create=DEFAULT_NAME)
+    study = _study_to_build(create=DEFAULT_NAME)
     summary = stage.collect(study, stage.Request(sources, repos, limit, offline)).summary
     _print_counts(study, summary, {"fixes": "Fixes", "repositories": "Repositories", "cves": "CVEs"}, as_json)
 
@@ -86,7 +93,7 @@ def slice_(include_tests: bool | None, as_json: bool) -> None:
     """Cut the touched files into labelled functions."""
     from vuleval.stages.slice import sliced
 
-    study = open_study()
+    study = _study_to_build()
     counts = {"fixes": "Fixes", "functions": "Functions", "vulnerable": "Vulnerable"}
     _print_counts(study, sliced(study, include_tests).summary, counts, as_json)
 
@@ -99,7 +106,7 @@ def deps(engine: str | None, as_json: bool) -> None:
     """Find each function's callers and callees."""
     from vuleval.stages import deps as stage
 
-    study = open_study()
+    study = _study_to_build()
     counts = {"dependencies": "Dependencies", "related": "Related", "unresolved": "Unresolved calls"}
     _print_counts(study, stage.deps(study, engine).summary, counts, as_json)
 

@@ -5,7 +5,7 @@ import re
 _C = {"c", "h"}
 _CPP = {"cc", "cpp", "cxx", "c++", "cp", "hh", "hpp", "hxx", "h++", "inl", "ipp", "tcc", "tpp", "txx"}
 
-_AUXILIARY_WORD = r"(?:unit_?|self_?|g)?tests?|testing|test_?suites?|fuzz(?:ers?|ing)?|(?:oss|lib)_?fuzz(?:er)?"
+_AUXILIARY_WORD = r"(?:unit_?|self_?|lib|g)?tests?|testing|test_?suites?|fuzz(?:ers?|ing)?|(?:oss|lib)_?fuzz(?:er)?"
 _AUXILIARY_FOLDER = re.compile(
     rf"(?:^|_)(?:{_AUXILIARY_WORD}|examples?)(?:_|$)|^(?:samples?|demos?|regress(?:ion)?|testdir|googletest)$"
 )

@@ -9,7 +9,8 @@ from itertools import accumulate
 from rapidfuzz.distance import Indel, Prefix
 
 from vuleval.core.summaries import Definition, FileSummary
-from vuleval.core.tokens import decode, token_lines, tokens
+from vuleval.core.tokens import decode
+from vuleval.corpus.line_tokens import joined_tokens, tokens_by_line
 
 # A function that loses its name is still the same one if this share of the tokens stays.
 _RENAME_SIMILARITY = 0.7
@@ -44,8 +45,14 @@ class Function:
         return whole_lines(self.data, self.definition)
 
     @cached_property
-    def tokens(self) -> tuple[str, ...]:
-        return tuple(tokens(_lexable(self.raw)))
+    def lines(self) -> dict[int, str]:
+        """The tokens of each line that has any, joined by NULs."""
+        numbered = enumerate(tokens_by_line(_lexable(self.raw)), self.definition.start_line)
+        return {number: line for number, line in numbered if line}
+
+    @cached_property
+    def tokens(self) -> str:
+        return "\0".join(self.lines.values())
 
 
 def _lexable(data: bytes) -> str:
@@ -84,7 +91,10 @@ class _Matcher:
 
 
 def _alike(olds: Sequence[Function], news: Sequence[Function], least: float) -> list[tuple[Function, Function]]:
-    scored = [(Indel.normalized_similarity(old.tokens, new.tokens), old, new) for old in olds for new in news]
+    if not olds or not news or (len(olds) == len(news) == 1 and not least):
+        return list(zip(olds, news, strict=False))
+    words = {function: function.tokens.split("\0") for function in (*olds, *news)}
+    scored = [(Indel.normalized_similarity(words[old], words[new]), old, new) for old in olds for new in news]
     return [(old, new) for score, old, new in sorted(scored, key=lambda item: -item[0]) if score >= least]
 
 
@@ -112,18 +122,11 @@ def _forgive_unseen(matcher: _Matcher, old: Sequence[Function], new_files: dict[
     texts: dict[int, str] = {}
     for function in list(matcher.old):
         if function.file not in texts:
-            texts[function.file] = "\0".join(["", *tokens(_lexable(new_files.get(function.file, b""))), ""])
-        if left := texts[function.file].count("\0".join(["", *function.tokens, ""])):
+            texts[function.file] = f"\0{joined_tokens(_lexable(new_files.get(function.file, b'')))}\0"
+        if left := texts[function.file].count(f"\0{function.tokens}\0"):
             copies = sum(other.file == function.file and other.tokens == function.tokens for other in old)
             if left >= copies:
                 del matcher.old[function]
-
-
-def _lines(function: Function) -> dict[int, list[str]]:
-    lines = defaultdict(list)
-    for line, token in token_lines(_lexable(function.raw), function.definition.start_line):
-        lines[line].append(token)
-    return lines
 
 
 def _rewrapped(removed: Sequence[str], added: Sequence[str]) -> int:
@@ -137,11 +140,10 @@ def _rewrapped(removed: Sequence[str], added: Sequence[str]) -> int:
 
 def changed_lines(old: Function, new: Function | None) -> list[int]:
     """Lines of the old file that the fix removes or rewrites. A pure insertion has none."""
-    before = _lines(old)
+    numbers = list(old.lines)
     if new is None:
-        return list(before)
-    numbers = list(before)
-    olds, news = (["\0".join(line) for line in side.values()] for side in (before, _lines(new)))
+        return numbers
+    olds, news = list(old.lines.values()), list(new.lines.values())
     changed: list[int] = []
     old_at = new_at = 0
     # The last block is an empty one at the two ends.

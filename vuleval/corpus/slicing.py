@@ -10,8 +10,9 @@ from vuleval.core.hashing import opaque_id
 from vuleval.core.paths import is_auxiliary, language_of
 from vuleval.core.records import Skipped
 from vuleval.core.summaries import FileSummary
-from vuleval.core.tokens import text_hash
+from vuleval.core.tokens import tokens_hash
 from vuleval.corpus.labelling import Function, changed_functions, changed_lines, functions_of
+from vuleval.corpus.line_tokens import joined_tokens
 from vuleval.store.summaries import Version
 
 NO_FUNCTION_CHANGED = "no function changed"
@@ -21,8 +22,11 @@ UNPARSED = "part of the file could not be parsed"
 
 Summarise = Callable[[Version, bytes], FileSummary]
 
-# Fixes to one file meet the same functions again and again.
-_text_hash = lru_cache(maxsize=8192)(text_hash)
+
+@lru_cache(maxsize=8192)
+def _text_hash(code: str) -> str:
+    """Fixes to one file meet the same functions again and again."""
+    return tokens_hash([joined_tokens(code)])
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from vuleval.backends.git import Entry, MissingObjectError, Repository
+from vuleval.backends.git import MissingObjectError, Repository, entries
 from vuleval.core.paths import is_auxiliary, language_of
 from vuleval.core.summaries import FileSummary
 from vuleval.corpus.linking.index import Index
@@ -18,7 +18,7 @@ class TreeWalker:
     def __init__(self, repository: Repository, include_tests: bool) -> None:
         self._repository = repository
         self._include_tests = include_tests
-        self._folders: dict[str, tuple[str, frozenset[Entry]]] = {}
+        self._folders: dict[str, tuple[str, frozenset[bytes]]] = {}
         # Folders of this snapshot that the clone lacks, with their tree ids.
         self.missing: dict[str, str] = {}
 
@@ -33,8 +33,8 @@ class TreeWalker:
             return
         new = self._enter(folder, tree)
         # A changed entry comes twice, and the later one counts.
-        changed = {(entry.name, entry.is_folder): None for entry in old - new}
-        for (name, is_folder), found in (changed | {(e.name, e.is_folder): e.id for e in new - old}).items():
+        changed = {(entry.name, entry.is_folder): None for entry in entries(old - new)}
+        for (name, is_folder), found in (changed | {(e.name, e.is_folder): e.id for e in entries(new - old)}).items():
             path = folder + name
             if is_folder:
                 if self._include_tests or not is_auxiliary(f"{path}/a.c"):
@@ -42,17 +42,17 @@ class TreeWalker:
             elif (language := language_of(path)) and (self._include_tests or not is_auxiliary(path)):
                 yield path, Version(path, found, language) if found else None
 
-    def _enter(self, folder: str, tree: str | None) -> frozenset[Entry]:
+    def _enter(self, folder: str, tree: str | None) -> frozenset[bytes]:
         self.missing.pop(folder, None)
         self._folders.pop(folder, None)
         if tree is None:
             return frozenset()
         try:
-            entries = frozenset(self._repository.entries(tree))
+            listing = self._repository.listing(tree)
         except MissingObjectError:
-            self.missing[folder], entries = tree, frozenset()
-        self._folders[folder] = tree, entries
-        return entries
+            self.missing[folder], listing = tree, frozenset()
+        self._folders[folder] = tree, listing
+        return listing
 
 
 def in_history_order(repository: Repository, fixes: Sequence[Mapping[str, Any]]) -> list[Any]:

@@ -9,6 +9,7 @@ from concurrent.futures import as_completed
 from typing import Any, TypeVar
 
 from vuleval.core.errors import VulevalError
+from vuleval.store.arrow import skip_pandas_probe
 
 Result = TypeVar("Result")
 
@@ -23,6 +24,7 @@ def _start_worker(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
+    skip_pandas_probe()
 
 
 def run_tasks(

@@ -1,0 +1,37 @@
+"""Tokens line by line, remembering each line: the versions of a function that a dataset meets differ in few."""
+
+from functools import lru_cache
+
+from vuleval.core.tokens import token_lines, tokens
+
+_END = "$end_of_line$"
+
+
+@lru_cache(maxsize=1 << 16)
+def _read(line: str) -> tuple[str, bool]:
+    """The line's tokens, and whether it ends inside a comment."""
+    found = tokens(f"{line}\n{_END}")
+    return ("\0".join(found[:-1]), False) if found[-1:] == [_END] else ("\0".join(found), True)
+
+
+def _slowly(code: str) -> list[str]:
+    lines: list[list[str]] = [[] for _ in range(code.count("\n") + 1)]
+    for line, token in token_lines(code, 0):
+        lines[line].append(token)
+    return ["\0".join(line) for line in lines]
+
+
+def tokens_by_line(code: str) -> list[str]:
+    """For each line, the tokens that start on it, joined by NULs."""
+    # Apart from a comment, only these let anything run on into the next line.
+    if 'R"' in code or "\\\n" in code or "\\\r\n" in code or code.endswith(("\\", "\\\r")):
+        return _slowly(code)
+    found, in_comment = [], False
+    for line in code.split("\n"):
+        joined, in_comment = _read("/* " + line if in_comment else line.lstrip())
+        found.append(joined)
+    return found
+
+
+def joined_tokens(code: str) -> str:
+    return "\0".join(filter(None, tokens_by_line(code)))
