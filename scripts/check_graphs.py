@@ -17,7 +17,7 @@ from vuleval.stages.pool import run_tasks
 WANTED = 0.98
 SOUND = "a graph, with neither doubt below"
 UNREACHED = "a graph with lines that the entry cannot reach (dead code, or a jump inside a macro)"
-UNCOVERED = "a graph that leaves out a line with a test or a jump (mostly in an #if branch that was not kept)"
+UNCOVERED = "a graph that leaves out a line with a test or a jump (as under #if 0, in a #define or a dropped branch)"
 KEYWORDS = {"if", "for", "while", "switch", "case", "return", "goto", "break", "continue"}
 CHUNK = 250
 

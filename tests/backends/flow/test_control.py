@@ -98,6 +98,10 @@ C = {
     "an optional else": (
         "void f() { | if (a) | g(); | #ifdef B | else | h(); | #endif | i(); | }", "1>2 2>3,6 3>8 6>8", "2>3,6", (8,),
     ),
+    "a do's end under #if": (
+        "void f() { | do { | g(); | } | #if A | while (a); | #else | while (b); | #endif | }",
+        "1>3 3>6 6>3", "6>3", (6,),
+    ),
     "two heads": ("int f(int a) { | #else | int f(long a) { | #endif | return a; | }", "1>5", "", (5,)),
     "keywords of C++ as names": ("void f(int new) { | int class = new, try; | try = class; | }", "1>2 2>3", "", (3,)),
 }  # fmt: skip
@@ -163,6 +167,7 @@ def test_a_long_chain_of_else_if_is_not_nesting():
         ("void f() { goto out; }", "label of a goto"),
         ("void f() { BEGIN_LOOP; break; END_LOOP; }", "hides a loop"),
         ("void f() { switch (a) { ON(1) g(); } }", "cases of a switch"),
+        ("void f() { while (a) { SWITCH(b)\nCASE(1)\nbreak; CASE(2)\ng(); END } }", "cases of a switch"),
         ("void f() { CHECK(a, return); }", "jump is inside"),
         ("void f() { n = ({ if (a) return; 1; }); }", "jump is inside"),
         ("void f() { else g(); }", "could not read"),

@@ -36,6 +36,7 @@ C = {
     "a cast or an and": ("int f(int n) { | struct n *p; | return (n) & 1; | }", "1>3"),
     "a loop macro sets its cursor": ("void f() { | T *p; | for_each(p, &all) { | g(p); | } | }", "2>3,4 3>4"),
     "a type as an argument": ("void f(va_list l) { | char *s; | s = va_arg(l, char *); | g(s); | }", "1>3 3>4"),
+    "a write beside a type": ("void f(T p) { | if ((p = CAST(size_t *, g(p))) == 0) | h(p); | }", "1>2 2>3"),
     "a macro in a declaration": ("void f(int a) { | unsigned int n UNUSED = a; | g(n); | }", "1>2 2>3"),
     "each #if branch reaches": (
         "int f() { | #ifdef A | int n = 1; | #else | long n = 2; | #endif | return n; | }", "3>7 5>7",

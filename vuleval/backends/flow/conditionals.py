@@ -7,7 +7,7 @@ Of one that cuts through a statement, a single branch is kept.
 import re
 from dataclasses import dataclass, field
 
-from vuleval.backends.flow.tokens import CLOSERS, OPENERS, Token, UnreadableError, made
+from vuleval.backends.flow.tokens import CLOSERS, OPENERS, Token, UnreadableError, made, past_group
 from vuleval.backends.syntax.blocks import Block
 from vuleval.backends.syntax.directives import ALTERNATIVE, OPENING, read_directive
 from vuleval.backends.syntax.lexing import GAP, LITERAL, MAX_NESTING, WORD, TooDeepError, pattern
@@ -39,6 +39,9 @@ def _is_statements(tokens: list[Token]) -> bool:
         depth += (token.text in OPENERS) - (token.text in CLOSERS)
         if depth < 0:
             return False
+    if tokens and tokens[0].text == "while" and not depth and past_group(tokens, 1) == len(tokens) - 1:
+        # Most likely the end of a `do`.
+        return False
     return not tokens or (not depth and tokens[-1].text in (";", "}") and tokens[0].text not in _CONTINUATIONS)
 
 

@@ -1,25 +1,32 @@
 """Ever plainer forms of a piece that the grammar refuses, such as `va_arg(list, char *)` or `int UNUSED n = 0;`."""
 
+import re
 from collections.abc import Iterator
 
 from vuleval.backends.flow.pieces import Piece
 from vuleval.backends.flow.tokens import Token, made, outermost, split
 from vuleval.backends.syntax.lexing import ATTRIBUTES, C_KEYWORDS, CPP_KEYWORDS, is_word, looks_like_macro
 
+# The grammars take these for keywords.
+_BUILT_IN = re.compile(r"(?:s?size|ptrdiff|u?intptr|charptr|nullptr|max_align|u?int\d+|char\d+)_t")
 _SELECTORS = (".", "->", "::")
 
 
 def _names(tokens: list[Token], keywords: frozenset[str]) -> list[Token]:
-    """A call with the variables that the tokens mention, each keeping the `&` that takes its address."""
+    """A call with the variables that the tokens mention, each keeping the `&` or the `=` that may change it."""
     if not tokens:
         return []
-    call = made("__names__ ( 0", tokens[0])
-    before = ["(", "(", *(token.text for token in tokens)]
-    for index, token in enumerate(tokens):
-        if is_word(token.text) and token.text not in keywords and before[index + 1] not in _SELECTORS:
-            address = before[index + 1] == "&" and before[index] in ("(", ",")
-            call += [*made(", &" if address else ",", token), token]
-    return call + made(")", tokens[-1])
+    read: list[Token] = []
+    written: list[Token] = []
+    texts = ["(", "(", *(token.text for token in tokens), ")"]
+    for token, earlier, before, after in zip(tokens, texts, texts[1:], texts[3:], strict=False):
+        if not is_word(token.text) or token.text in keywords or before in _SELECTORS or _BUILT_IN.fullmatch(token.text):
+            continue
+        if after == "=" and before in ("(", ","):
+            written += [*made(",", token), token, *made("= 0", token)]
+        else:
+            read += [*made(", &" if before == "&" and earlier in ("(", ",") else ",", token), token]
+    return made("__names__ ( 0", tokens[0]) + read + written + made(")", tokens[-1])
 
 
 def _plain_arguments(tokens: list[Token], keywords: frozenset[str]) -> list[Token]:

@@ -1,5 +1,6 @@
 """The control flow between a function's statements."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from vuleval.backends.syntax.lexing import words
 
 _DEEPEST = 120
 _NEVER_RETURN = words("exit _exit _Exit abort longjmp siglongjmp __builtin_unreachable __builtin_trap")
+_CASE_MACRO = re.compile("case|default", re.IGNORECASE)
 _CONSTANTS = {"1": True, "true": True, "TRUE": True, "0": False, "false": False, "FALSE": False}
 
 
@@ -47,7 +49,7 @@ class _Builder:
     """Each reader takes the steps that lead to a statement, and gives those that lead on from it."""
 
     def __init__(self, tree: Parsed, code: str) -> None:
-        self._tree = tree
+        self._tree, self._code = tree, code
         self._accesses = Accesses(tree, code)
         self._steps: list[Step] = []
         self._breaks: list[list[int]] = []
@@ -89,6 +91,9 @@ class _Builder:
             self._steps[source].successors.add(target)
 
     def _step(self, before: list[int], first: Token, last: Token, node: Node | None = None) -> int:
+        if node and not before and _CASE_MACRO.search(self._code, first.start, first.end):
+            # Nothing leads here that the text shows, and the `break` before it was bound to the wrong statement.
+            raise UnreadableError("macros hide the cases of a switch")
         accesses, calls = self._accesses.of(node)
         step = len(self._steps)
         self._steps.append(Step(first.start, max(first.end, last.end), accesses))
