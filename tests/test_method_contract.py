@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.encoders import tiny_roberta
 from tests.llm import serving
 from tests.methods import build, candidate, outcomes, planted, tiny_codet5
 from vuleval.core.errors import VulevalError
@@ -41,13 +42,18 @@ def params_of(tmp_path_factory):
     def params(card):
         if card.name == "llm":
             return server.params
-        if card.missing() and not os.environ.get("CI"):
+        # No registry has rats, so CI lacks it too.
+        if card.missing() and (card.name == "rats" or not os.environ.get("CI")):
             pytest.skip(card.missing())
         if card.extra == "graph":
             return {"epochs": 1, "hidden": 8, "word_size": 8}
         if "checkpoint" not in card.params:
             return {}
-        return {"checkpoint": str(folder if any(folder.iterdir()) else tiny_codet5(folder)), "epochs": 1}
+        make = tiny_codet5 if card.name == "codet5" else tiny_roberta
+        own = folder / make.__name__
+        return {"checkpoint": str(own if own.exists() else make(own))} | (
+            {"epochs": 1} if "epochs" in card.params else {}
+        )
 
     with serving() as server:
         yield params
@@ -63,8 +69,14 @@ def test_each_sample_gets_one_verdict(card, protocol, params_of):
     samples += [Sample(f"joined-{at}", code, "c++", (candidate(code),)) for at, code in enumerate(ODD)]
     samples += [Sample("copy", ODD[4])]
     for outcome in outcomes(detector, samples).values():
-        if card.extra == "graph" and " f(" not in next(each.code for each in samples if each.id == outcome.id):
+        if (card.extra == "graph" or card.name == "epvd") and " f(" not in next(
+            each.code for each in samples if each.id == outcome.id
+        ):
             assert outcome.kind == "unparsable"
+            continue
+        if card.name in ("cppcheck", "semgrep") and not isinstance(outcome, Verdict):
+            # A tool that parses may not call safe what it could not read.
+            assert not outcome.kind.transient and outcome.id != "copy"
             continue
         assert isinstance(outcome, Verdict) and type(outcome.predicted) is bool
         assert type(outcome.score) is float and 0 <= outcome.score <= 1

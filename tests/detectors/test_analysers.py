@@ -7,42 +7,17 @@ from typing import ClassVar
 
 import pytest
 
+from tests.analysers import GETS, SAFE, Tree, judged, within
 from tests.methods import build, outcomes
 from tests.support import needs_program
 from vuleval.core.interfaces import Setup
-from vuleval.core.records import Failure, FailureKind, Finding, Origin, Sample, Verdict
-from vuleval.detectors.analyser import Analyser
+from vuleval.core.records import Failure, FailureKind, Finding, Verdict
+from vuleval.core.registry import find_card
+from vuleval.detectors.analysers.adapter import Analyser
+from vuleval.detectors.analysers.reports import Report
+from vuleval.stages.methods import Method
 
-GETS, SAFE = "void f(char *b) {\n  gets(b);\n}", "int g(void) { return 1; }"
 flawfinder = needs_program("flawfinder")
-
-
-class Tree:
-    def __init__(self, files, id="tree"):
-        self.files, self.id, self.reads = files, id, []
-
-    def paths(self):
-        return list(self.files)
-
-    def read(self, path):
-        self.reads.append(path)
-        if path not in self.files:
-            raise FileNotFoundError(path)
-        return self.files[path]
-
-    def export(self, folder, paths=None):
-        for path in paths:
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(self.files[path])
-
-
-def within(tree, path, first, last, id=None):
-    return Sample(id or f"{path}:{first}", "", origin=Origin(path, "f", first, last, tree))
-
-
-def judged(detector, *codes):
-    found = outcomes(detector, [Sample(str(number), code) for number, code in enumerate(codes)])
-    return [found[str(number)] for number in range(len(codes))]
 
 
 @flawfinder
@@ -114,7 +89,6 @@ for name in sys.argv[1:]:
     if text.startswith("hang"):
         if text[4:]: pathlib.Path(text[4:]).write_text(str(os.getpid()))
         time.sleep(60)
-    if text.startswith("#include"): text = pathlib.Path(name).parent.joinpath(text.split('"')[1]).read_text()
     if text != "skip": print(name, text == "bad")
 """
 
@@ -131,7 +105,7 @@ class Faulty(Analyser):
 
     def read(self, finished, files):
         rows = (line.split() for line in finished.stdout.decode().splitlines())
-        return {name: [Finding("rule", 1, "error")] * (bad == "True") for name, bad in rows}
+        return {name: Report([Finding("rule", 1, "error")] * (bad == "True")) for name, bad in rows}
 
 
 def test_a_bad_file_costs_only_itself():
@@ -142,12 +116,16 @@ def test_a_bad_file_costs_only_itself():
     assert "it broke" in found[2].detail
 
 
-def test_a_tool_that_needs_headers_gets_those_of_the_right_tree():
-    detector = Faulty()
-    detector.needs_headers = True
-    trees = [Tree({"src/a.c": b'#include "../inc/a.h"', "inc/a.h": text.encode()}, text) for text in ("bad", "fine")]
-    found = outcomes(detector, [within(tree, "src/a.c", 1, 1, id=tree.id) for tree in trees])
-    assert (found["bad"].predicted, found["fine"].predicted) == (True, False)
+@pytest.mark.parametrize("name", ["cppcheck", "flawfinder", "semgrep"])
+def test_two_versions_of_a_tool_give_two_keys(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    card, keys = find_card("detector", name), []
+    for version in ("1.9", "1.10", "1.9"):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho {version}\n")
+        (tmp_path / name).chmod(0o755)
+        keys.append(Method(card, Setup(card.resolve())).identity)
+    assert keys[0] == keys[2] != keys[1]
 
 
 def test_ctrl_c_ends_the_program(tmp_path):

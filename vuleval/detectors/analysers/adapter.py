@@ -3,30 +3,18 @@
 import math
 import tempfile
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed, wait
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from vuleval.backends import process
 from vuleval.core.errors import SetupError, UsageError
+from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Setup
-from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Sample, Verdict
-from vuleval.detectors.sources import Source, sources_of, write_sources
-
-
-@dataclass(frozen=True)
-class Fault:
-    """Why a file, or a whole batch, has no findings to go by."""
-
-    kind: FailureKind
-    detail: str
-
-
-# A file's findings, with lines that count in that file.
-FileResult = Sequence[Finding] | Fault
+from vuleval.core.records import FailureKind, Outcome, Sample
+from vuleval.detectors.analysers.reports import Fault, FileResult, outcome_of
+from vuleval.detectors.analysers.sources import Source, sources_of
 
 
 class Analyser:
@@ -36,18 +24,23 @@ class Analyser:
     """
 
     program: ClassVar[str]
-    version_arguments: ClassVar[Sequence[str]] = ("--version",)
     good_exits: ClassVar[Sequence[int]] = (0,)
     # The score of each severity. A function scores as its worst finding, or 0.
     scores: ClassVar[Mapping[str, float]]
-    # Whether, at repository level, files keep their real paths and have their tree's headers around them.
+    # Whether, at repository level, a file comes with its headers, and so gets a folder and a process of its own.
     needs_headers: ClassVar[bool] = False
+    # Fewer files than this are scanned sooner than one more process starts.
+    files_worth_a_start: ClassVar[int] = 1
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         for name in ("timeout_s", "batch_files"):
             if setup.params[name] <= 0:
                 raise UsageError(f"--set {name}={setup.params[name]}: it must be above 0.")
+
+    def prepare(self, source: Source) -> tuple[str, Mapping[str, str]]:
+        """The text to scan, with no line moved, and the texts of the files to put beside it, by name."""
+        return source.text(), {}
 
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
         """What follows the program's name. It starts in `folder`, and each of `files` begins with `./`."""
@@ -57,16 +50,28 @@ class Analyser:
         """A result for each file that the tool examined, or a fault that cannot be pinned on one file."""
         raise NotImplementedError
 
-    def environment(self) -> Mapping[str, str]:
+    def environment(self, folder: Path) -> Mapping[str, str]:
+        """`folder` is where the program starts. It is removed afterwards."""
         return process.plain_environment()
 
-    def fingerprint(self) -> Mapping[str, Any]:
-        command = [self.program, *self.version_arguments]
-        finished = process.run_program(command, timeout_s=60, environment=self.environment())
+    def start(self, arguments: Sequence[str], folder: Path, timeout_s: float) -> process.Finished:
+        command = [self.program, *arguments]
+        return process.run_program(command, timeout_s=timeout_s, cwd=folder, environment=self.environment(folder))
+
+    def ask(self, *arguments: str) -> process.Finished:
+        """Starts the program on no source."""
+        with tempfile.TemporaryDirectory(prefix="vuleval-") as name:
+            return self.start(arguments, Path(name), 60)
+
+    def version(self) -> str:
+        finished = self.ask("--version")
         version = finished.stdout.decode(errors="replace").strip()
         if finished.returncode != 0 or not version:
-            raise SetupError(f"'{' '.join(command)}' failed ({_last_words(finished)}). Install {self.program} again.")
-        return {self.program: version}
+            raise SetupError(f"'{self.program} --version' failed ({last_words(finished)}). Install it again.")
+        return version
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {self.program: self.version()}
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         stop = threading.Event()
@@ -85,27 +90,35 @@ class Analyser:
                     wait(running, timeout=0.1)
 
     def _batches(self, sources: Sequence[Source]) -> Iterator[Sequence[Source]]:
-        size = min(self.setup.params["batch_files"], math.ceil(len(sources) / max(1, self.setup.jobs)))
-        groups: dict[str | None, list[Source]] = defaultdict(list)
-        for source in sources:
-            groups[source.tree.id if source.tree and self.needs_headers else None].append(source)
-        for group in groups.values():
-            yield from (group[start : start + size] for start in range(0, len(group), size))
+        yield from ([source] for source in sources if source.tree and self.needs_headers)
+        rest = [source for source in sources if not (source.tree and self.needs_headers)]
+        jobs = max(1, min(self.setup.jobs, len(rest) // self.files_worth_a_start))
+        # Equal batches, as many for each core.
+        count = jobs * math.ceil(len(rest) / jobs / self.setup.params["batch_files"])
+        yield from (rest[len(rest) * at // count : len(rest) * (at + 1) // count] for at in range(count))
 
     def _judge(self, batch: Sequence[Source], stop: threading.Event) -> list[Outcome]:
         with tempfile.TemporaryDirectory(prefix="vuleval-") as name:
-            written, missing = write_sources(batch, Path(name), with_headers=self.needs_headers)
-            results = self._scan(list(written), Path(name), stop) if written else {}
-        outcomes: list[Outcome] = [
-            Failure(sample.id, FailureKind.REJECTED, f"the clone lacks {source.path}")
-            for source in missing
-            for sample in source.samples
-        ]
-        for file, sources in written.items():
-            outcomes += [
-                self._outcome(sample, source, results[file]) for source in sources for sample in source.samples
-            ]
+            files = [self._write(source, Path(name)) for source in batch]
+            written = list(dict.fromkeys(filter(None, files)))
+            results = self._scan(written, Path(name), stop) if written else {}
+        outcomes = []
+        for source, file in zip(batch, files, strict=True):
+            result = results[file] if file else Fault(FailureKind.REJECTED, f"the clone lacks {source.path}")
+            outcomes += [outcome_of(item.id, source.lines_of(item), result, self.scores) for item in source.samples]
         return outcomes
+
+    def _write(self, source: Source, folder: Path) -> str | None:
+        """A file is named after its text, so no tool can pass it over for its path, and copies are scanned once."""
+        try:
+            text, beside = self.prepare(source)
+        except FileNotFoundError:
+            return None
+        file = f"./{opaque_id(text)}.{source.suffix}"
+        for name, content in {**beside, file: text}.items():
+            # Some tools insist on valid UTF-8.
+            (folder / name).write_bytes(content.encode(errors="replace"))
+        return file
 
     def _scan(self, files: Sequence[str], folder: Path, stop: threading.Event) -> dict[str, FileResult]:
         """A result for every file. A batch that fails is halved until the file to blame stands alone."""
@@ -122,30 +135,14 @@ class Analyser:
 
     def _run(self, files: Sequence[str], folder: Path) -> Mapping[str, FileResult] | Fault:
         timeout_s = self.setup.params["timeout_s"]
-        command = [self.program, *self.arguments(files, folder)]
-        finished = process.run_program(command, timeout_s=timeout_s, cwd=folder, environment=self.environment())
+        finished = self.start(self.arguments(files, folder), folder, timeout_s)
         if finished.timed_out:
             return Fault(FailureKind.TIMEOUT, f"{self.program} took more than {timeout_s:g} s")
         if finished.returncode not in self.good_exits:
-            return Fault(FailureKind.CRASH, f"{self.program} exited {finished.returncode}: {_last_words(finished)}")
+            return Fault(FailureKind.CRASH, f"{self.program} exited {finished.returncode}: {last_words(finished)}")
         return self.read(finished, files)
 
-    def _outcome(self, sample: Sample, source: Source, result: FileResult) -> Outcome:
-        if isinstance(result, Fault):
-            return Failure(sample.id, result.kind, result.detail)
-        if source.tree and sample.origin:
-            first, last = sample.origin.start_line, sample.origin.end_line
-            result = [
-                replace(finding, line=finding.line - first + 1)
-                for finding in result
-                if finding.line is not None and first <= finding.line <= last
-            ]
-        findings = tuple(sorted(result, key=lambda item: (-self.scores[item.severity], item.line or 0, item.rule)))
-        lines = tuple(dict.fromkeys(finding.line for finding in findings if finding.line is not None))
-        score = self.scores[findings[0].severity] if findings else 0.0
-        return Verdict(sample.id, bool(findings), score, lines=lines, findings=findings)
 
-
-def _last_words(finished: process.Finished) -> str:
+def last_words(finished: process.Finished) -> str:
     lines = (finished.stderr.strip() or finished.stdout.strip()).decode(errors="replace").splitlines()
     return lines[-1][:200] if lines else "no message"

@@ -11,7 +11,8 @@ from vuleval.backends.process import Finished
 from vuleval.core.errors import UsageError
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import FailureKind, Finding
-from vuleval.detectors.analyser import Analyser, Fault, FileResult
+from vuleval.detectors.analysers.adapter import Analyser
+from vuleval.detectors.analysers.reports import Fault, FileResult, Report
 
 _COLUMNS = {"File", "Line", "Level", "Name", "Warning", "CWEs"}
 _LOST_ITS_PLACE = re.compile(rb"File ended while in (?:string|comment)")
@@ -30,8 +31,8 @@ class Flawfinder(Analyser):
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
         return ["--csv", "--neverignore", f"--minlevel={self.setup.params['min_level']}", *files]
 
-    def environment(self) -> Mapping[str, str]:
-        return {**super().environment(), "PYTHONUTF8": "1"}
+    def environment(self, folder: Path) -> Mapping[str, str]:
+        return {**super().environment(folder), "PYTHONUTF8": "1"}
 
     def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
         # After a stray quote it reads code as text, and exits 0 without naming the file.
@@ -45,10 +46,11 @@ class Flawfinder(Analyser):
         if not _COLUMNS.issubset(rows.fieldnames or ()):
             return unreadable
         # It examines every regular file that it is given by name, or else exits with an error.
-        found: dict[str, list[Finding]] = {file: [] for file in files}
+        found = {file: Report() for file in files}
         for row in rows:
             if row["File"] not in found or row["Level"] not in self.scores or row["CWEs"] is None:
                 return unreadable
             cwes = tuple(dict.fromkeys(re.findall(r"CWE-\d+", row["CWEs"])))
-            found[row["File"]].append(Finding(row["Name"], int(row["Line"]), row["Level"], cwes, row["Warning"]))
+            finding = Finding(row["Name"], int(row["Line"]), row["Level"], cwes, row["Warning"])
+            found[row["File"]].findings.append(finding)
         return found

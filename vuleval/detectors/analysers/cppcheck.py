@@ -1,0 +1,85 @@
+"""Cppcheck: a flow-aware checker with a preprocessor of its own."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+from xml.etree import ElementTree
+
+from vuleval.backends.process import Finished
+from vuleval.core.errors import UsageError
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import FailureKind, Finding
+from vuleval.detectors.analysers.adapter import Analyser
+from vuleval.detectors.analysers.includes import with_headers, without_headers
+from vuleval.detectors.analysers.probes import PROBE_NAME, with_probes, within_class
+from vuleval.detectors.analysers.reports import Fault, FileResult, Gap, Report
+from vuleval.detectors.analysers.sources import Source
+
+# These have the severity `error`, but say that cppcheck gave up on a configuration.
+_PARSE_ERRORS = {"syntaxError", "unknownMacro", "internalAstError", "preprocessorErrorDirective", "cppcheckLimit"}
+# These may come half way through the checks, after a probe was reported.
+_OWN_ERRORS = {"cppcheckError", "internalError", "instantiationError"}
+# It compares the files of a batch with each other.
+_ACROSS_FILES = "ctuOneDefinitionRuleViolation"
+_UNSEEN = Fault(FailureKind.REJECTED, "cppcheck saw no such function in any #if configuration that it tried")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+class Cppcheck(Analyser):
+    program = "cppcheck"
+    scores: ClassVar[Mapping[str, float]] = {"error": 1.0, "warning": 0.5}
+    needs_headers = True
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        if setup.params["max_configs"] < 1:
+            raise UsageError(f"--set max_configs={setup.params['max_configs']}: it must be at least 1.")
+
+    def prepare(self, source: Source) -> tuple[str, Mapping[str, str]]:
+        text = with_probes(source, source.text())
+        if source.tree:
+            return with_headers(source.tree, source.path, text)
+        text = without_headers(text)
+        return within_class(text) if source.suffix == "cpp" else text, {}
+
+    def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
+        params = self.setup.params
+        # Without --inline-suppr, `cppcheck-suppress` comments do nothing. The platform is fixed so that verdicts do
+        # not depend on the machine.
+        options = ["--quiet", "--xml", "--platform=unix64", f"--max-configs={params['max_configs']}"]
+        return [*options, *(["--enable=warning"] if params["warnings"] else []), *files]
+
+    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
+        try:
+            errors = ElementTree.fromstring(_CONTROL.sub("?", finished.stderr.decode(errors="replace")))
+        except ElementTree.ParseError:
+            return Fault(FailureKind.CRASH, "cppcheck did not print its findings as XML")
+        reports = {Path(file).name: Report(unreached=_UNSEEN) for file in files}
+        for error in errors.iter("error"):
+            # The first location is where the fault shows. The others lead up to it.
+            place = next((location.attrib for location in error.iter("location")), {})
+            name, line = Path(place.get("file", "")).name, int(place.get("line", 0))
+            rule, severity, message = (error.get(key, "") for key in ("id", "severity", "msg"))
+            if rule in _PARSE_ERRORS | _OWN_ERRORS:
+                fault = Fault(FailureKind.UNPARSABLE, f"cppcheck: {rule}: {message[:200]}")
+                if name not in reports and len(files) > 1:
+                    return fault
+                report = reports.get(name) or reports[Path(files[0]).name]
+                _note_fault(report, fault, line if name in reports else None, rule in _OWN_ERRORS)
+            elif name in reports and PROBE_NAME in message:
+                reports[name].reached.add(line)
+            elif name in reports and severity in self.scores and rule != _ACROSS_FILES:
+                cwes = (f"CWE-{error.get('cwe')}",) if error.get("cwe") else ()
+                reports[name].findings.append(Finding(rule, line, severity, cwes, message))
+        return {file: reports[Path(file).name] for file in files}
+
+
+def _note_fault(report: Report, fault: Fault, line: int | None, everywhere: bool) -> None:
+    """A parse error costs a configuration: so the function that holds it, and those that no other one reached."""
+    if report.unreached is _UNSEEN:
+        report.unreached = fault
+    if everywhere:
+        report.gaps.append(Gap(1, 2**31, fault))
+    elif line:
+        report.gaps.append(Gap(line, line, fault))
