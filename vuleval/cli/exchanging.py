@@ -7,9 +7,11 @@ from typing import Any
 
 import click
 
-from vuleval.cli.options import in_dataset, json_option, open_study
+from vuleval.cli.options import PROTOCOLS, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
+from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError
+from vuleval.core.progress import counted
 from vuleval.report.document import Cell, Table
 
 _COUNTS = {
@@ -87,3 +89,36 @@ def import_(
         print_json(summary)
     else:
         print_tables([_import_table(summary)])
+
+
+@click.command(short_help="Write the dataset out, with or without labels.")
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    type=click.Choice(["jsonl", "csv", "parquet", "vuleval"]),
+    help="'vuleval' fills the folder PATH in the authors' layout.  [default: by PATH's suffix]",
+)
+@click.option("--labels/--no-labels", default=True, help="Without, nothing that reveals a label is written.")
+@click.option("--split", type=click.Choice([*SPLITS, "none"]), help="Write this split's functions, with their parts.")
+@click.option("--protocol", type=PROTOCOLS, help="[default: the last split's]")
+@click.option("--part", type=click.Choice(["train", "valid", "test"]), help="Write this part of the split alone.")
+@click.option("--dependencies/--no-dependencies", default=None, help="[default: if the dataset has them]")
+@click.option("--replace", is_flag=True, help="Replace a file that exists.")
+@in_dataset
+@json_option
+def export(as_json: bool, **options: Any) -> None:
+    """Write the dataset out, one row a function.
+
+    With labels, 'import table' or 'import vuleval' reads it back unchanged. Without, rows have the ids that
+    'score --predictions' takes.
+    """
+    from vuleval.stages import exporting
+
+    summary = exporting.export(open_study(), exporting.Request(**options))
+    if as_json:
+        print_json(summary)
+        return
+    held = " and ".join(what for what in ("labels", "dependencies") if summary[what]) or "no labels"
+    print(one_line(f"Wrote {counted(summary['functions'], 'function')} with {held} to {', '.join(summary['files'])}"))
+    if summary["left_out"]:
+        print(f"The other {summary['left_out']:,} are outside the chosen parts of the {summary['split']} split.")

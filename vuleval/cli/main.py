@@ -55,6 +55,7 @@ for _command in (
     scoring.score,
     reporting.report,
     inspecting.show,
+    exchanging.export,
     graph.graph,
     setup.methods,
     setup.doctor,

@@ -31,8 +31,8 @@ FUNCTIONS = _table(
 IMPORTED_FUNCTIONS = _table(
     **{column.name: column.type for column in FUNCTIONS}, pair_id=_TEXT, view=_TEXT, scope=_TEXT, root_cause=_TEXT
 )
-# An imported function's own id, and where it stood in the source.
-ORIGINS = _table(function_id=_TEXT, key=_TEXT, place=_TEXT)
+# An imported function's own id, where it stood in the source, and whether the source lists its dependencies.
+ORIGINS = _table(function_id=_TEXT, key=_TEXT, place=_TEXT, has_dependencies=_FLAG)
 DEPENDENCIES = _table(
     dependency_id=_TEXT, function_id=_TEXT, kind=_TEXT, path=_TEXT, name=_TEXT, start_line=_INT, code=_TEXT,
     call_lines=_INTS, related=_FLAG,
@@ -53,7 +53,9 @@ REPLIES = _table(
 FINDINGS = _table(function_id=_TEXT, rule=_TEXT, line=_INT, severity=_TEXT, cwes=_TEXTS, message=_TEXT)
 LABELS = _table(function_id=_TEXT, part=_TEXT, label=_INT, fix_id=_TEXT, types=_TEXTS, sole_change=_FLAG)
 RANKINGS = _table(function_id=_TEXT, dependency_id=_TEXT, rank=_INT, score=_FLOAT)
-QUERIES = _table(function_id=_TEXT, fix_id=_TEXT, status=_TEXT, candidates=_INT, related=_TEXTS, detail=_TEXT)
+QUERIES = _table(
+    function_id=_TEXT, fix_id=_TEXT, status=_TEXT, candidates=_INT, related=_TEXTS, detail=_TEXT, related_ranks=_INTS
+)
 SCORES = _table(
     run=_TEXT, task=_TEXT, method=_TEXT, checkpoint=_TEXT, stand_in=_FLAG, split=_TEXT, protocol=_TEXT,
     context=_TEXT, retriever=_TEXT, k=_INT, seed=_INT, group=_TEXT, n=_INT, positives=_INT, metric=_TEXT,

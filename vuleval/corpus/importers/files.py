@@ -77,9 +77,14 @@ def pick_files(
 def convert_rows(
     member: Member, columns: Sequence[Column], convert: Callable[[Cells], Iterable[Item]]
 ) -> Iterator[Item]:
+    return convert_cells(read_cells(member, columns), convert, part_of(member))
+
+
+def convert_cells(
+    rows: Iterable[Cells | Rejected], convert: Callable[[Cells], Iterable[Item]], part: str | None
+) -> Iterator[Item]:
     """What `convert` makes of each row. A record that names no part gets its file's."""
-    part = part_of(member)
-    for row in read_cells(member, columns):
+    for row in rows:
         try:
             items = [row] if isinstance(row, Rejected) else list(convert(row))
         except BadRowError as error:

@@ -7,6 +7,16 @@ from vuleval.corpus.importers.records import Importer
 
 # Each is `module:NAME` in this package, loaded on first use.
 FORMATS = {
+    "vuleval": "reposvul:VULEVAL",
+    "reposvul": "reposvul:REPOSVUL",
+    "primevul": "primevul:PRIMEVUL",
+    "bigvul": "flat:BIGVUL",
+    "devign": "flat:DEVIGN",
+    "diversevul": "flat:DIVERSEVUL",
+    "reveal": "flat:REVEAL",
+    "megavul": "flat:MEGAVUL",
+    "cvefixes": "cvefixes:CVEFIXES",
+    "d2a": "d2a:D2A",
     "table": "table:TABLE",
 }
 

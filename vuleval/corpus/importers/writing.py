@@ -85,7 +85,7 @@ class _Import:
         self.skipped: Counter[str] = Counter()
         self.notes: Counter[str] = Counter()
         self.examples: dict[str, str] = {}
-        self.pairs: set[str] = set()
+        self.pairs: Counter[str] = Counter()
 
     def reject(self, row: Rejected) -> None:
         self.skipped[row.reason] += 1
@@ -120,7 +120,8 @@ class _Import:
         row = {name: getattr(record, name) for name in _COPIED}
         row |= {"function_id": function_id, "fix_id": fix_id, "pair_id": pair_id, "text_hash": text_hash}
         self._tables["functions"].add(row | {"types": record.types if record.label else []})
-        self._tables["origins"].add({"function_id": function_id, "key": record.key, "place": record.place})
+        origin = {"key": record.key, "place": record.place, "has_dependencies": record.dependencies is not None}
+        self._tables["origins"].add({"function_id": function_id, **origin})
         if record.part:
             self._tables["parts"].add({"function_id": function_id, "part": record.part})
             self.parts[record.part] += 1
@@ -162,7 +163,7 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
         "repositories": len(repos),
         "cves": len({cve for fix in fixes for cve in fix.cves or ()}),
         "cwes": len({cwe for fix in fixes for cwe in fix.cwes or ()}),
-        "pairs": len(made.pairs),
+        "pairs": sum(halves > 1 for halves in made.pairs.values()),
         "unresolved": 0,
         "parts": dict(made.parts),
         "synthetic": any(map(is_synthetic, repos)),
