@@ -12,7 +12,7 @@ from vuleval.core.cards import Card
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.interfaces import Detector, Retriever, Setup
 from vuleval.core.progress import Progress
-from vuleval.core.records import Candidate, Failure, FailureKind, LabelledSample, Sample, Verdict
+from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Sample, Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +25,7 @@ __all__ = [
     "Detector",
     "Failure",
     "FailureKind",
+    "LabelledQuery",
     "LabelledSample",
     "Retriever",
     "Sample",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from vuleval.core.progress import Progress
-from vuleval.core.records import Candidate, Failure, LabelledSample, Outcome, Sample
+from vuleval.core.records import Candidate, Failure, LabelledQuery, LabelledSample, Outcome, Sample
 from vuleval.core.spending import Budget, Estimate
 
 
@@ -60,3 +60,19 @@ class Estimating(Protocol):
 class Retriever(Method, Protocol):
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float] | Failure:
         """One score per candidate, higher first. The stage sorts and breaks ties, so every method ranks alike."""
+
+
+class TrainableRetriever(Retriever, Protocol):
+    def fit(self, train: Sequence[LabelledQuery]) -> None: ...
+
+
+@runtime_checkable
+class Preparing(Protocol):
+    def prepare(self, queries: Sequence[tuple[Sample, Sequence[Candidate]]]) -> None:
+        """Shows a retriever what it will score next, so that it can share work. The scores must not depend on it."""
+
+
+@runtime_checkable
+class Repeating(Protocol):
+    def repeats(self) -> int:
+        """Over how many seeds a retriever's scores are averaged."""

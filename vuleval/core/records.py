@@ -71,6 +71,17 @@ class LabelledSample:
 
 
 @dataclass(frozen=True, slots=True)
+class LabelledQuery:
+    """What a retriever learns from. `changed_lines` count from 1 in the target's code."""
+
+    target: Sample
+    candidates: tuple[Candidate, ...]
+    # The ids of the related candidates, of which there is at least one.
+    related: frozenset[str]
+    changed_lines: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One alarm of an analyser. `line` counts from 1 in `Sample.code`."""
 

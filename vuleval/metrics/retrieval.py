@@ -14,10 +14,17 @@ class Query(NamedTuple):
     ranking: Sequence[str]
     related: Collection[str]
     candidates: int
+    # For a mean over seeds: the related dependencies' ranks under all of them, which then count instead of `ranking`.
+    related_ranks: Sequence[int] | None = None
+
+    def hits(self, k: int) -> float:
+        if self.related_ranks:
+            return sum(rank <= k for rank in self.related_ranks) * len(self.related) / len(self.related_ranks)
+        return sum(item in self.related for item in self.ranking[:k])
 
 
 def retrieval_scores(queries: Sequence[Query], k: int) -> dict[str, Value]:
-    hits = sum(item in query.related for query in queries for item in query.ranking[:k])
+    hits = sum(query.hits(k) for query in queries)
     none = "there are no such queries"
     return {
         f"pre@{k}": ratio(hits, k * len(queries), none),

@@ -37,7 +37,7 @@ def contexts_for(study: Study, plan: Plan, inputs: Inputs, ids: Collection[str])
     if inputs.dependencies is None:
         return Contexts()
     if plan.retriever and plan.k:
-        rankings = rankings_for(study, plan.retriever, inputs.functions, inputs.dependencies, ids)
+        rankings = rankings_for(study, plan.retriever, inputs, ids)
         found = Contexts(rows=read_rows(rankings.path("rankings"), where=("rank", range(1, plan.k + 1))))
         found.failures = failures_of(rankings)
     else:

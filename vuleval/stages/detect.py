@@ -70,6 +70,9 @@ def _trained(
     # The run's key, with the rows that training sees in place of the split that they came from.
     seen = {part: digest([[row["function_id"], row["label"]] for row in parts[part]]) for part in ("train", "valid")}
     inputs = {name: value for name, value in key.inputs.items() if name != "split"} | seen
+    if plan.retriever and plan.retriever.card.learns:
+        # The context then depends on the whole training part, whatever the limit.
+        inputs["split"] = key.inputs["split"]
     unseen = ("split", "limit", "train_limit", "trials")
     params = {name: value for name, value in key.params.items() if name not in unseen}
     model_key = replace(key, stage="train", inputs=inputs, params=params)

@@ -132,8 +132,8 @@ def make_plans(study: Study, request: RunRequest) -> list[Plan]:
         if card.tasks and request.task not in card.tasks:
             reason = f": {card.why_only}" if card.why_only else ""
             raise UsageError(f"{card.name} does not run --task {request.task}{reason}. Use --task {card.tasks[0]}.")
-        if card.learns and by == "none":
-            raise UsageError(f"{card.name} learns, and --split none leaves it no training part. Use --split time.")
+        if by == "none" and (learner := next((each.name for each in (card, *retrievers) if each.learns), None)):
+            raise UsageError(f"{learner} learns, and --split none leaves it no training part. Use --split time.")
         given: dict[str, Any] = {"context": "tree"} if context and card.repo_input == "tree" else retrieval
         train_limit = request.train_limit if card.learns else None
         sizes: dict[str, Any] = {"limit": request.limit, "train_limit": train_limit, "trials": request.trials}

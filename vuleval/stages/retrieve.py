@@ -1,40 +1,51 @@
 """The dependency task: rank the callers and callees of each vulnerable function."""
 
 from collections import defaultdict
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
-from vuleval.core.records import Verdict
-from vuleval.corpus.sampling import limited
+from vuleval.core.interfaces import Repeating
+from vuleval.core.records import Failure, Verdict
 from vuleval.stages.inputs import Inputs
+from vuleval.stages.methods import Method
 from vuleval.stages.outcomes import Tally, warn_if_few
 from vuleval.stages.plans import Plan
-from vuleval.stages.ranking import failures_of, rankings_for
+from vuleval.stages.queries import queries_among
+from vuleval.stages.ranking import failures_of, rank, rankings_for
 from vuleval.stages.runner import Study
+from vuleval.stages.samples import read_candidates, read_samples
 from vuleval.store import schemas
-from vuleval.store.artifacts import Artifact, Output
-from vuleval.store.tables import Row, read_rows
+from vuleval.store.artifacts import Output
+from vuleval.store.tables import Row
 
 
-def _queries(inputs: Inputs, dependencies: Artifact, limit: int | None) -> list[Row]:
-    """The test part's vulnerable functions that have a related dependency."""
-    vulnerable = {row["function_id"]: row["fix_id"] for row in inputs.part("test") if row["label"]}
-    owned = defaultdict(list)
-    columns = ["function_id", "dependency_id", "related"]
-    for row in read_rows(dependencies.path("dependencies"), columns, ("function_id", vulnerable)):
-        owned[row["function_id"]].append(row)
-    related = {key: sorted(row["dependency_id"] for row in rows if row["related"]) for key, rows in owned.items()}
-    return [
-        {"function_id": key, "fix_id": vulnerable[key], "candidates": len(owned[key]), "related": related[key]}
-        for key in limited({key: 1 for key, found in related.items() if found}, limit)
-    ]
+def _related_ranks(study: Study, method: Method, inputs: Inputs, queries: Sequence[Row]) -> dict[str, list[int]]:
+    """The ranks of each query's related dependencies under all of the method's seeds. Empty if it has one seed."""
+    retriever = method.build()
+    if not isinstance(retriever, Repeating) or retriever.repeats() == 1:
+        return {}
+    assert inputs.dependencies is not None
+    seeds = range(method.setup.seed, method.setup.seed + retriever.repeats())
+    seeded = [replace(method, setup=replace(method.setup, seed=seed)).build() for seed in seeds]
+    related = {query["function_id"]: set(query["related"]) for query in queries}
+    targets, ranks = read_samples(inputs.functions, related, method.card.origin), defaultdict(list)
+    with study.progress.task(f"ranking under {len(seeds)} seeds", len(queries)) as advance:
+        for key, candidates in read_candidates(inputs.dependencies, "function_id", related):
+            for seed, each in zip(seeds, seeded, strict=True):
+                ranking = rank(each, targets[key], candidates, seed)
+                if isinstance(ranking, Failure):
+                    raise VulevalError(f"{method.card.name} failed under seed {seed}: {ranking.detail}")
+                ranks[key] += [row["rank"] for row in ranking if row["dependency_id"] in related[key]]
+            advance(1)
+    return ranks
 
 
 def retrieve(study: Study, plan: Plan, inputs: Inputs, output: Output) -> dict[str, Any]:
     assert inputs.dependencies is not None
-    queries = _queries(inputs, inputs.dependencies, plan.limit)
+    queries = queries_among(inputs.part("test"), inputs.dependencies, plan.limit)
     if not queries:
         raise VulevalError(
             "no vulnerable function in the test part has a related dependency, so there is nothing to retrieve. "
@@ -42,10 +53,12 @@ def retrieve(study: Study, plan: Plan, inputs: Inputs, output: Output) -> dict[s
         )
     warn_if_few(study, len(queries), "queries")
     ids = [query["function_id"] for query in queries]
-    rankings = rankings_for(study, plan.method, inputs.functions, inputs.dependencies, ids)
+    rankings = rankings_for(study, plan.method, inputs, ids, plan.train_limit)
     failures = failures_of(rankings)
     sample = digest([[query["function_id"], query["candidates"], query["related"]] for query in queries])[:12]
+    ranks = _related_ranks(study, plan.method, inputs, queries)
     for query in queries:
+        query["related_ranks"] = ranks.get(query["function_id"])
         failure = failures.get(query["function_id"])
         query |= {"status": str(failure.kind), "detail": failure.detail} if failure else {"status": "ok"}
     output.join("rankings", schemas.RANKINGS, [rankings])

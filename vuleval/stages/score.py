@@ -56,7 +56,10 @@ def _retrieval(run: Artifact) -> Iterator[Row]:
     for row in sorted(read_rows(run.path("rankings")), key=lambda row: row["rank"]):
         ranked[row["function_id"]].append(row["dependency_id"])
     asked = read_rows(run.path("queries"))
-    queries = [Query(ranked[row["function_id"]], set(row["related"]), row["candidates"]) for row in asked]
+    queries = [
+        Query(ranked[row["function_id"]], set(row["related"]), row["candidates"], row.get("related_ranks"))
+        for row in asked
+    ]
 
     def group(name: str, members: Sequence[Query], values: Mapping[str, Value]) -> Iterator[Row]:
         return _rows(name, len(members), sum(len(query.related) for query in members), values)

@@ -1,5 +1,6 @@
 """Adapters for a user's Python function, class or object."""
 
+import copy
 import inspect
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Setup
-from vuleval.core.records import Candidate, Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
+from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Outcome, Sample, Verdict
 from vuleval.detectors.external.answers import read_answer, read_decision, read_number
 from vuleval.detectors.external.loading import USER_ERRORS, describe, users_code
 from vuleval.detectors.external.sarif import NoVerdictError
@@ -23,8 +24,6 @@ _METHODS = {"detector": "predict", "retriever": "score"}
 def is_function(target: Any, kind: str) -> bool:
     """Whether it is called with code, and not through the interface. Raises if it fits neither way."""
     if callable(getattr(target, _METHODS[kind], None)):
-        if kind == "retriever" and hasattr(target, "fit"):
-            raise UsageError("a retriever of your own cannot learn here. Train it beforehand, and remove its fit().")
         return False
     if inspect.isclass(target) or not callable(target):
         name = getattr(target, "__name__", type(target).__name__)
@@ -102,8 +101,8 @@ def _cleaned(outcome: Outcome) -> Outcome:
 class Object:
     """A class or an instance with the detector or retriever interface, of which `fingerprint` is optional."""
 
-    def __init__(self, setup: Setup, target: Any, marks: Mapping[str, Any]) -> None:
-        self._setup, self._target, self._marks = setup, target, marks
+    def __init__(self, setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> None:
+        self._setup, self._target, self._kind, self._marks = setup, target, kind, marks
         self._name = getattr(target, "__name__", type(target).__name__)
 
     @cached_property
@@ -122,9 +121,14 @@ class Object:
         with users_code(f"{self._name}.fingerprint()"):
             return {**self._marks, "own": digest(dict(self._instance.fingerprint()))}
 
-    def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
+    def fit(self, *parts: Sequence[LabelledSample] | Sequence[LabelledQuery]) -> None:
+        """A detector gets the training and the validation part, and a retriever the training queries."""
+        if self._kind == "retriever" and not inspect.isclass(self._target):
+            # It is trained once per fold, and what one fold's model learned must not reach the next.
+            with users_code(f"copying {self._name}"):
+                self._instance = copy.deepcopy(self._target)
         with users_code(f"{self._name}.fit()"):
-            self._instance.fit(train, valid)
+            self._instance.fit(*parts)
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         """After an exception, the unanswered samples are halved until the one to blame stands alone."""
@@ -171,4 +175,4 @@ class Object:
 
 def adapt(setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> Function | Object:
     """`marks` is what identifies the user's code in a run's key."""
-    return Function(setup, target, kind, marks) if is_function(target, kind) else Object(setup, target, marks)
+    return Function(setup, target, kind, marks) if is_function(target, kind) else Object(setup, target, kind, marks)
