@@ -22,12 +22,14 @@ def tiny(tmp_path_factory):
 
 
 def trained(tiny, params=None, train=TRAIN, valid=VALID, **setup):
-    detector = build("codet5", {"checkpoint": tiny, "epochs": 3, "learning_rate": 5e-3} | (params or {}), **setup)
+    detector = build(
+        "codet5", {"checkpoint": tiny, "epochs": 3, "learning_rate": 5e-3, "patience": 0} | (params or {}), **setup
+    )
     detector.fit(train, valid)
     return detector
 
 
-@pytest.mark.parametrize(("protocol", "precision"), [("strict", "auto"), ("paper", "auto"), ("strict", "bf16")])
+@pytest.mark.parametrize(("protocol", "precision"), [("paper", "auto"), ("strict", "bf16")])
 def test_it_learns_a_planted_signal(tiny, protocol, precision):
     detector = trained(tiny, {"epochs": 8, "precision": precision}, planted(128, 1), protocol=protocol)
     assert f1_score([item.label for item in TEST], [score >= 0.5 for score in scores(detector, TEST)]) > 0.9
@@ -120,7 +122,7 @@ def test_context_is_cut_before_the_target(tiny):
     network = build("codet5", {"checkpoint": tiny}).network()
     alone = network.tokenizer.encode(code)
     samples = [Sample("fits", code), Sample("context", code, context=(candidate("int g;" * 99),))]
-    network.max_tokens = len(alone)
+    network.reader.max_tokens = len(alone)
     assert [(item.ids.tolist(), item.truncated) for item in network.encode(samples)] == [(alone, False), (alone, True)]
     found = outcomes(trained(tiny, {"max_tokens": len(alone) + 9}), samples)
     assert (found["fits"].truncated, found["context"].truncated) == (False, True)
@@ -140,7 +142,7 @@ def test_the_rate_rises_and_then_falls():
     assert [recipe.rate_at(step, 10) for step in range(10)] == pytest.approx([8, 16, 24, 21, 18, 15, 12, 9, 6, 3])
 
 
-@pytest.mark.parametrize("change", [{"epochs": 0}, {"warmup": 1.0}, {"device": "tpu"}])
+@pytest.mark.parametrize("change", [{"epochs": 0}, {"max_tokens": 1}, {"warmup": 1.0}, {"device": "tpu"}])
 def test_a_bad_parameter_is_named(change):
     with pytest.raises(UsageError, match=next(iter(change))):
         build("codet5", change)

@@ -180,20 +180,32 @@ def _sentinels(folder: Path) -> dict[str, list[str]]:
     return {"additional_special_tokens": [token["content"] if isinstance(token, dict) else token for token in stored]}
 
 
-def load_model(checkpoint: Checkpoint, auto_class: str, vocabulary_size: int) -> Any:
-    """The model in 32 bits, as an `auto_class` of transformers, with an embedding for every token."""
+def load_model(
+    checkpoint: Checkpoint, auto_class: str, vocabulary_size: int, unused: str | tuple[()] = (), **settings: Any
+) -> Any:
+    """The model in 32 bits, as an `auto_class` of transformers, with an embedding for every token.
+
+    Weights whose names start with `unused` may be missing. `settings` replace those of its config.json.
+    """
     with _explained(f"cannot load '{checkpoint.name}' as {auto_class}"):
+        config = _transformers().AutoConfig.from_pretrained(
+            checkpoint.folder, local_files_only=True, trust_remote_code=False
+        )
+        config.update(settings)
         model, loading = getattr(_transformers(), auto_class).from_pretrained(
             checkpoint.folder,
             local_files_only=True,
             trust_remote_code=False,
+            config=config,
             weights_only=True,
             dtype="float32",
             output_loading_info=True,
         )
     # transformers fills these with noise, which would then pass for the pretrained model.
-    if missing := sorted(loading["missing_keys"]):
+    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(unused)):
         raise SetupError(f"checkpoint '{checkpoint.name}' lacks weights, such as {missing[0]}. {_REMEDY}")
-    if vocabulary_size > model.get_input_embeddings().num_embeddings:
-        model.resize_token_embeddings(vocabulary_size)
+    if vocabulary_size > (known := model.get_input_embeddings().num_embeddings):
+        # transformers would draw the new rows at random, and two loads would differ.
+        rows = model.resize_token_embeddings(vocabulary_size, mean_resizing=False).weight.data
+        rows[known:] = rows[:known].mean(dim=0)
     return model

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from vuleval.backends.checkpoints import Checkpoint, load_model, load_tokenizer
+from vuleval.backends.checkpoints import Checkpoint, load_model
+from vuleval.backends.encoders import Reader
 from vuleval.core.errors import SetupError
 from vuleval.detectors.finetuned.network import Encoded, Network
 
@@ -16,7 +17,7 @@ class TrueOrFalse(Network):
     """Whole answers are compared, end marker included, as a vocabulary may spell either word in several tokens."""
 
     def __init__(self, checkpoint: Checkpoint, max_tokens: int) -> None:
-        super().__init__(load_tokenizer(checkpoint), max_tokens)
+        super().__init__(Reader(checkpoint, max_tokens))
         self.model = load_model(checkpoint, "AutoModelForSeq2SeqLM", len(self.tokenizer))
         self.answers = [self.tokenizer.encode(word) for word in ("false", "true")]
         if self.answers[0] == self.answers[1]:

@@ -1,4 +1,4 @@
-"""What the trainer asks of a model, and the text handling that all of them share."""
+"""What all models that read text share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from vuleval.backends.encoders import Reader, Tokens
 from vuleval.core.records import Sample
 from vuleval.detectors.training.model import Model
 
@@ -15,33 +16,34 @@ class Encoded:
     ids: torch.Tensor
     truncated: bool
 
+    @staticmethod
+    def of(tokens: Tokens) -> "Encoded":
+        return Encoded(torch.tensor(tokens.ids, dtype=torch.int32), tokens.truncated)
+
 
 class Network(Model):
     cpu_piece = 1024
 
-    def __init__(self, tokenizer: Any, max_tokens: int) -> None:
+    def __init__(self, reader: Reader) -> None:
         super().__init__()
-        self.tokenizer = tokenizer
-        self.max_tokens = max_tokens
+        self.reader, self.tokenizer = reader, reader.tokenizer
 
-    def size(self, item: Encoded) -> int:
+    def size(self, item: Any) -> int:
         return len(item.ids)
 
-    def encode(self, samples: Sequence[Sample]) -> list[Encoded]:
-        """The target and then its context, cut at the end, with the tokenizer's own markers kept."""
-        texts = [sample.text.encode(errors="replace").decode() for sample in samples]
-        # One token too many tells a text that was cut from one that just fits.
-        found = self.tokenizer(texts, truncation=True, max_length=self.max_tokens + 1, return_special_tokens_mask=True)
-        encoded = []
-        for ids, is_marker in zip(found["input_ids"], found["special_tokens_mask"], strict=True):
-            if truncated := len(ids) > self.max_tokens:
-                del ids[-1 - is_marker[::-1].index(0)]
-            encoded.append(Encoded(torch.tensor(ids, dtype=torch.int32), truncated))
-        return encoded
+    def cleaned(self, text: str) -> str:
+        return text
+
+    def encode(self, samples: Sequence[Sample]) -> list[Any]:
+        """For each sample a Failure, or an item that says if it is `truncated`. Context is cut before the target."""
+        return list(map(Encoded.of, self.reader.read([self.cleaned(sample.text) for sample in samples])))
+
+    def judge(self, batch: Sequence[Any]) -> list[tuple[float, tuple[int, ...]]]:
+        """Each item's probability, and its lines with the most suspect first."""
+        return [(score, ()) for score in self.probabilities(batch)]
 
     def padded(self, rows: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         """The ids, padded to the longest row, and the mask of those that are real."""
-        device = next(self.parameters()).device
         ids = torch.nn.utils.rnn.pad_sequence(list(rows), batch_first=True, padding_value=self.tokenizer.pad_token_id)
         mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
-        return ids.long().to(device), mask.long().to(device)
+        return ids.long().to(self.device), mask.long().to(self.device)
