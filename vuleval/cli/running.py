@@ -24,6 +24,13 @@ def _method_names(given: Sequence[str]) -> list[str]:
     return [name for text in given for name in (text.split(",") if plain.fullmatch(text) else [text]) if name]
 
 
+def _seeds(given: Sequence[str]) -> list[int]:
+    try:
+        return [SEED.convert(int(text), None, None) for each in given for text in each.split(",")] or [0]
+    except (ValueError, click.BadParameter):
+        raise UsageError(f"--seed {','.join(given)}: give whole numbers from 0 to {SEED.max}, such as 1,2,3.") from None
+
+
 def _changes(given: Sequence[str]) -> dict[str, str]:
     for text in given:
         if "=" not in text:
@@ -98,7 +105,14 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
 )
 @click.option("--retriever", metavar="R", help="What picks the context.  [default: jaccard]")
 @click.option("-k", type=COUNT, metavar="N", help="Dependencies to give as context.  [default: 3]")
-@click.option("--seed", type=SEED, default=0, metavar="N", help="The method's seed. The split keeps its own.")
+@click.option(
+    "--seed",
+    "seeds",
+    multiple=True,
+    metavar="N[,N...]",
+    help="The method's seeds, one run each. The split keeps its own.  [default: 0]",
+)
+@click.option("--train-on", metavar="NAME[:SPLIT]", help="Train, and choose the threshold, on another dataset.")
 @click.option("--limit", type=COUNT, metavar="N", help="Sample the test and validation parts down to N each.")
 @click.option("--train-limit", type=COUNT, metavar="N", help="Sample the training part down to N.")
 @click.option(
@@ -115,6 +129,7 @@ def run(
     methods: tuple[str, ...],
     more_methods: tuple[str, ...],
     changes: tuple[str, ...],
+    seeds: tuple[str, ...],
     as_json: bool,
     dry_run: bool,
     **options: Any,
@@ -128,6 +143,7 @@ def run(
     """
     from vuleval.stages.plans import RunRequest
 
+    options["seed"], *options["more_seeds"] = _seeds(seeds)
     request = RunRequest(methods=_method_names(methods + more_methods), changes=_changes(changes), **options)
     study = open_study()
     if dry_run:

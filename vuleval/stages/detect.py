@@ -22,6 +22,7 @@ from vuleval.stages.predicting import predict_all
 from vuleval.stages.runner import Study
 from vuleval.stages.samples import read_samples
 from vuleval.stages.split import single_class
+from vuleval.stages.transfer import Home, leaked
 from vuleval.stages.units import Unit, samples_for, units_of
 from vuleval.store import schemas
 from vuleval.store.artifacts import Output
@@ -40,7 +41,8 @@ def _parts(study: Study, plan: Plan, inputs: Inputs) -> dict[str, list[Row]]:
     if not parts["test"]:
         raise VulevalError("the test part has no functions. Collect more fixes, or try another --split.")
     if plan.method.card.learns:
-        parts |= {"valid": inputs.part("valid", plan.limit), "train": inputs.part("train", plan.train_limit)}
+        source = inputs.home or inputs
+        parts |= {"valid": source.part("valid", plan.limit), "train": source.part("train", plan.train_limit)}
         # Only the strict protocol picks a threshold, which takes both classes.
         needed = ("train", "valid") if plan.protocol == "strict" else ("train",)
         if problem := next(filter(None, (_problem(part, parts[part]) for part in needed)), None):
@@ -63,17 +65,21 @@ def _trees(inputs: Inputs, rows: Sequence[Row], stack: ExitStack) -> dict[str, S
 
 
 def _trained(
-    study: Study, plan: Plan, key: Key, parts: Mapping[str, list[Row]], samples: Mapping[str, Sample]
+    study: Study, plan: Plan, key: Key, parts: Mapping[str, list[Row]], samples: Mapping[str, Sample], home: Home | None
 ) -> Detector:
     if not plan.method.card.learns:
         return plan.method.build()
+    if home:
+        # Keyed and kept as by a run on that dataset itself, so that either finds the other's model.
+        study, key = home.study, replace(key, inputs=home.inputs.digests)
+    own = {part: home.unmarked(parts[part]) if home else parts[part] for part in ("train", "valid")}
     # The run's key, with the rows that training sees in place of the split that they came from.
-    seen = {part: digest([[row["function_id"], row["label"]] for row in parts[part]]) for part in ("train", "valid")}
+    seen = {part: digest([[row["function_id"], row["label"]] for row in rows]) for part, rows in own.items()}
     inputs = {name: value for name, value in key.inputs.items() if name != "split"} | seen
     if plan.retriever and plan.retriever.card.learns:
         # The context then depends on the whole training part, whatever the limit.
         inputs["split"] = key.inputs["split"]
-    unseen = ("split", "limit", "train_limit", "trials")
+    unseen = ("train_on", "split", "limit", "train_limit", "trials")
     params = {name: value for name, value in key.params.items() if name not in unseen}
     model_key = replace(key, stage="train", inputs=inputs, params=params)
     detector = plan.method.build(study.dataset.cache_dir / "models" / model_key.digest[:24])
@@ -105,6 +111,10 @@ def _read(
     study: Study, plan: Plan, inputs: Inputs, rows: Sequence[Row], stack: ExitStack
 ) -> tuple[dict[str, Sample], Contexts]:
     """The samples of one part, by function. One whose context could not be had is among the failures."""
+    if (home := inputs.home) and rows[0]["part"] != "test":
+        found, contexts = _read(home.study, plan, home.inputs, home.unmarked(rows), stack)
+        failed = {home.marked(key): failure for key, failure in contexts.failures.items()}
+        return {home.marked(key): sample for key, sample in found.items()}, Contexts(failures=failed)
     ids = [row["function_id"] for row in rows]
     trees = _trees(inputs, rows, stack) if plan.context == "tree" else None
     contexts = contexts_for(study, plan, inputs, ids)
@@ -149,7 +159,11 @@ def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, ou
                 output.write("rankings", schemas.RANKINGS, contexts.rows)
         asked = samples_for((unit for unit in every if unit.function_id in samples), samples)
         outcomes = predict_all(
-            plan.method.card.name, lambda: _trained(study, plan, key, parts, samples), asked, journal, study.progress
+            plan.method.card.name,
+            lambda: _trained(study, plan, key, parts, samples, inputs.home),
+            asked,
+            journal,
+            study.progress,
         )
     outcomes |= {unit.id: failures[unit.function_id] for unit in every if unit.function_id in failures}
 
@@ -168,6 +182,7 @@ def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, ou
         "sample": digest([[row["function_id"], row["label"]] for row in parts["test"]])[:12],
         "threshold": threshold,
         "trained_on": len(parts["train"]),
+        "leaked": leaked(study, inputs, parts) if plan.protocol == "strict" else None,
         "truncated": sum(row["truncated"] for row in predictions),
         "unstable": len({row["function_id"] for row in predictions if row["unstable"]}),
         "usage": usage_of(replies) if replies else None,

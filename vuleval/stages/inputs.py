@@ -1,6 +1,6 @@
 """The tables that a run stands on, and the parts that it draws from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vuleval.corpus.sampling import limited
 from vuleval.stages.collect import collected
@@ -10,6 +10,7 @@ from vuleval.stages.plans import Plan
 from vuleval.stages.runner import Study
 from vuleval.stages.slice import sliced
 from vuleval.stages.split import split
+from vuleval.stages.transfer import Home
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
 
@@ -21,6 +22,8 @@ class Inputs:
     split: Artifact
     # None unless the run reads them, so that another engine leaves the run a cache hit.
     dependencies: Artifact | None
+    # Where the training and validation parts come from, if that is another dataset.
+    home: Home | None = None
 
     @property
     def digests(self) -> dict[str, str]:
@@ -41,6 +44,10 @@ class Inputs:
 
 def gather(study: Study, plan: Plan) -> Inputs:
     """Runs whatever is missing or stale upstream."""
+    if plan.train_on:
+        other, here = plan.train_on.study(study), replace(plan, train_on=None)
+        home = Home(other, gather(other, replace(here, split=plan.train_on.split)))
+        return replace(gather(study, here), home=home)
     with study.locked():
         check_task(study, plan.task, plan.context)
         fixes, functions = collected(study), sliced(study)

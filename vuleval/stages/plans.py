@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vuleval.core.cards import Card
@@ -13,6 +13,7 @@ from vuleval.core.registry import find_card
 from vuleval.core.spending import Budget
 from vuleval.stages.methods import Method, changes_for, check_changes
 from vuleval.stages.runner import Study
+from vuleval.stages.transfer import TrainOn, train_on
 
 DEFAULT_RETRIEVER = "jaccard"
 DEFAULT_K = 3
@@ -37,6 +38,9 @@ class RunRequest:
     trials: int = 1
     # Dollars that all of the methods together may spend.
     max_cost: float | None = None
+    # Every method is run again with each of these.
+    more_seeds: Sequence[int] = ()
+    train_on: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Plan:
     retriever: Method | None = None
     k: int | None = None
     trials: int = 1
+    train_on: TrainOn | None = None
 
     @property
     def reads_context(self) -> bool:
@@ -73,6 +78,7 @@ class Plan:
             "--seed": self.seed,
             "--limit": self.limit,
             "--train-limit": self.train_limit,
+            "--train-on": self.train_on,
             "--trials": self.trials if self.trials > 1 else None,
         }
         words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
@@ -88,6 +94,8 @@ class Plan:
 def _check_options(request: RunRequest) -> None:
     if request.trials > 1 and request.task == "dependency":
         raise UsageError("--trials belongs to detectors. To repeat a retriever, change --seed.")
+    if request.train_on is not None and request.task == "dependency":
+        raise UsageError("--train-on belongs to detectors. Leave it out, or change the task.")
     if request.max_cost is not None and not 0 <= request.max_cost < math.inf:
         raise UsageError("--max-cost takes dollars, such as 2.50.")
     retrieval = {"--retriever": request.retriever, "-k": request.k}
@@ -108,10 +116,16 @@ def _cards(request: RunRequest) -> list[Card]:
 
 def make_plans(study: Study, request: RunRequest) -> list[Plan]:
     _check_options(request)
+    budget = Budget(request.max_cost)
+    seeds = dict.fromkeys([request.seed, *request.more_seeds])
+    return [plan for seed in seeds for plan in _plans(study, replace(request, seed=seed), budget)]
+
+
+def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
     settings = study.dataset.settings
     by, protocol = request.split or settings["by"], request.protocol or settings["protocol"]
 
-    budget = Budget(request.max_cost)
+    home = None if request.train_on is None else train_on(study, request.train_on)
 
     def bind(card: Card) -> Method:
         params = card.resolve(protocol, changes_for(card, request.changes))
@@ -123,6 +137,8 @@ def make_plans(study: Study, request: RunRequest) -> list[Plan]:
     context = (request.context or "predicted") if request.task == "repo" else None
     retrievers = [find_card("retriever", request.retriever or DEFAULT_RETRIEVER)] if context == "predicted" else []
     check_changes(cards + retrievers, request.changes)
+    if home and not any(card.learns for card in cards):
+        raise UsageError("--train-on has no effect, as none of these methods learns.")
     retrieval: dict[str, Any] = {"context": context}
     if retrievers:
         retrieval |= {"retriever": bind(retrievers[0]), "k": request.k or DEFAULT_K}
@@ -132,11 +148,13 @@ def make_plans(study: Study, request: RunRequest) -> list[Plan]:
         if card.tasks and request.task not in card.tasks:
             reason = f": {card.why_only}" if card.why_only else ""
             raise UsageError(f"{card.name} does not run --task {request.task}{reason}. Use --task {card.tasks[0]}.")
-        if by == "none" and (learner := next((each.name for each in (card, *retrievers) if each.learns), None)):
+        here = retrievers if home else (card, *retrievers)
+        if by == "none" and (learner := next((each.name for each in here if each.learns), None)):
             raise UsageError(f"{learner} learns, and --split none leaves it no training part. Use --split time.")
         given: dict[str, Any] = {"context": "tree"} if context and card.repo_input == "tree" else retrieval
         train_limit = request.train_limit if card.learns else None
         sizes: dict[str, Any] = {"limit": request.limit, "train_limit": train_limit, "trials": request.trials}
+        sizes["train_on"] = home if card.learns else None
         plans.append(Plan(request.task, bind(card), by, protocol, request.seed, **sizes, **given))
     for plan in plans:
         # A missing program or checkpoint should stop the command now, and not after the dataset is built.

@@ -39,9 +39,11 @@ def _settings(plan: Plan) -> dict[str, Any]:
     }
 
 
-def run_key(plan: Plan, inputs: Mapping[str, str]) -> Key:
+def run_key(plan: Plan, inputs: Mapping[str, str], home: Mapping[str, str] | None = None) -> Key:
     methods = {"method": plan.method.identity, "retriever": plan.retriever.identity if plan.retriever else None}
-    return Key("run", VERSION, inputs, _settings(plan), methods)
+    # A key's inputs are this dataset's own tables, so those of another count among its parameters.
+    elsewhere = {"train_on": [str(plan.train_on), home]} if plan.train_on else {}
+    return Key("run", VERSION, inputs, _settings(plan) | elsewhere, methods)
 
 
 def _notes(study: Study, plan: Plan, inputs: Inputs) -> list[str]:
@@ -49,6 +51,9 @@ def _notes(study: Study, plan: Plan, inputs: Inputs) -> list[str]:
     if plan.context == "upper":
         notes.append("oracle control" if plan.method.card.name == ORACLE_CONTROL else "oracle context")
     notes += plan.method.notes
+    if plan.train_on and inputs.home:
+        synthetic = "synthetic " if inputs.home.inputs.fixes.summary["synthetic"] else ""
+        notes.append(f"trained on {synthetic}{plan.train_on.dataset} ({plan.train_on.split} split)")
     if plan.retriever and plan.reads_context:
         notes += [f"retriever {note}" for note in plan.retriever.notes]
     if inputs.dependencies and (engine := study.dataset.settings["engine"]) != "tree-sitter":
@@ -86,6 +91,7 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, 
     else:
         result = detect(study, plan, inputs, key, journal, output)
     usage = result.get("usage")
+    leak = [f"leak: {result['leaked']:,} of the test functions seen in training"] if result.get("leaked") else []
     stand_in = plan.method.stand_in or bool(plan.method.named and usage and usage["other_models"])
     return {
         "method": plan.method.card.name,
@@ -94,7 +100,8 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, 
         # The card's date says nothing about other weights.
         "training_cutoff": None if stand_in else plan.method.card.training_cutoff or None,
         **_settings(plan),
-        "notes": _notes(study, plan, inputs) + (_reply_notes(plan, usage) if usage else []),
+        "train_on": plan.train_on and str(plan.train_on),
+        "notes": _notes(study, plan, inputs) + leak + (_reply_notes(plan, usage) if usage else []),
         **result,
         "seconds": round(time.monotonic() - started, 2),
         "ended": datetime.now(UTC).isoformat(),
@@ -124,7 +131,7 @@ def _conclude(study: Study, run: Artifact, journal: Path) -> None:
 
 def run(study: Study, plan: Plan, inputs: Inputs) -> Artifact:
     """Raises if the run has too many failures to score; its rows are stored all the same."""
-    key = run_key(plan, inputs.digests)
+    key = run_key(plan, inputs.digests, inputs.home.inputs.digests if inputs.home else None)
     name = re.sub(r"[^\w+-]+", "_", plan.method.card.name)[:60].strip("_") + f"-{key.digest[:10]}"
     folder = study.dataset.results_dir / "runs" / name
     journal = study.dataset.results_dir / ".cache" / "journals" / f"{name}.jsonl"
