@@ -78,7 +78,10 @@ class Epochs:
         padded = sum(len(batch) * sizes[batch[0]] for batch in batches)
         typical = min(batches, key=lambda batch: abs(sizes[batch[0]] - padded / len(sizes)))
         if self._model.cpu_piece and not self._hardware.on_gpu:
-            typical = typical[:_TIMED_ON_CPU]
+            # Small pieces hold next to no padding.
+            padded = sum(sizes)
+            nearest = sorted(range(len(sizes)), key=lambda index: abs(sizes[index] - padded / len(sizes)))
+            typical = sorted(nearest[:_TIMED_ON_CPU], key=lambda index: -sizes[index])
         # Judging a sample is a forward pass alone, about a third of the work.
         epoch_s = self._time(typical) / max(1, len(typical) * sizes[typical[0]]) * (padded + judged / 3)
         epochs = self._recipe.epochs - self._at.epochs

@@ -1,0 +1,123 @@
+"""Training and inference on real functions: padded to the full window, as the authors do, against our batches.
+
+    python scripts/bench_training.py data/default --checkpoint sentence-transformers/all-MiniLM-L6-v2
+
+Both ways use one model, the same functions, batch size, optimizer and precision. Tokenizing and saving are not timed.
+"""
+
+import argparse
+import copy
+import random
+import sys
+import time
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import torch
+
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import Sample
+from vuleval.core.registry import find_card
+from vuleval.detectors.training.batches import shuffled_batches
+from vuleval.detectors.training.hardware import Hardware
+from vuleval.detectors.training.model import Part
+from vuleval.detectors.training.steps import Steps
+from vuleval.detectors.training.trainer import Trainer
+
+SAME_SCORE = 1e-5
+
+
+def timed(work):
+    """The result, and the CPU and wall seconds."""
+    cpu, wall = time.process_time(), time.perf_counter()
+    result = work()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return result, (time.process_time() - cpu, time.perf_counter() - wall)
+
+
+def padded_odds(model, items):
+    ids = torch.full((len(items), model.reader.max_tokens), model.tokenizer.pad_token_id)
+    for row, item in zip(ids, items, strict=True):
+        row[: len(item.ids)] = item.ids
+    ids = ids.to(model.device)
+    states = model.encoder(input_ids=ids, attention_mask=ids != model.tokenizer.pad_token_id).last_hidden_state
+    return model.odds_of(states[:, 0]).float()
+
+
+def train_padded(model, part, recipe, hardware):
+    optimizer = torch.optim.AdamW(model.parameters(), recipe.learning_rate, weight_decay=0, fused=True)
+    model.train()
+    for start in range(0, len(part.items), recipe.batch_size):
+        batch = slice(start, start + recipe.batch_size)
+        optimizer.zero_grad()
+        with hardware.autocast():
+            odds = padded_odds(model, part.items[batch])
+        torch.nn.functional.binary_cross_entropy_with_logits(odds, odds.new_tensor(part.labels[batch])).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip_norm)
+        optimizer.step()
+
+
+def train_ours(model, part, recipe, hardware):
+    steps = Steps(model, part, recipe, hardware)
+    model.train()
+    for batch in shuffled_batches(steps.sizes, recipe.batch_size, 0):
+        steps.gradients(batch)
+        steps.update(recipe.learning_rate)
+
+
+@torch.no_grad()
+def score_padded(model, items, size):
+    model.eval()
+    batches = (items[start : start + size] for start in range(0, len(items), size))
+    return [score for batch in batches for score in padded_odds(model, batch).double().sigmoid().tolist()]
+
+
+def report(name, items, theirs, ours):
+    print(f"{name}: {len(items)} functions, {sum(len(item.ids) for item in items) / len(items):.0f} tokens on average")
+    for clock, padded, own in zip(("CPU", "wall"), theirs, ours, strict=True):
+        print(f"  {clock:4}  padded {padded:7.2f} s   ours {own:7.2f} s   {padded / own:.2f} times as fast")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset", type=Path, help="a folder with functions.parquet")
+    parser.add_argument("--checkpoint", default="microsoft/codebert-base")
+    parser.add_argument("--train", type=int, default=64, help="functions to train on")
+    parser.add_argument("--infer", type=int, default=128, help="functions to score")
+    parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--threads", type=int, default=1)
+    options = parser.parse_args()
+
+    table = pq.read_table(options.dataset / "functions.parquet", columns=["code", "label", "text_hash"])
+    rows = list({row["text_hash"]: row for row in table.to_pylist()}.values())
+    rows = random.Random(0).sample(rows, min(len(rows), max(options.train, options.infer)))
+    card = find_card("detector", "codebert")
+    params = card.resolve("paper", {"checkpoint": options.checkpoint, "batch_size": options.batch})
+    setup = Setup(params, jobs=options.threads)
+    detector = card.build(setup)
+    recipe = detector.recipe
+    trainer, hardware = Trainer(recipe, setup), Hardware(recipe, setup.progress)
+    model = trainer.build(detector.network)
+    items = model.encode([Sample(row["text_hash"], row["code"]) for row in rows])
+    part = Part(items[: options.train], [row["label"] for row in rows[: options.train]])
+    items = items[: options.infer]
+    print(f"{options.checkpoint} on {hardware.name}, {options.threads} thread(s), batches of {options.batch}")
+
+    # The first pass pays for loading weights and kernels.
+    train_padded(copy.deepcopy(model), Part(items[:1], [0]), recipe, hardware)
+    other = copy.deepcopy(model)
+    _, theirs = timed(lambda: train_padded(other, part, recipe, hardware))
+    _, ours = timed(lambda: train_ours(model, part, recipe, hardware))
+    report("Training", part.items, theirs, ours)
+
+    expected, theirs = timed(lambda: score_padded(model, items, options.batch))
+    found, ours = timed(lambda: dict(trainer.scores(model, items)))
+    report("Inference", items, theirs, ours)
+    gap = max(abs(score - found[index]) for index, score in enumerate(expected))
+    print(f"Scores span {max(expected) - min(expected):.1e}, and the two ways differ by at most {gap:.1e}.")
+    return int(gap > SAME_SCORE)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
