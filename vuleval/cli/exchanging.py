@@ -70,9 +70,9 @@ def import_(
 ) -> None:
     """Bring a published dataset or a table in.
 
-    FORMAT is vuleval, reposvul, primevul, bigvul, devign, diversevul, reveal, megavul, cvefixes, d2a, or table for
-    any CSV, JSON or parquet. A PATH is a file, a folder or an archive, compressed or not. Files with train, valid or
-    test in their names make the published split.
+    FORMAT is vuleval, reposvul, primevul, bigvul, devign, diversevul, reveal, megavul, cvefixes, d2a, vulbench, or
+    table for any CSV, JSON or parquet. A PATH is a file, a folder or an archive, compressed or not. Files with train,
+    valid or test in their names make the published split. Without a PATH, vulbench clones its authors' repository.
     """
     from vuleval.backends.archives import GIB, MOST_UNPACKED_BYTES
     from vuleval.stages.importing import Request, import_dataset

@@ -53,6 +53,8 @@ class Card:
     repo_input: str = "context"
     # Whether samples carry their path and line span.
     origin: bool = False
+    # Whether samples carry their compiled program and their addresses in it.
+    executable: bool = False
     # Our own code for a published method. Every table says so.
     reimplementation: bool = False
     extra: str = ""

@@ -1,10 +1,13 @@
 """What a method is given, and what it gives back. Nothing here can carry a test label."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
+
+# The scope of a sample: one function, or all that a benchmark has of a program.
+FUNCTION, PROGRAM = "function", "program"
 
 
 class SourceTree(Protocol):
@@ -35,6 +38,18 @@ class Origin:
 
 
 @dataclass(frozen=True, slots=True)
+class Executable:
+    """The program that holds a sample. Only methods whose card asks for it get one.
+
+    The addresses are the file's own, both ends included. Without them the sample is the whole program.
+    """
+
+    content: bytes = field(repr=False)
+    first_address: int | None = None
+    last_address: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Candidate:
     """A caller or callee of a target. `call_lines` count in the calling function's file."""
 
@@ -57,6 +72,9 @@ class Sample:
     context: tuple[Candidate, ...] = ()
     origin: Origin | None = None
     trial: int = 0
+    # The answers that `--task type` offers. Empty in other tasks.
+    choices: tuple[str, ...] = ()
+    executable: Executable | None = None
 
     @property
     def text(self) -> str:

@@ -33,6 +33,9 @@ IMPORTED_FUNCTIONS = _table(
 )
 # An imported function's own id, where it stood in the source, and whether the source lists its dependencies.
 ORIGINS = _table(function_id=_TEXT, key=_TEXT, place=_TEXT, has_dependencies=_FLAG)
+# Compiled programs, and where each function that has one lies in it.
+EXECUTABLES = _table(sha256=_TEXT, content=pa.binary())
+ADDRESSES = _table(function_id=_TEXT, sha256=_TEXT, first_address=_INT, last_address=_INT)
 DEPENDENCIES = _table(
     dependency_id=_TEXT, function_id=_TEXT, kind=_TEXT, path=_TEXT, name=_TEXT, start_line=_INT, code=_TEXT,
     call_lines=_INTS, related=_FLAG,
@@ -51,7 +54,10 @@ REPLIES = _table(
     output_tokens=_INT, cost=_FLOAT, other_model=_TEXT, ignored=_TEXTS,
 )  # fmt: skip
 FINDINGS = _table(function_id=_TEXT, rule=_TEXT, line=_INT, severity=_TEXT, cwes=_TEXTS, message=_TEXT)
-LABELS = _table(function_id=_TEXT, part=_TEXT, label=_INT, fix_id=_TEXT, types=_TEXTS, sole_change=_FLAG)
+LABELS = _table(
+    function_id=_TEXT, part=_TEXT, label=_INT, fix_id=_TEXT, types=_TEXTS, sole_change=_FLAG, changed_lines=_INTS,
+    line_count=_INT, repo=_TEXT, date=_DATE, pair_id=_TEXT, view=_TEXT, scope=_TEXT,
+)  # fmt: skip
 RANKINGS = _table(function_id=_TEXT, dependency_id=_TEXT, rank=_INT, score=_FLOAT)
 QUERIES = _table(
     function_id=_TEXT, fix_id=_TEXT, status=_TEXT, candidates=_INT, related=_TEXTS, detail=_TEXT, related_ranks=_INTS
@@ -59,5 +65,5 @@ QUERIES = _table(
 SCORES = _table(
     run=_TEXT, task=_TEXT, method=_TEXT, checkpoint=_TEXT, stand_in=_FLAG, split=_TEXT, protocol=_TEXT,
     context=_TEXT, retriever=_TEXT, k=_INT, seed=_INT, group=_TEXT, n=_INT, positives=_INT, metric=_TEXT,
-    value=_FLOAT, low=_FLOAT, high=_FLOAT, reason=_TEXT, sample=_TEXT, notes=_TEXTS,
+    value=_FLOAT, low=_FLOAT, high=_FLOAT, reason=_TEXT, sample=_TEXT, notes=_TEXTS, setting=_TEXT,
 )  # fmt: skip

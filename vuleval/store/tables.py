@@ -34,7 +34,7 @@ class _ColumnDigest:
             self._sizes.update(_numbers(pc.list_value_length(column)))
             self._items = self._items or _ColumnDigest()
             self._items.update(column.flatten())
-        elif pa.types.is_string(column.type):
+        elif pa.types.is_string(column.type) or pa.types.is_binary(column.type):
             self._sizes.update(_numbers(pc.binary_length(column)))
             if len(column):
                 _, offsets, data = column.buffers()

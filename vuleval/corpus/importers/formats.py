@@ -17,6 +17,7 @@ FORMATS = {
     "megavul": "flat:MEGAVUL",
     "cvefixes": "cvefixes:CVEFIXES",
     "d2a": "d2a:D2A",
+    "vulbench": "vulbench:VULBENCH",
     "table": "table:TABLE",
 }
 

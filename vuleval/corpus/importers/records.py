@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from vuleval.backends.archives import Member
+from vuleval.core.records import Executable
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,7 @@ class FunctionRecord:
     view: str | None = None
     scope: str | None = None
     root_cause: str | None = None
+    executable: Executable | None = None
     function_id: str | None = None
     fix_id: str | None = None
     pair_id: str | None = None

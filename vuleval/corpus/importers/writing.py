@@ -1,5 +1,6 @@
 """Streams an importer's records into a dataset's tables."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from vuleval.core.hashing import opaque_id
+from vuleval.core.records import Executable
 from vuleval.core.tokens import tokens, tokens_hash
 from vuleval.corpus.importers.records import FixFacts, FunctionRecord, Item, Noted, Rejected
 from vuleval.corpus.repositories import is_synthetic
@@ -21,6 +23,8 @@ _TABLES = {
     "functions": schemas.IMPORTED_FUNCTIONS,
     "dependencies": schemas.DEPENDENCIES,
     "origins": schemas.ORIGINS,
+    "executables": schemas.EXECUTABLES,
+    "addresses": schemas.ADDRESSES,
     "parts": schemas.SPLIT,
     "skipped": schemas.SKIPPED,
 }
@@ -79,6 +83,7 @@ class _Import:
     def __init__(self, name: str, tables: dict[str, _Batches]) -> None:
         self._name, self._tables = name, tables
         self._seen: Counter[str] = Counter()
+        self._executables: set[str] = set()
         self.fixes: dict[str, FixFacts] = {}
         self.counts: Counter[str] = Counter()
         self.parts: Counter[str] = Counter()
@@ -112,6 +117,13 @@ class _Import:
         self.fixes[fix_id] = _merged(self.fixes.get(fix_id, fix), fix)
         return fix_id
 
+    def _add_executable(self, function_id: str, executable: Executable) -> None:
+        sha256 = hashlib.sha256(executable.content).hexdigest()
+        if sha256 not in self._executables:
+            self._executables.add(sha256)
+            self._tables["executables"].add({"sha256": sha256, "content": executable.content})
+        self._tables["addresses"].add({"function_id": function_id, "sha256": sha256, **asdict(executable)})
+
     def add(self, record: FunctionRecord) -> None:
         text_hash = _text_hash(record)
         function_id = self._function_id(record, text_hash)
@@ -122,6 +134,8 @@ class _Import:
         self._tables["functions"].add(row | {"types": record.types if record.label else []})
         origin = {"key": record.key, "place": record.place, "has_dependencies": record.dependencies is not None}
         self._tables["origins"].add({"function_id": function_id, **origin})
+        if record.executable:
+            self._add_executable(function_id, record.executable)
         if record.part:
             self._tables["parts"].add({"function_id": function_id, "part": record.part})
             self.parts[record.part] += 1
