@@ -106,9 +106,14 @@ def changed_functions(
     matcher.pair(lambda f: (f.file, f.name, f.ordinal, f.raw))
     matcher.pair(lambda f: (f.file, f.name, f.ordinal, f.tokens))
     matcher.pair(lambda f: (f.file, f.name, f.tokens))
+    # A file's only function of a name was edited there, even if the fix leaves a copy of its old text elsewhere.
+    olds, news = (Counter((f.file, f.name) for f in side) for side in (old, new))
+    changed: dict[Function, Function | None] = dict(
+        matcher.pair(lambda f: (f.file, f.name) if olds[f.file, f.name] == news[f.file, f.name] == 1 else f)
+    )
     # Moved to another file.
     matcher.pair(lambda f: (f.name, f.tokens))
-    changed: dict[Function, Function | None] = dict(matcher.pair(lambda f: (f.file, f.name), 0.0))
+    changed |= matcher.pair(lambda f: (f.file, f.name), 0.0)
     # Its class or namespace was renamed around it.
     matcher.pair(lambda f: f.tokens)
     changed |= matcher.pair(lambda f: f.name, 0.0)
@@ -127,6 +132,27 @@ def _forgive_unseen(matcher: _Matcher, old: Sequence[Function], new_files: dict[
             copies = sum(other.file == function.file and other.tokens == function.tokens for other in old)
             if left >= copies:
                 del matcher.old[function]
+
+
+def moved_into(functions: Iterable[Function], before: bytes, after: bytes) -> list[Function]:
+    """Those whose tokens a file gains. It need not be one that is cut into functions."""
+    # Most such files are not source at all, and one token rules them out without reading the rest.
+    likely = [f for f in functions if max(f.tokens.split("\0"), key=len).encode(errors="surrogateescape") in after]
+    if not likely:
+        return []
+    old, new = (f"\0{joined_tokens(_lexable(data))}\0" for data in (before, after))
+    return [f for f in likely if new.count(f"\0{f.tokens}\0") > old.count(f"\0{f.tokens}\0")]
+
+
+def unparsed_tokens(data: bytes, summary: FileSummary) -> list[str]:
+    """The tokens of the lines that could not be parsed, less those of the functions found among them."""
+    numbers = {line for first, last in summary.unparsed for line in range(first, last + 1)}
+    if not numbers:
+        return []
+    for definition in summary.definitions:
+        numbers.difference_update(range(definition.start_line, definition.end_line + 1))
+    lines = enumerate(tokens_by_line(_lexable(data)), 1)
+    return [token for number, line in lines if line and number in numbers for token in line.split("\0")]
 
 
 def _rewrapped(removed: Sequence[str], added: Sequence[str]) -> int:

@@ -1,6 +1,7 @@
 """Cuts the files that one fix touches, as they were before it, into labelled functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -11,7 +12,14 @@ from vuleval.core.paths import is_auxiliary, language_of
 from vuleval.core.records import Skipped
 from vuleval.core.summaries import FileSummary
 from vuleval.core.tokens import tokens_hash
-from vuleval.corpus.labelling import Function, changed_functions, changed_lines, functions_of
+from vuleval.corpus.labelling import (
+    Function,
+    changed_functions,
+    changed_lines,
+    functions_of,
+    moved_into,
+    unparsed_tokens,
+)
 from vuleval.corpus.line_tokens import joined_tokens
 from vuleval.store.summaries import Version
 
@@ -19,6 +27,7 @@ NO_FUNCTION_CHANGED = "no function changed"
 MISSING_OBJECT = "object missing from the clone"
 AUXILIARY = "test, fuzzer or example file"
 UNPARSED = "part of the file could not be parsed"
+UNPARSED_CHANGE = "the fix changes code that could not be parsed"
 
 Summarise = Callable[[Version, bytes], FileSummary]
 
@@ -70,10 +79,23 @@ class _Slicer:
             return
         if old.unparsed:
             self.skip(path, UNPARSED, "lines " + ", ".join(f"{first}-{last}" for first, last in old.unparsed))
+            if unparsed_tokens(old_data, old) != unparsed_tokens(new_data, new):
+                self.obstacle = self.obstacle or UNPARSED_CHANGE
         self.old += functions_of(file, old_data, old)
         self.new += functions_of(file, new_data, new)
         self.new_files[file] = new_data
         self.described[file] = path, old.language
+
+    def changed(self, uncut: Sequence[Change]) -> dict[Function, Function | None]:
+        """A function that turns up in a file which is not cut, such as a test or an `.inc`, has only moved."""
+        changed = changed_functions(self.old, self.new, self.new_files)
+        for change in uncut:
+            if change.new_blob and (deleted := [function for function, fixed in changed.items() if fixed is None]):
+                with suppress(MissingObjectError):
+                    before = self._repository.read(change.old_blob) if change.old_blob else b""
+                    for function in moved_into(deleted, before, self._repository.read(change.new_blob)):
+                        del changed[function]
+        return changed
 
     def row(self, function: Function, changed: Mapping[Function, Function | None]) -> dict[str, Any]:
         path, language = self.described[function.file]
@@ -105,15 +127,17 @@ def slice_fix(repository: Repository, summarise: Summarise, fix: Mapping[str, An
         changes = repository.changes(fix["parent"], fix["commit"])
     except MissingObjectError:
         changes, slicer.obstacle = [], MISSING_OBJECT
+    uncut = []
     for file, change in enumerate(sorted(changes, key=lambda change: change.old_path or "")):
         path = change.old_path or change.new_path or ""
-        if (language := language_of(path)) is None:
-            continue
-        if include_tests or not is_auxiliary(path):
+        language = language_of(path)
+        if language and (include_tests or not is_auxiliary(path)):
             slicer.add(file, change, language)
-        elif change.old_path:
+            continue
+        uncut.append(change)
+        if language and change.old_path:
             slicer.skip(path, AUXILIARY)
-    changed = changed_functions(slicer.old, slicer.new, slicer.new_files)
+    changed = slicer.changed(uncut)
     if not changed:
         slicer.skip(None, slicer.obstacle or NO_FUNCTION_CHANGED)
         return SlicedFix([], slicer.skipped)

@@ -19,7 +19,7 @@ from vuleval.store.artifacts import Output, create_artifact, open_artifact
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row, read_rows
 
-MINING_VERSION = 1
+MINING_VERSION = 2
 _CLONES_AT_ONCE = 4
 
 Stored = Mapping[tuple[str, str, bool], Row]

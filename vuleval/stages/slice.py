@@ -18,7 +18,7 @@ from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row, read_rows
 
-VERSION = 1
+VERSION = 2
 _FIXES_PER_SHARD = 16
 
 
