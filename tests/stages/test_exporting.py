@@ -87,6 +87,9 @@ def test_one_part(study, tmp_path):
     study("export", path := tmp_path / "out.jsonl", "--part", "test", "--no-labels")
     tested = [key for key, part in rows_of(study, "splits/time", "function_id", "part") if part == "test"]
     assert [json.loads(line)["function_id"] for line in path.read_text().splitlines()] == sorted(tested)
+    ids = [{"function_id": key, "predicted": 1} for key in tested]
+    scores = study("score", "--predictions", jsonl(tmp_path / "p.jsonl", ids), "--name", "mine", "--json").json
+    assert next(row["value"] for row in scores if row["metric"] == "coverage") == 1
     assert "--replace" in study.attempt("export", path).error
     assert "dataset's own files" in study.attempt("export", study.data / "functions.parquet", "--replace").error
     assert "--format" in study.attempt("export", tmp_path / "out.xlsx").error

@@ -205,7 +205,7 @@ def files_under(path: Path, ignored: Collection[Path] = ()) -> dict[str, Path]:
             problem = "is not a plain file" if path.exists() else "does not exist"
             raise VulevalError(f"{path} {problem}. Name a file, a folder or an archive.")
         return {path.name: path}
-    found = {}
+    found: dict[str, Path] = {}
     for folder, folders, names in os.walk(path):
         folders[:] = [name for name in folders if not _is_hidden(name) and Path(folder, name).resolve() not in ignored]
         files = (Path(folder, name) for name in names if not _is_hidden(name))

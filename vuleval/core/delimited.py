@@ -101,6 +101,8 @@ class _Header:
     separator: str
     headings: list[str]
     places: dict[Column, int]
+    # Whether a space follows each separator, and so is no part of a cell.
+    spaced: bool
 
     @property
     def fit(self) -> tuple[int, int, int, int]:
@@ -120,7 +122,8 @@ def _readings(lines: Sequence[str], columns: Sequence[Column]) -> Iterator[_Head
         elif line.strip(_INVISIBLE + separators):
             for separator in separators:
                 cells = _cells(line, separator)
-                header = _Header(number, separator, cells, _places(cells, columns))
+                spaced = line.count(f"{separator} ") == line.count(separator) > 0
+                header = _Header(number, separator, cells, _places(cells, columns), spaced)
                 yield header
                 if len(header.places) == len(columns) > 1:
                     return
@@ -165,7 +168,7 @@ def _is_data(line: str, header: _Header) -> bool:
 
 def _records(path: Path, lines: Iterable[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
     # Being strict is what stops a stray quote from swallowing the rows below it.
-    indented = any(column.verbatim for column in header.places)
+    indented = any(column.verbatim for column in header.places) and not header.spaced
     reader = csv.reader(lines, delimiter=header.separator, strict=True, skipinitialspace=not indented)
     line = header.line + 1
     try:

@@ -47,7 +47,7 @@ def as_units(functions: pd.DataFrame, fixes: Sequence[Fix]) -> tuple[pd.Series, 
     units = own.map(lambda key: groups.get(key, key))
     members: dict[str, list[Fix]] = {unit: [] for unit in units}
     for fix in fixes:
-        members[groups.get(fix["fix_id"], fix["fix_id"])].append(fix)
+        members[groups.get(fix["fix_id"]) or fix["fix_id"]].append(fix)
     return units, [_joined(unit, held) for unit, held in members.items()]
 
 

@@ -81,7 +81,9 @@ def find_dataset(workspace: Path, name: str | None) -> Dataset:
     """The named dataset, or the only one. The demo's does not count once the user has one of their own."""
     names = dataset_names(workspace)
     if not names:
-        raise VulevalError(f"no dataset in {workspace.absolute()}. Run 'vuleval collect' or 'import', or pass -w DIR.")
+        raise VulevalError(
+            f"no dataset in {workspace.absolute()}. Run 'vuleval collect' first, or 'vuleval import', or pass -w DIR."
+        )
     if name is None:
         own = [found for found in names if found != DEMO_NAME] or names
         if len(own) > 1:

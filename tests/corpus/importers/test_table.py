@@ -30,6 +30,12 @@ FORMS = {
     "1.0": FRAME.astype({"label": float}).to_csv().encode(),
     "True": FRAME.astype({"label": bool}).to_csv().encode(),
     "yes": FRAME.assign(label=["yes", "No"]).to_csv().encode(),
+    "spaces after commas": "\n".join(
+        ", ".join('"{}"'.format(str(cell).replace('"', '""')) for cell in row) for row in (FRAME, *FRAME.values)
+    ).encode(),
+    "dates with dots": FRAME.assign(date="04.03.2021").to_csv().encode(),
+    "dates in words": FRAME.assign(date=["4 Mar 2021", "March 4, 2021"]).to_csv().encode(),
+    "comment above json": f"// saved today\n{LINES}".encode(),
     "json lines": LINES.encode(),
     "json lines from windows": LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
     "json array": json.dumps(ROWS).encode("utf-8-sig"),
@@ -80,6 +86,8 @@ def test_broken_json(workspace, tmp_path):
     assert rows_of(workspace, "skipped", "reason") == ["not a JSON object", "not valid JSON"]
     (tmp_path / "t.json").write_text(json.dumps(ROWS)[:-20])
     assert "record 2: not valid JSON" in workspace.attempt("import", "table", tmp_path / "t.json", "--replace").error
+    (tmp_path / "t.json").write_text(json.dumps([ROWS[0] | {"cwe": float("nan")}]))
+    assert "null for NaN" in workspace.attempt("import", "table", tmp_path / "t.json", "--replace").error
 
 
 @pytest.mark.parametrize("write", [as_csv, jsonl])

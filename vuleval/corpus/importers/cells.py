@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
@@ -14,6 +15,8 @@ from vuleval.corpus.importers.records import Rejected
 _MISSING = frozenset({"", "none", "null", "nan", "na", "n/a", "#n/a", "<na>", "nat", "\\n", "-"})
 _ROUNDED = re.compile(r"(?i)\d(?:[.,]\d+)?e[+-]\d+|\d[.,]\d+e\d+|\d{12,}[.,]0+|\d{1,3}(?:[,. ]\d{3}){4,}|inf|#num!")
 _DASH = r"[-_ \u2010-\u2015]"
+# With slashes, nothing tells the day from the month. The last is git's own.
+_DATE_PATTERNS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%a %b %d %H:%M:%S %Y %z")
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("valid", "validation", "val", "dev"), "valid"
 )
@@ -36,6 +39,9 @@ def _parse_date(text: str) -> datetime:
         return datetime.fromtimestamp(int(re.split("[.,]", text)[0]), UTC)
     if re.fullmatch(r"\d{12,13}", text):
         return datetime.fromtimestamp(int(text) / 1000, UTC)
+    for pattern in _DATE_PATTERNS if not text[:4].isdigit() else ():
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
     year_first = re.sub(r"^(\d{4})[/.-](\d\d?)[/.-](\d\d?)\b", lambda m: f"{m[1]}-{m[2]:0>2}-{m[3]:0>2}", text)
     return datetime.fromisoformat(re.sub(r" ?(?:UTC|GMT)$", "Z", year_first))
 
@@ -147,7 +153,9 @@ class Cells:
             found = _parse_date(text)
             return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
         except (ValueError, OverflowError):
-            raise self._bad(name, "unreadable date", "Write it year first, such as 2021-03-04.") from None
+            cause = "That may be a spreadsheet's count of days. " * bool(re.fullmatch(r"\d{5}(?:[.,]\d+)?", text))
+            cause += "Day and month could be either way round. " * ("/" in text)
+            raise self._bad(name, "unreadable date", f"{cause}Write it year first, such as 2021-03-04.") from None
 
     def part(self, name: str) -> str | None:
         if (text := self.text(name)) is not None and not part_named(text):

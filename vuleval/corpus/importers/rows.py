@@ -26,6 +26,7 @@ EXPORT_MARK = "vuleval_format"
 _LONGEST_LINE = 1 << 28
 _PARQUET_BATCH_ROWS = 256
 _HEAD_CHARACTERS = 1 << 16
+_COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++(?=\s*[\[{])")
 
 
 def _key(name: str) -> str:
@@ -83,7 +84,8 @@ def _json_values(place: str, head: str, file: TextIO) -> Iterator[tuple[str, obj
             yield f"{place}, record {number}", value
     except (ijson.JSONError, UnicodeDecodeError) as error:
         cause = str(error).strip().splitlines()[0].rstrip(".")
-        raise VulevalError(f"{place}, record {number + 1}: not valid JSON ({cause}). Mend the file there.") from None
+        remedy = "Write null for NaN or Infinity" if re.search("NaN|Infinity", str(error)) else "Mend the file there"
+        raise VulevalError(f"{place}, record {number + 1}: not valid JSON ({cause}). {remedy}.") from None
 
 
 def _lines(place: str, head: str, file: TextIO) -> Iterator[str]:
@@ -118,6 +120,8 @@ def read_cells(member: Member, wanted: Sequence[Column]) -> Iterator[Cells | Rej
             head = file.read(_HEAD_CHARACTERS)
             if head.startswith("version https://git-lfs"):
                 raise VulevalError(f"{member.place} is a Git LFS pointer, not the data. Run 'git lfs pull' there.")
+            # Comments above JSON become empty lines, so that the lines below keep their numbers.
+            head = _COMMENTS.sub(lambda found: "\n" * found[0].count("\n"), head)
             lines = _lines(member.place, head, file)
             if not re.match(r'\s*(?:\[\s*[{\]]|\{\s*["}])', head):
                 for row in rows_in(lines, Path(member.place), columns):
