@@ -12,7 +12,16 @@ from typing import Any
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Setup
-from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Outcome, Sample, Verdict
+from vuleval.core.records import (
+    Candidate,
+    Failure,
+    FailureKind,
+    LabelledQuery,
+    LabelledSample,
+    Outcome,
+    Sample,
+    Verdict,
+)
 from vuleval.detectors.external.answers import read_answer, read_decision, read_number
 from vuleval.detectors.external.loading import USER_ERRORS, describe, users_code
 from vuleval.detectors.external.sarif import NoVerdictError
