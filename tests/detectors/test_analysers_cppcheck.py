@@ -10,6 +10,10 @@ BODY = "{\n  char b[2]; b[5] = 0;\n}"
 OVERFLOW = f"void w(void) {BODY}"
 
 
+def at_repo_level(configs):
+    return build("cppcheck", {"file_configs": configs}, task="repo")
+
+
 def test_errors_outrank_warnings_and_the_probe_is_no_finding():
     error, warning, safe = judged(build("cppcheck"), OVERFLOW, GETS, SAFE)
     assert [(item.rule, item.line, item.severity, item.cwes) for item in error.findings] == [
@@ -53,16 +57,30 @@ def test_the_files_of_a_batch_do_not_meet():
 def test_a_function_that_it_never_saw_is_not_safe():
     text = f"#if 0\n{SAFE}\n#endif\n" + "".join(f"#ifdef {name}\nvoid f{name}(void) {{ }}\n#endif\n" for name in "AB")
     spans = (2, 2), (5, 5), (8, 8)
-    assert in_file(build("cppcheck", {"max_configs": 2}), {"a.c": text}, *spans) == ["rejected", (), "rejected"]
-    assert in_file(build("cppcheck", {"max_configs": 3}), {"a.c": text}, *spans) == ["rejected", (), ()]
+    found = [in_file(at_repo_level(configs), {"a.c": text}, *spans) for configs in (1, 2, 3)]
+    assert found == [["rejected"] * 3, ["rejected", (), "rejected"], ["rejected", (), ()]]
+
+
+def test_each_level_has_its_own_number_of_configurations():
+    code = "void w(void) {\n#ifdef A\n  char b[2]; b[5] = 0;\n#endif\n}"
+    assert brief(judged(build("cppcheck"), code)[0]) == (3,)
+    assert brief(judged(build("cppcheck", {"function_configs": 1}), code)[0]) == ()
+    assert in_file(build("cppcheck", task="repo"), {"a.c": code}, (1, 5)) == [()]
+    assert in_file(at_repo_level(2), {"a.c": code}, (1, 5)) == [(3,)]
+
+
+def test_no_configuration_is_spent_on_a_header():
+    header = "".join(f"#ifdef {name}\nint in_{name};\n#endif\n" for name in "ABC")
+    files = {"a.c": f'#include "a.h"\n#ifdef Z\n{SAFE}\n#endif', "a.h": header}
+    assert in_file(at_repo_level(2), files, (3, 3)) == [()]
 
 
 def test_a_parse_error_costs_the_functions_that_no_configuration_reached():
     broken = "void h(void) { x = 3 @ ; }"
-    spans = (1, 1), (3, 3)
-    assert in_file(build("cppcheck"), {"a.c": f"{SAFE}\n\n{broken}"}, *spans) == ["unparsable", "unparsable"]
-    assert in_file(build("cppcheck"), {"a.c": f"{SAFE}\n#ifdef A\n{broken}\n#endif"}, *spans) == [(), "unparsable"]
-    assert in_file(build("cppcheck"), {"a.c": f'#include "a.h"\n{SAFE}', "a.h": broken}, (2, 2)) == ["unparsable"]
+    spans, detector = ((1, 1), (3, 3)), at_repo_level(2)
+    assert in_file(detector, {"a.c": f"{SAFE}\n\n{broken}"}, *spans) == ["unparsable", "unparsable"]
+    assert in_file(detector, {"a.c": f"{SAFE}\n#ifdef A\n{broken}\n#endif"}, *spans) == [(), "unparsable"]
+    assert in_file(detector, {"a.c": f'#include "a.h"\n{SAFE}', "a.h": broken}, (2, 2)) == ["unparsable"]
 
 
 @pytest.mark.parametrize("include", ['"../inc/lib/a.h"', "<lib/a.h>", '"a.h"'])

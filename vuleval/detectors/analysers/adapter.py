@@ -4,11 +4,12 @@ import math
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, ClassVar
 
 from vuleval.backends import process
+from vuleval.backends.threads import in_threads
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Setup
@@ -74,20 +75,7 @@ class Analyser:
         return {self.program: self.version()}
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
-        stop = threading.Event()
-        with ThreadPoolExecutor(max(1, self.setup.jobs)) as pool:
-            futures = []
-            try:
-                for batch in self._batches(sources_of(samples)):
-                    futures.append(pool.submit(self._judge, batch, stop))
-                for future in as_completed(futures):
-                    yield from future.result()
-            finally:
-                stop.set()
-                # A thread may have been about to start a program, so ending them once is not enough.
-                while running := [future for future in futures if not (future.cancel() or future.done())]:
-                    process.end_all()
-                    wait(running, timeout=0.1)
+        yield from in_threads(self._judge, self._batches(sources_of(samples)), self.setup.jobs)
 
     def _batches(self, sources: Sequence[Source]) -> Iterator[Sequence[Source]]:
         yield from ([source] for source in sources if source.tree and self.needs_headers)
@@ -105,7 +93,10 @@ class Analyser:
         outcomes = []
         for source, file in zip(batch, files, strict=True):
             result = results[file] if file else Fault(FailureKind.REJECTED, f"the clone lacks {source.path}")
-            outcomes += [outcome_of(item.id, source.lines_of(item), result, self.scores) for item in source.samples]
+            outcomes += [
+                outcome_of(item.id, source.lines_of(item), result, self.scores, bool(item.choices))
+                for item in source.samples
+            ]
         return outcomes
 
     def _write(self, source: Source, folder: Path) -> str | None:

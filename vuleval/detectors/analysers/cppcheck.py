@@ -11,7 +11,7 @@ from vuleval.core.errors import UsageError
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import FailureKind, Finding
 from vuleval.detectors.analysers.adapter import Analyser
-from vuleval.detectors.analysers.includes import with_headers, without_headers
+from vuleval.detectors.analysers.includes import HEADER_PREFIX, with_headers, without_headers
 from vuleval.detectors.analysers.probes import PROBE_NAME, with_probes, within_class
 from vuleval.detectors.analysers.reports import Fault, FileResult, Gap, Report
 from vuleval.detectors.analysers.sources import Source
@@ -33,8 +33,9 @@ class Cppcheck(Analyser):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        if setup.params["max_configs"] < 1:
-            raise UsageError(f"--set max_configs={setup.params['max_configs']}: it must be at least 1.")
+        for name in ("function_configs", "file_configs"):
+            if setup.params[name] < 1:
+                raise UsageError(f"--set {name}={setup.params[name]}: it must be at least 1.")
 
     def prepare(self, source: Source) -> tuple[str, Mapping[str, str]]:
         text = with_probes(source, source.text())
@@ -45,9 +46,12 @@ class Cppcheck(Analyser):
 
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
         params = self.setup.params
+        configs = params["file_configs" if self.setup.task == "repo" else "function_configs"]
         # Without --inline-suppr, `cppcheck-suppress` comments do nothing. The platform is fixed so that verdicts do
         # not depend on the machine.
-        options = ["--quiet", "--xml", "--platform=unix64", f"--max-configs={params['max_configs']}"]
+        options = ["--quiet", "--xml", "--platform=unix64", f"--max-configs={configs}"]
+        # Or else the few configurations go to the headers' #ifs, which are for other compilers and platforms.
+        options.append(f"--config-exclude={HEADER_PREFIX}")
         return [*options, *(["--enable=warning"] if params["warnings"] else []), *files]
 
     def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:

@@ -13,6 +13,7 @@ from vuleval.core.hashing import opaque_id
 from vuleval.core.records import SourceTree
 from vuleval.detectors.analysers.sources import read_text
 
+HEADER_PREFIX = "header-"
 _SPACE = r"(?:[ \t\f\v]|\\\r?\n|/\*(?:[^*]|\*(?!/))*+\*/)*+"
 _DIRECTIVE = re.compile(
     rf"""^(?P<start>{_SPACE}\#)(?P<space>{_SPACE})
@@ -78,7 +79,7 @@ def with_headers(tree: SourceTree, path: str, text: str) -> tuple[str, dict[str,
             # A header that includes its includer would have been stopped by the guard, or by `#pragma once`.
             if header is None or header == path:
                 return None
-            copy = f"{opaque_id(header)}.h"
+            copy = f"{HEADER_PREFIX}{opaque_id(header)}.h"
             if copy not in copies:
                 copies[copy] = ""
                 pending.append((header, copy))

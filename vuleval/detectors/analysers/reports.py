@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Verdict
+from vuleval.core.type_table import type_table
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,13 @@ class Report:
 FileResult = Report | Fault
 
 
-def outcome_of(sample_id: str, lines: range, result: FileResult, scores: Mapping[str, float]) -> Outcome:
-    """A finding stands wherever else the tool stumbled. Silence means "safe" only for code that it read."""
+def outcome_of(
+    sample_id: str, lines: range, result: FileResult, scores: Mapping[str, float], typed: bool = False
+) -> Outcome:
+    """A finding stands wherever else the tool stumbled. Silence means "safe" only for code that it read.
+
+    Where a type is asked for, findings without one are as good as silence.
+    """
     if isinstance(result, Fault):
         return Failure(sample_id, result.kind, result.detail)
     own: Sequence[Finding] = [
@@ -51,7 +57,8 @@ def outcome_of(sample_id: str, lines: range, result: FileResult, scores: Mapping
         for finding in dict.fromkeys(result.findings)
         if finding.line is not None and finding.line in lines
     ]
-    if not own and (fault := result.fault_within(lines)):
+    spoke = type_table().type_found(own) if typed else own
+    if not spoke and (fault := result.fault_within(lines)):
         return Failure(sample_id, fault.kind, fault.detail)
     findings = tuple(sorted(own, key=lambda item: (-scores[item.severity], item.line or 0, item.rule, item.message)))
     suspects = tuple(dict.fromkeys(finding.line for finding in findings if finding.line is not None))
