@@ -31,6 +31,9 @@ class Result:
 
 
 class Workspace:
+    # Most tests are about one method, and count its runs.
+    baselines = False
+
     def __init__(self, path, dataset="default"):
         self.path = Path(path)
         self.data = self.path / "data" / dataset
@@ -38,6 +41,8 @@ class Workspace:
 
     def attempt(self, *arguments):
         out, err = io.StringIO(), io.StringIO()
+        if "run" in arguments[:3] and not self.baselines:
+            arguments = (*arguments, "--no-baselines")
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             try:
                 main(["-w", str(self.path), "-j", "1", *map(str, arguments)])

@@ -1,17 +1,40 @@
+import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from vuleval.metrics.detection import Confusion, detection_scores
+from vuleval.metrics.curves import curve_scores, scores_at_cut, vds_cut
+from vuleval.metrics.detection import FAILED, pair_scores, verdict_scores
+from vuleval.metrics.resampling import Resamples, estimate
 from vuleval.metrics.retrieval import Query, retrieval_scores
 from vuleval.metrics.thresholds import best_threshold
 
 bits = st.integers(0, 1)
 
 
+def once(count):
+    return Resamples(list(map(str, range(count))), resamples=0), np.arange(count)
+
+
+def codes(values):
+    return np.array([FAILED if value is None else value for value in values], dtype=np.int8)
+
+
+def values_of(draws):
+    return {name: estimate(each, 0).value for name, each in draws.items()}
+
+
+def drawn(pairs):
+    return verdict_scores(*once(len(pairs)), codes(label for label, _ in pairs), codes(verdict for _, verdict in pairs))
+
+
 def scores(pairs):
-    return {name: found.value for name, found in detection_scores(Confusion.of(pairs)).items()}
+    return values_of(drawn(pairs))
+
+
+def curves(labels, values):
+    return values_of(curve_scores(*once(len(labels)), codes(labels), np.array(values, dtype=float)))
 
 
 @given(st.lists(st.tuples(bits, bits), min_size=2))
@@ -37,6 +60,7 @@ def test_a_failure_is_a_miss_and_no_true_negative():
             "mcc_worst": 0,
             "accuracy": 5 / 10,
             "coverage": 7 / 10,
+            "alarm_rate": 3 / 7,
         }
     )
 
@@ -44,6 +68,7 @@ def test_a_failure_is_a_miss_and_no_true_negative():
 def test_constant_verdicts():
     assert scores([(1, 1)] * 3 + [(0, 1)] * 97)["f1"] == pytest.approx(0.058, abs=0.0005)
     assert scores([(1, 1)] * 3 + [(0, 1)] * 97)["mcc"] == 0
+    assert curves([1] * 3 + [0] * 97, [0.505] * 100) == pytest.approx({"roc_auc": 0.5, "vds": 1, "pr_auc": 0.03})
 
 
 @pytest.mark.parametrize(
@@ -52,11 +77,11 @@ def test_constant_verdicts():
         ([(1, 0), (0, 0)], {"precision"}),
         ([(0, 1), (0, 0)], {"recall", "f1", "mcc", "mcc_worst"}),
         ([(1, 1), (1, 0)], {"mcc", "mcc_worst"}),
-        ([], {"precision", "recall", "f1", "mcc", "mcc_worst", "accuracy", "coverage"}),
+        ([], {"precision", "recall", "f1", "mcc", "mcc_worst", "accuracy", "coverage", "alarm_rate"}),
     ],
 )
 def test_undefined_scores_have_a_reason(pairs, undefined):
-    found = detection_scores(Confusion.of(pairs))
+    found = {name: estimate(draws, 0) for name, draws in drawn(pairs).items()}
     assert {name for name in found if found[name].value is None} == {name for name in found if found[name].reason}
     assert {name for name in found if found[name].reason} == undefined
 
@@ -79,10 +104,63 @@ def test_thresholds_by_hand():
 
 def test_retrieval_by_hand():
     queries = [Query("abcd", {"a", "d"}, 4), Query("xy", {"y"}, 2), Query("", {"p"}, 3)]
-    found = {name: score.value for k in (1, 3, 5) for name, score in retrieval_scores(queries, k).items()}
+    found = values_of({name: d for k in (1, 3, 5) for name, d in retrieval_scores(*once(3), queries, k).items()})
     assert found == pytest.approx(
         {"pre@1": 1 / 3, "pre_capped@1": 1 / 3, "rec@1": 1 / 4}
         | {"pre@3": 2 / 9, "pre_capped@3": 2 / 4, "rec@3": 2 / 4}
         | {"pre@5": 3 / 15, "pre_capped@5": 3 / 4, "rec@5": 3 / 4}
     )
-    assert retrieval_scores([], 1)["pre@1"].value is None
+    assert values_of(retrieval_scores(*once(0), [], 1))["pre@1"] is None
+
+
+@given(st.lists(st.tuples(bits, st.integers(-1, 6)), min_size=2), st.integers(0, 500))
+def test_curves_agree_with_scikit_learn_with_ties_and_failures(pairs, more_safe):
+    labels, levels = zip(*pairs, *[(0, 0)] * more_safe, strict=True)
+    assume(len(set(labels)) == 2)
+    found = curves(labels, [-np.inf if level < 0 else level for level in levels])
+    fpr, tpr, cuts = metrics.roc_curve(labels, levels, drop_intermediate=False)
+    assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(labels, levels))
+    assert found["pr_auc"] == pytest.approx(metrics.average_precision_score(labels, levels))
+    assert found["vds"] == pytest.approx(1 - tpr[(fpr <= 0.005) & (cuts >= 0)].max())
+
+
+def test_vds_at_the_validation_cut_reports_the_false_alarms_that_it_reaches():
+    cut = vds_cut(codes([0] * 400 + [1]), np.arange(401.0))
+    assert cut == 397
+    found = scores_at_cut(*once(5), codes([1, 1, 1, 0, 0]), np.array([500, 397, -np.inf, 398, 0]), cut)
+    assert values_of(found) == pytest.approx({"vds_valid": 2 / 3, "fpr_valid": 1 / 2})
+
+
+def test_pair_outcomes_by_hand():
+    before, after = codes([1] * 4 + [1] * 3 + [0] * 2 + [0, 1, None]), codes([0] * 4 + [1] * 3 + [0] * 2 + [1, None, 0])
+    assert [12 * value for value in values_of(pair_scores(*once(12), before, after)).values()] == pytest.approx(
+        [4, 3, 2, 1, 2]
+    )
+
+
+def test_each_resample_equals_scikit_learn_on_whole_fixes_drawn_again():
+    random = np.random.default_rng(0)
+    fixes, labels, values = random.integers(0, 12, 200), random.integers(0, 2, 200), random.random(200).round(1)
+    resamples, every = Resamples(list(map(str, fixes)), resamples=10), np.arange(200)
+    draws = verdict_scores(resamples, every, codes(labels), codes(values > 0.5))
+    draws |= curve_scores(resamples, every, codes(labels), values)
+    copies = resamples.totals(every, every, 200).astype(int)
+    for draw in range(1, 11):
+        per_fix = [set(copies[fixes == fix, draw]) for fix in range(12)]
+        assert [len(found) for found in per_fix] == [1] * 12
+        assert sum(map(sum, per_fix)) == 12
+        y, s = labels.repeat(copies[:, draw]), values.repeat(copies[:, draw])
+        assert draws["mcc"].values[draw] == pytest.approx(metrics.matthews_corrcoef(y, s > 0.5))
+        assert draws["pr_auc"].values[draw] == pytest.approx(metrics.average_precision_score(y, s))
+
+
+def test_copying_functions_within_their_fixes_does_not_narrow_an_interval():
+    def interval(copies):
+        resamples = Resamples([str(fix) for fix in range(40) for _ in range(copies)])
+        verdicts = codes(np.repeat(np.arange(40) % 2, copies))
+        recall = verdict_scores(resamples, np.arange(40 * copies), codes([1] * 40 * copies), verdicts)["recall"]
+        return estimate(recall, 40)
+
+    assert interval(1) == interval(25)
+    # A share of 1 in 2 over 40 fixes has a standard error of 0.079.
+    assert (interval(1).low, interval(1).high) == pytest.approx((0.34, 0.66), abs=0.03)

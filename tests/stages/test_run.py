@@ -56,7 +56,7 @@ def scripted(study, monkeypatch):
         Scripted.asked, Scripted.faults = [], faults
         plan = make_plans(held, RunRequest(task, [card], split="none", **options))[0]
         made = run(held, plan, gather(held, plan))
-        return made, {row["metric"]: row["value"] for row in scores_of(held, made)}
+        return made, {row["metric"]: row["value"] for row in scores_of(held, made) if row["group"] == "all"}
 
     return attempt
 
@@ -102,8 +102,8 @@ def test_an_interrupted_run_resumes(scripted, study):
 
 
 def test_samples_cannot_carry_a_label(scripted):
-    assert [item.name for item in fields(Sample)] == ["id", "code", "language", "context", "origin", "trial"]
-    assert "related" not in [item.name for item in fields(Candidate)]
+    from_the_fix = {"label", "fixed_code", "changed_lines", "related", "root_cause", "types", "variant", "fix_id"}
+    assert from_the_fix.isdisjoint(item.name for record in (Sample, Candidate) for item in fields(record))
     scripted({})
     assert [sample.id for sample in Scripted.asked] == sorted(sample.id for sample in Scripted.asked)
     assert {(sample.context, sample.origin) for sample in Scripted.asked} == {((), None)}
@@ -175,7 +175,7 @@ def test_scores_and_threshold_follow_from_the_stored_rows(study, protocol):
         pd.read_parquet(folder / f"{name}.parquet").merge(study.table("functions"))
         for name in ("predictions", "validation")
     )
-    scores = {row["metric"]: row["value"] for row in rows}
+    scores = {row["metric"]: row["value"] for row in rows if row["group"] == "all"}
     assert scores["mcc"] == pytest.approx(metrics.matthews_corrcoef(test.label, test.predicted))
     assert scores["f1"] == pytest.approx(metrics.f1_score(test.label, test.predicted))
     threshold = json.loads((folder / "manifest.json").read_text())["summary"]["threshold"]

@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from vuleval import __version__
-from vuleval.cli import building, exchanging, graph, inspecting, reporting, running, scoring, setup
+from vuleval.cli import building, comparing, exchanging, graph, inspecting, reporting, running, scoring, setup
 from vuleval.cli.options import Place
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -53,6 +53,7 @@ for _command in (
     building.split,
     running.run,
     scoring.score,
+    comparing.compare,
     reporting.report,
     inspecting.show,
     exchanging.export,

@@ -7,15 +7,24 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from vuleval.core.display import one_line
-from vuleval.report.document import Table, cell_text
+from vuleval.report.document import Score, Table, cell_text
+
+_LOG_WIDTH = 160
 
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=1, allow_nan=False, default=datetime.isoformat))
 
 
-def _text_of(table: Table, column: int) -> list[str]:
-    return [one_line(cell_text(row[column])) for row in table.rows]
+def _columns(table: Table, room: int) -> list[list[str]]:
+    """Each column's cells as text. Where they would not fit, intervals go from the right, but never the first."""
+    cells = [list(column) for column in zip(*table.rows, strict=True)] or [[] for _ in table.header]
+    texts = [[one_line(cell_text(cell)) for cell in column] for column in cells]
+    scored = [at for at, column in enumerate(cells) if any(isinstance(cell, Score) for cell in column)]
+    for at in reversed(scored[1:]):
+        if sum(max(map(len, [name, *column])) + 2 for name, column in zip(table.header, texts, strict=True)) > room:
+            texts[at] = [cell_text(cell.value if isinstance(cell, Score) else cell) for cell in cells[at]]
+    return texts
 
 
 def print_tables(tables: Iterable[Table]) -> None:
@@ -27,7 +36,7 @@ def print_tables(tables: Iterable[Table]) -> None:
 
     for table in tables:
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, 1))
-        columns = [_text_of(table, column) for column in range(len(table.header))]
+        columns = _columns(table, shutil.get_terminal_size((_LOG_WIDTH, 0)).columns)
         least = 0
         for column, (name, cells) in enumerate(zip(table.header, columns, strict=True)):
             # Only prose may wrap. A terminal that is too narrow for the rest wraps the line; no digit is ever cut.
@@ -44,6 +53,8 @@ def print_tables(tables: Iterable[Table]) -> None:
         with console.capture() as captured:
             console.print(grid)
         print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        for warning in table.warnings:
+            console.print(Text(f"Warning: {one_line(warning)}", style="yellow"), soft_wrap=True)
         for note in table.notes:
             console.print(Text(one_line(note), style="dim"), soft_wrap=True)
         print()

@@ -9,7 +9,7 @@ import click
 from vuleval.cli.options import COUNT, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.cli.scoring import print_scores
-from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.errors import UsageError
 from vuleval.core.spending import dollars
 from vuleval.report.document import Cell, Table
 
@@ -36,26 +36,6 @@ def _changes(given: Sequence[str]) -> dict[str, str]:
         if "=" not in text:
             raise UsageError(f"--set {text}: write it as KEY=VALUE.")
     return {key.strip(): value for key, _, value in (text.partition("=") for text in given)}
-
-
-def run_request(study: "Study", request: "RunRequest") -> tuple[list[dict[str, Any]], list[VulevalError]]:
-    """The scores of the methods that ran, and why the others did not. One method's failure stops no other."""
-    from vuleval.stages import run as stage
-    from vuleval.stages.inputs import gather
-    from vuleval.stages.plans import make_plans
-    from vuleval.stages.score import score, scores_of
-
-    rows: list[dict[str, Any]] = []
-    errors: list[VulevalError] = []
-    for plan in make_plans(study, request):
-        inputs = gather(study, plan)
-        try:
-            rows += scores_of(study, stage.run(study, plan, inputs))
-        except VulevalError as error:
-            errors += [error] if str(error) not in map(str, errors) else []
-    if rows:
-        score(study, announce=False)
-    return rows, errors
 
 
 def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> None:
@@ -118,6 +98,9 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
 @click.option(
     "--trials", type=COUNT, default=1, metavar="N", help="Judge each function N times, and pool the verdicts."
 )
+@click.option("--pairs", is_flag=True, help="Also judge each vulnerable function's fixed version.")
+@click.option("--perturb", is_flag=True, help="Also judge each function without its comments and local names.")
+@click.option("--no-baselines", is_flag=True, help="Do not add the trivial baselines to the table.")
 @click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop before this command could spend more.")
 @click.option("--dry-run", is_flag=True, help="Print the requests, tokens and cost to expect, and ask nothing.")
 @click.option(
@@ -132,6 +115,7 @@ def run(
     seeds: tuple[str, ...],
     as_json: bool,
     dry_run: bool,
+    no_baselines: bool,
     **options: Any,
 ) -> None:
     """Train each method if it learns, run it on the test part, and print its scores.
@@ -142,6 +126,7 @@ def run(
     repo        judge each function with its callers and callees
     """
     from vuleval.stages.plans import RunRequest
+    from vuleval.stages.requests import run_request
 
     options["seed"], *options["more_seeds"] = _seeds(seeds)
     request = RunRequest(methods=_method_names(methods + more_methods), changes=_changes(changes), **options)
@@ -149,10 +134,10 @@ def run(
     if dry_run:
         _print_estimates(study, request, as_json)
         return
-    rows, errors = run_request(study, request)
-    if rows:
-        print_scores(rows, as_json)
-    for error in errors[:-1]:
+    done = run_request(study, request, baselines=not no_baselines)
+    if done.rows:
+        print_scores(done.rows, as_json)
+    for error in done.errors[:-1]:
         study.progress.note(f"Error: {error}")
-    if errors:
-        raise errors[-1]
+    if done.errors:
+        raise done.errors[-1]

@@ -50,10 +50,15 @@ def score(path: Path | None, as_json: bool, **options: Any) -> None:
     if not math.isfinite(options["threshold"] or 0):
         raise UsageError("--threshold must be a finite number.")
 
-    from vuleval.report.scores import sample_of
+    from vuleval.report.scored import sample_of
+    from vuleval.stages.baselines import baseline_runs
+    from vuleval.stages.plans import RunRequest
     from vuleval.stages.supplied import Supplied, store_predictions
 
     study = open_study()
     own = stage.scores_of(study, store_predictions(study, Supplied(path, **options)))
+    list(
+        baseline_runs(study, RunRequest("function", [], options["split"], options["protocol"], limit=options["limit"]))
+    )
     beside = [row for row in stage.score(study, announce=False) if sample_of(row) == sample_of(own[0])]
     print_scores(own if as_json else beside, as_json)

@@ -6,7 +6,6 @@ import click
 
 from vuleval.cli.options import in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
-from vuleval.cli.running import run_request
 from vuleval.cli.scoring import print_scores
 from vuleval.core.cards import Card
 from vuleval.core.errors import VulevalError, unknown_name
@@ -104,6 +103,7 @@ def demo(as_json: bool) -> None:
     from vuleval.report.study import write_report
     from vuleval.stages.collect import Request, collect
     from vuleval.stages.plans import RunRequest
+    from vuleval.stages.requests import run_request
     from vuleval.store.dataset import DEMO_NAME
 
     study = open_study(create=DEMO_NAME)
@@ -111,7 +111,9 @@ def demo(as_json: bool) -> None:
     collect(study, Request([SYNTHETIC], offline=True, alone=True))
     detectors = ["always", "never", "coin", "length", "tfidf"]
     for card in builtin_cards("detector"):
-        if card.program and (lack := card.missing()):
+        if card.name == "semgrep":
+            study.progress.note("Left out: semgrep takes seconds to start. Try: vuleval run -d demo -m semgrep")
+        elif card.program and (lack := card.missing()):
             study.progress.note(f"Left out: {card.name} {lack}")
         elif card.program:
             detectors.append(card.name)
@@ -122,10 +124,10 @@ def demo(as_json: bool) -> None:
         RunRequest("repo", ["tfidf"], "time", "strict", context="upper"),
         RunRequest("repo", detectors, "time", "strict"),
     ):
-        found, errors = run_request(study, request)
-        rows += found
-        if errors:
-            raise errors[0]
+        done = run_request(study, request, baselines=False)
+        rows += done.rows
+        if done.errors:
+            raise done.errors[0]
     report = write_report(study)
     print_scores(rows, as_json)
     study.progress.note(f"Open {report.html}. For real data: vuleval collect --repo tcpdump")

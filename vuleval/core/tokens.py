@@ -48,6 +48,11 @@ def token_lines(code: str, first_line: int = 1) -> Iterator[tuple[int, str]]:
             yield line, _joined(token) if '"' in token else token
 
 
+def token_spans(code: str) -> Iterator[tuple[int, int]]:
+    """Where each token starts and ends. Between them lie only comments and layout."""
+    return (match.span("token") for match in _SCAN.finditer(code) if match["token"])
+
+
 def tokens_hash(found: Sequence[str]) -> str:
     return hashlib.sha256("\0".join(found).encode("utf-8", "surrogatepass")).hexdigest()[:20]
 

@@ -1,57 +1,55 @@
 """Scores of verdicts against labels. The positive class is "vulnerable"."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+import numpy as np
+from numpy.typing import NDArray
 
-from vuleval.metrics.values import Value, ratio
+from vuleval.metrics.resampling import Floats, Indices, Resamples, share
+from vuleval.metrics.values import Draws
 
+# The verdict of a sample that has none. It raises no alarm and earns no credit.
+FAILED = 2
+NO_POSITIVES = "no function is vulnerable"
+NO_SAMPLES = "there are no samples"
 
-@dataclass(frozen=True)
-class Confusion:
-    """Failed samples are counted apart: they raise no alarm and earn no credit."""
-
-    tp: int = 0
-    fp: int = 0
-    fn: int = 0
-    tn: int = 0
-    failed_vulnerable: int = 0
-    failed_safe: int = 0
-
-    @classmethod
-    def of(cls, outcomes: Iterable[tuple[int, int | None]]) -> "Confusion":
-        """From (label, verdict) pairs. A failure's verdict is None."""
-        count = Counter(outcomes)
-        return cls(count[1, 1], count[0, 1], count[1, 0], count[0, 0], count[1, None], count[0, None])
-
-    @property
-    def positives(self) -> int:
-        return self.tp + self.fn + self.failed_vulnerable
-
-    @property
-    def total(self) -> int:
-        return self.positives + self.fp + self.tn + self.failed_safe
+Codes = NDArray[np.int8]
 
 
-def mcc(tp: int, fp: int, fn: int, tn: int) -> float:
+def one_class_reason(positives: Floats) -> str:
+    return "no function is safe" if positives[0] else NO_POSITIVES
+
+
+def _mcc(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
     """0 for constant verdicts, which is the formula's limit and scikit-learn's answer."""
-    spread = (tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)
-    return (tp * tn - fp * fn) / math.sqrt(spread) if spread else 0.0
+    spread = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+    return np.divide(tp * tn - fp * fn, spread, out=np.zeros_like(spread), where=spread > 0)
 
 
-def detection_scores(counts: Confusion) -> dict[str, Value]:
-    tp, fp, tn, total = counts.tp, counts.fp, counts.tn, counts.total
-    missed = counts.fn + counts.failed_vulnerable
-    no_positives = "no function is vulnerable"
-    one_class = Value(None, "no function is safe" if counts.positives else no_positives)
-    both = 0 < counts.positives < total
+def verdict_scores(resamples: Resamples, rows: Indices, labels: Codes, verdicts: Codes) -> dict[str, Draws]:
+    """Over the chosen `rows`. A verdict is 0, 1 or FAILED."""
+    tn, fp, failed_safe, fn, tp, failed_vulnerable = resamples.totals(rows, 3 * labels[rows] + verdicts[rows], 6)
+    missed = fn + failed_vulnerable
+    positives, negatives = tp + missed, tn + fp + failed_safe
+    total, both, one_class = positives + negatives, (positives > 0) & (negatives > 0), one_class_reason(positives)
     return {
-        "precision": ratio(tp, tp + fp, "no alarm was raised"),
-        "recall": ratio(tp, counts.positives, no_positives),
-        "f1": Value(2 * tp / (2 * tp + fp + missed)) if counts.positives else Value(None, no_positives),
-        "mcc": Value(mcc(tp, fp, missed, tn)) if both else one_class,
-        "mcc_worst": Value(mcc(tp, fp + counts.failed_safe, missed, tn)) if both else one_class,
-        "accuracy": ratio(tp + tn, total, "there are no samples"),
-        "coverage": ratio(tp + fp + counts.fn + tn, total, "there are no samples"),
+        "precision": share(tp, tp + fp, "no alarm was raised"),
+        "recall": share(tp, positives, NO_POSITIVES),
+        "f1": share(2 * tp, (positives + tp + fp) * (positives > 0), NO_POSITIVES),
+        "mcc": Draws(np.where(both, _mcc(tp, fp, missed, tn), np.nan), one_class),
+        "mcc_worst": Draws(np.where(both, _mcc(tp, fp + failed_safe, missed, tn), np.nan), one_class),
+        "accuracy": share(tp + tn, total, NO_SAMPLES),
+        "coverage": share(tp + fp + fn + tn, total, NO_SAMPLES),
+        "alarm_rate": share(tp + fp, tp + fp + fn + tn, "no sample got a verdict"),
+    }
+
+
+PAIR_OUTCOMES = ("pair_correct", "pair_both_vulnerable", "pair_both_safe", "pair_reversed", "pair_failed")
+
+
+def pair_scores(resamples: Resamples, rows: Indices, before: Codes, after: Codes) -> dict[str, Draws]:
+    """Shares of pairs, from the verdicts on each vulnerable function (at `rows`) and on its fixed version."""
+    outcomes = np.array([[2, 3, 4], [0, 1, 4], [4, 4, 4]])[before, after]
+    counts = resamples.totals(rows, outcomes, len(PAIR_OUTCOMES))
+    return {
+        name: share(count, counts.sum(axis=0), "no vulnerable function has a fixed version")
+        for name, count in zip(PAIR_OUTCOMES, counts, strict=True)
     }

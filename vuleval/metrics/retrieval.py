@@ -3,9 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from vuleval.metrics.values import Value, ratio
-
-CUTS = (1, 3, 5)
+from vuleval.metrics.resampling import Indices, Resamples, share
+from vuleval.metrics.values import Draws
 
 
 class Query(NamedTuple):
@@ -23,11 +22,15 @@ class Query(NamedTuple):
         return sum(item in self.related for item in self.ranking[:k])
 
 
-def retrieval_scores(queries: Sequence[Query], k: int) -> dict[str, Value]:
-    hits = sum(query.hits(k) for query in queries)
-    none = "there are no such queries"
+def retrieval_scores(resamples: Resamples, rows: Indices, queries: Sequence[Query], k: int) -> dict[str, Draws]:
+    chosen = [queries[row] for row in rows]
+    hits = resamples.total(rows, [query.hits(k) for query in chosen])
+    wholes = {
+        "pre": [k] * len(chosen),
+        "pre_capped": [min(k, len(query.related)) for query in chosen],
+        "rec": [len(query.related) for query in chosen],
+    }
     return {
-        f"pre@{k}": ratio(hits, k * len(queries), none),
-        f"pre_capped@{k}": ratio(hits, sum(min(k, len(query.related)) for query in queries), none),
-        f"rec@{k}": ratio(hits, sum(len(query.related) for query in queries), none),
+        f"{name}@{k}": share(hits, resamples.total(rows, whole), "there are no such queries")
+        for name, whole in wholes.items()
     }

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from itertools import groupby, pairwise
 
-from vuleval.metrics.detection import mcc
+
+def _mcc(tp: int, fp: int, fn: int, tn: int) -> float:
+    spread = (tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)
+    return (tp * tn - fp * fn) / spread**0.5 if spread else 0.0
 
 
 def best_threshold(scored: Iterable[tuple[int, float | None]]) -> float | None:
@@ -22,7 +25,7 @@ def best_threshold(scored: Iterable[tuple[int, float | None]]) -> float | None:
     for (score, labels), (below, _) in pairwise(levels):
         tp += sum(labels)
         fp += len(labels) - sum(labels)
-        if (value := mcc(tp, fp, positives - tp, negatives - fp)) > best:
+        if (value := _mcc(tp, fp, positives - tp, negatives - fp)) > best:
             # Between neighbouring floats the midpoint may round down onto the lower one.
             best, cut = value, middle if (middle := (score + below) / 2) > below else score
     return cut

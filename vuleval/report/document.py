@@ -1,8 +1,28 @@
 """What a report is made of, before it has a format. Every string here is plain text."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-Cell = str | int | float | None
+
+@dataclass(frozen=True)
+class Score:
+    """A fraction with its 95% interval, or with its standard deviation over seeds."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    spread: float | None = None
+
+    @property
+    def doubt(self) -> str:
+        """What follows the value. An interval of no width is not shown."""
+        if self.spread is not None:
+            return f"± {percent(self.spread, 1)}"
+        if self.low is None or self.high is None or self.high - self.low < 1e-9:
+            return ""
+        return f"[{percent(self.low, 1)}, {percent(self.high, 1)}]"
+
+
+Cell = str | int | float | Score | None
 
 
 @dataclass(frozen=True)
@@ -14,6 +34,7 @@ class Table:
     rows: list[list[Cell]]
     caption: str = ""
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def is_numeric(self, column: int) -> bool:
         return not any(isinstance(row[column], str) for row in self.rows)
@@ -21,7 +42,7 @@ class Table:
     def without_empty_columns(self) -> "Table":
         kept = [column for column in range(len(self.header)) if any(row[column] != "" for row in self.rows)]
         rows = [[row[column] for column in kept] for row in self.rows]
-        return Table(self.title, [self.header[column] for column in kept], rows, self.caption, self.notes)
+        return replace(self, header=[self.header[column] for column in kept], rows=rows)
 
 
 @dataclass(frozen=True)
@@ -39,8 +60,14 @@ class Document:
     sections: list[Section]
 
 
+def percent(fraction: float, digits: int = 2) -> str:
+    # Adding zero turns -0.0 into 0.0.
+    return f"{round(100 * fraction, digits) + 0:.{digits}f}"
+
+
 def cell_text(cell: Cell) -> str:
+    if isinstance(cell, Score):
+        return f"{percent(cell.value)} {cell.doubt}".rstrip()
     if isinstance(cell, float):
-        # Adding zero turns -0.0 into 0.0.
-        return f"{round(100 * cell, 2) + 0:.2f}"
+        return percent(cell)
     return "n/a" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell

@@ -16,6 +16,7 @@ def markdown_table(table: Table) -> str:
     lines = [map(_escaped, table.header), rule, *([_escaped(cell_text(cell)) for cell in row] for row in table.rows)]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     blocks = [f"### {_escaped(table.title)}", _escaped(table.caption), grid, *map(_escaped, table.notes)]
+    blocks += [f"**Warning:** {_escaped(text)}" for text in table.warnings]
     return "\n\n".join(filter(None, blocks))
 
 

@@ -1,116 +1,141 @@
 """Tables of scores. One table never holds runs on different samples."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from vuleval.core.progress import counted
-from vuleval.metrics.retrieval import CUTS
-from vuleval.report.document import Cell, Table
+from vuleval.metrics.names import LINE_CUTS, RETRIEVAL_CUTS
+from vuleval.report.document import Table
+from vuleval.report.scored import (
+    SampleKey,
+    ScoredRun,
+    by_sample,
+    mean_of,
+    sample_title,
+    seed_groups,
+    summary_cell,
+    warnings_for,
+)
 from vuleval.store.tables import Row
 
-TASK_TITLES = {"function": "Function level", "dependency": "Dependency retrieval", "repo": "Repository level"}
+# Each maps a heading to its group and metric.
+Columns = Mapping[str, tuple[str, str]]
 
-_DETECTION = {"precision": "Precision", "recall": "Recall", "f1": "F1", "mcc": "MCC", "coverage": "Coverage"}
-_RETRIEVAL = [f"{name}@{k}" for name in ("pre", "pre_capped", "rec") for k in CUTS]
+_UNITS = "In percent, with 95% intervals."
+_DETECTION = {"MCC": "mcc", "PR AUC": "pr_auc", "F1": "f1", "Precision": "precision", "Recall": "recall"}
+_RETRIEVAL = [f"{name}@{k}" for name in ("pre", "pre_capped", "rec") for k in RETRIEVAL_CUTS]
 _ORACLE = (
     "Oracle context comes from the fix, so merely having any hints at the label. The has_context row scores that "
     "hint alone; no real detector could be given this context."
 )
+# Tables for the runs that have their first metric: title, columns, and what they mean.
+_FURTHER = (
+    (
+        "vulnerable against fixed",
+        {
+            "Correct": "pair_correct",
+            "Both vulnerable": "pair_both_vulnerable",
+            "Both safe": "pair_both_safe",
+            "Reversed": "pair_reversed",
+            "Failed": "pair_failed",
+        },
+        "Each vulnerable function and its fixed version are judged apart. A coin gets 25% correct.",
+    ),
+    (
+        "without comments and local names",
+        {"Flipped": "flip_rate", "MCC": "mcc", "MCC after": "mcc_perturbed", "Coverage after": "coverage_perturbed"},
+        "Flipped is the share of verdicts that change, among functions that got both.",
+    ),
+)
+_LINES = (
+    "finding the line",
+    {f"Top {k}": f"line_top@{k}" for k in LINE_CUTS},
+    "The share of vulnerable functions with a changed line among the first K that the method names.",
+)
+_THRESHOLD_FREE = (
+    "ranking",
+    {"ROC AUC": "roc_auc", "VD-S": "vds", "VD-S, validation cut": "vds_valid", "Its false alarms": "fpr_valid"},
+    "VD-S is the share missed at 0.5% false alarms; lower is better. The first takes its cut from the test labels.",
+)
 
 
-@dataclass(frozen=True)
-class _Run:
-    """One run's rows, by group and metric."""
-
-    facts: Row
-    cells: Mapping[tuple[str, str], Row]
-
-    def value(self, metric: str, group: str = "all") -> float | None:
-        return self.cells[group, metric]["value"]
-
-    def described(self, show_seed: bool) -> list[Cell]:
-        facts = self.facts
-        context = f"{facts['retriever']}, k={facts['k']}" if facts["retriever"] else facts["context"] or ""
-        notes = facts["notes"] + ([f"seed {facts['seed']}"] if show_seed else [])
-        return [facts["method"], facts["checkpoint"] or "", context, "; ".join(notes)]
+def overall(metrics: Mapping[str, str]) -> Columns:
+    return {heading: ("all", metric) for heading, metric in metrics.items()}
 
 
-def sample_of(row: Row) -> tuple[str, str, str, str]:
-    return row["task"], row["split"], row["protocol"], row["sample"]
-
-
-def _runs(rows: Iterable[Row]) -> list[_Run]:
-    cells: dict[str, dict[tuple[str, str], Row]] = {}
-    for row in rows:
-        cells.setdefault(row["run"], {})[row["group"], row["metric"]] = row
-    return [_Run(own["all", "coverage"], own) for own in cells.values()]
-
-
-def _table(
-    runs: Sequence[_Run], title: str, caption: str, columns: Mapping[str, tuple[str, str]], notes: Sequence[str]
-) -> Table:
-    """`columns` maps each heading to its group and metric."""
-    show_seed = len({run.facts["seed"] for run in runs}) > 1 or runs[0].facts["seed"] != 0
+def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Columns, notes: Sequence[str]) -> Table:
+    """One row per setting, the best in the first column first. Oracle rows stand below those that could be real."""
+    group, metric = next(iter(columns.values()))
+    settings = seed_groups(runs)
+    settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
+    # What holds for the whole sample is said once.
+    common = [note for note in runs[0].facts["notes"] if re.fullmatch(r"synthetic data|limit \d+", note)]
+    common = [note for note in common if all(note in run.facts["notes"] for run in runs)]
+    title += f" ({'; '.join(common)})" if common else ""
     rows = []
-    for run in runs:
-        method, checkpoint, context, remarks = run.described(show_seed)
-        values = [run.cells[cell]["value"] if cell in run.cells else None for cell in columns.values()]
-        rows.append([method, checkpoint, context, *values, remarks, run.facts["run"]])
+    for own in settings:
+        facts, seeds = own[0].facts, [run.facts["seed"] for run in own]
+        remarks = list(dict.fromkeys(note for run in own for note in run.facts["notes"] if note not in common))
+        remarks += [f"seed{'s' * (len(own) > 1)} {', '.join(map(str, seeds))}"] if seeds != [0] else []
+        cells = [summary_cell(own, metric, group) for group, metric in columns.values()]
+        names = " ".join(run.facts["run"] for run in own)
+        rows.append([facts["method"], facts["checkpoint"] or "", own[0].context, *cells, "; ".join(remarks), names])
     undefined: dict[str, dict[str, None]] = {}
     for name, cell in columns.items():
         for reason in filter(None, (run.cells[cell]["reason"] for run in runs if cell in run.cells)):
             undefined.setdefault(reason, {})[name] = None
-    reasons = [f"n/a under {', '.join(names)}: {reason}." for reason, names in undefined.items()]
+    reasons = sorted(f"n/a under {', '.join(names)}: {reason}." for reason, names in undefined.items())
+    spread = ["A ± b is the mean and standard deviation over seeds."] * (len(settings) < len(runs))
     header = ["Method", "Checkpoint", "Context", *columns, "Notes", "Run"]
-    return Table(title, header, rows, caption, [*notes, *sorted(reasons)]).without_empty_columns()
+    return Table(title, header, rows, caption, [*notes, *spread, *reasons]).without_empty_columns()
 
 
-def _best_first(metric: str) -> Callable[[_Run], tuple[bool, float, str]]:
-    # Oracle rows stand apart, below the ones that could be real.
-    return lambda run: (run.facts["context"] == "upper", -(run.value(metric) or 0), run.facts["run"])
-
-
-def _detection_tables(runs: list[_Run], title: str) -> list[Table]:
-    runs.sort(key=_best_first("mcc"))
+def _detection_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
     n, positives = runs[0].facts["n"], runs[0].facts["positives"]
-    caption = f"{counted(n, 'test function')}, {positives:,} vulnerable ({positives / n:.1%}). Scores in percent."
-    columns = {name: ("all", metric) for metric, name in _DETECTION.items()}
-    notes = [_ORACLE] if any(run.facts["context"] == "upper" for run in runs) else []
+    caption = f"{counted(n, 'test function')}, {positives:,} vulnerable ({positives / n:.1%}). {_UNITS}"
+    metrics = _DETECTION | {"Coverage": "coverage"}
+    notes = [_ORACLE] if any(run.is_oracle for run in runs) else []
     if any(run.value("coverage") != 1 for run in runs):
-        columns["Worst MCC"] = "all", "mcc_worst"
+        metrics["Worst MCC"] = "mcc_worst"
         notes.append("A failed sample raises no alarm and earns no credit. Worst MCC counts every failure as wrong.")
+    if any(run.value("truncated") for run in runs):
+        metrics["Truncated"] = "truncated"
     if any(("all", "unstable") in run.cells for run in runs):
-        columns["Unstable"] = "all", "unstable"
+        metrics["Unstable"] = "unstable"
         notes.append("Unstable is the share of functions whose trials gave both verdicts; n/a with one trial.")
-    return [_table(runs, title, caption, columns, notes)]
+    tables = [replace(run_table(runs, title, caption, overall(metrics), notes), warnings=warnings_for(runs))]
+    for words, further, meaning in (*_FURTHER, *((_THRESHOLD_FREE, _LINES) if in_full else ())):
+        first = "all", next(iter(further.values()))
+        if having := [run for run in runs if first in run.cells]:
+            sizes = " or ".join(sorted({f"{run.cells[first]['n']:,}" for run in having}))
+            caption = f"Over {sizes} functions. {_UNITS}"
+            tables.append(run_table(having, f"{title}: {words}", caption, overall(further), [meaning]))
+    return tables
 
 
-def _retrieval_tables(runs: list[_Run], title: str) -> list[Table]:
-    runs.sort(key=_best_first("pre@1"))
+def _retrieval_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
     facts = runs[0].facts
     related = counted(facts["positives"], "related dependency", "related dependencies")
-    caption = f"{counted(facts['n'], 'query', 'queries')}, {related}. Scores in percent."
-    columns = {metric: ("all", metric) for metric in _RETRIEVAL} | {"Coverage": ("all", "coverage")}
+    caption = f"{counted(facts['n'], 'query', 'queries')}, {related}. {_UNITS}"
+    columns = overall({metric: metric for metric in _RETRIEVAL} | {"Coverage": "coverage"})
     hard = {metric: (f"candidates>{metric.partition('@')[2]}", metric) for metric in _RETRIEVAL}
-    sizes = ", ".join(f"{runs[0].cells[hard[f'pre@{k}']]['n']:,} at K={k}" for k in CUTS)
+    sizes = ", ".join(f"{runs[0].cells[hard[f'pre@{k}']]['n']:,} at K={k}" for k in RETRIEVAL_CUTS)
     note = "pre@K is hits over K; pre_capped@K is hits over min(K, related), as VulEval's tables compute it."
     return [
-        _table(runs, title, caption, columns, [note]),
-        _table(runs, f"{title}: queries with more than K candidates", f"Queries: {sizes}.", hard, []),
+        run_table(runs, title, caption, columns, [note]),
+        run_table(runs, f"{title}: queries with more than K candidates", f"Queries: {sizes}.", hard, []),
     ]
 
 
-def score_tables(rows: Iterable[Row], remarks: Mapping[tuple[str, str, str, str], str] | None = None) -> list[Table]:
-    """By task and split. `remarks` has words to add to the title of a sample's table."""
-    samples: dict[tuple[str, str, str, str], list[Row]] = {}
-    for row in rows:
-        samples.setdefault(sample_of(row), []).append(row)
-    tables = []
-    for key in sorted(
-        samples, key=lambda key: (list(TASK_TITLES).index(key[0]), key[1] != "time", *key[1:3], -samples[key][0]["n"])
-    ):
-        task, split, protocol, _ = key
-        title = f"{TASK_TITLES[task]}, {'no' if split == 'none' else split} split, {protocol} protocol"
-        title += f" ({remarks[key]})" if remarks and key in remarks else ""
-        tables += (_retrieval_tables if task == "dependency" else _detection_tables)(_runs(samples[key]), title)
-    return tables
+_TABLES = {"function": _detection_tables, "repo": _detection_tables, "dependency": _retrieval_tables}
+
+
+def sample_tables(key: SampleKey, runs: Sequence[ScoredRun], remark: str = "", in_full: bool = False) -> list[Table]:
+    """The main table first. `in_full` adds those that a terminal has no room for."""
+    return _TABLES[key[0]](runs, sample_title(key) + (f" ({remark})" if remark else ""), in_full)
+
+
+def score_tables(rows: Iterable[Row], in_full: bool = False) -> list[Table]:
+    """By task and split."""
+    return [table for key, runs in by_sample(rows).items() for table in sample_tables(key, runs, in_full=in_full)]

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from vuleval import __version__
 from vuleval.core.hashing import digest, file_digest
+from vuleval.metrics.names import BASELINES
 from vuleval.report.document import Cell, Document, Section, Table
 from vuleval.report.markdown import to_markdown
-from vuleval.report.scores import TASK_TITLES, sample_of, score_tables
+from vuleval.report.scored import TASK_TITLES, by_sample, sample_of
+from vuleval.report.scores import sample_tables
 from vuleval.report.statistics import SYNTHETIC, about_labels, dataset_tables, skipped_table
 from vuleval.stages.refreshing import refresh
 from vuleval.stages.runner import Study, list_reasons
@@ -68,11 +70,18 @@ def _departures_table(runs: Sequence[Artifact]) -> Table:
 
 
 def _document(study: Study, shown: Mapping[str, Artifact], runs: Sequence[Artifact], scores: Sequence[Row]) -> Document:
-    outdated = _outdated(runs, shown)
+    outdated, samples = _outdated(runs, shown), by_sample(scores)
     sections = [
         Section(title, tables=tables)
         for task, title in TASK_TITLES.items()
-        if (tables := score_tables((row for row in scores if row["task"] == task), outdated))
+        if (
+            tables := [
+                table
+                for key, own in samples.items()
+                if key[0] == task
+                for table in sample_tables(key, own, outdated.get(key, ""), True)
+            ]
+        )
     ] or [Section("Scores", "No method has been scored yet.")]
     skipped = read_rows(study.dataset.data_dir / "skipped.parquet")
     sections += [
@@ -93,9 +102,12 @@ def _document(study: Study, shown: Mapping[str, Artifact], runs: Sequence[Artifa
 
 
 def _headline(runs: Sequence[Artifact], scores: Sequence[Row]) -> list[Row]:
+    tables = by_sample(scores)
     scored = [dict(run.summary) for run in runs if run.summary["state"] != FAILED]
-    chosen = [facts for facts in scored if facts["task"] != "dependency"] or scored
-    return [row for row in scores if sample_of(row) == sample_of(chosen[-1])]
+    scored = [facts for facts in scored if sample_of(facts) in tables]
+    scored.sort(key=lambda facts: (facts["task"] != "dependency", facts["method"] not in BASELINES))
+    shown = {run.facts["run"] for run in tables[sample_of(scored[-1])]} if scored else set()
+    return [row for row in scores if row["run"] in shown]
 
 
 def _is_current(stamp: Path, key: str, files: Sequence[Path]) -> bool:

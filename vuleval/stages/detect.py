@@ -23,7 +23,8 @@ from vuleval.stages.runner import Study
 from vuleval.stages.samples import read_samples
 from vuleval.stages.split import single_class
 from vuleval.stages.transfer import Home, leaked
-from vuleval.stages.units import Unit, samples_for, units_of
+from vuleval.stages.units import Unit, units_of
+from vuleval.stages.variants import fixed_texts, samples_for, with_variants
 from vuleval.store import schemas
 from vuleval.store.artifacts import Output
 from vuleval.store.keys import Key
@@ -37,7 +38,7 @@ def _problem(part: str, rows: Sequence[Row]) -> str | None:
 
 
 def _parts(study: Study, plan: Plan, inputs: Inputs) -> dict[str, list[Row]]:
-    parts = {"test": inputs.part("test", plan.limit), "valid": [], "train": []}
+    parts = {"test": inputs.described(inputs.part("test", plan.limit)), "valid": [], "train": []}
     if not parts["test"]:
         raise VulevalError("the test part has no functions. Collect more fixes, or try another --split.")
     if plan.method.card.learns:
@@ -79,7 +80,7 @@ def _trained(
     if plan.retriever and plan.retriever.card.learns:
         # The context then depends on the whole training part, whatever the limit.
         inputs["split"] = key.inputs["split"]
-    unseen = ("train_on", "split", "limit", "train_limit", "trials")
+    unseen = ("train_on", "split", "limit", "train_limit", "trials", "pairs", "perturb")
     params = {name: value for name, value in key.params.items() if name not in unseen}
     model_key = replace(key, stage="train", inputs=inputs, params=params)
     detector = plan.method.build(study.dataset.cache_dir / "models" / model_key.digest[:24])
@@ -127,26 +128,28 @@ def _read(
     return samples, contexts
 
 
-def _units(plan: Plan, parts: Mapping[str, list[Row]]) -> dict[str, list[Unit]]:
-    trials = {"valid": 1, "test": plan.trials}
-    return {part: units_of((row["function_id"] for row in parts[part]), n) for part, n in trials.items()}
+def _units(plan: Plan, parts: Mapping[str, list[Row]], fixed: Mapping[str, str]) -> dict[str, list[Unit]]:
+    valid, test = ([row["function_id"] for row in parts[part]] for part in ("valid", "test"))
+    return {"valid": units_of(valid), "test": with_variants(plan, units_of(test, plan.trials), fixed)}
 
 
 def estimate(study: Study, plan: Plan, inputs: Inputs) -> Row:
     """What the run would do. Nothing is trained, asked or stored."""
     parts = _parts(study, plan, inputs)
-    units = _units(plan, parts)["test"]
+    fixed = fixed_texts(plan, inputs.functions, parts["test"])
+    units = _units(plan, parts, fixed)["test"]
     row = {"method": plan.method.card.name, "checkpoint": plan.method.checkpoint, "samples": len(units)}
     if not isinstance(detector := plan.method.build(), Estimating):
         return row | dict.fromkeys(item.name for item in fields(Estimate))
     with ExitStack() as stack:
         samples, _ = _read(study, plan, inputs, parts["test"], stack)
-        return row | asdict(detector.estimate(samples_for((u for u in units if u.function_id in samples), samples)))
+        return row | asdict(detector.estimate(samples_for(units, samples, fixed)))
 
 
 def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, output: Output) -> dict[str, Any]:
     parts = _parts(study, plan, inputs)
-    units = _units(plan, parts)
+    fixed = fixed_texts(plan, inputs.functions, parts["test"])
+    units = _units(plan, parts, fixed)
     every = units["valid"] + units["test"]
     samples: dict[str, Sample] = {}
     failures: dict[str, Outcome] = {}
@@ -157,7 +160,7 @@ def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, ou
             failures |= contexts.failures
             if name == "test" and plan.reads_context:
                 output.write("rankings", schemas.RANKINGS, contexts.rows)
-        asked = samples_for((unit for unit in every if unit.function_id in samples), samples)
+        asked = samples_for(every, samples, fixed)
         outcomes = predict_all(
             plan.method.card.name,
             lambda: _trained(study, plan, key, parts, samples, inputs.home),

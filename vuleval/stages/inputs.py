@@ -1,6 +1,9 @@
 """The tables that a run stands on, and the parts that it draws from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+from pyarrow.parquet import read_schema
 
 from vuleval.corpus.sampling import limited
 from vuleval.stages.collect import collected
@@ -12,7 +15,9 @@ from vuleval.stages.slice import sliced
 from vuleval.stages.split import split
 from vuleval.stages.transfer import Home
 from vuleval.store.artifacts import Artifact
-from vuleval.store.tables import Row, read_rows
+from vuleval.store.tables import Row, read_batches, read_rows
+
+_IMPORTS_ONLY = ("pair_id", "view", "scope")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,18 @@ class Inputs:
             row["function_id"]: row | {"part": name, "start_line": row["start_line"] or 1} for row in found
         }
         return [rows[chosen] for chosen in limited({key: row["label"] for key, row in rows.items()}, limit)]
+
+    def described(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows, with all else that scores are grouped by. A run keeps this, as the dataset may change."""
+        path = self.functions.path("functions")
+        columns = ["function_id", "changed_lines", "code", *(set(_IMPORTS_ONLY) & set(read_schema(path).names))]
+        facts = {}
+        for batch in read_batches(path, columns, ("function_id", [row["function_id"] for row in rows])):
+            for row in batch.to_pylist():
+                facts[row["function_id"]] = {"line_count": row.pop("code").strip().count("\n") + 1} | row
+        fixes = {fix["fix_id"]: fix for fix in read_rows(self.fixes.path("fixes"), ["fix_id", "repo", "date"])}
+        absent = dict.fromkeys([*_IMPORTS_ONLY, "repo", "date"])
+        return [absent | row | facts[row["function_id"]] | fixes.get(row["fix_id"], {}) for row in rows]
 
 
 def gather(study: Study, plan: Plan) -> Inputs:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vuleval.core.records import Failure, Outcome
+from vuleval.metrics.names import FEW_POSITIVES
 from vuleval.stages.runner import Study
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
 
 # The share of samples whose failure may pass, beyond which a run has no scores.
 ERROR_BUDGET = 0.1
-FEW_POSITIVES = 30
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,10 @@ class RunRequest:
     # Every method is run again with each of these.
     more_seeds: Sequence[int] = ()
     train_on: str | None = None
+    # Also judge each vulnerable function's fixed version.
+    pairs: bool = False
+    # Also judge each function without its comments and local names.
+    perturb: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Plan:
     k: int | None = None
     trials: int = 1
     train_on: TrainOn | None = None
+    pairs: bool = False
+    perturb: bool = False
 
     @property
     def reads_context(self) -> bool:
@@ -82,6 +88,7 @@ class Plan:
             "--trials": self.trials if self.trials > 1 else None,
         }
         words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
+        words += ["--pairs"] * self.pairs + ["--perturb"] * self.perturb
         words += [word for key, value in self.method.changes.items() for word in ("--set", f"{key}={value}")]
         if self.retriever:
             name = self.retriever.card.name
@@ -98,6 +105,8 @@ def _check_options(request: RunRequest) -> None:
         raise UsageError("--train-on belongs to detectors. Leave it out, or change the task.")
     if request.max_cost is not None and not 0 <= request.max_cost < math.inf:
         raise UsageError("--max-cost takes dollars, such as 2.50.")
+    if (request.pairs or request.perturb) and request.task not in ("function", "repo"):
+        raise UsageError("--pairs and --perturb belong to --task function and --task repo.")
     retrieval = {"--retriever": request.retriever, "-k": request.k}
     for flag, value in ({"--context": request.context} | retrieval).items():
         if value is not None and request.task != "repo":
@@ -152,9 +161,14 @@ def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         if by == "none" and (learner := next((each.name for each in here if each.learns), None)):
             raise UsageError(f"{learner} learns, and --split none leaves it no training part. Use --split time.")
         given: dict[str, Any] = {"context": "tree"} if context and card.repo_input == "tree" else retrieval
+        if (request.pairs or request.perturb) and given["context"] == "tree":
+            raise UsageError(
+                f"{card.name} reads the real tree, which has no other version of a function. "
+                "Use --pairs and --perturb with --task function."
+            )
         train_limit = request.train_limit if card.learns else None
         sizes: dict[str, Any] = {"limit": request.limit, "train_limit": train_limit, "trials": request.trials}
-        sizes["train_on"] = home if card.learns else None
+        sizes |= {"train_on": home if card.learns else None, "pairs": request.pairs, "perturb": request.perturb}
         plans.append(Plan(request.task, bind(card), by, protocol, request.seed, **sizes, **given))
     for plan in plans:
         # A missing program or checkpoint should stop the command now, and not after the dataset is built.

@@ -36,6 +36,8 @@ def _settings(plan: Plan) -> dict[str, Any]:
         "limit": plan.limit,
         "train_limit": plan.train_limit,
         "trials": plan.trials,
+        "pairs": plan.pairs,
+        "perturb": plan.perturb,
     }
 
 

@@ -1,13 +1,13 @@
 """A unit of work is one function, in one variant, on one trial. A method sees only its opaque id."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from vuleval.core.hashing import opaque_id
-from vuleval.core.records import Sample
 
 ORIGINAL = "original"
+FIXED = "fixed"
+PERTURBED = "perturbed"
 
 
 class Unit(NamedTuple):
@@ -23,9 +23,3 @@ class Unit(NamedTuple):
 
 def units_of(function_ids: Iterable[str], trials: int = 1) -> list[Unit]:
     return [Unit(function_id, ORIGINAL, trial) for function_id in function_ids for trial in range(trials)]
-
-
-def samples_for(units: Iterable[Unit], samples: Mapping[str, Sample]) -> list[Sample]:
-    """In the order of their ids, which hints at neither label nor variant. `samples` is by function."""
-    made = (replace(samples[unit.function_id], id=unit.id, trial=unit.trial) for unit in units)
-    return sorted(made, key=lambda sample: sample.id)

@@ -1,0 +1,38 @@
+"""Scores of named types against true ones, as VulBench computes them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vuleval.metrics.detection import NO_SAMPLES
+from vuleval.metrics.resampling import Floats, Indices, Resamples, share
+from vuleval.metrics.values import Draws
+
+
+def truth_for(accepted: Sequence[str], said: str | None) -> str:
+    """Any of a sample's types is right, and is then its class. A miss counts against the last one."""
+    return said if said is not None and said in accepted else accepted[-1]
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return np.divide(part, whole, out=np.zeros_like(part), where=whole > 0)
+
+
+def type_scores(resamples: Resamples, rows: Indices, truths: Indices, said: Indices, classes: int) -> dict[str, Draws]:
+    """Classes are numbers under `classes`, and a failure says `classes` itself. Means are over the classes that occur.
+
+    A class that is never named has precision 0, as in scikit-learn.
+    """
+    cells = resamples.totals(rows, (classes + 1) * truths[rows] + said[rows], classes * (classes + 1))
+    counts = cells.reshape(classes, classes + 1, -1)
+    right, true, named = counts[np.arange(classes), np.arange(classes)], counts.sum(axis=1), counts.sum(axis=0)[:-1]
+    each = {
+        "macro_f1": _ratio(2 * right, true + named),
+        "macro_precision": _ratio(right, named),
+        "macro_recall": _ratio(right, true),
+    }
+    # A class that does not occur has nothing right, and so adds nothing to a sum.
+    return {name: share(values.sum(axis=0), (true > 0).sum(axis=0), NO_SAMPLES) for name, values in each.items()} | {
+        "accuracy": share(right.sum(axis=0), true.sum(axis=0), NO_SAMPLES),
+        "coverage": share(named.sum(axis=0), true.sum(axis=0), NO_SAMPLES),
+    }

@@ -1,0 +1,119 @@
+"""Rows of `scores.parquet`, gathered by run and by the sample that runs share."""
+
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from vuleval.metrics.names import BASELINES, FEW_POSITIVES
+from vuleval.report.document import Cell, Score
+from vuleval.store.tables import Row
+
+TASK_TITLES = {"function": "Function level", "dependency": "Dependency retrieval", "repo": "Repository level"}
+LOW_COVERAGE = 0.95
+
+SampleKey = tuple[str, str, str, str]
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    """One run's rows, by group and metric."""
+
+    facts: Row
+    cells: Mapping[tuple[str, str], Row]
+
+    def value(self, metric: str, group: str = "all") -> float | None:
+        return self.cells[group, metric]["value"] if (group, metric) in self.cells else None
+
+    def score(self, metric: str, group: str = "all") -> Score | None:
+        row = self.cells.get((group, metric))
+        return Score(row["value"], row["low"], row["high"]) if row and row["value"] is not None else None
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.facts["context"] == "upper"
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.facts["method"] in (*BASELINES, "coin", "has_context")
+
+    @property
+    def context(self) -> str:
+        facts = self.facts
+        return f"{facts['retriever']}, k={facts['k']}" if facts["retriever"] else facts["context"] or ""
+
+
+def sample_of(row: Row) -> SampleKey:
+    return row["task"], row["split"], row["protocol"], row["sample"]
+
+
+def sample_title(key: SampleKey) -> str:
+    task, split, protocol, _ = key
+    return f"{TASK_TITLES[task]}, {'no' if split == 'none' else split} split, {protocol} protocol"
+
+
+def runs_in(rows: Iterable[Row]) -> list[ScoredRun]:
+    cells: dict[str, dict[tuple[str, str], Row]] = {}
+    for row in rows:
+        cells.setdefault(row["run"], {})[row["group"], row["metric"]] = row
+    return [ScoredRun(own["all", "coverage"], own) for own in cells.values()]
+
+
+def by_sample(rows: Iterable[Row]) -> dict[SampleKey, list[ScoredRun]]:
+    """The runs of each table, by task and split. A repository table borrows the baselines of the function level."""
+    samples: dict[SampleKey, list[ScoredRun]] = {}
+    for run in runs_in(rows):
+        samples.setdefault(sample_of(run.facts), []).append(run)
+    for key in [key for key in samples if key[0] == "repo"]:
+        alone = samples.get(("function", *key[1:]), [])
+        shown = {run.facts["method"] for run in samples[key]} - {"tfidf"}
+        samples[key] += [run for run in alone if run.facts["method"] in BASELINES and run.facts["method"] not in shown]
+        if alone and all(run.facts["method"] in BASELINES for run in alone):
+            # They would be that table's only rows.
+            del samples["function", *key[1:]]
+    tasks = list(TASK_TITLES)
+    order = sorted(samples, key=lambda k: (tasks.index(k[0]), k[1] != "time", *k[1:3], -samples[k][0].facts["n"], k))
+    return {key: samples[key] for key in order}
+
+
+def seed_groups(runs: Sequence[ScoredRun]) -> list[list[ScoredRun]]:
+    """Runs that differ in their seed alone, together."""
+    groups: dict[str, list[ScoredRun]] = {}
+    for run in sorted(runs, key=lambda run: run.facts["seed"]):
+        groups.setdefault(run.facts["setting"], []).append(run)
+    return list(groups.values())
+
+
+def mean_of(runs: Sequence[ScoredRun], metric: str, group: str = "all") -> float | None:
+    values = [value for run in runs if (value := run.value(metric, group)) is not None]
+    return statistics.fmean(values) if len(values) == len(runs) else None
+
+
+def summary_cell(runs: Sequence[ScoredRun], metric: str, group: str = "all") -> Cell:
+    """One run's score and interval, or the mean and standard deviation over seeds."""
+    if len(runs) == 1:
+        return runs[0].score(metric, group)
+    values = [value for run in runs if (value := run.value(metric, group)) is not None]
+    return Score(statistics.fmean(values), spread=statistics.stdev(values)) if len(values) == len(runs) else None
+
+
+def warnings_for(runs: Sequence[ScoredRun]) -> list[str]:
+    """What a reader of one detection table must not overlook."""
+    found = []
+    if (positives := runs[0].facts["positives"]) < FEW_POSITIVES:
+        found.append(f"Only {positives} vulnerable functions: scores and intervals are mostly noise.")
+    for own in seed_groups([run for run in runs if not run.is_baseline]):
+        run, mcc = own[0], mean_of(own, "mcc")
+        name = run.facts["run"] if len(own) == 1 else run.facts["method"]
+        rivals = [
+            other
+            for other in runs
+            if other.is_baseline and other.facts["method"] != "coin" and (run.is_oracle or not other.is_oracle)
+        ]
+        best = max(rivals, key=lambda other: other.value("mcc") or 0, default=None)
+        if best and mcc is not None and mcc <= (best.value("mcc") or 0):
+            found.append(f"{name} does not beat the baseline '{best.facts['method']}' on MCC.")
+        if (rate := mean_of(own, "alarm_rate")) in (0, 1):
+            found.append(f"{name} is constant: it calls {'every' if rate else 'no'} function vulnerable.")
+        if (coverage := mean_of(own, "coverage") or 0) < LOW_COVERAGE:
+            found.append(f"{name} has low coverage: it gave a verdict on {coverage:.0%} of the sample.")
+    return found

@@ -1,0 +1,47 @@
+"""Scores one run, or compares two, whatever their task."""
+
+from collections.abc import Iterator
+
+from vuleval.core.errors import VulevalError
+from vuleval.metrics.resampling import difference, estimate
+from vuleval.stages.scoring.detection import measure_detection
+from vuleval.stages.scoring.groups import Measured
+from vuleval.stages.scoring.retrieval import measure_retrieval
+from vuleval.store.artifacts import Artifact
+from vuleval.store.tables import Row
+
+_MEASURES = {"function": measure_detection, "repo": measure_detection, "dependency": measure_retrieval}
+
+
+def _measure(run: Artifact, groups: bool = True) -> Iterator[Measured]:
+    return _MEASURES[run.summary["task"]](run, groups)
+
+
+def score_rows(run: Artifact) -> Iterator[Row]:
+    for found in _measure(run):
+        sizes = {"group": found.group, "n": found.n, "positives": found.positives}
+        for metric, draws in found.draws.items():
+            yield sizes | {"metric": metric, **estimate(draws, found.clusters)._asdict()}
+
+
+def compare_runs(first: Artifact, second: Artifact) -> list[Row]:
+    """Each metric that both have: the first's value less the second's, with its interval and p-value."""
+    one, other = first.summary, second.summary
+    if one["sample"] != other["sample"] or _MEASURES[one["task"]] is not _MEASURES[other["task"]]:
+        raise VulevalError(
+            f"{first.folder.name} and {second.folder.name} were scored on different samples, so a difference would "
+            "say nothing about the methods. Run both with the same --split, --protocol and --limit."
+        )
+    theirs = {metric: draws for found in _measure(second, groups=False) for metric, draws in found.draws.items()}
+    rows = []
+    for found in _measure(first, groups=False):
+        for metric in filter(theirs.get, found.draws):
+            lead = difference(found.draws[metric], theirs[metric], found.clusters)
+            a, b = (estimate(draws, 0).value for draws in (found.draws[metric], theirs[metric]))
+            rows.append(
+                {"first": first.folder.name, "second": second.folder.name, "metric": metric}
+                | {"n": found.n, "positives": found.positives, "first_value": a, "second_value": b}
+                | {"difference": lead.value.value, "low": lead.value.low, "high": lead.value.high, "p": lead.p}
+                | {"reason": lead.value.reason, "first_notes": one["notes"], "second_notes": other["notes"]}
+            )
+    return rows
