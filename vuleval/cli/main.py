@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from vuleval import __version__
-from vuleval.cli import building, comparing, exchanging, graph, inspecting, reporting, running, scoring, setup
+from vuleval.cli import auditing, building, comparing, exchanging, graph, inspecting, reporting, running, scoring, setup
 from vuleval.cli.options import Place
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -51,6 +51,7 @@ for _command in (
     building.slice_,
     building.deps,
     building.split,
+    auditing.audit,
     running.run,
     scoring.score,
     comparing.compare,

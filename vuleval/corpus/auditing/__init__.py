@@ -1,0 +1,1 @@
+"""Looks for what would make a score on a split mislead."""
