@@ -112,3 +112,25 @@ def test_an_include_cannot_leave_the_tree(line, tmp_path):
     last = code.count("\n") + 1
     assert in_file(build("cppcheck"), {"a.c": code}, (last, last)) == [()]
     assert brief(judged(build("cppcheck"), code)[0]) == ()
+
+
+def test_a_verdict_does_not_depend_on_whether_a_callee_is_a_sample_too():
+    files = {"a.c": "static int twice(int n) { return 2 * n; }\nvoid w(void) { char b[2]; b[twice(3)] = 0; }"}
+    assert in_file(at_repo_level(1), files, (2, 2)) == [(1,)]
+    assert in_file(at_repo_level(1), files, (1, 1), (2, 2)) == [(), (1,)]
+
+
+@pytest.mark.parametrize(
+    ("failing", "fault", "expected"),
+    [
+        ("*probed*", "exit 9", [(2,), "crash"]),
+        ("*./[!p]*", "echo '<r><error id=\"internalAstError\"/></r>' >&2; exit", ["unparsable"] * 2),
+    ],
+    ids=["twin", "real file"],
+)
+def test_silence_is_safe_only_if_both_the_file_and_its_twin_were_read(failing, fault, expected, tmp_path):
+    detector = at_repo_level(1)
+    detector.program = str(script := tmp_path / "cppcheck")
+    script.write_text(f'#!/bin/sh\ncase "$*" in {failing}) {fault};; esac\nexec cppcheck "$@"\n')
+    script.chmod(0o755)
+    assert in_file(detector, {"a.c": f"{OVERFLOW}\n{SAFE}"}, (1, 3), (4, 4)) == expected

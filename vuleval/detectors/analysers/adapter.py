@@ -55,9 +55,9 @@ class Analyser:
         """`folder` is where the program starts. It is removed afterwards."""
         return process.plain_environment()
 
-    def start(self, arguments: Sequence[str], folder: Path, timeout_s: float) -> process.Finished:
-        command = [self.program, *arguments]
-        return process.run_program(command, timeout_s=timeout_s, cwd=folder, environment=self.environment(folder))
+    def start(self, arguments: Sequence[str], folder: Path, timeout_s: float, **variables: str) -> process.Finished:
+        environment = {**self.environment(folder), **variables}
+        return process.run_program([self.program, *arguments], timeout_s=timeout_s, cwd=folder, environment=environment)
 
     def ask(self, *arguments: str) -> process.Finished:
         """Starts the program on no source."""
@@ -115,7 +115,7 @@ class Analyser:
         """A result for every file. A batch that fails is halved until the file to blame stands alone."""
         if stop.is_set():
             raise CancelledError
-        results = self._run(files, folder)
+        results = self.run(files, folder)
         if not isinstance(results, Fault):
             passed_over = Fault(FailureKind.REJECTED, f"{self.program} passed over the file")
             return {file: results.get(file, passed_over) for file in files}
@@ -124,9 +124,10 @@ class Analyser:
         half = len(files) // 2
         return self._scan(files[:half], folder, stop) | self._scan(files[half:], folder, stop)
 
-    def _run(self, files: Sequence[str], folder: Path) -> Mapping[str, FileResult] | Fault:
+    def run(self, files: Sequence[str], folder: Path, **variables: str) -> Mapping[str, FileResult] | Fault:
+        """One process, with `variables` added to its environment."""
         timeout_s = self.setup.params["timeout_s"]
-        finished = self.start(self.arguments(files, folder), folder, timeout_s)
+        finished = self.start(self.arguments(files, folder), folder, timeout_s, **variables)
         if finished.timed_out:
             return Fault(FailureKind.TIMEOUT, f"{self.program} took more than {timeout_s:g} s")
         if finished.returncode not in self.good_exits:

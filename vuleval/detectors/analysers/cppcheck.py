@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 from xml.etree import ElementTree
@@ -22,6 +23,7 @@ _PARSE_ERRORS = {"syntaxError", "unknownMacro", "internalAstError", "preprocesso
 _OWN_ERRORS = {"cppcheckError", "internalError", "instantiationError"}
 # It compares the files of a batch with each other.
 _ACROSS_FILES = "ctuOneDefinitionRuleViolation"
+_TWIN = "probed"
 _UNSEEN = Fault(FailureKind.REJECTED, "cppcheck saw no such function in any #if configuration that it tried")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -38,11 +40,25 @@ class Cppcheck(Analyser):
                 raise UsageError(f"--set {name}={setup.params[name]}: it must be at least 1.")
 
     def prepare(self, source: Source) -> tuple[str, Mapping[str, str]]:
-        text = with_probes(source, source.text())
+        text = source.text()
+        probed = with_probes(source, text)
         if source.tree:
-            return with_headers(source.tree, source.path, text)
-        text = without_headers(text)
-        return within_class(text) if source.suffix == "cpp" else text, {}
+            # A probe in a callee would hide what it returns from its callers, so a real file's go in a twin.
+            text, headers = with_headers(source.tree, source.path, text)
+            probed, _ = with_headers(source.tree, source.path, probed)
+            return text, {**headers, f"{_TWIN}.{source.suffix}": probed}
+        probed = without_headers(probed)
+        return within_class(probed) if source.suffix == "cpp" else probed, {}
+
+    def run(self, files: Sequence[str], folder: Path, **variables: str) -> Mapping[str, FileResult] | Fault:
+        results = super().run(files, folder, **variables)
+        twin = f"./{_TWIN}{Path(files[0]).suffix}"
+        if isinstance(results, Fault) or not (folder / twin).exists():
+            return results
+        # Value flow is most of the work, and no probe needs it.
+        twins = super().run([twin], folder, DISABLE_VALUEFLOW="1")
+        real, probed = results[files[0]], twins if isinstance(twins, Fault) else twins[twin]
+        return {files[0]: _with_reach(real, probed)}
 
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
         params = self.setup.params
@@ -77,6 +93,17 @@ class Cppcheck(Analyser):
                 cwes = (f"CWE-{error.get('cwe')}",) if error.get("cwe") else ()
                 reports[name].findings.append(Finding(rule, line, severity, cwes, message))
         return {file: reports[Path(file).name] for file in files}
+
+
+def _with_reach(real: FileResult, probed: FileResult) -> FileResult:
+    """The twin speaks for the real file unless cppcheck gave up on that in some other way."""
+    if isinstance(real, Fault):
+        return real
+    if isinstance(probed, Fault):
+        return replace(real, unreached=probed)
+    if real.unreached is _UNSEEN or (real.unreached, real.gaps) == (probed.unreached, probed.gaps):
+        return replace(real, reached=probed.reached, unreached=probed.unreached)
+    return real
 
 
 def _note_fault(report: Report, fault: Fault, line: int | None, everywhere: bool) -> None:

@@ -11,7 +11,8 @@ from itertools import accumulate
 from vuleval.detectors.analysers.sources import Source
 
 PROBE_NAME = "vuleval_probe"
-_PROBE = f"{{ char {PROBE_NAME}[1]; {PROBE_NAME}[1] = 0; }}"
+# Cppcheck reports this one even without its slow value flow analysis.
+_PROBE = f"{{ int {PROBE_NAME}; {PROBE_NAME}++; }}"
 _TOKEN = re.compile(
     r"""//[^\n]* | /\*.*?\*/ | \#(?:\\\r?\n|[^\n])* | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
     | (?P<code>\w+|::|\S)""",
