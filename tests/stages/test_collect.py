@@ -146,6 +146,27 @@ def test_a_missing_blob_does_not_make_its_functions_look_deleted(workspace, proj
     assert labels(workspace) == {("a.c", "fill"): 1, ("a.c", "one"): 0}
     assert reasons(workspace) == {f"{both}:b.c": "object missing from the clone"}
     assert not workspace.table("functions").sole_change.any()
+    workspace("deps")
+    assert "slice: cache hit" in workspace("deps").err
+    project.git("hash-object", "-w", "b.c")
+    assert labels(workspace)["b.c", "b"] == 1
+
+
+def test_dependencies_are_found_again_once_the_clone_is_mended(workspace, project):
+    project.commit({"a.c": BUGGY, "b.c": "int two(void) { return one(); }\n"})
+    workspace.collect(project, project.commit({"a.c": FIXED}))
+    blob = project.git("rev-parse", "HEAD:b.c")
+    (project.path / ".git" / "objects" / blob[:2] / blob[2:]).unlink()
+    assert workspace("deps", "--json").json["dependencies"] == 0
+    project.git("hash-object", "-w", "b.c")
+    assert workspace("deps", "--json").json["dependencies"] == 1
+
+
+def test_ids_count_even_from_a_row_whose_repository_is_gone(workspace, project, fix, tmp_path):
+    workspace.collect(project, (fix, "CVE-2020-1001"))
+    workspace.collect(tmp_path / "gone", (fix, "CVE-2020-1002", "CWE-787"))
+    (row,) = workspace.table("fixes").itertuples()
+    assert (list(row.cves), list(row.cwes)) == (["CVE-2020-1001", "CVE-2020-1002"], ["CWE-787"])
 
 
 def test_renamed_deleted_and_added_files(workspace, project):

@@ -115,5 +115,5 @@ class CflowEngine:
         kept = {definition.start_byte for definition in definitions}
         lost = [(each.start_line, each.end_line) for each in spans.definitions if each.start_byte not in kept]
         return FileSummary(
-            spans.language, definitions, includes=spans.includes, unparsed=tuple(sorted([*spans.unparsed, *lost]))
+            spans.language, definitions, includes=spans.includes, unparsed=tuple(sorted({*spans.unparsed, *lost}))
         )

@@ -23,6 +23,10 @@ _REGULAR_MODES = (b"100644", b"100755", b"100664")
 class MissingObjectError(VulevalError):
     """The repository lacks an object, as a shallow or damaged clone does."""
 
+    def __init__(self, message: str, name: str | None = None) -> None:
+        super().__init__(message)
+        self.name = name
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -98,7 +102,7 @@ class Repository:
         except (ValueError, BrokenPipeError):
             # A damaged object ends cat-file, so start another for the next question.
             self.close()
-            raise MissingObjectError(f"{self.path} lacks object {name}. Fetch its full history.") from None
+            raise MissingObjectError(f"{self.path} lacks object {name}. Fetch its full history.", name) from None
         return os.fsdecode(found), data
 
     def _output(self, *arguments: str) -> bytes:
@@ -108,6 +112,13 @@ class Repository:
         if status:
             raise MissingObjectError(f"git {arguments[0]} failed in {self.path}: {' '.join(stderr.split())}")
         return stdout
+
+    def has(self, name: str) -> bool:
+        try:
+            self._git.get_object_header(name)
+        except (ValueError, BrokenPipeError):
+            return False
+        return True
 
     def read(self, blob: str) -> bytes:
         return self._object(blob)[1]

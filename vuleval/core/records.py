@@ -188,3 +188,6 @@ class Skipped:
     reason: str
     repo: str | None = None
     detail: str | None = None
+
+
+MISSING_OBJECT = "object missing from the clone"

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from vuleval.backends.git import MissingObjectError
 from vuleval.core.hashing import opaque_id
+from vuleval.core.records import MISSING_OBJECT
 from vuleval.corpus.labelling import whole_lines
 from vuleval.corpus.linking.files import Function
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linker import Linker, Span
 from vuleval.corpus.linking.names import own_name
-from vuleval.corpus.slicing import MISSING_OBJECT
 from vuleval.corpus.snapshots import Snapshot
 
 NOT_FOUND = "the engine did not find some functions"

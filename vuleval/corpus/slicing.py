@@ -9,7 +9,7 @@ from typing import Any
 from vuleval.backends.git import Change, MissingObjectError, Repository
 from vuleval.core.hashing import opaque_id
 from vuleval.core.paths import is_auxiliary, language_of
-from vuleval.core.records import Skipped
+from vuleval.core.records import MISSING_OBJECT, Skipped
 from vuleval.core.summaries import FileSummary
 from vuleval.core.tokens import tokens_hash
 from vuleval.corpus.labelling import (
@@ -24,7 +24,6 @@ from vuleval.corpus.line_tokens import joined_tokens
 from vuleval.store.summaries import Version
 
 NO_FUNCTION_CHANGED = "no function changed"
-MISSING_OBJECT = "object missing from the clone"
 AUXILIARY = "test, fuzzer or example file"
 UNPARSED = "part of the file could not be parsed"
 UNPARSED_CHANGE = "the fix changes code that could not be parsed"
@@ -54,9 +53,12 @@ class _Slicer:
         self.skipped: list[Skipped] = []
         # Why some file could not be compared, if one could not.
         self.obstacle: str | None = None
+        # The last object that the clone turned out to lack.
+        self.missing: str | None = None
 
     def skip(self, path: str | None, reason: str, detail: str | None = None) -> None:
         item = self._fix["commit"] + (f":{path}" if path else "")
+        detail = self.missing if reason == MISSING_OBJECT else detail
         self.skipped.append(Skipped("slice", item, reason, self._fix["repo"], detail))
 
     def _read(self, path: str, blob: str | None, language: str) -> tuple[bytes, FileSummary]:
@@ -65,6 +67,7 @@ class _Slicer:
         try:
             data = self._repository.read(blob)
         except MissingObjectError:
+            self.missing = blob
             return b"", FileSummary(language, failure=MISSING_OBJECT)
         return data, self._summarise(Version(path, blob, language), data)
 
@@ -125,8 +128,8 @@ def slice_fix(repository: Repository, summarise: Summarise, fix: Mapping[str, An
     slicer = _Slicer(repository, summarise, fix)
     try:
         changes = repository.changes(fix["parent"], fix["commit"])
-    except MissingObjectError:
-        changes, slicer.obstacle = [], MISSING_OBJECT
+    except MissingObjectError as error:
+        changes, slicer.obstacle, slicer.missing = [], MISSING_OBJECT, error.name
     uncut = []
     for file, change in enumerate(sorted(changes, key=lambda change: change.old_path or "")):
         path = change.old_path or change.new_path or ""

@@ -6,9 +6,10 @@ from typing import Any
 
 from vuleval.backends.git import MissingObjectError, Repository, entries
 from vuleval.core.paths import is_auxiliary, language_of
+from vuleval.core.records import MISSING_OBJECT
 from vuleval.core.summaries import FileSummary
 from vuleval.corpus.linking.index import Index
-from vuleval.corpus.slicing import MISSING_OBJECT, UNPARSED
+from vuleval.corpus.slicing import UNPARSED
 from vuleval.store.summaries import Version
 
 

@@ -31,10 +31,15 @@ def _build(study: Study, output: Output) -> dict[str, Any]:
     for claim in claims:
         if claim["reason"] is None:
             by_commit.setdefault(claim["commit"], []).append(claim)
+    # A hash that one repository lacks may be a fix in another, and its ids hold for it all the same.
+    ids = {commit: list(same) for commit, same in by_commit.items()}
+    for claim in claims:
+        if claim["reason"] and not claim["mined"] and claim["revision"] in ids:
+            ids[claim["revision"]].append(claim)
     fixes: list[Row] = [
         # The same commit in two forks is one fix, whichever was collected first.
         min(same, key=lambda claim: claim["repo"])
-        | {"fix_id": opaque_id(commit), "cves": _merged(same, "cves"), "cwes": _merged(same, "cwes")}
+        | {"fix_id": opaque_id(commit), "cves": _merged(ids[commit], "cves"), "cwes": _merged(ids[commit], "cwes")}
         for commit, same in by_commit.items()
     ]
     fixes.sort(key=lambda fix: (fix["repo"], fix["date"], fix["commit"]))

@@ -9,20 +9,21 @@ from typing import Any
 from vuleval.backends.git import Repository
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
+from vuleval.core.records import MISSING_OBJECT
 from vuleval.core.summaries import FileSummary
 from vuleval.corpus.dependencies import FixDependencies, Target
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.repositories import locate
-from vuleval.corpus.slicing import MISSING_OBJECT
 from vuleval.corpus.snapshots import Snapshot, in_history_order
 from vuleval.stages.collect import collected
 from vuleval.stages.imported import has_dependencies, imported, lacking
 from vuleval.stages.parsing import Source, engine_here, parse_snapshots, rare_collections, summarise
+from vuleval.stages.repairs import open_current
 from vuleval.stages.runner import Study, count_reasons, run_stage
 from vuleval.stages.shards import Shard, run_shards, runs_of_fixes, shard_folder
 from vuleval.stages.slice import sliced
 from vuleval.store import schemas
-from vuleval.store.artifacts import Artifact, Output, open_artifact
+from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
 from vuleval.store.summaries import Version
 from vuleval.store.tables import Row, read_batches, read_rows
@@ -134,7 +135,7 @@ def _shards(study: Study, fixes: Artifact, functions: Artifact, key: Key) -> lis
 def _build(study: Study, shards: Sequence[Shard], output: Output) -> dict[str, Any]:
     commits: dict[Source, list[str]] = {}
     for shard in shards:
-        if not open_artifact(shard_folder(study, "deps", shard)):
+        if not open_current(shard_folder(study, "deps", shard)):
             commits.setdefault(shard.task.source, []).extend(parent for parent, _ in shard.task.fixes)
     parsed = parse_snapshots(commits, study.jobs, study.progress)
     try:

@@ -13,13 +13,13 @@ from vuleval.backends.git import Repository, git_dir_of
 from vuleval.core.errors import VulevalError
 from vuleval.core.paths import language_of
 from vuleval.core.progress import Progress, counted
+from vuleval.core.records import MISSING_OBJECT
 from vuleval.core.summaries import FileSummary
 from vuleval.core.tokens import decode
 from vuleval.corpus.dependencies import call_lines
 from vuleval.corpus.linking.files import Function
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linker import Linker
-from vuleval.corpus.slicing import MISSING_OBJECT
 from vuleval.corpus.snapshots import TreeWalker, fault_of
 from vuleval.stages.parsing import rare_collections, summarise
 from vuleval.stages.pool import run_tasks

@@ -13,8 +13,8 @@ from vuleval.backends.engines import open_engine
 from vuleval.backends.git import MissingObjectError, Repository
 from vuleval.backends.outlines import OutlineEngine
 from vuleval.core.progress import Progress
+from vuleval.core.records import MISSING_OBJECT
 from vuleval.core.summaries import Engine, FileSummary
-from vuleval.corpus.slicing import MISSING_OBJECT
 from vuleval.corpus.snapshots import TreeWalker
 from vuleval.stages.pool import run_tasks
 from vuleval.store.summaries import BodyCache, SummaryCache, Version

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vuleval.core.progress import Progress
-from vuleval.store.artifacts import Artifact, Build, create_artifact, open_artifact
+from vuleval.stages.repairs import open_current
+from vuleval.store.artifacts import Artifact, Build, create_artifact
 from vuleval.store.dataset import Dataset, holding
 from vuleval.store.keys import Key
 from vuleval.store.publishing import publish
@@ -56,7 +57,7 @@ def run_stage(
     """
     folder = study.dataset.cache_dir / key.stage / key.digest[:24]
     with study.locked():
-        cached = open_artifact(folder)
+        cached = open_current(folder)
         artifact = cached or create_artifact(folder, key, build)
         publish(study.dataset, slot or key.stage, artifact, files, study.progress.warn)
     if key.digest not in study.announced:

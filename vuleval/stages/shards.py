@@ -9,8 +9,9 @@ from typing import Any
 
 from vuleval.core.hashing import uniform
 from vuleval.stages.pool import run_tasks
+from vuleval.stages.repairs import open_current
 from vuleval.stages.runner import Study
-from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
+from vuleval.store.artifacts import Artifact, Output, create_artifact
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row
 
@@ -50,7 +51,7 @@ def run_shards(
 ) -> list[tuple[Artifact, bool]]:
     """Each shard's artifact, in order, and whether it was built just now. Older shards of `group` are removed."""
     folders = [shard_folder(study, group, shard) for shard in shards]
-    done = {index: (found, False) for index, folder in enumerate(folders) if (found := open_artifact(folder))}
+    done = {index: (found, False) for index, folder in enumerate(folders) if (found := open_current(folder))}
     pending = [index for index in range(len(shards)) if index not in done]
     with study.progress.task(group, sum(shards[index].size for index in pending)) as advance:
         tasks = [(build, shards[index], folders[index]) for index in pending]
