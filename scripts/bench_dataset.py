@@ -72,9 +72,9 @@ def write_fix_list(path: Path, options: argparse.Namespace) -> None:
     filters = [word for text in options.repo for word in ("--repo", text)]
     command = [sys.executable, "-m", "vuleval", "collect", "--dry-run", "--json", *options.sources, *filters]
     named = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    commits = list(dict.fromkeys((row["repo"], row["commit"]) for row in named if row["commit"]))
+    commits = [(row["repo"], row["commit"], " ".join(row["cves"]), " ".join(row["cwes"])) for row in named]
     with path.open("w", newline="") as file:
-        csv.writer(file).writerows([("repo", "commit"), *commits[:: options.every]])
+        csv.writer(file).writerows([("repo", "commit", "cve", "cwe"), *commits[:: options.every]])
 
 
 def checkout_and_cflow(fix: Row, scratch: Path) -> bool:

@@ -42,8 +42,8 @@ def params_of(tmp_path_factory):
     def params(card):
         if card.name == "llm":
             return server.params
-        # No registry has rats, so CI lacks it too.
-        if card.missing() and (card.name == "rats" or not os.environ.get("CI")):
+        # No registry has rats or Ghidra, so CI lacks them too.
+        if card.missing() and (card.name in ("rats", "binabsinspector") or not os.environ.get("CI")):
             pytest.skip(card.missing())
         if card.extra == "graph":
             return {"epochs": 1, "hidden": 8, "word_size": 8}
@@ -73,6 +73,9 @@ def test_each_sample_gets_one_verdict(card, protocol, params_of):
             each.code for each in samples if each.id == outcome.id
         ):
             assert outcome.kind == "unparsable"
+            continue
+        if card.executable:
+            assert outcome.kind == "missing"
             continue
         if card.name in ("cppcheck", "semgrep") and not isinstance(outcome, Verdict):
             # A tool that parses may not call safe what it could not read.

@@ -32,6 +32,7 @@ def _print_heading(found: Mapping[str, Any]) -> None:
         or "not given",
         "Splits": ", ".join(f"{name}: {part or 'left out'}" for name, part in found["parts"].items()) or "none",
     }
+    facts |= {"Source": found["key"]} if found["key"] else {}
     for name, text in facts.items():
         print(f"{name:<9} {one_line(text)}")
 
@@ -74,7 +75,7 @@ def _tables(found: Mapping[str, Any]) -> list[Table]:
             row["task"],
             row["part"],
             str(row["trial"]) if trials else "",
-            {1: "vulnerable", 0: "safe"}.get(row["predicted"], f"failed: {row['status']}"),
+            row["predicted_type"] or {1: "vulnerable", 0: "safe"}.get(row["predicted"], f"failed: {row['status']}"),
             "" if row["score"] is None else f"{row['score']:.3g}",
             row["checkpoint"] or "",
             "; ".join(row["notes"] + [mark for mark in ("truncated", "unstable") if row.get(mark)]),
@@ -88,13 +89,20 @@ def _tables(found: Mapping[str, Any]) -> list[Table]:
     ]
 
 
+def _print_quoted(heading: str, text: str) -> None:
+    print(f"{heading}:")
+    for line in visible(text).split("\n"):
+        print(f"  | {line}")
+    print()
+
+
 def _print_replies(found: Mapping[str, Any]) -> None:
+    if found.get("root_cause"):
+        _print_quoted("Annotated root cause, which no detector sees", found["root_cause"])
     for row in found["verdicts"]:
         if reply := row["reply"]:
-            print(f"Reply in {row['run']}, {row['variant']}, trial {row['trial']}:")
-            for line in visible("\n".join(filter(None, (reply["reasoning"], reply["text"])))).split("\n"):
-                print(f"  | {line}")
-            print()
+            text = "\n".join(filter(None, (reply["reasoning"], reply["text"])))
+            _print_quoted(f"Reply in {row['run']}, {row['variant']}, trial {row['trial']}", text)
 
 
 @click.command(short_help="Show one function with its fix, dependencies and verdicts.")
@@ -104,7 +112,8 @@ def _print_replies(found: Mapping[str, Any]) -> None:
 def show(function: str, as_json: bool) -> None:
     """Show one function with its fix, dependencies and verdicts.
 
-    ID is a function's id, the start of one, or its name. A star marks each line that the fix changes.
+    ID is a function's id, the start of one, its name, or an import's own key for it. A star marks each line that
+    the fix changes.
     """
     from vuleval.stages.inspecting import inspect_function
 

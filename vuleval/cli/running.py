@@ -71,7 +71,9 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
 
 
 @click.command(short_help="Run detectors or retrievers, and print their scores.")
-@click.option("--task", type=click.Choice(["function", "dependency", "repo"]), default="function", show_default=True)
+@click.option(
+    "--task", type=click.Choice(["function", "dependency", "repo", "type"]), default="function", show_default=True
+)
 @click.option("-m", "--method", "methods", multiple=True, required=True, metavar="M...", help="See 'vuleval methods'.")
 @click.argument("more_methods", nargs=-1, metavar="")
 @click.option(
@@ -98,6 +100,9 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
 @click.option(
     "--trials", type=COUNT, default=1, metavar="N", help="Judge each function N times, and pool the verdicts."
 )
+@click.option("--view", "views", multiple=True, metavar="V", help="Only these views of VulBench, such as ctf_ida,d2a.")
+@click.option("--scope", type=click.Choice(["function", "program"]), help="For --task type.  [default: both]")
+@click.option("--preset", metavar="NAME", help="A paper's prompt, sampling and trials: vulbench-2shot, vulbench-5shot.")
 @click.option("--pairs", is_flag=True, help="Also judge each vulnerable function's fixed version.")
 @click.option("--perturb", is_flag=True, help="Also judge each function without its comments and local names.")
 @click.option("--no-baselines", is_flag=True, help="Do not add the trivial baselines to the table.")
@@ -116,6 +121,7 @@ def run(
     as_json: bool,
     dry_run: bool,
     no_baselines: bool,
+    preset: str | None,
     **options: Any,
 ) -> None:
     """Train each method if it learns, run it on the test part, and print its scores.
@@ -124,12 +130,17 @@ def run(
     function    judge each function alone
     dependency  rank a vulnerable function's callers and callees
     repo        judge each function with its callers and callees
+    type        name each function's type of vulnerability
     """
     from vuleval.stages.plans import RunRequest
+    from vuleval.stages.presets import with_preset
     from vuleval.stages.requests import run_request
 
     options["seed"], *options["more_seeds"] = _seeds(seeds)
     request = RunRequest(methods=_method_names(methods + more_methods), changes=_changes(changes), **options)
+    if preset is not None:
+        trials = click.get_current_context().get_parameter_source("trials")
+        request = with_preset(request, preset, keep_trials=trials is not click.core.ParameterSource.DEFAULT)
     study = open_study()
     if dry_run:
         _print_estimates(study, request, as_json)

@@ -6,6 +6,7 @@ from typing import Any
 from vuleval.core.hashing import uniform
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Outcome, Sample, Verdict
+from vuleval.core.type_table import NO_VULNERABILITY, type_table
 
 
 class _Baseline:
@@ -18,7 +19,11 @@ class _Baseline:
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         for sample in samples:
             score = self._score(sample)
-            yield Verdict(sample.id, score >= 0.5, score)
+            named = self._type(sample) if sample.choices and score >= 0.5 else None
+            yield Verdict(sample.id, score >= 0.5, score, predicted_type=named)
+
+    def _type(self, sample: Sample) -> str:
+        return type_table().types[0]
 
     def _score(self, sample: Sample) -> float:
         raise NotImplementedError
@@ -37,6 +42,10 @@ class Never(_Baseline):
 class Coin(_Baseline):
     def _score(self, sample: Sample) -> float:
         return uniform("coin", self._seed, sample.id, sample.trial)
+
+    def _type(self, sample: Sample) -> str:
+        types = [name for name in sample.choices if name != NO_VULNERABILITY]
+        return types[int(len(types) * uniform("type", self._seed, sample.id, sample.trial))]
 
 
 class HasContext(_Baseline):

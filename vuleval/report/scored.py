@@ -8,7 +8,12 @@ from vuleval.metrics.names import BASELINES, FEW_POSITIVES
 from vuleval.report.document import Cell, Score
 from vuleval.store.tables import Row
 
-TASK_TITLES = {"function": "Function level", "dependency": "Dependency retrieval", "repo": "Repository level"}
+TASK_TITLES = {
+    "function": "Function level",
+    "dependency": "Dependency retrieval",
+    "repo": "Repository level",
+    "type": "Type of vulnerability",
+}
 LOW_COVERAGE = 0.95
 
 SampleKey = tuple[str, str, str, str]
@@ -96,22 +101,22 @@ def summary_cell(runs: Sequence[ScoredRun], metric: str, group: str = "all") -> 
     return Score(statistics.fmean(values), spread=statistics.stdev(values)) if len(values) == len(runs) else None
 
 
-def warnings_for(runs: Sequence[ScoredRun]) -> list[str]:
+def warnings_for(runs: Sequence[ScoredRun], metric: str = "mcc", words: str = "MCC") -> list[str]:
     """What a reader of one detection table must not overlook."""
     found = []
     if (positives := runs[0].facts["positives"]) < FEW_POSITIVES:
         found.append(f"Only {positives} vulnerable functions: scores and intervals are mostly noise.")
     for own in seed_groups([run for run in runs if not run.is_baseline]):
-        run, mcc = own[0], mean_of(own, "mcc")
+        run, value = own[0], mean_of(own, metric)
         name = run.facts["run"] if len(own) == 1 else run.facts["method"]
         rivals = [
             other
             for other in runs
             if other.is_baseline and other.facts["method"] != "coin" and (run.is_oracle or not other.is_oracle)
         ]
-        best = max(rivals, key=lambda other: other.value("mcc") or 0, default=None)
-        if best and mcc is not None and mcc <= (best.value("mcc") or 0):
-            found.append(f"{name} does not beat the baseline '{best.facts['method']}' on MCC.")
+        best = max(rivals, key=lambda other: other.value(metric) or 0, default=None)
+        if best and value is not None and value <= (best.value(metric) or 0):
+            found.append(f"{name} does not beat the baseline '{best.facts['method']}' on {words}.")
         if (rate := mean_of(own, "alarm_rate")) in (0, 1):
             found.append(f"{name} is constant: it calls {'every' if rate else 'no'} function vulnerable.")
         if (coverage := mean_of(own, "coverage") or 0) < LOW_COVERAGE:

@@ -1,28 +1,23 @@
 """Tables of scores. One table never holds runs on different samples."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from vuleval.core.progress import counted
 from vuleval.metrics.names import LINE_CUTS, RETRIEVAL_CUTS
 from vuleval.report.document import Table
+from vuleval.report.run_tables import UNITS, overall, run_table
 from vuleval.report.scored import (
     SampleKey,
     ScoredRun,
     by_sample,
-    mean_of,
     sample_title,
-    seed_groups,
-    summary_cell,
     warnings_for,
 )
+from vuleval.report.types import type_tables
+from vuleval.report.vulbench import view_tables
 from vuleval.store.tables import Row
 
-# Each maps a heading to its group and metric.
-Columns = Mapping[str, tuple[str, str]]
-
-_UNITS = "In percent, with 95% intervals."
 _DETECTION = {"MCC": "mcc", "PR AUC": "pr_auc", "F1": "f1", "Precision": "precision", "Recall": "recall"}
 _RETRIEVAL = [f"{name}@{k}" for name in ("pre", "pre_capped", "rec") for k in RETRIEVAL_CUTS]
 _ORACLE = (
@@ -60,40 +55,9 @@ _THRESHOLD_FREE = (
 )
 
 
-def overall(metrics: Mapping[str, str]) -> Columns:
-    return {heading: ("all", metric) for heading, metric in metrics.items()}
-
-
-def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Columns, notes: Sequence[str]) -> Table:
-    """One row per setting, the best in the first column first. Oracle rows stand below those that could be real."""
-    group, metric = next(iter(columns.values()))
-    settings = seed_groups(runs)
-    settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
-    # What holds for the whole sample is said once.
-    common = [note for note in runs[0].facts["notes"] if re.fullmatch(r"synthetic data|limit \d+", note)]
-    common = [note for note in common if all(note in run.facts["notes"] for run in runs)]
-    title += f" ({'; '.join(common)})" if common else ""
-    rows = []
-    for own in settings:
-        facts, seeds = own[0].facts, [run.facts["seed"] for run in own]
-        remarks = list(dict.fromkeys(note for run in own for note in run.facts["notes"] if note not in common))
-        remarks += [f"seed{'s' * (len(own) > 1)} {', '.join(map(str, seeds))}"] if seeds != [0] else []
-        cells = [summary_cell(own, metric, group) for group, metric in columns.values()]
-        names = " ".join(run.facts["run"] for run in own)
-        rows.append([facts["method"], facts["checkpoint"] or "", own[0].context, *cells, "; ".join(remarks), names])
-    undefined: dict[str, dict[str, None]] = {}
-    for name, cell in columns.items():
-        for reason in filter(None, (run.cells[cell]["reason"] for run in runs if cell in run.cells)):
-            undefined.setdefault(reason, {})[name] = None
-    reasons = sorted(f"n/a under {', '.join(names)}: {reason}." for reason, names in undefined.items())
-    spread = ["A ± b is the mean and standard deviation over seeds."] * (len(settings) < len(runs))
-    header = ["Method", "Checkpoint", "Context", *columns, "Notes", "Run"]
-    return Table(title, header, rows, caption, [*notes, *spread, *reasons]).without_empty_columns()
-
-
 def _detection_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
     n, positives = runs[0].facts["n"], runs[0].facts["positives"]
-    caption = f"{counted(n, 'test function')}, {positives:,} vulnerable ({positives / n:.1%}). {_UNITS}"
+    caption = f"{counted(n, 'test function')}, {positives:,} vulnerable ({positives / n:.1%}). {UNITS}"
     metrics = _DETECTION | {"Coverage": "coverage"}
     notes = [_ORACLE] if any(run.is_oracle for run in runs) else []
     if any(run.value("coverage") != 1 for run in runs):
@@ -105,11 +69,12 @@ def _detection_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> l
         metrics["Unstable"] = "unstable"
         notes.append("Unstable is the share of functions whose trials gave both verdicts; n/a with one trial.")
     tables = [replace(run_table(runs, title, caption, overall(metrics), notes), warnings=warnings_for(runs))]
+    tables += view_tables(runs, title, in_full)
     for words, further, meaning in (*_FURTHER, *((_THRESHOLD_FREE, _LINES) if in_full else ())):
         first = "all", next(iter(further.values()))
         if having := [run for run in runs if first in run.cells]:
             sizes = " or ".join(sorted({f"{run.cells[first]['n']:,}" for run in having}))
-            caption = f"Over {sizes} functions. {_UNITS}"
+            caption = f"Over {sizes} functions. {UNITS}"
             tables.append(run_table(having, f"{title}: {words}", caption, overall(further), [meaning]))
     return tables
 
@@ -117,7 +82,7 @@ def _detection_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> l
 def _retrieval_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
     facts = runs[0].facts
     related = counted(facts["positives"], "related dependency", "related dependencies")
-    caption = f"{counted(facts['n'], 'query', 'queries')}, {related}. {_UNITS}"
+    caption = f"{counted(facts['n'], 'query', 'queries')}, {related}. {UNITS}"
     columns = overall({metric: metric for metric in _RETRIEVAL} | {"Coverage": "coverage"})
     hard = {metric: (f"candidates>{metric.partition('@')[2]}", metric) for metric in _RETRIEVAL}
     sizes = ", ".join(f"{runs[0].cells[hard[f'pre@{k}']]['n']:,} at K={k}" for k in RETRIEVAL_CUTS)
@@ -128,7 +93,12 @@ def _retrieval_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> l
     ]
 
 
-_TABLES = {"function": _detection_tables, "repo": _detection_tables, "dependency": _retrieval_tables}
+_TABLES = {
+    "function": _detection_tables,
+    "repo": _detection_tables,
+    "dependency": _retrieval_tables,
+    "type": type_tables,
+}
 
 
 def sample_tables(key: SampleKey, runs: Sequence[ScoredRun], remark: str = "", in_full: bool = False) -> list[Table]:

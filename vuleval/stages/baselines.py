@@ -18,16 +18,17 @@ _MOST_TRAINING_FUNCTIONS = 50_000
 
 def baseline_runs(study: Study, request: RunRequest) -> Iterator[Artifact]:
     """On the request's sample, at function level, so that they need no dependencies and serve both levels."""
-    if request.task not in ("function", "repo"):
+    if request.task not in ("function", "repo", "type"):
         return
+    task = "function" if request.task == "repo" else request.task
     quiet = replace(study, progress=Progress(), announced=set())
     # The fields that choose the sample stay.
     plain = replace(
-        request, task="function", context=None, retriever=None, k=None, seed=0, more_seeds=(), changes={}, trials=1,
+        request, task=task, context=None, retriever=None, k=None, seed=0, more_seeds=(), changes={}, trials=1,
         max_cost=None, train_on=None, train_limit=None, pairs=False, perturb=False,
     )  # fmt: skip
     for name in BASELINES:
-        if name in request.methods and request.task == "function":
+        if name in request.methods and request.task == task:
             continue
         try:
             (plan,) = make_plans(quiet, replace(plain, methods=[name]))

@@ -1,4 +1,4 @@
-"""The function and repository tasks: train if the method learns, predict, and set the threshold."""
+"""The function, repository and type tasks: train if the method learns, predict, and set the threshold."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -11,10 +11,12 @@ from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Detector, Estimating
 from vuleval.core.records import LabelledSample, Outcome, Sample, SourceTree
 from vuleval.core.spending import Estimate
+from vuleval.core.type_table import type_table
 from vuleval.corpus.repositories import locate
 from vuleval.metrics.thresholds import best_threshold
 from vuleval.stages.answers import finding_rows, prediction_rows, reply_rows, usage_of
 from vuleval.stages.contexts import Contexts, contexts_for
+from vuleval.stages.executables import with_executables
 from vuleval.stages.inputs import Inputs
 from vuleval.stages.outcomes import Tally, warn_if_few
 from vuleval.stages.plans import Plan
@@ -23,6 +25,7 @@ from vuleval.stages.runner import Study
 from vuleval.stages.samples import read_samples
 from vuleval.stages.split import single_class
 from vuleval.stages.transfer import Home, leaked
+from vuleval.stages.typed import with_type
 from vuleval.stages.units import Unit, units_of
 from vuleval.stages.variants import fixed_texts, samples_for, with_variants
 from vuleval.store import schemas
@@ -50,7 +53,8 @@ def _parts(study: Study, plan: Plan, inputs: Inputs) -> dict[str, list[Row]]:
             raise VulevalError(
                 f"{plan.method.card.name} cannot learn: {problem}. Collect more fixes, or try another --split."
             )
-    if problem := _problem("test", parts["test"]):
+    # Types can be scored without any safe sample.
+    if not plan.selection.typed and (problem := _problem("test", parts["test"])):
         study.progress.warn(f"{problem}, so some scores are undefined. Collect more fixes, or try another --split.")
     else:
         warn_if_few(study, sum(row["label"] for row in parts["test"]), "vulnerable functions")
@@ -80,7 +84,7 @@ def _trained(
     if plan.retriever and plan.retriever.card.learns:
         # The context then depends on the whole training part, whatever the limit.
         inputs["split"] = key.inputs["split"]
-    unseen = ("train_on", "split", "limit", "train_limit", "trials", "pairs", "perturb")
+    unseen = ("train_on", "split", "limit", "train_limit", "trials", "pairs", "perturb", "view")
     params = {name: value for name, value in key.params.items() if name not in unseen}
     model_key = replace(key, stage="train", inputs=inputs, params=params)
     detector = plan.method.build(study.dataset.cache_dir / "models" / model_key.digest[:24])
@@ -120,6 +124,11 @@ def _read(
     trees = _trees(inputs, rows, stack) if plan.context == "tree" else None
     contexts = contexts_for(study, plan, inputs, ids)
     found = read_samples(inputs.functions, ids, plan.method.card.origin, trees)
+    if inputs.reads_executables:
+        found = with_executables(inputs.functions, found)
+    if plan.selection.typed:
+        offered = {row["function_id"]: type_table().choices(row["view"]) for row in rows}
+        found = {key: replace(sample, choices=offered[key]) for key, sample in found.items()}
     samples = {
         key: replace(sample, context=contexts.given.get(key, ()))
         for key, sample in found.items()
@@ -169,6 +178,8 @@ def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, ou
             study.progress,
         )
     outcomes |= {unit.id: failures[unit.function_id] for unit in every if unit.function_id in failures}
+    if plan.selection.typed:
+        outcomes = {key: with_type(outcome) for key, outcome in outcomes.items()}
 
     threshold = _threshold(study, plan, parts["valid"], outcomes)
     valid, test = ([(unit, outcomes[unit.id]) for unit in units[part]] for part in ("valid", "test"))

@@ -1,16 +1,19 @@
 """The tables that a run stands on, and the parts that it draws from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pyarrow.parquet import read_schema
 
+from vuleval.core.type_table import type_table
 from vuleval.corpus.sampling import limited
 from vuleval.stages.collect import collected
 from vuleval.stages.deps import deps
+from vuleval.stages.executables import TABLES, check_executables
 from vuleval.stages.imported import check_task
 from vuleval.stages.plans import Plan
 from vuleval.stages.runner import Study
+from vuleval.stages.selection import Selection
 from vuleval.stages.slice import sliced
 from vuleval.stages.split import split
 from vuleval.stages.transfer import Home
@@ -29,17 +32,31 @@ class Inputs:
     dependencies: Artifact | None
     # Where the training and validation parts come from, if that is another dataset.
     home: Home | None = None
+    selection: Selection = field(default_factory=Selection)
+    reads_executables: bool = False
 
     @property
     def digests(self) -> dict[str, str]:
         found = {"functions": self.functions.digest("functions"), "split": self.split.digest("split")}
+        found |= {table: self.functions.digest(table) for table in TABLES if self.reads_executables}
         return found | ({"dependencies": self.dependencies.digest("dependencies")} if self.dependencies else {})
+
+    def _selected(self, name: str) -> list[Row]:
+        ids = {row["function_id"] for row in read_rows(self.split.path("split"), ["function_id"], ("part", [name]))}
+        columns = ["function_id", "label", "fix_id", "types", "sole_change", "start_line"]
+        path = self.functions.path("functions")
+        columns += [column for column in ("view", "scope") if column in read_schema(path).names]
+        return list(filter(self.selection.holds, read_rows(path, columns, ("function_id", ids))))
+
+    def untyped(self) -> int:
+        """How many vulnerable samples the type task leaves out of the test part."""
+        return sum(not self.selection.can_judge(row) for row in self._selected("test")) if self.selection.typed else 0
 
     def part(self, name: str, limit: int | None = None) -> list[Row]:
         """The part's rows of a run's `labels` table, by id."""
-        ids = {row["function_id"] for row in read_rows(self.split.path("split"), ["function_id"], ("part", [name]))}
-        columns = ["function_id", "label", "fix_id", "types", "sole_change", "start_line"]
-        found = read_rows(self.functions.path("functions"), columns, ("function_id", ids))
+        found = list(filter(self.selection.can_judge, self._selected(name)))
+        if self.selection.typed:
+            found = [row | {"types": type_table().types_of(row["types"] if row["label"] else ())} for row in found]
         # Where an import does not say where a function starts, lines count in its code.
         rows: dict[str, Row] = {
             row["function_id"]: row | {"part": name, "start_line": row["start_line"] or 1} for row in found
@@ -63,11 +80,15 @@ def gather(study: Study, plan: Plan) -> Inputs:
     """Runs whatever is missing or stale upstream."""
     if plan.train_on:
         other, here = plan.train_on.study(study), replace(plan, train_on=None)
-        home = Home(other, gather(other, replace(here, split=plan.train_on.split)))
+        home = Home(other, gather(other, replace(here, split=plan.train_on.split, selection=Selection())))
         return replace(gather(study, here), home=home)
     with study.locked():
         check_task(study, plan.task, plan.context)
         fixes, functions = collected(study), sliced(study)
+        plan.selection.check(functions, study.dataset.is_imported, study.dataset.name)
+        if plan.method.card.executable:
+            check_executables(plan, functions)
         parts = split(study, plan.split, plan.protocol)
-        dependencies = deps(study) if plan.task != "function" and plan.context != "tree" else None
-    return Inputs(fixes, functions, parts, dependencies if plan.task == "dependency" or plan.reads_context else None)
+        dependencies = deps(study) if plan.task in ("dependency", "repo") and plan.context != "tree" else None
+    read = dependencies if plan.task == "dependency" or plan.reads_context else None
+    return Inputs(fixes, functions, parts, read, None, plan.selection, plan.method.card.executable)

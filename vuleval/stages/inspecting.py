@@ -12,11 +12,17 @@ _MOST_LISTED = 8
 
 
 def _find(functions: Artifact, text: str) -> str:
-    """The one function whose id starts with the text, or whose name is the text."""
+    """The one function whose id starts with the text, or whose name or imported key is the text."""
+    origins = read_rows(functions.path("origins"), where=("key", [text])) if functions.has("origins") else []
+    keyed = {row["function_id"] for row in origins}
     found = []
     for batch in read_batches(functions.path("functions"), ["function_id", "name", "label"]):
         rows = zip(*batch.to_pydict().values(), strict=True)
-        found += [(not label, key) for key, name, label in rows if name == text or key.startswith(text.lower())]
+        found += [
+            (not label, key)
+            for key, name, label in rows
+            if name == text or key in keyed or key.startswith(text.lower())
+        ]
     if not found:
         raise VulevalError(f"no function has the id or name '{text}'. Ids are in functions.parquet and in each run.")
     if len(found) > 1:
@@ -54,6 +60,7 @@ def inspect_function(study: Study, text: str) -> Row:
     return function | {
         "fix": fixes[0] if fixes else None,
         "imported": "import" in shown,
+        "key": read_rows(shown["import"].path("origins"), where=own)[0]["key"] if "import" in shown else None,
         "parts": parts,
         "dependencies": read_rows(dependencies.path("dependencies"), where=own),
         "unresolved": read_rows(dependencies.path("unresolved"), where=own),

@@ -13,6 +13,7 @@ from vuleval.core.registry import find_card
 from vuleval.core.spending import Budget
 from vuleval.stages.methods import Method, changes_for, check_changes
 from vuleval.stages.runner import Study
+from vuleval.stages.selection import TYPE_TASK, Selection
 from vuleval.stages.transfer import TrainOn, train_on
 
 DEFAULT_RETRIEVER = "jaccard"
@@ -45,6 +46,8 @@ class RunRequest:
     pairs: bool = False
     # Also judge each function without its comments and local names.
     perturb: bool = False
+    views: Sequence[str] = ()
+    scope: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Plan:
     train_on: TrainOn | None = None
     pairs: bool = False
     perturb: bool = False
+    selection: Selection = field(default_factory=Selection)
 
     @property
     def reads_context(self) -> bool:
@@ -82,6 +86,7 @@ class Plan:
             "--retriever": self.retriever and self.retriever.card.reference,
             "-k": self.k,
             "--seed": self.seed,
+            **{f"--{name}": value for name, value in self.selection.settings.items()},
             "--limit": self.limit,
             "--train-limit": self.train_limit,
             "--train-on": self.train_on,
@@ -157,6 +162,8 @@ def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         if card.tasks and request.task not in card.tasks:
             reason = f": {card.why_only}" if card.why_only else ""
             raise UsageError(f"{card.name} does not run --task {request.task}{reason}. Use --task {card.tasks[0]}.")
+        if request.task == TYPE_TASK and card.learns:
+            raise UsageError(f"{card.name} learns to say yes or no, and cannot name a type. Use --task function.")
         here = retrievers if home else (card, *retrievers)
         if by == "none" and (learner := next((each.name for each in here if each.learns), None)):
             raise UsageError(f"{learner} learns, and --split none leaves it no training part. Use --split time.")
@@ -169,6 +176,7 @@ def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         train_limit = request.train_limit if card.learns else None
         sizes: dict[str, Any] = {"limit": request.limit, "train_limit": train_limit, "trials": request.trials}
         sizes |= {"train_on": home if card.learns else None, "pairs": request.pairs, "perturb": request.perturb}
+        sizes["selection"] = Selection.of(request.task, request.views, request.scope)
         plans.append(Plan(request.task, bind(card), by, protocol, request.seed, **sizes, **given))
     for plan in plans:
         # A missing program or checkpoint should stop the command now, and not after the dataset is built.

@@ -12,9 +12,12 @@ from filelock import FileLock
 
 from vuleval import __version__
 from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import digest
 from vuleval.core.spending import dollars
+from vuleval.core.type_table import type_table
 from vuleval.stages.inputs import Inputs
 from vuleval.stages.plans import ORACLE_CONTROL, Plan
+from vuleval.stages.repeating import setup_commands, split_notes
 from vuleval.stages.runner import Study, list_reasons
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
 from vuleval.store.dataset import holding
@@ -38,6 +41,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
         "trials": plan.trials,
         "pairs": plan.pairs,
         "perturb": plan.perturb,
+        **plan.selection.settings,
     }
 
 
@@ -45,11 +49,14 @@ def run_key(plan: Plan, inputs: Mapping[str, str], home: Mapping[str, str] | Non
     methods = {"method": plan.method.identity, "retriever": plan.retriever.identity if plan.retriever else None}
     # A key's inputs are this dataset's own tables, so those of another count among its parameters.
     elsewhere = {"train_on": [str(plan.train_on), home]} if plan.train_on else {}
+    if plan.selection.typed:
+        methods["types"] = {"table": digest(asdict(type_table()))}
     return Key("run", VERSION, inputs, _settings(plan) | elsewhere, methods)
 
 
 def _notes(study: Study, plan: Plan, inputs: Inputs) -> list[str]:
     notes = ["synthetic data"] if inputs.fixes.summary["synthetic"] else []
+    notes += split_notes(inputs)
     if plan.context == "upper":
         notes.append("oracle control" if plan.method.card.name == ORACLE_CONTROL else "oracle context")
     notes += plan.method.notes
@@ -60,6 +67,9 @@ def _notes(study: Study, plan: Plan, inputs: Inputs) -> list[str]:
         notes += [f"retriever {note}" for note in plan.retriever.notes]
     if inputs.dependencies and (engine := study.dataset.settings["engine"]) != "tree-sitter":
         notes.append(f"{engine} engine")
+    notes += [f"{name} {value}" for name, value in plan.selection.settings.items()]
+    if untyped := inputs.untyped():
+        notes.append(f"{untyped:,} without a known type left out")
     if plan.trials > 1:
         notes.append(f"{plan.trials} trials pooled")
     limits = {"limit": plan.limit, "train limit": plan.train_limit}
@@ -108,6 +118,7 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, 
         "seconds": round(time.monotonic() - started, 2),
         "ended": datetime.now(UTC).isoformat(),
         "vuleval": __version__,
+        "setup": setup_commands(study, inputs),
         "command": plan.command(study.dataset.name),
         "dataset": {"fixes": inputs.fixes.summary["fixes"], "split": inputs.split.summary, **study.dataset.settings},
         "card": asdict(plan.method.card),

@@ -42,7 +42,7 @@ def test_each_card_sends_its_own_settings(server, card, protocol):
     assert (found.predicted, found.score, found.reply.ignored) == (True, pytest.approx(0.75), ())
     assert call.path == {"chat": "/v1/chat/completions", "completions": "/v1/completions"}[params["api"]]
     assert (call.body["temperature"], call.body["max_tokens"]) == (params["temperature"], params["max_new_tokens"])
-    assert ("grammar" in call.body) == (params["prompt"] != "reasoning")
+    assert ("grammar" in call.body) == (params["prompt"] == "zero-shot")
     assert bool(card.retired) == ("retired" in card.summary)
 
 

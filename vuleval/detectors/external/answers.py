@@ -109,6 +109,8 @@ def _from_json(document: Mapping[str, Any], shown: Shown, threshold: float) -> V
         verdict = Verdict(sample.id, read_decision(document["vulnerable"]), score)
     else:
         verdict = read_answer(sample.id, document["score"], threshold)
+    if sample.choices and (named := document.get("type")) is not None:
+        verdict = replace(verdict, predicted_type=str(named))
     lines = document.get("lines") or []
     if not isinstance(lines, list) or any(type(line) is not int for line in lines):
         raise _unreadable(f"lines is {reprlib.repr(lines)}, not a list of line numbers")

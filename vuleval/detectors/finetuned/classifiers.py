@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -48,7 +49,15 @@ class Classifier(Network):
 
     def run(self, batch: Sequence[Encoded], **outputs: bool) -> Any:
         ids, mask = self.padded([item.ids for item in batch])
-        return self.encoder(input_ids=ids, attention_mask=mask, **outputs)
+        with self._first_token_only():
+            return self.encoder(input_ids=ids, attention_mask=mask, **outputs)
+
+    def _first_token_only(self) -> AbstractContextManager[Any]:
+        """No head reads the last layer's other tokens, so scoring drops them once attention has used them."""
+        if self.training or self.encoder.config.model_type not in ("bert", "roberta"):
+            return nullcontext()
+        after_attention = self.encoder.encoder.layer[-1].attention.output
+        return after_attention.register_forward_pre_hook(lambda _, states: tuple(each[:, :1] for each in states))
 
     def vectors(self, batch: Sequence[Any]) -> torch.Tensor:
         return self.run(batch).last_hidden_state[:, 0]

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from vuleval.backends.llm.cache import ReplyCache
@@ -18,6 +17,7 @@ from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Failure, FailureKind, Outcome, Reply, Sample, Verdict
 from vuleval.core.spending import Estimate
+from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.detectors.prompted.fitting import Prompt, fit
 from vuleval.detectors.prompted.templates import Template, load_template
 
@@ -37,6 +37,17 @@ class _Asker(NamedTuple):
     truncated: bool
 
 
+class _Form(NamedTuple):
+    """How the samples that offer the same answers are asked."""
+
+    template: Template
+    # The replies that a constraint allows, if there is one.
+    choices: tuple[str, ...]
+    # The tokens of a prompt without any code.
+    overhead: int
+    key: str
+
+
 class Prompted:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._settings = setup, Settings.of(setup.params)
@@ -44,41 +55,38 @@ class Prompted:
         self._written = load_template(self._settings.prompt, self._settings.shots)
         self._cache = ReplyCache(setup.cache_dir)
         self._warned: set[str] = set()
+        self._forms: dict[tuple[str, ...], _Form] = {}
+        if setup.task == "type":
+            # A template that cannot ask for a type should stop the command at once.
+            self._written.offering(type_table().choices(None))
 
     def fingerprint(self) -> Mapping[str, Any]:
         return {"model": dict(self._backend.identity()), "prompt": digest(asdict(self._written))}
 
-    @cached_property
-    def _template(self) -> Template:
-        return replace(self._written, markers=tuple(self._backend.markers()))
+    def _form(self, sample: Sample) -> _Form:
+        if sample.choices not in self._forms:
+            template = replace(self._written.offering(sample.choices), markers=tuple(self._backend.markers()))
+            choices = template.answer.lines if self._settings.constrain and not template.reasons_first else ()
+            backend = dict(self._backend.identity())
+            key = digest([_REQUEST_VERSION, backend, self._settings.sampling, choices, self._setup.seed])
+            self._forms[sample.choices] = _Form(template, choices, self._backend.count(template.messages("")), key)
+        return self._forms[sample.choices]
 
-    @cached_property
-    def _choices(self) -> tuple[str, ...]:
-        return self._written.answer.lines if self._settings.constrain and not self._written.reasons_first else ()
-
-    @cached_property
-    def _overhead(self) -> int:
-        return self._backend.count(self._template.messages(""))
-
-    def _room(self) -> float:
+    def _room(self, samples: Sequence[Sample]) -> float:
+        overhead = max((self._form(sample).overhead for sample in samples), default=0)
         window, reply = self._backend.window(), self._settings.max_new_tokens
         room = min(window - reply if window else math.inf, self._settings.max_prompt_tokens or math.inf)
-        if room <= self._overhead:
+        if room <= overhead:
             raise UsageError(
-                f"the prompt takes {self._overhead:,} tokens without any code, and there is room for {max(room, 0):,}. "
+                f"the prompt takes {overhead:,} tokens without any code, and there is room for {max(room, 0):,}. "
                 "Lower max_new_tokens or shots, or raise window or max_prompt_tokens."
             )
         return room
 
-    @cached_property
-    def _shared_key(self) -> str:
-        backend = dict(self._backend.identity())
-        return digest([_REQUEST_VERSION, backend, self._settings.sampling, self._choices, self._setup.seed])
-
-    def _request(self, prompt: Prompt, trial: int) -> Request:
-        key = digest([self._shared_key, prompt.messages, trial])
+    def _request(self, prompt: Prompt, sample: Sample) -> Request:
+        key = digest([self._form(sample).key, prompt.messages, sample.trial])
         # With one seed for all, every sample would make the same draw, and their errors would go together.
-        return Request(key, prompt.messages, int(key[:8], 16) >> 1, self._choices)
+        return Request(key, prompt.messages, int(key[:8], 16) >> 1, self._form(sample).choices)
 
     def _requests(self, rooms: Iterable[tuple[Sample, float]]) -> tuple[dict[Request, list[_Asker]], list[Sample]]:
         """The samples behind each distinct request, and those that do not fit."""
@@ -86,16 +94,16 @@ class Prompted:
         askers: dict[Request, list[_Asker]] = {}
         unfit = []
         for sample, room in rooms:
-            if (same := (sample.code, sample.context, room)) not in prompts:
-                prompts[same] = fit(self._template, sample, self._backend.count, room)
+            if (same := (sample.code, sample.context, sample.choices, room)) not in prompts:
+                prompts[same] = fit(self._form(sample).template, sample, self._backend.count, room)
             if prompt := prompts[same]:
-                askers.setdefault(self._request(prompt, sample.trial), []).append(_Asker(sample, prompt.truncated))
+                askers.setdefault(self._request(prompt, sample), []).append(_Asker(sample, prompt.truncated))
             else:
                 unfit.append(sample)
         return askers, unfit
 
     def estimate(self, samples: Sequence[Sample]) -> Estimate:
-        room = self._room()
+        room = self._room(samples)
         askers, _ = self._requests((sample, room) for sample in samples)
         new = [request for request in askers if self._cache.get(request) is None]
         tokens = sum(self._backend.count(request.messages) for request in new), len(new) * self._settings.max_new_tokens
@@ -112,7 +120,7 @@ class Prompted:
             yield from self._backend.complete(new, self._cache.put)
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
-        room = self._room()
+        room = self._room(samples)
         rooms = [(sample, room) for sample in samples]
         complaints: dict[str, str] = {}
         while rooms:
@@ -124,20 +132,21 @@ class Prompted:
             with closing(self._results(askers)) as results:
                 for request, result in results:
                     if isinstance(result, Fault) and result.kind == FailureKind.TOO_LONG:
-                        code_tokens = self._backend.count(request.messages) - self._overhead
-                        less = self._overhead + math.floor(_SHRINK * code_tokens) - 1
+                        overhead = self._form(askers[request][0].sample).overhead
+                        code_tokens = self._backend.count(request.messages) - overhead
+                        less = overhead + math.floor(_SHRINK * code_tokens) - 1
                         rooms += [(asker.sample, less) for asker in askers[request]]
                         complaints |= {asker.sample.id: result.detail for asker in askers[request]}
                     else:
                         yield from (self._outcome(asker, result) for asker in askers[request])
 
-    def _checked(self, completion: Completion) -> Reply:
+    def _checked(self, completion: Completion, choices: Sequence[str]) -> Reply:
         """The reply with its cost, and with each option that it shows to have had no effect."""
         reply, settings = completion.reply, self._settings
         spoke = bool(reply.text.strip()) and reply.finish not in ("refusal", "content_filter")
-        in_format = any(choice.startswith(reply.text.strip()) for choice in self._choices)
+        in_format = any(choice.startswith(reply.text.strip()) for choice in choices)
         ignored = {
-            "format constraint": spoke and bool(self._choices) and not in_format,
+            "format constraint": spoke and bool(choices) and not in_format,
             "logprobs": spoke and bool(settings.top_logprobs) and not completion.tokens,
             "max_new_tokens": (reply.output_tokens or 0) > settings.max_new_tokens,
         }
@@ -153,9 +162,12 @@ class Prompted:
     def _outcome(self, asker: _Asker, result: Completion | Fault) -> Outcome:
         if isinstance(result, Fault):
             return Failure(asker.sample.id, result.kind, result.detail)
-        reply, answer = self._checked(result), self._written.answer
+        form = self._form(asker.sample)
+        reply, answer = self._checked(result, form.choices), form.template.answer
         label = answer.read(reply)
         if isinstance(label, Fault):
             return Failure(asker.sample.id, label.kind, label.detail, reply)
+        if asker.sample.choices:
+            return Verdict(asker.sample.id, label != NO_VULNERABILITY, None, asker.truncated, label, reply=reply)
         score = answer.chance("YES", label, result.tokens)
         return Verdict(asker.sample.id, label == "YES", score, asker.truncated, reply=reply)

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ from vuleval.backends.llm.interface import Message
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.core.text_files import open_text
+from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.detectors.prompted.answers import AnswerFormat
 
 VERDICT = AnswerFormat("VULNERABLE", ("YES", "NO"))
+_TYPE, _TYPES_GO_HERE = "TYPE", "{types}"
 
 _FIELDS = {
     "version": int,
@@ -25,6 +27,7 @@ _FIELDS = {
     "caller": str,
     "target": str,
     "question": str,
+    "type_question": str,
 }
 # The control tokens of common chat formats. A server would read them as the end of the user's turn.
 _CONTROL = (
@@ -38,6 +41,8 @@ class Example:
     code: str
     reasoning: str
     label: str
+    # Of a vulnerable example, for the type task.
+    type: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,31 @@ class Template:
     target: str
     question: str
     examples: tuple[Example, ...]
+    type_question: str = ""
     answer: AnswerFormat = VERDICT
     # The model's own control tokens, where the back end knows them.
     markers: tuple[str, ...] = ()
+
+    def offering(self, types: tuple[str, ...]) -> "Template":
+        """The template that asks for one of these types. With none, it asks for a verdict."""
+        if not types:
+            return self
+        if _TYPES_GO_HERE not in self.type_question:
+            raise UsageError(f"the prompt '{self.name}' cannot ask for a type. Give it a type_question with {{types}}.")
+        if any(example.label == "YES" and example.type not in type_table().types for example in self.examples):
+            raise UsageError(f"give each vulnerable example of the prompt '{self.name}' a type from types.toml.")
+        examples = (
+            replace(each, label=each.type if each.label == "YES" else NO_VULNERABILITY) for each in self.examples
+        )
+        return replace(self, examples=tuple(examples), answer=AnswerFormat(_TYPE, types))
+
+    def _question(self, *also: str) -> str:
+        """An example's own type joins its list, as the examples are the same whatever is on offer."""
+        if self.answer.keyword != _TYPE:
+            return self.question
+        return self.type_question.replace(
+            _TYPES_GO_HERE, ", ".join(sorted({*self.answer.labels, *also}, key=str.lower))
+        )
 
     @cached_property
     def _control(self) -> re.Pattern[str]:
@@ -66,9 +93,9 @@ class Template:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
         return f"{fence}\n{code}\n{fence}"
 
-    def _query(self, code: str, context: Sequence[tuple[str, str]] = ()) -> Message:
+    def _query(self, code: str, context: Sequence[tuple[str, str]], question: str) -> Message:
         parts = [f"{self.caller if kind == 'caller' else self.callee}\n{self.fenced(text)}" for kind, text in context]
-        return Message("user", "\n\n".join([*parts, f"{self.target}\n{self.fenced(code)}", self.question]))
+        return Message("user", "\n\n".join([*parts, f"{self.target}\n{self.fenced(code)}", question]))
 
     @cached_property
     def _opening(self) -> tuple[Message, ...]:
@@ -76,12 +103,12 @@ class Template:
         for example in self.examples:
             line = f"{self.answer.keyword}: {example.label}"
             said = f"{example.reasoning}\n{line}" if self.reasons_first else line
-            messages += [self._query(example.code), Message("assistant", said)]
+            messages += [self._query(example.code, (), self._question(example.label)), Message("assistant", said)]
         return tuple(messages)
 
     def messages(self, code: str, context: Sequence[tuple[str, str]] = ()) -> tuple[Message, ...]:
         """All that is shared comes first, where a server can cache it. `context` is pairs of kind and code."""
-        return (*self._opening, self._query(code, context))
+        return (*self._opening, self._query(code, context, self._question()))
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -109,8 +136,8 @@ def load_template(name: str, shots: int = 0) -> Template:
     if name not in builtin and not name.endswith(".toml"):
         raise unknown_name("prompt", name, builtin)
     path = builtin.get(name, Path(name))
-    data = _read(path)
-    for key in sorted(data.keys() - {*_FIELDS, "examples"}):
+    data = {"type_question": ""} | _read(path)
+    for key in sorted(data.keys() - _FIELDS.keys() - {"examples"}):
         raise VulevalError(f"{path}: {unknown_name('field', key, [*_FIELDS, 'examples'])}")
     for key, kind in _FIELDS.items():
         if type(data.get(key)) is not kind:

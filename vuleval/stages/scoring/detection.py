@@ -60,7 +60,7 @@ def _pairs(judged: Judged) -> Iterator[Measured]:
     if fixed or judged.run.summary.get("pairs"):
         rows = np.array(list(fixed), dtype=np.intp)
         draws = pair_scores(judged.resamples, rows, judged.verdicts[rows], verdicts_of(list(fixed.values())))
-        yield _measured(judged, "all", rows, draws)
+        yield measured_in(judged, "all", rows, draws)
 
 
 def _robustness(judged: Judged) -> Iterator[Measured]:
@@ -69,9 +69,9 @@ def _robustness(judged: Judged) -> Iterator[Measured]:
     verdicts = verdicts_of([perturbed[row["function_id"], row["trial"]] for row in judged.rows])
     every, both = np.arange(len(verdicts)), np.flatnonzero((verdicts != FAILED) & (judged.verdicts != FAILED))
     flips = _rate(judged, both, (verdicts != judged.verdicts)[both].tolist(), "no function got both verdicts")
-    yield _measured(judged, "all", both, {"flip_rate": flips})
+    yield measured_in(judged, "all", both, {"flip_rate": flips})
     draws = verdict_scores(judged.resamples, every, judged.labels, verdicts)
-    yield _measured(judged, "all", every, {f"{name}_perturbed": draws[name] for name in ("mcc", "coverage")})
+    yield measured_in(judged, "all", every, {f"{name}_perturbed": draws[name] for name in ("mcc", "coverage")})
 
 
 def _lines(judged: Judged) -> Iterator[Measured]:
@@ -84,10 +84,10 @@ def _lines(judged: Judged) -> Iterator[Measured]:
     for k in LINE_CUTS:
         hits = [set(changed[at]).intersection(judged.rows[at]["lines"][:k]) for at in rows]
         draws[f"line_top@{k}"] = _rate(judged, rows, hits, "no vulnerable function has a changed line")
-    yield _measured(judged, "all", rows, draws)
+    yield measured_in(judged, "all", rows, draws)
 
 
-def _measured(judged: Judged, group: str, rows: Indices, draws: dict[str, Draws]) -> Measured:
+def measured_in(judged: Judged, group: str, rows: Indices, draws: dict[str, Draws]) -> Measured:
     vulnerable = rows[judged.labels[rows] == 1]
     n, positives = (len(np.unique(judged.function_of[each])) for each in (rows, vulnerable))
     # The rarer evidence decides how far an interval can be trusted.
@@ -100,7 +100,7 @@ def measure_detection(run: Artifact, groups: bool = True) -> Iterator[Measured]:
     draws = _basic(judged, every) | _at_validation_cut(judged, every)
     for flag in ("truncated", "unstable") if run.summary.get("trials", 1) > 1 else ("truncated",):
         draws[flag] = _rate(judged, every, [row[flag] for row in judged.rows], NO_SAMPLES)
-    yield _measured(judged, "all", every, draws)
+    yield measured_in(judged, "all", every, draws)
     for extra in (_pairs, _robustness, _lines):
         yield from extra(judged)
     for group, positions in groups_in(judged.functions, run.summary.get("training_cutoff")).items() if groups else ():
@@ -109,4 +109,4 @@ def measure_detection(run: Artifact, groups: bool = True) -> Iterator[Measured]:
             found, kept = verdict_scores(judged.resamples, rows, judged.labels, judged.verdicts), ["recall", "coverage"]
         else:
             found, kept = _basic(judged, rows), list(_IN_GROUPS)
-        yield _measured(judged, group, rows, {name: found[name] for name in kept})
+        yield measured_in(judged, group, rows, {name: found[name] for name in kept})

@@ -7,10 +7,17 @@ from vuleval.metrics.resampling import difference, estimate
 from vuleval.stages.scoring.detection import measure_detection
 from vuleval.stages.scoring.groups import Measured
 from vuleval.stages.scoring.retrieval import measure_retrieval
+from vuleval.stages.scoring.types import measure_types
+from vuleval.stages.scoring.views import across_views
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
 
-_MEASURES = {"function": measure_detection, "repo": measure_detection, "dependency": measure_retrieval}
+_MEASURES = {
+    "function": measure_detection,
+    "repo": measure_detection,
+    "dependency": measure_retrieval,
+    "type": measure_types,
+}
 
 
 def _measure(run: Artifact, groups: bool = True) -> Iterator[Measured]:
@@ -18,7 +25,7 @@ def _measure(run: Artifact, groups: bool = True) -> Iterator[Measured]:
 
 
 def score_rows(run: Artifact) -> Iterator[Row]:
-    for found in _measure(run):
+    for found in across_views(_measure(run)):
         sizes = {"group": found.group, "n": found.n, "positives": found.positives}
         for metric, draws in found.draws.items():
             yield sizes | {"metric": metric, **estimate(draws, found.clusters)._asdict()}

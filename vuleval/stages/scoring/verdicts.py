@@ -12,7 +12,7 @@ from vuleval.stages.scoring.groups import resamples_for
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
 
-_COLUMNS = ["function_id", "variant", "trial", "predicted", "score", "lines", "truncated", "unstable"]
+_COLUMNS = ["function_id", "variant", "trial", "predicted", "predicted_type", "score", "lines", "truncated", "unstable"]
 
 
 def verdicts_of(rows: Sequence[Row]) -> Codes:

@@ -1,0 +1,44 @@
+"""A table with a row for each run, which every task's tables are made of."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from vuleval.report.document import Table
+from vuleval.report.scored import ScoredRun, mean_of, seed_groups, summary_cell
+
+# Each maps a heading to its group and metric.
+Columns = Mapping[str, tuple[str, str]]
+
+UNITS = "In percent, with 95% intervals."
+_OF_THE_SAMPLE = re.compile(r"synthetic data|(?:limit|view|scope) \S+|\S+ without a known type left out")
+
+
+def overall(metrics: Mapping[str, str]) -> Columns:
+    return {heading: ("all", metric) for heading, metric in metrics.items()}
+
+
+def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Columns, notes: Sequence[str]) -> Table:
+    """One row per setting, the best in the first column first. Oracle rows stand below those that could be real."""
+    group, metric = next(iter(columns.values()))
+    settings = seed_groups(runs)
+    settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
+    # What holds for the whole sample is said once.
+    common = [note for note in runs[0].facts["notes"] if _OF_THE_SAMPLE.fullmatch(note)]
+    common = [note for note in common if all(note in run.facts["notes"] for run in runs)]
+    title += f" ({'; '.join(common)})" if common else ""
+    rows = []
+    for own in settings:
+        facts, seeds = own[0].facts, [run.facts["seed"] for run in own]
+        remarks = list(dict.fromkeys(note for run in own for note in run.facts["notes"] if note not in common))
+        remarks += [f"seed{'s' * (len(own) > 1)} {', '.join(map(str, seeds))}"] if seeds != [0] else []
+        cells = [summary_cell(own, metric, group) for group, metric in columns.values()]
+        names = " ".join(run.facts["run"] for run in own)
+        rows.append([facts["method"], facts["checkpoint"] or "", own[0].context, *cells, "; ".join(remarks), names])
+    undefined: dict[str, dict[str, None]] = {}
+    for name, cell in columns.items():
+        for reason in filter(None, (run.cells[cell]["reason"] for run in runs if cell in run.cells)):
+            undefined.setdefault(reason, {})[name] = None
+    reasons = sorted(f"n/a under {', '.join(names)}: {reason}." for reason, names in undefined.items())
+    spread = ["A ± b is the mean and standard deviation over seeds."] * (len(settings) < len(runs))
+    header = ["Method", "Checkpoint", "Context", *columns, "Notes", "Run"]
+    return Table(title, header, rows, caption, [*notes, *spread, *reasons]).without_empty_columns()

@@ -1,0 +1,26 @@
+"""The type task: what a method's outcome says the type of vulnerability is."""
+
+from dataclasses import replace
+
+from vuleval.core.display import visible
+from vuleval.core.records import Failure, FailureKind, Outcome
+from vuleval.core.type_table import NO_VULNERABILITY, type_table
+
+
+def with_type(outcome: Outcome) -> Outcome:
+    """The type that it names, or else that of its most severe finding that has one. A failure stays a failure."""
+    if isinstance(outcome, Failure):
+        return outcome
+    table, named = type_table(), outcome.predicted_type
+    if named is None and outcome.findings:
+        found: str | None = table.type_found(outcome.findings) or NO_VULNERABILITY
+    elif named is None:
+        found = None if outcome.predicted else NO_VULNERABILITY
+    elif named.lower() == NO_VULNERABILITY.lower():
+        found = NO_VULNERABILITY
+    else:
+        found = next(iter(table.types_of([named])), None)
+    if found is None:
+        detail = f"{visible(named[:80])!r} is no known type" if named else "it says vulnerable, and names no type"
+        return Failure(outcome.id, FailureKind.UNREADABLE, detail, outcome.reply)
+    return replace(outcome, predicted=found != NO_VULNERABILITY, predicted_type=found)
