@@ -19,7 +19,7 @@ from vuleval.core.interfaces import Setup
 from vuleval.core.progress import Progress
 from vuleval.core.records import Sample, Verdict
 from vuleval.core.registry import find_card
-from vuleval.stages.predicting import predict_all
+from vuleval.stages.detecting.predicting import predict_all
 
 TARGET = 0.8
 

@@ -19,9 +19,9 @@ from vuleval.core.interfaces import Setup
 from vuleval.core.records import Failure
 from vuleval.core.registry import find_card
 from vuleval.corpus.splits import assign_parts
-from vuleval.stages.methods import Method
-from vuleval.stages.queries import labelled, queries_among
-from vuleval.stages.ranking import rank
+from vuleval.stages.planning.methods import Method
+from vuleval.stages.retrieving.queries import labelled, queries_among
+from vuleval.stages.retrieving.ranking import rank
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import read_frame, read_rows
 

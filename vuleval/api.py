@@ -86,9 +86,9 @@ class Dataset:
         """`fixes`, `functions` or `dependencies`."""
         import pandas as pd
 
-        from vuleval.stages.collect import collected
-        from vuleval.stages.deps import deps
-        from vuleval.stages.slice import sliced
+        from vuleval.stages.building.collect import collected
+        from vuleval.stages.building.deps import deps
+        from vuleval.stages.building.slice import sliced
 
         _check(table=name)
         study = self._study()
@@ -97,7 +97,7 @@ class Dataset:
 
     def part(self, name: str, *, split: str | None = None, protocol: str | None = None) -> "pd.DataFrame":
         """The functions of `train`, `valid` or `test`, in the order of their ids, which says nothing of a label."""
-        from vuleval.stages.split import split as make_split
+        from vuleval.stages.building.split import split as make_split
         from vuleval.store.tables import read_rows
 
         _check(part=name, split=split, protocol=protocol)
@@ -120,7 +120,7 @@ def load_dataset(name: str | None = None, *, workspace: str | PathLike[str] = ".
 def _live_card(target: Any, kind: str, name: str | None) -> Card:
     from vuleval.detectors.external.cards import python_fields
     from vuleval.detectors.external.python import adapt
-    from vuleval.stages.in_memory import held_card
+    from vuleval.stages.running.in_memory import held_card
 
     # An object may depend on any state of this process, so no stored result can be known to fit it.
     marks = {"call": uuid.uuid4().hex}
@@ -155,11 +155,11 @@ def evaluate(
     """
     import pandas as pd
 
-    from vuleval.stages.in_memory import with_command
-    from vuleval.stages.inputs import gather
-    from vuleval.stages.plans import RunRequest, make_plans
-    from vuleval.stages.run import run
-    from vuleval.stages.score import score, scores_of
+    from vuleval.stages.planning.inputs import gather
+    from vuleval.stages.planning.plans import RunRequest, make_plans
+    from vuleval.stages.running.in_memory import with_command
+    from vuleval.stages.running.run import run
+    from vuleval.stages.scoring.score import score, scores_of
 
     _check(task=task, split=split, protocol=protocol, context=context)
     _check_counts(1, k=k, limit=limit, train_limit=train_limit)

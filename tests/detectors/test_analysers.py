@@ -15,7 +15,7 @@ from vuleval.core.records import Failure, FailureKind, Finding, Verdict
 from vuleval.core.registry import find_card
 from vuleval.detectors.analysers.adapter import Analyser
 from vuleval.detectors.analysers.reports import Report
-from vuleval.stages.methods import Method
+from vuleval.stages.planning.methods import Method
 
 flawfinder = needs_program("flawfinder")
 

@@ -6,13 +6,13 @@ from tests.support import Project, needs_program
 from vuleval.backends.git import Repository
 from vuleval.core.errors import UsageError
 from vuleval.corpus.snapshots import in_history_order
-from vuleval.stages import deps as stage
-from vuleval.stages.collect import Request, collect
-from vuleval.stages.deps import deps
-from vuleval.stages.graph import graph
-from vuleval.stages.parsing import engine_here
+from vuleval.stages.building import deps as stage
+from vuleval.stages.building.collect import Request, collect
+from vuleval.stages.building.deps import deps
+from vuleval.stages.building.graph import graph
+from vuleval.stages.building.parsing import engine_here
+from vuleval.stages.building.slice import sliced
 from vuleval.stages.runner import Study
-from vuleval.stages.slice import sliced
 from vuleval.store.dataset import Dataset
 from vuleval.store.tables import read_rows
 

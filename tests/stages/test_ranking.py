@@ -9,9 +9,9 @@ import pytest
 import vuleval
 from tests.own import folder, summary, write  # noqa: F401
 from vuleval.retrievers.lexical import Jaccard
-from vuleval.stages.inputs import gather
-from vuleval.stages.plans import RunRequest, make_plans
-from vuleval.stages.ranking import rankings_for
+from vuleval.stages.planning.inputs import gather
+from vuleval.stages.planning.plans import RunRequest, make_plans
+from vuleval.stages.retrieving.ranking import rankings_for
 from vuleval.stages.runner import Study
 from vuleval.store.artifacts import create_artifact
 from vuleval.store.dataset import Dataset

@@ -12,11 +12,11 @@ from tests.support import needs_program
 from vuleval.core.cards import Card
 from vuleval.core.errors import VulevalError
 from vuleval.core.records import Candidate, Failure, FailureKind, Sample, Verdict
-from vuleval.stages.inputs import gather
-from vuleval.stages.plans import RunRequest, make_plans
-from vuleval.stages.run import run
+from vuleval.stages.planning.inputs import gather
+from vuleval.stages.planning.plans import RunRequest, make_plans
 from vuleval.stages.runner import Study
-from vuleval.stages.score import scores_of
+from vuleval.stages.running.run import run
+from vuleval.stages.scoring.score import scores_of
 from vuleval.store import schemas
 from vuleval.store.artifacts import create_artifact
 from vuleval.store.dataset import Dataset

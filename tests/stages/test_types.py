@@ -23,7 +23,7 @@ from vuleval.detectors.baselines import Always
 from vuleval.detectors.prompted.templates import load_template
 from vuleval.metrics.resampling import Resamples
 from vuleval.metrics.types import type_scores
-from vuleval.stages.typed import with_type
+from vuleval.stages.detecting.typed import with_type
 
 BO, FS = "Buffer-Overflow", "Format-String-Vulnerability"
 

@@ -25,7 +25,7 @@ def _study_to_build(create: str | None = None) -> "Study":
 
 def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[str, str], as_json: bool) -> None:
     """`counts` maps the summary's keys to their wording."""
-    from vuleval.stages.collect import collected
+    from vuleval.stages.building.collect import collected
 
     synthetic = collected(study).summary["synthetic"]
     if as_json:
@@ -38,8 +38,8 @@ def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[st
 
 
 def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, as_json: bool) -> None:
+    from vuleval.stages.building.sources import read_sources
     from vuleval.stages.runner import count_reasons, list_reasons
-    from vuleval.stages.sources import read_sources
 
     named = read_sources(sources, repos, Path())
     listed = [(claim.repo, claim.revision, claim.cves, claim.cwes) for claim in named.claims[:limit]]
@@ -75,7 +75,7 @@ def collect(
     if dry_run:
         _dry_run(sources, repos, limit, as_json)
         return
-    from vuleval.stages import collect as stage
+    from vuleval.stages.building import collect as stage
     from vuleval.store.dataset import DEFAULT_NAME
 
     study = _study_to_build(create=DEFAULT_NAME)
@@ -91,7 +91,7 @@ def collect(
 @json_option
 def slice_(include_tests: bool | None, as_json: bool) -> None:
     """Cut the touched files into labelled functions."""
-    from vuleval.stages.slice import sliced
+    from vuleval.stages.building.slice import sliced
 
     study = _study_to_build()
     counts = {"fixes": "Fixes", "functions": "Functions", "vulnerable": "Vulnerable"}
@@ -104,7 +104,7 @@ def slice_(include_tests: bool | None, as_json: bool) -> None:
 @json_option
 def deps(engine: str | None, as_json: bool) -> None:
     """Find each function's callers and callees."""
-    from vuleval.stages import deps as stage
+    from vuleval.stages.building import deps as stage
 
     study = _study_to_build()
     counts = {"dependencies": "Dependencies", "related": "Related", "unresolved": "Unresolved calls"}
@@ -124,7 +124,7 @@ def split(by: str | None, protocol: str | None, seed: int | None, dates: str | N
     The dataset remembers these settings, and later runs use this split unless they name another.
     """
     from vuleval.report.statistics import split_table
-    from vuleval.stages import split as stage
+    from vuleval.stages.building import split as stage
 
     if dates is not None and by not in (None, "time"):
         raise UsageError("--dates belongs to --by time.")

@@ -75,7 +75,7 @@ def import_(
     valid or test in their names make the published split. Without a PATH, vulbench clones its authors' repository.
     """
     from vuleval.backends.archives import GIB, MOST_UNPACKED_BYTES
-    from vuleval.stages.importing import Request, import_dataset
+    from vuleval.stages.building.importing import Request, import_dataset
     from vuleval.store.dataset import DEFAULT_NAME
 
     if max_unpacked is not None and not 0 < max_unpacked < math.inf:
@@ -112,7 +112,7 @@ def export(as_json: bool, **options: Any) -> None:
     With labels, 'import table' or 'import vuleval' reads it back unchanged. Without, rows have the ids that
     'score --predictions' takes.
     """
-    from vuleval.stages import exporting
+    from vuleval.stages.building import exporting
 
     summary = exporting.export(open_study(), exporting.Request(**options))
     if as_json:

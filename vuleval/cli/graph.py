@@ -15,7 +15,7 @@ from vuleval.cli.options import ENGINES
 def graph(path: Path, rev: str | None, engine: str) -> None:
     """Print one JSON line per function of a source folder or repository, with the functions that it calls."""
     from vuleval.cli.progress import TerminalProgress
-    from vuleval.stages import graph as stage
+    from vuleval.stages.building import graph as stage
     from vuleval.stages.runner import usable_cores
 
     jobs = click.get_current_context().obj.jobs or usable_cores()

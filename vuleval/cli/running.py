@@ -14,7 +14,7 @@ from vuleval.core.spending import dollars
 from vuleval.report.document import Cell, Table
 
 if TYPE_CHECKING:
-    from vuleval.stages.plans import RunRequest
+    from vuleval.stages.planning.plans import RunRequest
     from vuleval.stages.runner import Study
 
 
@@ -39,9 +39,9 @@ def _changes(given: Sequence[str]) -> dict[str, str]:
 
 
 def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> None:
-    from vuleval.stages.detect import estimate
-    from vuleval.stages.inputs import gather
-    from vuleval.stages.plans import make_plans
+    from vuleval.stages.detecting.detect import estimate
+    from vuleval.stages.planning.inputs import gather
+    from vuleval.stages.planning.plans import make_plans
 
     if request.task == "dependency":
         raise UsageError("--dry-run belongs to detectors. Leave it out, or change the task.")
@@ -132,9 +132,9 @@ def run(
     repo        judge each function with its callers and callees
     type        name each function's type of vulnerability
     """
-    from vuleval.stages.plans import RunRequest
-    from vuleval.stages.presets import with_preset
-    from vuleval.stages.requests import run_request
+    from vuleval.stages.planning.plans import RunRequest
+    from vuleval.stages.planning.presets import with_preset
+    from vuleval.stages.running.requests import run_request
 
     options["seed"], *options["more_seeds"] = _seeds(seeds)
     request = RunRequest(methods=_method_names(methods + more_methods), changes=_changes(changes), **options)

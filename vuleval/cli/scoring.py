@@ -38,7 +38,7 @@ def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
 @json_option
 def score(path: Path | None, as_json: bool, **options: Any) -> None:
     """Score all stored runs, or store a file of predictions as a run and score it beside the others on its sample."""
-    from vuleval.stages import score as stage
+    from vuleval.stages.scoring import score as stage
 
     if path is None:
         for name in (name for name, value in options.items() if value is not None):
@@ -51,9 +51,9 @@ def score(path: Path | None, as_json: bool, **options: Any) -> None:
         raise UsageError("--threshold must be a finite number.")
 
     from vuleval.report.scored import sample_of
-    from vuleval.stages.baselines import baseline_runs
-    from vuleval.stages.plans import RunRequest
-    from vuleval.stages.supplied import Supplied, store_predictions
+    from vuleval.stages.planning.plans import RunRequest
+    from vuleval.stages.running.baselines import baseline_runs
+    from vuleval.stages.running.supplied import Supplied, store_predictions
 
     study = open_study()
     own = stage.scores_of(study, store_predictions(study, Supplied(path, **options)))

@@ -101,9 +101,9 @@ def demo(as_json: bool) -> None:
     """
     from vuleval.backends.remotes import SYNTHETIC
     from vuleval.report.study import write_report
-    from vuleval.stages.collect import Request, collect
-    from vuleval.stages.plans import RunRequest
-    from vuleval.stages.requests import run_request
+    from vuleval.stages.building.collect import Request, collect
+    from vuleval.stages.planning.plans import RunRequest
+    from vuleval.stages.running.requests import run_request
     from vuleval.store.dataset import DEMO_NAME
 
     study = open_study(create=DEMO_NAME)

@@ -12,9 +12,9 @@ from vuleval.report.markdown import to_markdown
 from vuleval.report.scored import TASK_TITLES, by_sample, sample_of
 from vuleval.report.scores import sample_tables
 from vuleval.report.statistics import SYNTHETIC, about_labels, dataset_tables, skipped_table
-from vuleval.stages.refreshing import refresh
+from vuleval.stages.building.refreshing import refresh
 from vuleval.stages.runner import Study, list_reasons
-from vuleval.stages.score import score
+from vuleval.stages.scoring.score import score
 from vuleval.store.artifacts import Artifact
 from vuleval.store.atomic import write_text
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest

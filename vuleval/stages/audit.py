@@ -21,9 +21,9 @@ from typing import TYPE_CHECKING, Any
 from vuleval.core.checks import CAUTION, CHECKS, CLEAN, LEAK, LEVELS, NOT_CHECKED
 from vuleval.core.errors import VulevalError
 from vuleval.core.progress import counted
-from vuleval.stages.refreshing import refresh
+from vuleval.stages.building.refreshing import refresh
+from vuleval.stages.building.split import split, with_defaults
 from vuleval.stages.runner import Study
-from vuleval.stages.split import split, with_defaults
 from vuleval.store.artifacts import Artifact, create_artifact, open_artifact
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row, read_batches, read_rows

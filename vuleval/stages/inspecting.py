@@ -1,8 +1,8 @@
 """Gathers all that is stored about one function."""
 
 from vuleval.core.errors import VulevalError
-from vuleval.stages.deps import deps
-from vuleval.stages.refreshing import refresh
+from vuleval.stages.building.deps import deps
+from vuleval.stages.building.refreshing import refresh
 from vuleval.stages.runner import Study
 from vuleval.store.artifacts import Artifact
 from vuleval.store.runs import stored_runs

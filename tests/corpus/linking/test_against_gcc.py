@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support import needs_program
-from vuleval.stages.graph import graph
+from vuleval.stages.building.graph import graph
 
 FILES, PER_FILE = 4, 5
 MACROS = """\

@@ -10,8 +10,42 @@ from typing import NamedTuple
 from vuleval.core.tokens import token_lines
 
 KEYWORDS = frozenset(
-    "if else for while do switch case default return goto break continue sizeof struct union enum const static void "
-    "char short int long unsigned signed float double new delete throw try catch NULL nullptr".split(" ")  # noqa: SIM905
+    [
+        "if",
+        "else",
+        "for",
+        "while",
+        "do",
+        "switch",
+        "case",
+        "default",
+        "return",
+        "goto",
+        "break",
+        "continue",
+        "sizeof",
+        "struct",
+        "union",
+        "enum",
+        "const",
+        "static",
+        "void",
+        "char",
+        "short",
+        "int",
+        "long",
+        "unsigned",
+        "signed",
+        "float",
+        "double",
+        "new",
+        "delete",
+        "throw",
+        "try",
+        "catch",
+        "NULL",
+        "nullptr",
+    ]
 )
 _SUBWORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _ENDS = (";", "{", "}")

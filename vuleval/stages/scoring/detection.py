@@ -9,9 +9,9 @@ from vuleval.metrics.detection import FAILED, NO_SAMPLES, pair_scores, verdict_s
 from vuleval.metrics.names import LINE_CUTS
 from vuleval.metrics.resampling import RESAMPLES, Indices, share
 from vuleval.metrics.values import Draws
+from vuleval.stages.detecting.units import FIXED, PERTURBED
 from vuleval.stages.scoring.groups import Measured, groups_in
 from vuleval.stages.scoring.verdicts import Judged, verdicts_of
-from vuleval.stages.units import FIXED, PERTURBED
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
 
