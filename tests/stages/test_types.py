@@ -206,6 +206,19 @@ def test_other_datasets_get_types_through_their_cwes(workspace, tmp_path):
     assert "2 without a known type left out" in overall["notes"]
 
 
+def test_a_dataset_without_types_is_refused_and_not_scored_on_its_safe_functions(workspace, tmp_path):
+    workspace("import", "table", jsonl(tmp_path / "rows.jsonl", numbered(8, cwe={1: "CWE-79"}.get)))
+    result = workspace.attempt("run", "--task", "type", "--split", "none", "-m", "never")
+    assert "none of the test part's vulnerable functions (4) has a CWE" in result.error and not result.out
+
+
+def test_remedies_fit_an_import(bench, tmp_path):
+    assert "--train-on another dataset" in bench.attempt("run", "-m", "tfidf").error
+    bench("import", "table", jsonl(tmp_path / "rows.jsonl", numbered(30, label=0)), "-d", "safe")
+    assert "Import more functions" in bench.attempt("run", "-d", "safe", "-m", "tfidf").error
+    assert "undefined. Import more functions" in bench("run", "-d", "safe", "-m", "never").err
+
+
 def test_a_collected_dataset_runs_the_type_task(study):
     found = cells(study("run", "--task", "type", "--split", "none", "-m", "always", "--json").json)
     assert found[f"truth={BO}", f"said={BO}"]["value"] == 1 and found["all", "coverage"]["value"] == 1

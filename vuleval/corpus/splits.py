@@ -37,7 +37,7 @@ def _need_three(units: int, what: str) -> None:
     if units < len(PARTS):
         raise VulevalError(
             f"three parts need at least three {what}, and this dataset has {units}. "
-            "Collect more fixes, split another way, or test on everything with --split none."
+            "Use a larger dataset, split another way, or test on everything with --split none."
         )
 
 

@@ -11,5 +11,5 @@ def training_labels(train: Sequence[LabelledSample]) -> list[int]:
     labels = [item.label for item in train]
     for label, word in ((1, "vulnerable"), (0, "safe")):
         if label not in labels:
-            raise VulevalError(f"the training part has no {word} function: collect more fixes or raise --train-limit.")
+            raise VulevalError(f"the training part has no {word} function: use more data or raise --train-limit.")
     return labels

@@ -33,6 +33,11 @@ class Study:
     def locked(self) -> AbstractContextManager[None]:
         return holding(self.dataset.lock, lambda: self.progress.note("Waiting for another command on this dataset."))
 
+    @property
+    def more_data(self) -> str:
+        """The remedy for a dataset that is too small."""
+        return "Import more functions" if self.dataset.is_imported else "Collect more fixes"
+
 
 def count_reasons(rows: Iterable[Mapping[str, Any]]) -> dict[str, int]:
     return dict(Counter(row["reason"] for row in rows).most_common())

@@ -156,8 +156,7 @@ def choose_split(study: Study, by: str, protocol: str, seed: int | None, dates: 
         study.dataset.remember(by=by, protocol=protocol, **changes)
     for part in artifact.summary["parts"]:
         if problem := single_class(part["part"], part["functions"], part["vulnerable"]):
-            more = "Import more functions" if study.dataset.is_imported else "Collect more fixes"
-            study.progress.warn(f"{problem}. {more}, or split another way.")
+            study.progress.warn(f"{problem}. {study.more_data}, or split another way.")
     return artifact
 
 

@@ -18,7 +18,7 @@ from vuleval.stages.building.split import single_class
 from vuleval.stages.detecting.answers import finding_rows, prediction_rows, reply_rows, usage_of
 from vuleval.stages.detecting.executables import with_executables
 from vuleval.stages.detecting.predicting import predict_all
-from vuleval.stages.detecting.typed import with_type
+from vuleval.stages.detecting.typed import check_types, with_type
 from vuleval.stages.detecting.units import Unit, units_of
 from vuleval.stages.detecting.variants import fixed_texts, samples_for, with_variants
 from vuleval.stages.planning.inputs import Inputs
@@ -42,20 +42,21 @@ def _problem(part: str, rows: Sequence[Row]) -> str | None:
 
 def _parts(study: Study, plan: Plan, inputs: Inputs) -> dict[str, list[Row]]:
     parts = {"test": inputs.described(inputs.part("test", plan.limit)), "valid": [], "train": []}
+    if plan.selection.typed:
+        check_types(parts["test"], inputs.untyped())
     if not parts["test"]:
-        raise VulevalError("the test part has no functions. Collect more fixes, or try another --split.")
+        raise VulevalError(f"the test part has no functions. {study.more_data}, or try another --split.")
     if plan.method.card.learns:
         source = inputs.home or inputs
         parts |= {"valid": source.part("valid", plan.limit), "train": source.part("train", plan.train_limit)}
         # Only the strict protocol picks a threshold, which takes both classes.
         needed = ("train", "valid") if plan.protocol == "strict" else ("train",)
         if problem := next(filter(None, (_problem(part, parts[part]) for part in needed)), None):
-            raise VulevalError(
-                f"{plan.method.card.name} cannot learn: {problem}. Collect more fixes, or try another --split."
-            )
+            more = (inputs.home.study if inputs.home else study).more_data
+            raise VulevalError(f"{plan.method.card.name} cannot learn: {problem}. {more}, or try another --split.")
     # Types can be scored without any safe sample.
     if not plan.selection.typed and (problem := _problem("test", parts["test"])):
-        study.progress.warn(f"{problem}, so some scores are undefined. Collect more fixes, or try another --split.")
+        study.progress.warn(f"{problem}, so some scores are undefined. {study.more_data}, or try another --split.")
     else:
         warn_if_few(study, sum(row["label"] for row in parts["test"]), "vulnerable functions")
     return parts

@@ -1,10 +1,22 @@
 """The type task: what a method's outcome says the type of vulnerability is."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from vuleval.core.display import visible
+from vuleval.core.errors import VulevalError
 from vuleval.core.records import Failure, FailureKind, Outcome
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
+from vuleval.store.tables import Row
+
+
+def check_types(test: Sequence[Row], untyped: int) -> None:
+    """With every vulnerable function left out, saying "safe" to all would score as perfect."""
+    if untyped and not any(row["label"] for row in test):
+        raise VulevalError(
+            f"--task type needs types, and none of the test part's vulnerable functions ({untyped:,}) has a CWE that "
+            "configs/types.toml knows. Use --task function."
+        )
 
 
 def with_type(outcome: Outcome) -> Outcome:

@@ -166,7 +166,8 @@ def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
             raise UsageError(f"{card.name} learns to say yes or no, and cannot name a type. Use --task function.")
         here = retrievers if home else (card, *retrievers)
         if by == "none" and (learner := next((each.name for each in here if each.learns), None)):
-            raise UsageError(f"{learner} learns, and --split none leaves it no training part. Use --split time.")
+            remedy = "Pick another --split" + ", or --train-on another dataset" * (card.learns and not home)
+            raise UsageError(f"{learner} learns, and --split none leaves it no training part. {remedy}.")
         given: dict[str, Any] = {"context": "tree"} if context and card.repo_input == "tree" else retrieval
         if (request.pairs or request.perturb) and given["context"] == "tree":
             raise UsageError(

@@ -84,7 +84,7 @@ class CrossFit:
             if not train:
                 raise VulevalError(
                     f"{card.name} cannot learn: too few fixes in the training part have a vulnerable function with "
-                    "a related dependency. Collect more fixes, raise --train-limit, or try another --split."
+                    f"a related dependency. {self.study.more_data}, raise --train-limit, or try another --split."
                 )
             folder = self._model_key([query.target.id for query in train]).digest[:24]
             retriever = self.method.build(self.study.dataset.cache_dir / "models" / folder)

@@ -49,7 +49,7 @@ def retrieve(study: Study, plan: Plan, inputs: Inputs, output: Output) -> dict[s
     if not queries:
         raise VulevalError(
             "no vulnerable function in the test part has a related dependency, so there is nothing to retrieve. "
-            "Collect more fixes, or test on everything with --split none."
+            f"{study.more_data}, or test on everything with --split none."
         )
     warn_if_few(study, len(queries), "queries")
     ids = [query["function_id"] for query in queries]
