@@ -2,8 +2,8 @@ import re
 
 from vuleval.cli.output import print_tables
 from vuleval.report.document import Document, Section, Table
-from vuleval.report.markdown import to_markdown
-from vuleval.report.page import to_html
+from vuleval.report.formats.markdown import to_markdown
+from vuleval.report.formats.page import to_html
 
 HOSTILE = "<script>x</script> | *a* [b](c) [red]\x1b[2J\nnext"
 TABLE = Table(HOSTILE, ["Name", "Score", "Count"], [[HOSTILE, 0.12345, 1234], ["b", None, 0]], HOSTILE, [HOSTILE])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from vuleval.report.document import Table
+from vuleval.report.document import Cell, Marked, Table
 from vuleval.report.scored import ScoredRun, mean_of, seed_groups, summary_cell
 
 # Each maps a heading to its group and metric.
@@ -17,23 +17,28 @@ def overall(metrics: Mapping[str, str]) -> Columns:
     return {heading: ("all", metric) for heading, metric in metrics.items()}
 
 
+def sample_notes(runs: Sequence[ScoredRun]) -> list[str]:
+    """What holds for the whole sample, and so is said once."""
+    common = [note for note in runs[0].facts["notes"] if _OF_THE_SAMPLE.fullmatch(note)]
+    return [note for note in common if all(note in run.facts["notes"] for run in runs)]
+
+
 def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Columns, notes: Sequence[str]) -> Table:
     """One row per setting, the best in the first column first. Oracle rows stand below those that could be real."""
     group, metric = next(iter(columns.values()))
     settings = seed_groups(runs)
     settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
-    # What holds for the whole sample is said once.
-    common = [note for note in runs[0].facts["notes"] if _OF_THE_SAMPLE.fullmatch(note)]
-    common = [note for note in common if all(note in run.facts["notes"] for run in runs)]
+    common = sample_notes(runs)
     title += f" ({'; '.join(common)})" if common else ""
-    rows = []
+    rows: list[list[Cell]] = []
     for own in settings:
         facts, seeds = own[0].facts, [run.facts["seed"] for run in own]
         remarks = list(dict.fromkeys(note for run in own for note in run.facts["notes"] if note not in common))
         remarks += [f"seed{'s' * (len(own) > 1)} {', '.join(map(str, seeds))}"] if seeds != [0] else []
         cells = [summary_cell(own, metric, group) for group, metric in columns.values()]
         names = " ".join(run.facts["run"] for run in own)
-        rows.append([facts["method"], facts["checkpoint"] or "", own[0].context, *cells, "; ".join(remarks), names])
+        method = Marked.of(facts["method"], own[0].marks, spelled=False)
+        rows.append([method, facts["checkpoint"] or "", own[0].context, *cells, "; ".join(remarks), names])
     undefined: dict[str, dict[str, None]] = {}
     for name, cell in columns.items():
         for reason in filter(None, (run.cells[cell]["reason"] for run in runs if cell in run.cells)):

@@ -42,6 +42,22 @@ class ScoredRun:
         return self.facts["method"] in (*BASELINES, "coin", "has_context")
 
     @property
+    def marks(self) -> list[str]:
+        """What must stand beside the method's name wherever it is shown."""
+        notes = self.facts["notes"]
+        found = {
+            "oracle": self.is_oracle,
+            "stand-in": self.facts["stand_in"],
+            "stand-in retriever": any(note.startswith("retriever stand-in") for note in notes),
+            "reimplementation": "reimplementation" in notes,
+            "reimplemented retriever": "retriever reimplementation" in notes,
+            "synthetic training": any(note.startswith("trained on synthetic ") for note in notes),
+            "leak": any(note.startswith("leak: ") for note in notes),
+            "provisional": "provisional" in notes,
+        }
+        return [mark for mark, holds in found.items() if holds]
+
+    @property
     def context(self) -> str:
         facts = self.facts
         return f"{facts['retriever']}, k={facts['k']}" if facts["retriever"] else facts["context"] or ""
@@ -51,9 +67,13 @@ def sample_of(row: Row) -> SampleKey:
     return row["task"], row["split"], row["protocol"], row["sample"]
 
 
+def split_title(split: str, protocol: str) -> str:
+    return f"{'no' if split == 'none' else split} split, {protocol} protocol"
+
+
 def sample_title(key: SampleKey) -> str:
     task, split, protocol, _ = key
-    return f"{TASK_TITLES[task]}, {'no' if split == 'none' else split} split, {protocol} protocol"
+    return f"{TASK_TITLES[task]}, {split_title(split, protocol)}"
 
 
 def runs_in(rows: Iterable[Row]) -> list[ScoredRun]:

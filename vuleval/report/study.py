@@ -8,7 +8,7 @@ from vuleval import __version__
 from vuleval.core.hashing import digest, file_digest
 from vuleval.metrics.names import BASELINES
 from vuleval.report.document import Cell, Document, Section, Table
-from vuleval.report.markdown import to_markdown
+from vuleval.report.formats.markdown import to_markdown
 from vuleval.report.scored import TASK_TITLES, by_sample, sample_of
 from vuleval.report.scores import sample_tables
 from vuleval.report.statistics import SYNTHETIC, about_labels, dataset_tables, skipped_table
@@ -72,7 +72,7 @@ def _departures_table(runs: Sequence[Artifact]) -> Table:
 def _document(study: Study, shown: Mapping[str, Artifact], runs: Sequence[Artifact], scores: Sequence[Row]) -> Document:
     outdated, samples = _outdated(runs, shown), by_sample(scores)
     sections = [
-        Section(title, tables=tables)
+        Section(title, blocks=tables)
         for task, title in TASK_TITLES.items()
         if (
             tables := [
@@ -92,7 +92,7 @@ def _document(study: Study, shown: Mapping[str, Artifact], runs: Sequence[Artifa
         tables = [table for table in (_runs_table(runs), _departures_table(runs)) if table.rows]
         commands = list(dict.fromkeys(run.summary["command"] for run in runs))
         sections += [
-            Section("Methods", tables=tables),
+            Section("Methods", blocks=tables),
             Section("Commands", f"With vuleval {__version__}:", [], commands),
         ]
     warnings = [SYNTHETIC] if shown["collect"].summary["synthetic"] else []
@@ -130,7 +130,7 @@ def write_report(study: Study) -> Report:
         if _is_current(stamp, key, [html, markdown]):
             study.progress.note(f"report: cache hit, {html}")
         else:
-            from vuleval.report.page import to_html
+            from vuleval.report.formats.page import to_html
 
             document = _document(study, shown, runs, scores)
             write_text(html, to_html(document))

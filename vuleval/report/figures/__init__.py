@@ -1,0 +1,1 @@
+"""Draws charts with matplotlib, which nothing else imports."""
