@@ -4,7 +4,7 @@ split, by, protocol   `split` is the name of the split's file, such as `time` or
 check, title          a key of core.checks.CHECKS, and its heading
 level                 `leak`, `caution`, `not checked` or `clean`
 count, out_of         what was found, among how many; null if not checked
-value, low, high      count over out_of, with no interval; for a trait that predicts the label, ROC AUC with its interval
+value, low, high      count over out_of; for a trait that predicts the label, ROC AUC with its interval
 words                 the result in whole sentences, or why it was not checked
 examples              up to three of {"ids": [function_id, ...], "words": ...}; none unless a leak or caution
 remedy                null unless a leak or caution

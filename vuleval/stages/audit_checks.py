@@ -24,7 +24,8 @@ _LEAKING_AUC = 0.9
 
 
 def _level(check: str, auc: float, low: float, p: float) -> str:
-    if p >= _MOST_P or auc < _LEAST_AUC:
+    # With a dozen fixes, resampling cannot give so small a p however clear the effect. The interval still shows it.
+    if auc < _LEAST_AUC or (p >= _MOST_P and low < _LEAST_AUC):
         return CLEAN
     # An oracle is meant to know the label, and only a run that is marked as one sees it.
     return LEAK if low >= _LEAKING_AUC and check != "oracle_context" else CAUTION
