@@ -49,6 +49,16 @@ def test_a_function_is_examined_whatever_its_head(language, heads):
     assert list(map(brief, judged(build("cppcheck"), *codes, language=language))) == [(2,), ()] * len(heads)
 
 
+def test_a_function_is_examined_below_types_and_tables():
+    heads = [
+        "struct Note { int used; }; struct Note *f(void)",
+        "typedef struct __attribute__((aligned(8))) { int used; } Note; enum { A }; void f(void)",
+        "int table[2] = { 1, 2 }; void f(struct Note *note)",
+    ]
+    codes = [f"{head} {body}" for head in heads for body in (BODY, "{ }")]
+    assert list(map(brief, judged(build("cppcheck"), *codes))) == [(2,), ()] * len(heads)
+
+
 def test_the_files_of_a_batch_do_not_meet():
     codes = ["Pool(int i) { use(i); }", "Pool(long i) { use(i, 2); }", "operator bool() const { return true; }"]
     assert list(map(brief, judged(build("cppcheck"), *codes, language="c++"))) == [(), (), ()]

@@ -23,14 +23,16 @@ _NEEDS_CLASS = re.compile(rf"{_SPECIFIERS}(?:operator \w|(?:~ )?(?P<name>\w+) \(
 
 
 def _head(text: str, start: int, stop: int) -> Iterator[re.Match[str]]:
-    """A function's tokens up to the brace that opens its body, that one included."""
-    depth, initialisers, previous = 0, False, ""
+    """A function's tokens up to the brace that opens its body, that one included. Types and tables may stand first."""
+    depth, initialisers, previous, data = 0, False, "", False
     for found in _TOKEN.finditer(text, start, stop):
         if not (token := found["code"]):
             continue
         yield found
         initialisers |= token == ":" and depth == 0
-        if token == "{" and depth <= 0 and not (initialisers and previous not in (")", "}", ".")):
+        if depth == 0 and token in ("struct", "union", "enum", "class", "=", ";", "("):
+            data = token != ";" and (token != "(" or (data and previous in ("__attribute__", "__declspec")))
+        if token == "{" and depth <= 0 and not data and not (initialisers and previous not in (")", "}", ".")):
             return
         depth += (token in "({") - (token in ")}")
         previous = token
