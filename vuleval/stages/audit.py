@@ -100,10 +100,11 @@ def summarise(rows: Sequence[Row]) -> str:
     return ", ".join(found + [f"{levels[level]} {level}" for level in (NOT_CHECKED, CLEAN)])
 
 
-def _audit_split(study: Study, subject: _Subject, parts: Artifact) -> list[Row]:
+def _audit_split(study: Study, subject: _Subject, parts: Artifact, build: bool = True) -> list[Row]:
     key = Key("audit", VERSION, subject.inputs | {"split": parts.digest("split")})
     folder = study.dataset.cache_dir / key.stage / key.digest[:24]
-    cached = open_artifact(folder)
+    if not (cached := open_artifact(folder)) and not build:
+        return []
     artifact = cached or create_artifact(folder, key, lambda _: _build(subject, parts))
     rows = [_row(parts.summary, finding) for finding in artifact.summary["findings"]]
     if (announcement := f"{key.digest} {parts.summary['name']}") not in study.announced:
@@ -129,6 +130,13 @@ def audit(study: Study, by: str | None = None, protocol: str | None = None) -> l
         shown = refresh(study)
         subject = _Subject(study, shown)
         return [row for parts in _splits(study, shown, by, protocol) for row in _audit_split(study, subject, parts)]
+
+
+def audit_shown(study: Study, shown: Mapping[str, Artifact], build: bool) -> list[Row]:
+    """The rows of the splits on show that hold a function. Unless `build`, only of those audited before."""
+    subject = _Subject(study, shown)
+    splits = [found for slot, found in sorted(shown.items()) if slot.startswith("split:") and found.rows("split")]
+    return [row for parts in splits for row in _audit_split(study, subject, parts, build)]
 
 
 def failing(rows: Sequence[Row], also: Collection[str] = (), allowed: Collection[str] = ()) -> list[Row]:
