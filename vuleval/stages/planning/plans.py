@@ -132,7 +132,23 @@ def make_plans(study: Study, request: RunRequest) -> list[Plan]:
     _check_options(request)
     budget = Budget(request.max_cost)
     seeds = dict.fromkeys([request.seed, *request.more_seeds])
-    return [plan for seed in seeds for plan in _plans(study, replace(request, seed=seed), budget)]
+    plans = [plan for seed in seeds for plan in _plans(study, replace(request, seed=seed), budget)]
+    for plan in plans:
+        # A missing program or checkpoint should stop the command now, and not after the dataset is built.
+        check_runnable(study, plan)
+    return plans
+
+
+def make_plan(study: Study, request: RunRequest, budget: Budget) -> Plan:
+    """Of the request's first method alone, whether or not this machine can run it."""
+    _check_options(request)
+    return _plans(study, request, budget)[0]
+
+
+def check_runnable(study: Study, plan: Plan) -> None:
+    _ = plan.method.identity, plan.retriever and plan.retriever.identity
+    if plan.method.card.retired and not plan.method.stand_in:
+        study.progress.warn(f"{plan.method.card.name} is retired: {plan.method.card.retired}")
 
 
 def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
@@ -179,9 +195,4 @@ def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         sizes |= {"train_on": home if card.learns else None, "pairs": request.pairs, "perturb": request.perturb}
         sizes["selection"] = Selection.of(request.task, request.views, request.scope)
         plans.append(Plan(request.task, bind(card), by, protocol, request.seed, **sizes, **given))
-    for plan in plans:
-        # A missing program or checkpoint should stop the command now, and not after the dataset is built.
-        _ = plan.method.identity, plan.retriever and plan.retriever.identity
-        if plan.method.card.retired and not plan.method.stand_in:
-            study.progress.warn(f"{plan.method.card.name} is retired: {plan.method.card.retired}")
     return plans
