@@ -51,9 +51,9 @@ def test_a_function_is_examined_whatever_its_head(language, heads):
 
 def test_a_function_is_examined_below_types_and_tables():
     heads = [
-        "struct Note { int used; }; struct Note *f(void)",
+        "struct Note { int used; }; void f(struct Note *note)",
         "typedef struct __attribute__((aligned(8))) { int used; } Note; enum { A }; void f(void)",
-        "int table[2] = { 1, 2 }; void f(struct Note *note)",
+        "int table[2] = { 1, 2 }; void f(void)",
     ]
     codes = [f"{head} {body}" for head in heads for body in (BODY, "{ }")]
     assert list(map(brief, judged(build("cppcheck"), *codes))) == [(2,), ()] * len(heads)

@@ -63,6 +63,9 @@ def test_macro_scores_equal_scikit_learns(seed):
     [
         (Verdict("a", True, findings=(finding(78), finding(134, 20), finding(120))), FS),
         (Verdict("a", True, findings=(finding(78), finding())), NONE),
+        # A race is no answer that the CTF views offer.
+        (Verdict("a", True, findings=(finding(362), finding(120))), BO),
+        (Verdict("a", True, findings=(finding(362),)), NONE),
         (Verdict("a", False), NONE),
         (Verdict("a", True, predicted_type="cwe-415"), "Use-After-Free"),
         (Verdict("a", True, predicted_type="no-vulnerability"), NONE),
@@ -72,7 +75,7 @@ def test_macro_scores_equal_scikit_learns(seed):
     ],
 )
 def test_the_type_of_an_outcome(verdict, expected):
-    found = with_type(verdict)
+    found = with_type(verdict, type_table().choices("ctf_ida"))
     if expected:
         assert (found.predicted_type, found.predicted) == (expected, expected != NONE)
     else:
@@ -82,7 +85,7 @@ def test_the_type_of_an_outcome(verdict, expected):
 def test_a_finding_without_a_type_does_not_hide_a_parse_error():
     report = Report([finding(78)], [Gap(2, 2, Fault(FailureKind.UNPARSABLE, ""))])
     assert outcome_of("a", range(1, 5), report, {"error": 1.0}).predicted
-    assert outcome_of("a", range(1, 5), report, {"error": 1.0}, typed=True).kind == "unparsable"
+    assert outcome_of("a", range(1, 5), report, {"error": 1.0}, choices=[BO]).kind == "unparsable"
 
 
 @pytest.mark.parametrize(

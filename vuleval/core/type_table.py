@@ -1,7 +1,7 @@
 """The types of vulnerability that `--task type` asks for, from `configs/types.toml`."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -22,9 +22,10 @@ class TypeTable:
         """In the order of the names, which are CWEs or types. One that the table lacks gives nothing."""
         return list(dict.fromkeys(filter(None, (self.meanings.get(name.lower()) for name in names))))
 
-    def type_found(self, findings: Iterable[Finding]) -> str | None:
-        """That of the first finding that has one. A verdict lists the most severe first."""
-        return next(iter(self.types_of(cwe for finding in findings for cwe in finding.cwes)), None)
+    def type_found(self, findings: Iterable[Finding], choices: Collection[str]) -> str | None:
+        """That of the first finding whose type is on offer. A verdict lists the most severe first."""
+        found = self.types_of(cwe for finding in findings for cwe in finding.cwes)
+        return next((name for name in found if name in choices), None)
 
     def choices(self, view: str | None) -> tuple[str, ...]:
         """Every answer that a query offers, in alphabetical order."""

@@ -94,8 +94,7 @@ class Analyser:
         for source, file in zip(batch, files, strict=True):
             result = results[file] if file else Fault(FailureKind.REJECTED, f"the clone lacks {source.path}")
             outcomes += [
-                outcome_of(item.id, source.lines_of(item), result, self.scores, bool(item.choices))
-                for item in source.samples
+                outcome_of(item.id, source.lines_of(item), result, self.scores, item.choices) for item in source.samples
             ]
         return outcomes
 

@@ -44,11 +44,11 @@ FileResult = Report | Fault
 
 
 def outcome_of(
-    sample_id: str, lines: range, result: FileResult, scores: Mapping[str, float], typed: bool = False
+    sample_id: str, lines: range, result: FileResult, scores: Mapping[str, float], choices: Sequence[str] = ()
 ) -> Outcome:
     """A finding stands wherever else the tool stumbled. Silence means "safe" only for code that it read.
 
-    Where a type is asked for, findings without one are as good as silence.
+    Where a type is asked for, findings without one of the `choices` are as good as silence.
     """
     if isinstance(result, Fault):
         return Failure(sample_id, result.kind, result.detail)
@@ -57,7 +57,7 @@ def outcome_of(
         for finding in dict.fromkeys(result.findings)
         if finding.line is not None and finding.line in lines
     ]
-    spoke = type_table().type_found(own) if typed else own
+    spoke = type_table().type_found(own, choices) if choices else own
     if not spoke and (fault := result.fault_within(lines)):
         return Failure(sample_id, fault.kind, fault.detail)
     findings = tuple(sorted(own, key=lambda item: (-scores[item.severity], item.line or 0, item.rule, item.message)))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
-from pathlib import Path
 from typing import Any
 
 from vuleval.core.errors import VulevalError
@@ -17,7 +16,7 @@ from vuleval.metrics.thresholds import best_threshold
 from vuleval.stages.building.split import single_class
 from vuleval.stages.detecting.answers import finding_rows, prediction_rows, reply_rows, usage_of
 from vuleval.stages.detecting.executables import with_executables
-from vuleval.stages.detecting.predicting import predict_all
+from vuleval.stages.detecting.predicting import Journals, predict_all
 from vuleval.stages.detecting.typed import check_types, with_type
 from vuleval.stages.detecting.units import Unit, units_of
 from vuleval.stages.detecting.variants import fixed_texts, samples_for, with_variants
@@ -156,7 +155,20 @@ def estimate(study: Study, plan: Plan, inputs: Inputs) -> Row:
         return row | asdict(detector.estimate(samples_for(units, samples, fixed)))
 
 
-def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, output: Output) -> dict[str, Any]:
+def detect_shard(study: Study, plan: Plan, inputs: Inputs, journals: Journals) -> None:
+    """Judges one shard of the test part into its journal, where `detect` finds it. The method must not learn."""
+    assert journals.shard and not plan.method.card.learns
+    parts = _parts(study, plan, inputs)
+    fixed, own = fixed_texts(plan, inputs.functions, parts["test"]), journals.shard.of(parts["test"])
+    units = [unit for unit in _units(plan, parts, fixed)["test"] if unit.function_id in own]
+    with ExitStack() as stack:
+        # The whole part is read, so that all shards and the run itself share one ranking.
+        samples, _ = _read(study, plan, inputs, parts["test"], stack)
+        asked = samples_for(units, samples, fixed)
+        predict_all(plan.method.card.name, plan.method.build, asked, journals, study.progress)
+
+
+def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journals: Journals, output: Output) -> dict[str, Any]:
     parts = _parts(study, plan, inputs)
     fixed = fixed_texts(plan, inputs.functions, parts["test"])
     units = _units(plan, parts, fixed)
@@ -175,12 +187,12 @@ def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, ou
             plan.method.card.name,
             lambda: _trained(study, plan, key, parts, samples, inputs.home),
             asked,
-            journal,
+            journals,
             study.progress,
         )
     outcomes |= {unit.id: failures[unit.function_id] for unit in every if unit.function_id in failures}
     if plan.selection.typed:
-        outcomes = {key: with_type(outcome) for key, outcome in outcomes.items()}
+        outcomes = outcomes | {sample.id: with_type(outcomes[sample.id], sample.choices) for sample in asked}
 
     threshold = _threshold(study, plan, parts["valid"], outcomes)
     valid, test = ([(unit, outcomes[unit.id]) for unit in units[part]] for part in ("valid", "test"))

@@ -19,13 +19,13 @@ def check_types(test: Sequence[Row], untyped: int) -> None:
         )
 
 
-def with_type(outcome: Outcome) -> Outcome:
-    """The type that it names, or else that of its most severe finding that has one. A failure stays a failure."""
+def with_type(outcome: Outcome, choices: Sequence[str]) -> Outcome:
+    """The type that it names, or else that of its most severe finding among the choices. A failure stays one."""
     if isinstance(outcome, Failure):
         return outcome
     table, named = type_table(), outcome.predicted_type
     if named is None and outcome.findings:
-        found: str | None = table.type_found(outcome.findings) or NO_VULNERABILITY
+        found: str | None = table.type_found(outcome.findings, choices) or NO_VULNERABILITY
     elif named is None:
         found = None if outcome.predicted else NO_VULNERABILITY
     elif named.lower() == NO_VULNERABILITY.lower():
