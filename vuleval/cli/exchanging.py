@@ -48,6 +48,12 @@ def _import_table(summary: Mapping[str, Any]) -> Table:
     return Table(title, ["What", "Count"], rows, summary["labels"], notes)
 
 
+def _view_tables(summary: Mapping[str, Any]) -> list[Table]:
+    header = ["View", "Scope", "Samples", "Vulnerable"]
+    rows: list[list[Cell]] = [[view[name.lower()] for name in header] for view in summary["views"]]
+    return [Table("Views", header, rows, "Only --task type asks about whole programs.")] if rows else []
+
+
 @click.command("import", short_help="Bring a published dataset or a table in.")
 @click.argument("format_", metavar="FORMAT")
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="PATH...")
@@ -88,7 +94,7 @@ def import_(
     if as_json:
         print_json(summary)
     else:
-        print_tables([_import_table(summary)])
+        print_tables([_import_table(summary), *_view_tables(summary)])
 
 
 @click.command(short_help="Write the dataset out, with or without labels.")

@@ -55,6 +55,10 @@ def test_runs_ask_exactly_the_authors_queries_and_always_scores_as_worked_out(re
     for view, expected in PUBLISHED.items():
         group = f"view={view}"
         assert [size(binary, group), size(typed, group), size(typed, f"{group},scope=program")] == expected
+    printed = {(row["view"], row["scope"]): (row["samples"], row["vulnerable"]) for row in real.summary["views"]}
+    assert {view: (printed[view, "function"], printed.get((view, "program"))) for view in PUBLISHED} == {
+        view: (sizes[0], sizes[2]) for view, sizes in PUBLISHED.items()
+    }
     assert size(binary, "all")[0] + size(typed, "all")[0] == 4611
     assert [round(binary[f"mean={name}", "f1"]["value"], 3) for name in ("ctf", "real_world")] == [0.289, 0.628]
 

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from vuleval.core.hashing import opaque_id
-from vuleval.core.records import Executable
+from vuleval.core.records import FUNCTION, Executable
 from vuleval.core.tokens import tokens, tokens_hash
 from vuleval.corpus.importers.records import FixFacts, FunctionRecord, Item, Noted, Rejected
 from vuleval.corpus.repositories import is_synthetic
@@ -91,6 +91,7 @@ class _Import:
         self.notes: Counter[str] = Counter()
         self.examples: dict[str, str] = {}
         self.pairs: Counter[str] = Counter()
+        self.views: Counter[tuple[str, str, int]] = Counter()
 
     def reject(self, row: Rejected) -> None:
         self.skipped[row.reason] += 1
@@ -146,9 +147,18 @@ class _Import:
             self.counts.update(dependencies=1, related=int(dependency.related))
         self.pairs.update([pair_id] if pair_id else ())
         self.counts.update(functions=1, vulnerable=record.label)
+        self.views.update([(record.view, record.scope or FUNCTION, record.label)] if record.view else ())
         self.counts["dated"] += record.fix.date is not None
         if record.dependencies is not None:
             self.counts["linked_vulnerable" if record.label else "linked_safe"] += 1
+
+
+def _view_sizes(counts: Counter[tuple[str, str, int]]) -> list[Row]:
+    rows = []
+    for view, scope in sorted({key[:2] for key in counts}):
+        safe, vulnerable = counts[view, scope, 0], counts[view, scope, 1]
+        rows.append({"view": view, "scope": scope, "samples": safe + vulnerable, "vulnerable": vulnerable})
+    return rows
 
 
 def write_import(output: Output, name: str, items: Iterable[Item], languages: Collection[str]) -> dict[str, Any]:
@@ -180,6 +190,7 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
         "pairs": sum(halves > 1 for halves in made.pairs.values()),
         "unresolved": 0,
         "parts": dict(made.parts),
+        "views": _view_sizes(made.views),
         "synthetic": any(map(is_synthetic, repos)),
         "skipped": dict(made.skipped.most_common()),
         "examples": made.examples,

@@ -21,7 +21,7 @@ from vuleval.store.artifacts import MANIFEST, Artifact, Output, create_artifact,
 from vuleval.store.keys import Key
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
 
-VERSION = 2
+VERSION = 3
 _NOTE_EVERY_S = 30
 
 
