@@ -159,6 +159,7 @@ def test_a_body_is_read_only_when_it_is_wanted_and_only_once(project):
     # The four functions of the touched files; their callees need no reading.
     assert deps(study).summary["bodies"] == 4
     shutil.rmtree(study.dataset.cache_dir)
+    (study.dataset.data_dir / "dependencies.parquet").unlink()
     assert (deps(study).summary["parsed"], deps(study).summary["bodies"]) == (0, 0)
 
 

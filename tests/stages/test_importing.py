@@ -36,6 +36,7 @@ def test_an_import_outlives_its_source_and_every_cache(workspace, bring, tmp_pat
 def test_a_damaged_import_is_reported_and_mended_by_importing(workspace, bring):
     bring(numbered(9))
     (workspace.data / "import/functions.parquet").write_bytes(b"")
+    (workspace.data / "functions.parquet").unlink()
     assert "import the data again" in workspace.attempt("run", "-m", "always").error
     assert bring(numbered(9)).json["functions"] == 9
 

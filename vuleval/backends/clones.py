@@ -20,10 +20,14 @@ __all__ = [
     "ensure_clone",
     "is_remote",
     "normalise_repo",
+    "own_clones",
+    "remove_clone",
     "split_commit_url",
     "update_clone",
 ]
 
+# A file in each clone that we made.
+_OURS = "cloned-by-vuleval"
 # No collection of garbage may run on after us. A pack is always kept, as only then is its progress shown.
 _FETCH = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "fetch.unpackLimit=1", "--git-dir=.", "fetch")
 
@@ -89,9 +93,33 @@ def _clone(repo: str, path: Path) -> None:
     reset = partial(shutil.rmtree, unfinished, ignore_errors=True)
     try:
         _transfer_from(repo, ["clone", "--bare", "--template="], [str(unfinished)], path.parent, reset)
+        (unfinished / _OURS).touch()
         unfinished.rename(path)
     finally:
         reset()
+
+
+def _own_under(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if path.is_symlink():
+            continue
+        if (path / _OURS).exists() or re.fullmatch(r"\..+\.git\.partial", path.name):
+            yield path
+        elif not (path / "HEAD").exists() and not (path / ".git").exists():
+            yield from _own_under(path)
+
+
+def own_clones() -> list[Path]:
+    """Those that we cloned, or began to. Never one that the user put or linked into the cache."""
+    return list(_own_under(clones_root()))
+
+
+def remove_clone(path: Path) -> None:
+    """It loses its name first, so that a kill leaves no half clone to be read."""
+    if not path.name.endswith(".partial"):
+        shutil.rmtree(unfinished := path.with_name(f".{path.name}.partial"), ignore_errors=True)
+        path = path.rename(unfinished)
+    shutil.rmtree(path)
 
 
 def _fetch(repo: str, git_dir: Path, options: Sequence[str], refspecs: Sequence[str]) -> None:

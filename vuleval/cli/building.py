@@ -1,12 +1,13 @@
 """The commands that build a dataset."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from vuleval.cli.locking import conclude
 from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.core.errors import UsageError
@@ -17,10 +18,11 @@ if TYPE_CHECKING:
 
 
 def _study_to_build(create: str | None = None) -> "Study":
+    from vuleval.stages.keeping import Renewing
     from vuleval.store.arrow import skip_pandas_probe
 
     skip_pandas_probe()
-    return open_study(create)
+    return open_study(create) if create else replace(open_study(), renewing=Renewing.CLONING)
 
 
 def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[str, str], as_json: bool) -> None:
@@ -70,15 +72,21 @@ def collect(
 
     A SOURCE is a fix list (CSV with repo and commit, optionally cve and cwe), advisories (OSV, CVE JSON 5 or
     NVD; a file, folder or archive), a link to a commit, or a git URL or path whose messages are mined for CVE ids.
-    No source means the built-in catalogue.
+    No source means the built-in catalogue. A lock file alone is rebuilt in full, and compared with the result.
     """
     if dry_run:
         _dry_run(sources, repos, limit, as_json)
         return
     from vuleval.stages.building import collect as stage
     from vuleval.store.dataset import DEFAULT_NAME
+    from vuleval.store.lock_files import is_lock_file
 
     study = _study_to_build(create=DEFAULT_NAME)
+    if len(sources) == 1 and not repos and not limit and is_lock_file(path := Path(sources[0])):
+        from vuleval.stages.locking.lock import rebuild
+
+        conclude(rebuild(study, path, offline), path, as_json)
+        return
     summary = stage.collect(study, stage.Request(sources, repos, limit, offline)).summary
     _print_counts(study, summary, {"fixes": "Fixes", "repositories": "Repositories", "cves": "CVEs"}, as_json)
 

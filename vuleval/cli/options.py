@@ -48,9 +48,15 @@ def open_study(create: str | None = None) -> "Study":
     from vuleval.cli.progress import TerminalProgress
     from vuleval.stages.runner import Study, usable_cores
     from vuleval.store.dataset import Dataset, find_dataset
+    from vuleval.store.leftovers import tidy
+    from vuleval.store.presence import at_work
 
-    place: Place = click.get_current_context().obj
+    context = click.get_current_context()
+    place: Place = context.obj
+    tidy(place.workspace)
     dataset = (
         Dataset(place.workspace, place.dataset or create) if create else find_dataset(place.workspace, place.dataset)
     )
+    if dataset.exists:
+        context.with_resource(at_work(dataset.workspace))
     return Study(dataset, TerminalProgress(), place.jobs or usable_cores())

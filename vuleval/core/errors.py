@@ -16,6 +16,10 @@ class SetupError(VulevalError):
     """A program, an extra or a checkpoint is missing on this machine."""
 
 
+class SplitError(VulevalError):
+    """The dataset is too small for this split, or lacks what it goes by."""
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that is not among `known`, suggesting the nearest one."""
     names = sorted(known)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from vuleval.core.errors import VulevalError
+from vuleval.core.errors import SplitError
 from vuleval.core.hashing import opaque_id
 from vuleval.corpus.pairs import as_units, groups_of, without_copies_in_pairs
 
@@ -35,7 +35,7 @@ class Assignment:
 
 def _need_three(units: int, what: str) -> None:
     if units < len(PARTS):
-        raise VulevalError(
+        raise SplitError(
             f"three parts need at least three {what}, and this dataset has {units}. "
             "Use a larger dataset, split another way, or test on everything with --split none."
         )
@@ -94,7 +94,10 @@ def _parts_of_fixes(
             "fixes of different dates",
         )
     elif by == "project":
-        units, what = {fix["fix_id"]: fix["repo"] for fix in fixes}, "projects"
+        # A local repository's path differs between machines, and must not decide the shuffle.
+        local = {fix["repo"]: fix["fix_id"] for fix in sorted(fixes, key=lambda fix: fix["fix_id"], reverse=True)}
+        local = {repo: fix_id for repo, fix_id in local.items() if repo.startswith("/")}
+        units, what = {fix["fix_id"]: local.get(fix["repo"], fix["repo"]) for fix in fixes}, "projects"
     else:
         groups = _cve_groups(fixes)
         units, what = {fix["fix_id"]: groups[fix["fix_id"]] for fix in fixes}, "fixes of different CVEs"

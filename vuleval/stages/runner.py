@@ -2,17 +2,21 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from vuleval.core.dry_runs import about_to, is_dry
 from vuleval.core.progress import Progress
+from vuleval.stages.keeping import Renewing, built_otherwise, missing_source
 from vuleval.stages.repairs import open_current
 from vuleval.store.artifacts import Artifact, Build, create_artifact
+from vuleval.store.claims import mend_claims
 from vuleval.store.dataset import Dataset, holding
 from vuleval.store.keys import Key
-from vuleval.store.publishing import publish
+from vuleval.store.presence import at_work
+from vuleval.store.publishing import on_show, publish
 
 
 def usable_cores() -> int:
@@ -29,9 +33,22 @@ class Study:
     jobs: int = field(default_factory=usable_cores)
     # Keys that this command has already told the user about.
     announced: set[str] = field(default_factory=set)
+    # When a table that another release built is built again.
+    renewing: Renewing = Renewing.WITH_CLONES_AT_HAND
 
-    def locked(self) -> AbstractContextManager[None]:
-        return holding(self.dataset.lock, lambda: self.progress.note("Waiting for another command on this dataset."))
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        waiting = "Waiting for another command on this dataset."
+        with at_work(self.dataset.workspace), holding(self.dataset.lock, lambda: self.progress.note(waiting)):
+            if (mended := f"mended {self.dataset.name}") not in self.announced:
+                self.dataset.mend_settings(self.progress.warn)
+                mend_claims(self.dataset, self.progress.warn)
+                self.announced.add(mended)
+            yield
+
+    def only_read(self) -> None:
+        """From here on, an upgrade of vuleval changes no stored table."""
+        self.renewing = Renewing.NEVER
 
     @property
     def more_data(self) -> str:
@@ -45,6 +62,20 @@ def count_reasons(rows: Iterable[Mapping[str, Any]]) -> dict[str, int]:
 
 def list_reasons(reasons: Mapping[str, int]) -> str:
     return "; ".join(f"{number:,} {reason}" for reason, number in reasons.items())
+
+
+def _stays(study: Study, stored: Artifact, key: Key) -> bool:
+    if not built_otherwise(stored, key):
+        return False
+    if study.renewing is Renewing.NEVER:
+        why = f"'vuleval {key.stage}' builds it again"
+    elif key.stage != "split" and (missing := missing_source(study.dataset, study.renewing)):
+        why = f"to build it again takes the clones, and {missing}"
+    else:
+        return False
+    if key.digest not in study.announced:
+        study.progress.note(f"{key.stage}: another release or parser built the stored table. It stays; {why}.")
+    return True
 
 
 def run_stage(
@@ -62,7 +93,11 @@ def run_stage(
     """
     folder = study.dataset.cache_dir / key.stage / key.digest[:24]
     with study.locked():
-        cached = open_current(folder)
+        stored = on_show(study.dataset, slot or key.stage)
+        cached = stored if stored and _stays(study, stored, key) else open_current(folder)
+        if cached and is_dry():
+            return cached
+        about_to(key.stage)
         artifact = cached or create_artifact(folder, key, build)
         publish(study.dataset, slot or key.stage, artifact, files, study.progress.warn)
     if key.digest not in study.announced:

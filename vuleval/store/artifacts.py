@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from vuleval.core.hashing import file_digest
 from vuleval.store.atomic import atomic_folder
 from vuleval.store.keys import Key
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
-from vuleval.store.tables import TableWriter, read_batches, table_writer
+from vuleval.store.tables import TableWriter, check_stamp, read_batches, table_writer
 
 MANIFEST = "manifest.json"
+_ALWAYS_READ_BYTES = 1 << 20
 
 
 def mark_of(path: Path) -> dict[str, Any]:
@@ -22,15 +24,23 @@ def mark_of(path: Path) -> dict[str, Any]:
     return {"size": stat.st_size, "mtime_ns": stat.st_mtime_ns, "sha256": file_digest(path)}
 
 
+@lru_cache(maxsize=1024)
+def _remembered_digest(path: Path, *state: int) -> str:
+    return file_digest(path)
+
+
 def matches(path: Path, mark: Mapping[str, Any]) -> bool:
-    """Whether the file is as it was marked. Only a file that was touched or copied is read to find out."""
+    """Whether the file is as it was marked. A large one is read to find out only if it was touched or copied."""
     try:
         stat = path.stat()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return False
-    return stat.st_size == mark["size"] and (
-        stat.st_mtime_ns == mark["mtime_ns"] or file_digest(path) == mark["sha256"]
-    )
+    if stat.st_size != mark["size"]:
+        return False
+    if stat.st_size <= _ALWAYS_READ_BYTES:
+        return file_digest(path) == mark["sha256"]
+    state = stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns
+    return stat.st_mtime_ns == mark["mtime_ns"] or _remembered_digest(path, *state) == mark["sha256"]
 
 
 @dataclass(frozen=True)
@@ -86,18 +96,27 @@ Build = Callable[[Output], Mapping[str, Any]]
 
 
 def create_artifact(folder: Path, key: Key, build: Build) -> Artifact:
+    return write_artifact(folder, key.as_json(), build)
+
+
+def write_artifact(folder: Path, key: Mapping[str, Any], build: Build) -> Artifact:
     with atomic_folder(folder) as temporary:
         output = Output(temporary)
         summary = build(output)
-        write_manifest(temporary / MANIFEST, {"key": key.as_json(), "summary": summary, "tables": output.tables})
-    return Artifact(folder, read_manifest(folder / MANIFEST))
+        if not all((temporary / f"{table}.parquet").exists() for table in output.tables):
+            raise DamagedError(f"{folder} was removed while it was being written. Run the command again.")
+        write_manifest(temporary / MANIFEST, {"key": key, "summary": summary, "tables": output.tables}, sealed=True)
+        manifest = read_manifest(temporary / MANIFEST)
+    return Artifact(folder, manifest)
 
 
 def open_artifact(folder: Path) -> Artifact | None:
     """None if the folder is absent, unfinished or damaged."""
     try:
         artifact = Artifact(folder, read_manifest(folder / MANIFEST))
-        whole = all(matches(artifact.path(table), mark) for table, mark in artifact.manifest["tables"].items())
-    except (DamagedError, KeyError):
+        changed = [name for name, mark in artifact.manifest["tables"].items() if not matches(artifact.path(name), mark)]
+    except (DamagedError, KeyError, FileNotFoundError):
         return None
-    return artifact if whole and "summary" in artifact.manifest and "key" in artifact.manifest else None
+    for table in changed:
+        check_stamp(artifact.path(table))
+    return artifact if not changed and "summary" in artifact.manifest and "key" in artifact.manifest else None

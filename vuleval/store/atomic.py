@@ -1,16 +1,34 @@
 """Writes that are whole or absent, whenever the process ends."""
 
+import errno
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+# The leading dot hides these from every listing of ours, and from pandas when it reads a folder.
+TEMPORARY = ".tmp-"
+REPLACED = ".old-"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _sibling(path: Path) -> Path:
-    # The leading dot hides it from every listing of ours, and from pandas when it reads a folder.
-    return path.with_name(f".tmp-{uuid.uuid4().hex[:12]}")
+    return path.with_name(TEMPORARY + uuid.uuid4().hex[:12])
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write does not say which file it was for, and the user needs to know which disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            # Of nested writes, the outermost has the name that the user knows.
+            ours = error.filename is None or Path(error.filename).is_relative_to(path.parent)
+            raise OSError(error.errno, os.strerror(error.errno), str(path) if ours else error.filename) from None
+        raise
 
 
 def _flush(path: Path) -> None:
@@ -24,8 +42,9 @@ def atomic_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = _sibling(path)
     try:
-        yield temporary
-        _flush(temporary)
+        with naming(path):
+            yield temporary
+            _flush(temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -34,18 +53,32 @@ def atomic_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """An empty folder to fill, which replaces `path` if the block ends well."""
-    temporary, old = _sibling(path), _sibling(path)
-    temporary.mkdir(parents=True)
+    # The old folder keeps its name, so that it can be put back after a kill between the two renames.
+    temporary, old = _sibling(path), path.with_name(f"{REPLACED}{uuid.uuid4().hex[:12]}-{path.name}")
     try:
-        yield temporary
-        if path.exists():
+        with naming(path):
+            temporary.mkdir(parents=True)
+            yield temporary
+        with suppress(FileNotFoundError):
             path.rename(old)
-        temporary.rename(path)
+        try:
+            temporary.rename(path)
+        except OSError as error:
+            # Another process has just finished the same work.
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
     finally:
         if old.exists() and not path.exists():
             old.rename(path)
         shutil.rmtree(temporary, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)
+        if old.exists():
+            # Under its own name, a half-removed folder might be put back.
+            shutil.rmtree(old.rename(_sibling(path)), ignore_errors=True)
+
+
+def copy_file(source: Path, path: Path) -> None:
+    with atomic_file(path) as temporary:
+        shutil.copyfile(source, temporary)
 
 
 def write_text(path: Path, text: str) -> None:

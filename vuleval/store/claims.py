@@ -3,14 +3,15 @@
 It is the one table of a collected dataset that cannot be built again from the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from vuleval.core.hashing import file_digest
 from vuleval.store import schemas
 from vuleval.store.dataset import Dataset
 from vuleval.store.manifests import DamagedError
-from vuleval.store.tables import Row, read_rows, replace_rows
+from vuleval.store.spares import keep_spare, mend
+from vuleval.store.tables import Row, read_batches, read_rows, replace_rows
 
 
 def _path(dataset: Dataset) -> Path:
@@ -28,6 +29,16 @@ def read_claims(dataset: Dataset) -> list[Row]:
 
 def write_claims(dataset: Dataset, rows: Sequence[Row]) -> None:
     replace_rows(_path(dataset), schemas.CLAIMS, rows)
+    keep_spare(_path(dataset))
+
+
+def _read_through(path: Path) -> None:
+    for _ in read_batches(path, schemas.CLAIMS.names):
+        pass
+
+
+def mend_claims(dataset: Dataset, warn: Callable[[str], None]) -> None:
+    mend(_path(dataset), _read_through, warn)
 
 
 def claims_digest(dataset: Dataset) -> str:

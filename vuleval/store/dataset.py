@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
-from vuleval.store.manifests import read_manifest, write_manifest
+from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
+from vuleval.store.spares import keep_spare, mend, spare_of
 
 DEFAULT_NAME = "default"
 DEMO_NAME = "demo"
@@ -39,6 +40,12 @@ def holding(lock: FileLock, on_wait: Callable[[], None]) -> Iterator[None]:
         lock.release()
 
 
+def _read_settings(path: Path) -> dict[str, Any]:
+    if not isinstance(settings := read_manifest(path).get("settings"), dict):
+        raise DamagedError(f"{path} is damaged. Restore it, or remove it and run the command again.")
+    return settings
+
+
 class Dataset:
     def __init__(self, workspace: Path, name: str) -> None:
         if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
@@ -52,11 +59,12 @@ class Dataset:
         # All that is in these two can be built again.
         self.cache_dir = self.data_dir / ".cache"
         self.shared_cache_dir = self.workspace / "data" / ".cache"
+        self._settings_file = self.data_dir / _SETTINGS
         self.lock = FileLock(self.data_dir / ".lock")
 
     @property
     def exists(self) -> bool:
-        return (self.data_dir / _SETTINGS).is_file()
+        return self._settings_file.is_file() or spare_of(self._settings_file).is_file()
 
     @property
     def is_imported(self) -> bool:
@@ -64,17 +72,27 @@ class Dataset:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return _DEFAULTS | (read_manifest(self.data_dir / _SETTINGS).get("settings", {}) if self.exists else {})
+        try:
+            return _DEFAULTS | (_read_settings(self._settings_file) if self.exists else {})
+        except DamagedError:
+            with suppress(DamagedError):
+                return _DEFAULTS | _read_settings(spare_of(self._settings_file))
+            raise
+
+    def mend_settings(self, warn: Callable[[str], None]) -> None:
+        mend(self._settings_file, _read_settings, warn)
 
     def remember(self, **changes: Any) -> None:
         with holding(self.lock, lambda: None):
             settings = self.settings
             if settings | changes != settings or not self.exists:
-                write_manifest(self.data_dir / _SETTINGS, {"settings": settings | changes})
+                write_manifest(self._settings_file, {"settings": settings | changes}, sealed=True)
+                keep_spare(self._settings_file)
 
 
 def dataset_names(workspace: Path) -> list[str]:
-    return sorted(path.parent.name for path in (workspace / "data").glob(f"*/{_SETTINGS}"))
+    folders = (workspace / "data").glob("*/")
+    return sorted(path.name for path in folders if (path / _SETTINGS).exists() or spare_of(path / _SETTINGS).exists())
 
 
 def find_dataset(workspace: Path, name: str | None) -> Dataset:

@@ -2,17 +2,22 @@
 
 import json
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Reply, Verdict
+from vuleval.store.atomic import naming
 from vuleval.store.manifests import check_version
 from vuleval.store.schemas import FORMAT_VERSION
 
 _FLUSH_EVERY_S = 0.2
+_SEAL = ', "checksum": '
+
+_to_json = json.JSONEncoder(default=lambda record: {at.name: getattr(record, at.name) for at in fields(record)}).encode
 
 
 def _outcome(record: dict[str, Any]) -> Outcome:
@@ -25,17 +30,23 @@ def _outcome(record: dict[str, Any]) -> Outcome:
     return Verdict(**record)
 
 
+def _sealed(outcome: Outcome) -> str:
+    """The checksum is the last field, and covers the text before it."""
+    text = _to_json(outcome)[:-1]
+    return f"{text}{_SEAL}{zlib.crc32(text.encode())}}}\n"
+
+
 def read_journal(path: Path) -> dict[str, Outcome]:
-    """The last outcome of each sample. A line torn by a kill is passed over, and its sample is judged again."""
+    """The last outcome of each sample. A torn or damaged line is passed over, and its sample is judged again."""
     outcomes = {}
     for line in path.read_bytes().splitlines() if path.exists() else ():
         try:
             record = json.loads(line)
             if "format_version" in record:
                 check_version(path, record["format_version"])
-            else:
+            elif record.pop("checksum") == zlib.crc32(line.rpartition(_SEAL.encode())[0]):
                 outcomes[record["id"]] = _outcome(record)
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, AttributeError):
             continue
     return outcomes
 
@@ -43,14 +54,14 @@ def read_journal(path: Path) -> dict[str, Outcome]:
 @contextmanager
 def journal_writer(path: Path) -> Iterator[Callable[[Outcome], None]]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="ascii") as file:
+    with naming(path), path.open("a", encoding="ascii") as file:
         # The leading line feed ends whatever a kill left unfinished.
         file.write("\n" + json.dumps({"format_version": FORMAT_VERSION}) + "\n")
         flushed = 0.0
 
         def add(outcome: Outcome) -> None:
             nonlocal flushed
-            file.write(json.dumps(asdict(outcome)) + "\n")
+            file.write(_sealed(outcome))
             if time.monotonic() - flushed > _FLUSH_EVERY_S:
                 file.flush()
                 flushed = time.monotonic()

@@ -1,49 +1,88 @@
 """Keeps the plain tables under `data/NAME/` equal to the cached results that the dataset now stands on.
 
-They are copies. Stages read the cache, so an edited copy never changes a score.
+They are copies. Stages read the cache, so an edited copy never changes a score. `tables.json` holds each result's
+manifest, so that either side can be restored from the other without a clone.
 """
 
-import itertools
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from vuleval.store import schemas
-from vuleval.store.artifacts import Artifact, mark_of, matches, open_artifact
-from vuleval.store.atomic import atomic_file
+from vuleval.store.artifacts import Artifact, Output, mark_of, matches, open_artifact, write_artifact
+from vuleval.store.atomic import copy_file
 from vuleval.store.dataset import Dataset
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
-from vuleval.store.tables import read_batches, table_writer
+from vuleval.store.spares import set_aside
+from vuleval.store.tables import check_stamp, read_batches, read_rows, table_writer
 
-_STATE = "published.json"
+_SKIPPED = "skipped.parquet"
+_INSIDE = re.compile(r"\.\./import|\w[\w.-]*(?:/\w[\w.-]*)?")
 _STAGE_ORDER = ("import", "collect", "slice", "deps", "split")
 
-
-def _read_state(dataset: Dataset) -> dict[str, Any]:
-    try:
-        return {"slots": {}, "files": {}} | read_manifest(dataset.cache_dir / _STATE)
-    except DamagedError:
-        return {"slots": {}, "files": {}}
+State = dict[str, Any]
+Warn = Callable[[str], None]
 
 
-def _set_aside(path: Path, mark: Mapping[str, Any] | None, warn: Callable[[str], None]) -> None:
-    """A file that is not as we wrote it may hold someone's work."""
-    if path.exists() and not (mark and matches(path, mark)):
-        names = (path.with_name(f"{path.name}.changed-{number}") for number in itertools.count(1))
-        kept = next(name for name in names if not name.exists())
-        path.rename(kept)
+def _state_files(dataset: Dataset) -> tuple[Path, Path]:
+    """Written twice, so that either may be lost."""
+    return dataset.data_dir / "tables.json", dataset.cache_dir / "published.json"
+
+
+def _is_sound(state: State) -> bool:
+    """A workspace may come from someone else, and what these name is written to."""
+    return {"slots", "files"} <= state.keys() and all(
+        _INSIDE.fullmatch(name)
+        for record in state["slots"].values()
+        for name in (record["folder"], *record["files"], *record.get("manifest", {}).get("tables", ()))
+    )
+
+
+def _whole_states(dataset: Dataset) -> list[State]:
+    states = []
+    for path in _state_files(dataset):
+        with suppress(DamagedError):
+            if _is_sound(state := read_manifest(path)):
+                states.append(state)
+    return states
+
+
+def _read_state(dataset: Dataset) -> State:
+    return next(iter(_whole_states(dataset)), {"slots": {}, "files": {}})
+
+
+def _write_state(dataset: Dataset, state: State) -> None:
+    for path in _state_files(dataset):
+        write_manifest(path, state, sealed=True)
+
+
+def _folder(dataset: Dataset, record: Mapping[str, Any]) -> Path:
+    return dataset.import_dir if record["folder"] == "../import" else dataset.cache_dir / record["folder"]
+
+
+def _keep_edits(path: Path, marks: Iterable[Mapping[str, Any] | None], warn: Warn) -> None:
+    if path.exists() and not any(mark and matches(path, mark) for mark in marks):
+        check_stamp(path)
+        kept = set_aside(path)
         warn(f"{path} was changed outside vuleval, which does not read such edits. It is kept as {kept.name}.")
 
 
-def _withdraw(dataset: Dataset, state: dict[str, Any], files: Iterable[str], warn: Callable[[str], None]) -> None:
+def _ours(state: State, file: str) -> list[Mapping[str, Any] | None]:
+    return [state["files"].get(file), *state.get("coming", {}).get(file, ())]
+
+
+def _withdraw(dataset: Dataset, state: State, files: Iterable[str], warn: Warn) -> None:
     for file in files:
-        _set_aside(dataset.data_dir / file, state["files"].pop(file, None), warn)
+        _keep_edits(dataset.data_dir / file, _ours(state, file), warn)
+        state["files"].pop(file, None)
         (dataset.data_dir / file).unlink(missing_ok=True)
 
 
-def _drop_stale(dataset: Dataset, state: dict[str, Any], warn: Callable[[str], None]) -> None:
+def _drop_stale(dataset: Dataset, state: State, warn: Warn) -> None:
     slots = state["slots"]
     while True:
         current = {digest for slot in slots.values() for digest in slot["digests"]}
@@ -54,56 +93,102 @@ def _drop_stale(dataset: Dataset, state: dict[str, Any], warn: Callable[[str], N
             _withdraw(dataset, state, slots.pop(name)["files"], warn)
 
 
-def _write_skipped(dataset: Dataset, state: dict[str, Any]) -> None:
-    path = dataset.data_dir / "skipped.parquet"
-    names = sorted(state["slots"], key=lambda name: (_STAGE_ORDER.index(name.partition(":")[0]), name))
+def _copy_back(dataset: Dataset, state: State, slot: str, output: Output) -> Mapping[str, Any]:
+    record = state["slots"][slot]
+    for table, mark in record["manifest"]["tables"].items():
+        path = output.folder / f"{table}.parquet"
+        sources = [_folder(dataset, record) / path.name]
+        sources += [dataset.data_dir / file for file in record["files"] if file in state["files"]]
+        if source := next((source for source in sources if matches(source, mark)), None):
+            shutil.copyfile(source, path)
+            output.tables[table] = mark | mark_of(path)
+        elif table == "skipped":
+            first = state.get("skipped_from", {}).get(slot, 0)
+            rows = read_rows(dataset.data_dir / _SKIPPED)[first : first + mark["rows"]] if mark["rows"] else []
+            output.write(table, schemas.SKIPPED, rows)
+        if output.tables.get(table, {}).get("digest") != mark["digest"]:
+            raise DamagedError(f"no whole copy of {path.name} is left.")
+    return record["manifest"]["summary"]
+
+
+def _open(dataset: Dataset, state: State, slot: str) -> Artifact | None:
+    if not (record := state["slots"].get(slot)):
+        return None
+    folder = _folder(dataset, record)
+    if (artifact := open_artifact(folder)) or "manifest" not in record:
+        return artifact
+    try:
+        with dataset.lock:
+            return write_artifact(folder, record["manifest"]["key"], lambda to: _copy_back(dataset, state, slot, to))
+    except DamagedError:
+        return None
+
+
+def on_show(dataset: Dataset, slot: str) -> Artifact | None:
+    """The slot's artifact, whichever release built it. A damaged or deleted one is restored from the plain tables."""
+    return _open(dataset, _read_state(dataset), slot)
+
+
+def _write_skipped(dataset: Dataset, state: State) -> None:
+    path = dataset.data_dir / _SKIPPED
+    check_stamp(path)
+    starts = {}
     with table_writer(path, schemas.SKIPPED) as writer:
-        for name in names:
-            artifact = open_artifact(dataset.cache_dir / state["slots"][name]["folder"])
-            if artifact and artifact.has("skipped"):
+        for name in sorted(state["slots"], key=lambda name: (_STAGE_ORDER.index(name.partition(":")[0]), name)):
+            starts[name] = writer.rows
+            if (artifact := _open(dataset, state, name)) and artifact.has("skipped"):
                 for batch in read_batches(artifact.path("skipped")):
                     writer.add_batch(batch)
-    state["files"][path.name] = mark_of(path)
+    state["skipped_from"] = starts
+    state["files"][_SKIPPED] = mark_of(path)
 
 
-def publish(
-    dataset: Dataset, slot: str, artifact: Artifact, files: Mapping[str, str], warn: Callable[[str], None]
-) -> None:
+def publish(dataset: Dataset, slot: str, artifact: Artifact, files: Mapping[str, str], warn: Warn) -> None:
     """Show an artifact's tables (`files` maps each to its place), and withdraw those built on what it replaces."""
-    state = _read_state(dataset)
-    marks = state["files"]
-    dataset.cache_dir.mkdir(parents=True, exist_ok=True)
-    folder = Path(os.path.relpath(artifact.folder, dataset.cache_dir)).as_posix()
+    states = _whole_states(dataset)
+    state = states[0] if states else {"slots": {}, "files": {}}
+    marks, tables = state["files"], artifact.manifest["tables"]
     record = {
-        "folder": folder,
+        "folder": Path(os.path.relpath(artifact.folder, dataset.cache_dir)).as_posix(),
         "files": list(files.values()),
-        "digests": [artifact.digest(table) for table in artifact.manifest["tables"]],
+        "digests": [artifact.digest(table) for table in tables],
         # What the user supplies is an input too, but no stage's output.
         "inputs": [] if slot in ("collect", "import") else sorted(artifact.manifest["key"]["inputs"].values()),
+        "manifest": {name: artifact.manifest[name] for name in ("key", "summary", "tables")},
     }
-    shown = [*files.values(), "skipped.parquet"]
-    if state["slots"].get(slot) == record and all(
-        f in marks and matches(dataset.data_dir / f, marks[f]) for f in shown
+    if (states == [state, state] and state["slots"].get(slot) == record) and all(
+        file in marks and matches(dataset.data_dir / file, marks[file]) for file in (*files.values(), _SKIPPED)
     ):
         return
     for table, file in files.items():
-        path, source = dataset.data_dir / file, artifact.manifest["tables"][table]
-        if not matches(path, source):
-            _set_aside(path, marks.get(file), warn)
-            with atomic_file(path) as temporary:
-                shutil.copyfile(artifact.path(table), temporary)
-        marks[file] = {"size": source["size"], "sha256": source["sha256"], "mtime_ns": path.stat().st_mtime_ns}
+        path = dataset.data_dir / file
+        if not matches(path, tables[table]):
+            _keep_edits(path, _ours(state, file), warn)
+            # If we are killed after the copy, the next command must not take it for someone's edit.
+            state.setdefault("coming", {}).setdefault(file, []).append(tables[table])
+            _write_state(dataset, state)
+            copy_file(artifact.path(table), path)
+    for table, file in files.items():
+        marks[file] = {name: tables[table][name] for name in ("size", "sha256")}
+        marks[file]["mtime_ns"] = (dataset.data_dir / file).stat().st_mtime_ns
+        state.get("coming", {}).pop(file, None)
     _withdraw(dataset, state, set(state["slots"].get(slot, record)["files"]) - set(files.values()), warn)
     state["slots"][slot] = record
     _drop_stale(dataset, state, warn)
     _write_skipped(dataset, state)
-    write_manifest(dataset.cache_dir / _STATE, state)
+    _write_state(dataset, state)
+
+
+def shown_folders(dataset: Dataset) -> set[Path] | None:
+    """Where the artifacts on show are kept, or None if that is not known."""
+    states = _whole_states(dataset)
+    return {_folder(dataset, record) for state in states for record in state["slots"].values()} if states else None
 
 
 def published(dataset: Dataset) -> dict[str, Artifact]:
     """The artifacts on show, by slot: `collect`, `slice`, `deps`, `split:time` and so on. An import fills three."""
-    slots = _read_state(dataset)["slots"]
-    found = {name: open_artifact(dataset.cache_dir / slot["folder"]) for name, slot in slots.items()}
+    state = _read_state(dataset)
+    found = {name: _open(dataset, state, name) for name in state["slots"]}
     if whole := found.get("import"):
         found |= dict.fromkeys(["collect", "slice", *["deps"] * bool(whole.summary["dependencies"])], whole)
     return {name: artifact for name, artifact in found.items() if artifact}

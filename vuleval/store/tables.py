@@ -1,6 +1,7 @@
 """Reads and writes parquet tables, a batch at a time where they may be large."""
 
 import hashlib
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ Row = dict[str, Any]
 
 _GROUP_BYTES = 32 << 20
 _BATCH_ROWS = 2048
+_DAMAGE = (OSError, ValueError, pa.ArrowException)
 
 
 class _ColumnDigest:
@@ -53,6 +55,21 @@ def _numbers(column: pa.Array) -> memoryview:
     return memoryview(column.buffers()[1] or b"")[column.offset * width : (column.offset + len(column)) * width]
 
 
+class TableDigest:
+    """Of the column names and the rows in order."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._columns = {name: _ColumnDigest() for name in names}
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        for name, digest in self._columns.items():
+            digest.update(batch[name])
+
+    def hexdigest(self) -> str:
+        names = ",".join(self._columns).encode()
+        return hashlib.sha256(names + b"".join(column.digest() for column in self._columns.values())).hexdigest()
+
+
 class TableWriter:
     """Takes rows in their final order, and holds little in memory."""
 
@@ -61,7 +78,7 @@ class TableWriter:
         self._writer = pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True)
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
-        self._columns = [_ColumnDigest() for _ in schema]
+        self._digest = TableDigest(schema.names)
         self.rows = 0
 
     def add_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -71,8 +88,7 @@ class TableWriter:
         if not batch.num_rows:
             return
         batch = batch.cast(self._schema)
-        for digest, column in zip(self._columns, batch.columns, strict=True):
-            digest.update(column)
+        self._digest.update(batch)
         self.rows += batch.num_rows
         self._pending.append(batch)
         self._pending_bytes += batch.nbytes
@@ -89,9 +105,7 @@ class TableWriter:
 
     @property
     def digest(self) -> str:
-        """Of the column names and the rows in order."""
-        names = ",".join(self._schema.names).encode()
-        return hashlib.sha256(names + b"".join(column.digest() for column in self._columns)).hexdigest()
+        return self._digest.hexdigest()
 
 
 @contextmanager
@@ -113,6 +127,16 @@ def write_rows(path: Path, schema: pa.Schema, rows: Iterable[Mapping[str, Any]])
     return writer.digest
 
 
+def _check_stamp(path: Path, file: pq.ParquetFile) -> None:
+    check_version(path, int((file.schema_arrow.metadata or {}).get(VERSION_KEY, 0)))
+
+
+def check_stamp(path: Path) -> None:
+    """Refuses a table from a newer version, before it is replaced. An absent or damaged one passes."""
+    with suppress(*_DAMAGE), pq.ParquetFile(path) as file:
+        _check_stamp(path, file)
+
+
 def read_batches(
     path: Path, columns: Sequence[str] | None = None, where: tuple[str, Collection[Any]] | None = None
 ) -> Iterator[pa.RecordBatch]:
@@ -122,7 +146,7 @@ def read_batches(
     wanted = pa.array(list(where[1])) if where else None
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            check_version(path, int((file.schema_arrow.metadata or {}).get(VERSION_KEY, 0)))
+            _check_stamp(path, file)
             for group in range(file.num_row_groups):
                 keep = None
                 if where:
@@ -131,8 +155,13 @@ def read_batches(
                         continue
                 table = file.read_row_group(group, columns)
                 yield from (table if keep is None else table.filter(keep)).to_batches(_BATCH_ROWS)
-    except (OSError, pa.ArrowException) as error:
-        raise DamagedError(f"{path} is missing or damaged ({error}). Remove it and run the command again.") from None
+    except MemoryError:
+        raise
+    except _DAMAGE as error:
+        # A failing disk changes bytes and no date. With a new date the file is checked in full, and built again.
+        with suppress(OSError):
+            os.utime(path)
+        raise DamagedError(f"{path} is missing or damaged ({error}). Run the command again.") from None
 
 
 def read_rows(

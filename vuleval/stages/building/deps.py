@@ -19,6 +19,7 @@ from vuleval.stages.building.collect import collected
 from vuleval.stages.building.imported import has_dependencies, imported, lacking
 from vuleval.stages.building.parsing import Source, engine_here, parse_snapshots, rare_collections, summarise
 from vuleval.stages.building.slice import sliced
+from vuleval.stages.keeping import engine_fingerprints
 from vuleval.stages.repairs import open_current
 from vuleval.stages.runner import Study, count_reasons, run_stage
 from vuleval.stages.shards import Shard, run_shards, runs_of_fixes, shard_folder
@@ -31,7 +32,7 @@ from vuleval.store.tables import Row, read_batches, read_rows
 VERSION = 2
 _FIXES_PER_SHARD = 16
 _ROWS_PER_BATCH = 1024
-_FILES = {"dependencies": "dependencies.parquet", "unresolved": "unresolved.parquet"}
+FILES = {"dependencies": "dependencies.parquet", "unresolved": "unresolved.parquet"}
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def _build(study: Study, shards: Sequence[Shard], output: Output) -> dict[str, A
     skipped = _distinct(row for part in parts for row in read_rows(part.path("skipped")))
     output.write("skipped", schemas.SKIPPED, skipped)
     return {
-        **{table: output.tables[table]["rows"] for table in _FILES},
+        **{table: output.tables[table]["rows"] for table in FILES},
         "related": sum(part.summary["related"] for part in parts),
         "parsed": parsed + sum(part.summary["parsed"] for part, fresh in built if fresh),
         "bodies": sum(part.summary["bodies"] for part, fresh in built if fresh),
@@ -166,10 +167,8 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
         return found
     with study.locked():
         engine = engine or study.dataset.settings["engine"]
-        # An engine that cannot run here is refused before it is remembered.
-        fingerprints = {engine: engine_here(engine).fingerprint()}
+        fingerprints = engine_fingerprints(study.dataset, engine, lambda: engine_here(engine).fingerprint())
         functions, fixes = sliced(study), collected(study)
-        study.dataset.remember(engine=engine)
         inputs = {"fixes": fixes.digest("fixes"), "functions": functions.digest("functions")}
         params = {"engine": engine, "include_tests": study.dataset.settings["include_tests"]}
         key = Key("deps", VERSION, inputs, params, fingerprints)
@@ -187,4 +186,6 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
                 + (f", parsed {counted(summary['parsed'], 'blob')}" if built else "")
             )
 
-        return run_stage(study, key, build, _FILES, describe)
+        artifact = run_stage(study, key, build, FILES, describe)
+        study.dataset.remember(engine=engine)
+    return artifact

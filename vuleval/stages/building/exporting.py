@@ -107,6 +107,7 @@ def export(study: Study, request: Request) -> dict[str, Any]:
     files = [request.path / authors_name(part) for part in PART_NAMES] if name == AUTHORS else [request.path]
     files = [request.path / authors_name(request.part)] if name == AUTHORS and request.part else files
     _check_target(study, request, files)
+    study.only_read()
     with study.locked(), ExitStack() as stack:
         every = [row["function_id"] for row in read_rows(sliced(study).path("functions"), ["function_id"])]
         parts, split_name = _parts(study, request, name == AUTHORS)

@@ -84,15 +84,14 @@ def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
         return found
     with study.locked():
         fixes = collected(study)
-        if include_tests is not None:
-            study.dataset.remember(include_tests=include_tests)
-        params = {"include_tests": study.dataset.settings["include_tests"]}
+        params = {"include_tests": study.dataset.settings["include_tests"] if include_tests is None else include_tests}
         key = Key(
             "slice", VERSION, {"fixes": fixes.digest("fixes")}, params, {"engine": slicing_engine().fingerprint()}
         )
         artifact = run_stage(
             study, key, lambda output: _build(study, fixes, key, output), {"functions": "functions.parquet"}, _describe
         )
+        study.dataset.remember(**params)
     if not artifact.summary["functions"]:
         raise VulevalError(
             f"no fix is left ({list_reasons(artifact.summary['skipped'])}). "

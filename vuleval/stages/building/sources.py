@@ -11,6 +11,7 @@ from vuleval.corpus.advisories.reading import holds_advisories, read_advisories
 from vuleval.corpus.claims import Claim
 from vuleval.corpus.fix_lists import read_catalogue, read_fix_list
 from vuleval.corpus.repositories import is_synthetic
+from vuleval.store.lock_files import is_lock_file, read_lock
 
 
 @dataclass
@@ -43,6 +44,25 @@ def _one_per_commit(claims: Sequence[Claim]) -> list[Claim]:
     ]
 
 
+def _locked_claims(path: Path) -> list[Claim]:
+    from vuleval.backends.git import git_dir_of
+
+    lock = read_lock(path)
+    if source := lock["import"]:
+        raise VulevalError(
+            f"{path} locks an import, which no commits rebuild. Run 'vuleval import {source['format']} PATH' on your "
+            f"copy of the data, then 'vuleval lock --check {path}'."
+        )
+    claims = []
+    for name, fixes in lock["repositories"].items():
+        repo = normalise_repo(name, path.parent)
+        if Path(repo).is_absolute() and not git_dir_of(Path(repo)):
+            remedy = f"Clone {lock['origins'][name]}" if name in lock["origins"] else "Put or link its author's copy"
+            raise VulevalError(f"{path} names the local repository {name}, and {repo} is none. {remedy} there.")
+        claims += [Claim(repo, fix["commit"], tuple(fix["cves"]), tuple(fix["cwes"])) for fix in fixes]
+    return claims
+
+
 def _add(named: Named, source: str, base: Path) -> None:
     from vuleval.backends.git import git_dir_of
 
@@ -58,6 +78,8 @@ def _add(named: Named, source: str, base: Path) -> None:
         raise VulevalError(
             f"{without_credentials(source)}: no such file. Give a fix list, advisories, or a git URL or path."
         )
+    elif is_lock_file(path):
+        named.claims += _locked_claims(path)
     # A pipe can be read only once, and is taken for a list.
     elif (path.is_file() or path.is_dir()) and holds_advisories(path):
         advised = read_advisories(path)

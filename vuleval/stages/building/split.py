@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.errors import SplitError, UsageError
 from vuleval.core.records import Skipped
 from vuleval.stages.building.collect import collected
 from vuleval.stages.building.imported import imported, lacking
@@ -19,7 +19,7 @@ from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
 from vuleval.store.tables import read_frame, read_rows
 
-VERSION = 1
+VERSION = 2
 PART_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 # What a function must have to be placed, which an import may lack.
 _NEEDS = {"time": "date", "project": "project", "published": "published part"}
@@ -71,7 +71,7 @@ def _build(
         days = sorted(date_of[fix].date().isoformat() for fix in before["fix_id"].unique() if date_of.get(fix))
         if dates and before.empty:
             known = sorted(date.date().isoformat() for date in date_of.values() if date)
-            raise VulevalError(
+            raise SplitError(
                 f"--dates leaves the {PART_NAMES[part]} part empty. The fixes run from {known[0]} to {known[-1]}."
             )
         parts.append(
@@ -100,9 +100,10 @@ def _check_supported(study: Study, by: str) -> None:
         has = {"time": "dated", "project": "repositories", "published": "parts"}
         if by in has and not found.summary[has[by]]:
             others = [other for other in (*has, "random") if other not in has or found.summary[has[other]]]
-            raise lacking(study, f"{_NEEDS[by]}s, which a {by} split needs", f"It supports: {', '.join(others)}.")
+            what, remedy = f"{_NEEDS[by]}s, which a {by} split needs", f"It supports: {', '.join(others)}."
+            raise SplitError(*lacking(study, what, remedy).args)
     elif by == "published":
-        raise VulevalError("only an imported dataset has a published split. Split by time, project or at random.")
+        raise SplitError("only an imported dataset has a published split. Split by time, project or at random.")
 
 
 def split(
@@ -141,7 +142,7 @@ def with_defaults(study: Study, by: str | None, protocol: str | None) -> tuple[s
     protocol = protocol or found.summary["protocol"]
     *tried, last = [by] if by else found.summary["splits"]
     for by in tried:
-        with suppress(VulevalError):
+        with suppress(SplitError):
             split(study, by, protocol)
             return by, protocol
     return last, protocol
