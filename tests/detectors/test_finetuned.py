@@ -91,13 +91,18 @@ def test_each_reads_the_target_and_then_the_context_in_its_own_way(name, text, t
     assert network.tokenizer.decode(item.ids.tolist(), clean_up_tokenization_spaces=False) == text
 
 
-def test_scoring_gives_the_first_tokens_state_as_the_whole_encoder_does(tiny, bert):
+def test_the_first_tokens_state_and_its_gradients_are_those_of_the_whole_encoder(tiny, bert):
+    import torch
+
     for checkpoint in (tiny, bert):
         network = build("codebert", {"checkpoint": checkpoint}).network().eval()
         items = network.encode([Sample("short", "a;"), Sample("long", BRANCHES)])
         for item, vector in zip(items, network.vectors(items), strict=True):
             states = network.encoder(item.ids[None].long()).last_hidden_state[0]
             assert len(states) == len(item.ids) and vector.allclose(states[0], atol=1e-5)
+            weights = list(network.encoder.parameters())
+            ours, whole = (torch.autograd.grad(each[0], weights, retain_graph=True) for each in (vector, states[0]))
+            torch.testing.assert_close(ours, whole, atol=1e-5, rtol=1e-3)
 
 
 def test_codexglue_reads_400_tokens_and_a_smaller_window_is_noted(tiny):

@@ -91,3 +91,10 @@ def test_it_stops_early_and_keeps_the_best_epoch():
     recipe = replace(RECIPE, epochs=50, patience=2, schedule="constant")
     assert fitted(recipe=recipe, valid=contrary, progress=heard) == fitted(recipe=replace(recipe, epochs=1))
     assert heard.notes[-1].startswith("Epoch 3 of 50") and heard.notes[-1].endswith("early and keeping epoch 1.")
+
+
+def test_a_single_epoch_is_not_validated():
+    seen, unseen = [], Part([torch.full((3,), 9.0)] * 2, [0, 1])
+    for count in (1, 2):
+        fitted(lambda: Linear(before=seen.extend), replace(RECIPE, epochs=count), unseen)
+        assert any(point[0] == 9 for point in seen) == (count > 1)

@@ -53,8 +53,8 @@ class Classifier(Network):
             return self.encoder(input_ids=ids, attention_mask=mask, **outputs)
 
     def _first_token_only(self) -> AbstractContextManager[Any]:
-        """No head reads the last layer's other tokens, so scoring drops them once attention has used them."""
-        if self.training or self.encoder.config.model_type not in ("bert", "roberta"):
+        """No head reads the last layer's other tokens, so they are dropped once attention has used them."""
+        if self.encoder.config.model_type not in ("bert", "roberta"):
             return nullcontext()
         after_attention = self.encoder.encoder.layer[-1].attention.output
         return after_attention.register_forward_pre_hook(lambda _, states: tuple(each[:, :1] for each in states))

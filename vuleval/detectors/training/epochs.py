@@ -87,7 +87,7 @@ class Epochs:
         epochs = self._recipe.epochs - self._at.epochs
         seconds = epoch_s * (epochs - self._at.steps / len(batches))
         text = (
-            f"Training for {'up to ' if self._recipe.patience else ''}{counted(epochs, 'epoch')}"
+            f"Training for {'up to ' if self._recipe.patience and epochs > 1 else ''}{counted(epochs, 'epoch')}"
             f" on {counted(len(sizes), 'function')} will take roughly {duration(seconds)} on {self._hardware.name}"
             + (f", and the later stages {duration(epoch_s * later_epochs)}." if later_epochs else ".")
         )

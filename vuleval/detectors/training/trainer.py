@@ -103,6 +103,9 @@ class Trainer:
         if self.load(model, stage):
             return
         recipe, saved = recipe or self.recipe, Saved(self._folder, stage)
+        if recipe.epochs == 1:
+            # There is no epoch to choose, and with a small training part validating would be most of the work.
+            valid = None
         if valid and len(set(valid.labels)) < 2:
             self.progress.warn("The validation part lacks a class, so the last epoch is kept, not the best.")
             valid = None
