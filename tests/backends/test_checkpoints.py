@@ -145,7 +145,7 @@ def refusing_hub(tmp_path, pytestconfig):
 
 def test_a_checkpoint_that_cannot_be_had_is_one_line_with_the_remedy(refusing_hub):
     (line,), requests = refusing_hub()
-    assert "Salesforce/codet5-base" in line and "--set checkpoint=" in line
+    assert "Salesforce/codet5-base" in line and "(HTTP 403: the name" in line and "--set checkpoint=" in line
     assert any("Salesforce/codet5-base" in path for path in requests)
 
 

@@ -11,6 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from vuleval.core.dry_runs import about_to
 from vuleval.core.errors import SetupError
 from vuleval.core.hashing import file_digest, opaque_id
 from vuleval.core.progress import Progress
@@ -114,6 +115,7 @@ def _cached(name: str, revision: str) -> Path | None:
 def _download(name: str, revision: str, progress: Progress) -> Path:
     from huggingface_hub import hf_hub_download, list_repo_files
 
+    about_to(f"downloading {name}")
     names = list_repo_files(name, revision=revision)
     progress.note(f"Downloading {name} from the Hugging Face hub.")
     folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
@@ -132,8 +134,14 @@ def _explained(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:160].rstrip(".: ")
-        raise SetupError(f"{what} ({reason}). {_REMEDY}") from None
+        raise SetupError(f"{what} ({_reason(error)}). {_REMEDY}") from None
+
+
+def _reason(error: Exception) -> str:
+    # The first line of the hub's own text for these is "403 Forbidden: None" or a request's id.
+    if (status := getattr(getattr(error, "response", None), "status_code", None)) in (401, 403, 404):
+        return f"HTTP {status}: the name or revision is wrong, the model needs a login, or a proxy blocks it"
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:160].rstrip(".: ")
 
 
 def _transformers() -> Any:
