@@ -3,6 +3,7 @@
     python scripts/bench_training.py data/default --checkpoint sentence-transformers/all-MiniLM-L6-v2
 
 Both ways use one model, the same functions, batch size, optimizer and precision. Tokenizing and saving are not timed.
+The gain depends on the functions' lengths, so they are taken at even steps through the dataset's, shortest to longest.
 """
 
 import argparse
@@ -34,6 +35,12 @@ def timed(work):
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return result, (time.process_time() - cpu, time.perf_counter() - wall)
+
+
+def spread(rows, count):
+    by_length, count = sorted(rows, key=lambda row: len(row["code"])), min(count, len(rows))
+    chosen = [by_length[int((place + 0.5) * len(rows) / count)] for place in range(count)]
+    return random.Random(0).sample(chosen, count)
 
 
 def padded_odds(model, items):
@@ -83,15 +90,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dataset", type=Path, help="a folder with functions.parquet")
     parser.add_argument("--checkpoint", default="microsoft/codebert-base")
-    parser.add_argument("--train", type=int, default=64, help="functions to train on")
-    parser.add_argument("--infer", type=int, default=128, help="functions to score")
+    parser.add_argument("--train", type=int, default=32, help="functions to train on")
+    parser.add_argument("--infer", type=int, default=96, help="functions to score")
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
 
     table = pq.read_table(options.dataset / "functions.parquet", columns=["code", "label", "text_hash"])
     rows = list({row["text_hash"]: row for row in table.to_pylist()}.values())
-    rows = random.Random(0).sample(rows, min(len(rows), max(options.train, options.infer)))
+    train, infer = spread(rows, options.train), spread(rows, options.infer)
     card = find_card("detector", "codebert")
     params = card.resolve("paper", {"checkpoint": options.checkpoint, "batch_size": options.batch})
     setup = Setup(params, jobs=options.threads)
@@ -99,9 +106,8 @@ def main():
     recipe = detector.recipe
     trainer, hardware = Trainer(recipe, setup), Hardware(recipe, setup.progress)
     model = trainer.build(detector.network)
-    items = model.encode([Sample(row["text_hash"], row["code"]) for row in rows])
-    part = Part(items[: options.train], [row["label"] for row in rows[: options.train]])
-    items = items[: options.infer]
+    learned, items = (model.encode([Sample(row["text_hash"], row["code"]) for row in each]) for each in (train, infer))
+    part = Part(learned, [row["label"] for row in train])
     print(f"{options.checkpoint} on {hardware.name}, {options.threads} thread(s), batches of {options.batch}")
 
     # The first pass pays for loading weights and kernels.
@@ -115,8 +121,10 @@ def main():
     found, ours = timed(lambda: dict(trainer.scores(model, items)))
     report("Inference", items, theirs, ours)
     gap = max(abs(score - found[index]) for index, score in enumerate(expected))
-    print(f"Scores span {max(expected) - min(expected):.1e}, and the two ways differ by at most {gap:.1e}.")
-    return int(gap > SAME_SCORE)
+    span = max(expected) - min(expected)
+    print(f"Scores span {span:.1e}, and the two ways differ by at most {gap:.1e}.")
+    # A barely trained model gives all functions nearly one score, which any two ways would agree on.
+    return int(gap > min(SAME_SCORE, span / 1000))
 
 
 if __name__ == "__main__":
