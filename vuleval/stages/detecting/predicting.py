@@ -1,8 +1,10 @@
 """Gets exactly one outcome for every sample out of a detector."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.interfaces import Detector
@@ -17,24 +19,66 @@ def _checked(outcome: Outcome) -> Outcome:
     return outcome
 
 
+def _may_pass(outcome: Outcome) -> bool:
+    return isinstance(outcome, Failure) and outcome.kind.transient
+
+
+@dataclass(frozen=True)
+class SampleShard:
+    """One of `count` parts of a run's samples, which another process judges."""
+
+    index: int
+    count: int
+
+    def of(self, rows: Sequence[Mapping[str, Any]]) -> set[str]:
+        """Its functions. Those of one fix stay together where they can, as they share files."""
+        ordered = sorted(rows, key=lambda row: (row["fix_id"] or "", row["function_id"]))
+        start, end = (len(rows) * at // self.count for at in (self.index, self.index + 1))
+        return {row["function_id"] for row in ordered[start:end]}
+
+
+@dataclass(frozen=True)
+class Journals:
+    """A run's outcomes so far. Each shard has a file of its own, and reads the others' too."""
+
+    folder: Path
+    name: str
+    shard: SampleShard | None = None
+    # Whether failures that may pass are tried again. They are not if shards have just done so.
+    retry: bool = True
+
+    @property
+    def own(self) -> Path:
+        part = f".{self.shard.index + 1}-of-{self.shard.count}" if self.shard else ""
+        return self.folder / f"{self.name}{part}.jsonl"
+
+    def _files(self) -> list[Path]:
+        return sorted(self.folder.glob(f"{self.name}.*jsonl"))
+
+    def read(self) -> dict[str, Outcome]:
+        found = [outcome for path in self._files() for outcome in read_journal(path).values()]
+        passing = {} if self.retry else {outcome.id: outcome for outcome in found if _may_pass(outcome)}
+        return passing | {outcome.id: outcome for outcome in found if not _may_pass(outcome)}
+
+    def remove(self) -> None:
+        for path in self._files():
+            path.unlink(missing_ok=True)
+
+
 def predict_all(
-    name: str, ready: Callable[[], Detector], samples: Sequence[Sample], journal: Path, progress: Progress
+    name: str, ready: Callable[[], Detector], samples: Sequence[Sample], journals: Journals, progress: Progress
 ) -> dict[str, Outcome]:
-    """Asks only about samples that the journal has no lasting outcome for. `ready` gives the trained detector."""
+    """Asks only about samples that the journals have no lasting outcome for. `ready` gives the trained detector."""
     wanted = {sample.id for sample in samples}
-    outcomes = {
-        key: outcome
-        for key, outcome in read_journal(journal).items()
-        if key in wanted and not (isinstance(outcome, Failure) and outcome.kind.transient)
-    }
+    outcomes = {key: outcome for key, outcome in journals.read().items() if key in wanted}
     pending = [sample for sample in samples if sample.id not in outcomes]
-    if outcomes:
+    if outcomes and journals.retry:
         progress.note(f"{name}: resuming, {len(outcomes):,} of {len(samples):,} samples are done")
     if not pending:
         return outcomes
     stream = ready().predict(pending)
     try:
-        with journal_writer(journal) as save, progress.task(name, len(pending)) as advance:
+        with journal_writer(journals.own) as save, progress.task(name, len(pending)) as advance:
             for outcome in map(_checked, stream):
                 if outcome.id not in wanted or outcome.id in outcomes:
                     raise VulevalError(f"{name} answered for '{outcome.id}' twice or unasked. Mend its predict().")

@@ -2,10 +2,10 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -15,6 +15,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
 from vuleval.core.spending import dollars
 from vuleval.core.type_table import type_table
+from vuleval.stages.detecting.predicting import Journals, SampleShard
 from vuleval.stages.planning.inputs import Inputs
 from vuleval.stages.planning.plans import ORACLE_CONTROL, Plan
 from vuleval.stages.planning.repeating import setup_commands, split_notes
@@ -22,6 +23,7 @@ from vuleval.stages.runner import Study, list_reasons
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
 from vuleval.store.dataset import holding
 from vuleval.store.keys import Key
+from vuleval.store.presence import at_work
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
 
 VERSION = 1
@@ -91,7 +93,7 @@ def _usage_text(usage: Mapping[str, Any]) -> str:
     return f"{usage['replies']:,} replies, {tokens}" + ("" if usage["cost"] is None else f", {dollars(usage['cost'])}")
 
 
-def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, output: Output) -> dict[str, Any]:
+def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journals: Journals, output: Output) -> dict[str, Any]:
     from vuleval.stages.detecting.detect import detect
     from vuleval.stages.retrieving.retrieve import retrieve
 
@@ -101,7 +103,7 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, 
     if plan.task == "dependency":
         result = retrieve(study, plan, inputs, output)
     else:
-        result = detect(study, plan, inputs, key, journal, output)
+        result = detect(study, plan, inputs, key, journals, output)
     usage = result.get("usage")
     leak = [f"leak: {result['leaked']:,} of the test functions seen in training"] if result.get("leaked") else []
     stand_in = plan.method.stand_in or bool(plan.method.named and usage and usage["other_models"])
@@ -125,7 +127,7 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journal: Path, 
     }
 
 
-def _conclude(study: Study, run: Artifact, journal: Path) -> None:
+def _conclude(study: Study, run: Artifact, journals: Journals) -> None:
     summary = run.summary
     failed = sum(summary["failures"].values())
     example = f", such as: {summary['example_failure'].rstrip('.')}" if summary["example_failure"] else ""
@@ -134,7 +136,7 @@ def _conclude(study: Study, run: Artifact, journal: Path) -> None:
         study.progress.note(f"{summary['method']}: {_usage_text(usage)}")
     # If nothing at all worked, the cause is more likely the set-up than the samples, so none is held against them.
     if summary["state"] == FINISHED or failed == summary["samples"]:
-        journal.unlink(missing_ok=True)
+        journals.remove()
     if summary["state"] == FAILED:
         raise VulevalError(f"{summary['method']} has no scores: {failures}. Mend the cause and run it again.")
     if failed:
@@ -142,19 +144,43 @@ def _conclude(study: Study, run: Artifact, journal: Path) -> None:
         study.progress.warn(f"{summary['method']}: {failures}.{again}")
 
 
-def run(study: Study, plan: Plan, inputs: Inputs) -> Artifact:
-    """Raises if the run has too many failures to score; its rows are stored all the same."""
+def _named(plan: Plan, inputs: Inputs) -> tuple[Key, str]:
     key = run_key(plan, inputs.digests, inputs.home.inputs.digests if inputs.home else None)
-    name = re.sub(r"[^\w+-]+", "_", plan.method.card.name)[:60].strip("_") + f"-{key.digest[:10]}"
+    return key, re.sub(r"[^\w+-]+", "_", plan.method.card.name)[:60].strip("_") + f"-{key.digest[:10]}"
+
+
+@contextmanager
+def _writing(study: Study, name: str, shard: SampleShard | None = None, retry: bool = True) -> Iterator[Journals]:
+    """The run's journals, of which no other process may write this one's."""
+    journals = Journals(study.dataset.results_dir / ".cache" / "journals", name, shard, retry)
+    lock, waiting = FileLock(journals.own.with_suffix(".lock")), f"Waiting for another command that is running {name}."
+    with at_work(study.dataset.workspace), holding(lock, lambda: study.progress.note(waiting)):
+        yield journals
+
+
+def finished_run(study: Study, plan: Plan, inputs: Inputs) -> Artifact | None:
+    stored = open_artifact(study.dataset.results_dir / "runs" / _named(plan, inputs)[1])
+    return stored if stored and stored.summary["state"] == FINISHED else None
+
+
+def run_shard(study: Study, plan: Plan, inputs: Inputs, shard: SampleShard) -> None:
+    """Judges some of the run's samples, which `run` then finds done."""
+    from vuleval.stages.detecting.detect import detect_shard
+
+    with _writing(study, _named(plan, inputs)[1], shard) as journals:
+        plan.method.check_unchanged()
+        detect_shard(study, plan, inputs, journals)
+
+
+def run(study: Study, plan: Plan, inputs: Inputs, retry: bool = True) -> Artifact:
+    """Raises if the run has too many failures to score; its rows are stored all the same."""
+    key, name = _named(plan, inputs)
     folder = study.dataset.results_dir / "runs" / name
-    journal = study.dataset.results_dir / ".cache" / "journals" / f"{name}.jsonl"
-    lock = FileLock(journal.with_suffix(".lock"))
-    with holding(lock, lambda: study.progress.note(f"Waiting for another command that is running {name}.")):
-        stored = open_artifact(folder)
-        if stored and stored.summary["state"] == FINISHED:
+    with _writing(study, name, retry=retry) as journals:
+        if stored := finished_run(study, plan, inputs):
             study.progress.note(f"run: cache hit, {name}")
             return stored
-        made = create_artifact(folder, key, lambda output: _execute(study, plan, inputs, key, journal, output))
-        _conclude(study, made, journal)
+        made = create_artifact(folder, key, lambda output: _execute(study, plan, inputs, key, journals, output))
+        _conclude(study, made, journals)
     study.progress.note(f"run: {name}")
     return made
