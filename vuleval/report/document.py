@@ -21,6 +21,13 @@ class Score:
     spread: float | None = None
 
     @property
+    def span(self) -> tuple[float, float]:
+        """The ends of its bar in a figure."""
+        if self.spread is not None:
+            return self.value - self.spread, self.value + self.spread
+        return (self.value, self.value) if self.low is None or self.high is None else (self.low, self.high)
+
+    @property
     def doubt(self) -> str:
         """What follows the value. An interval of no width is not shown."""
         if self.spread is not None:

@@ -1,29 +1,32 @@
-"""Puts a study's report together from stored rows. It never runs a method."""
+"""Writes a study's report from stored rows, unless it is up to date. It never runs a method."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from vuleval import __version__
-from vuleval.core.hashing import digest, file_digest
+from vuleval.core.hashing import digest
+from vuleval.core.progress import counted
 from vuleval.metrics.names import BASELINES
-from vuleval.report.document import Cell, Document, Section, Table
-from vuleval.report.formats.markdown import to_markdown
-from vuleval.report.scored import TASK_TITLES, by_sample, sample_of
-from vuleval.report.scores import sample_tables
-from vuleval.report.statistics import SYNTHETIC, about_labels, dataset_tables, skipped_table
+from vuleval.report.options import Options
+from vuleval.report.scored import by_sample, sample_of
+from vuleval.stages.audit import audit_shown
 from vuleval.stages.building.refreshing import refresh
-from vuleval.stages.runner import Study, list_reasons
-from vuleval.stages.scoring.score import score
-from vuleval.store.artifacts import Artifact
-from vuleval.store.atomic import write_text
+from vuleval.stages.runner import Study
+from vuleval.stages.scoring import score as scoring
+from vuleval.store.artifacts import Artifact, mark_of, matches
+from vuleval.store.atomic import atomic_file
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
 from vuleval.store.runs import FAILED, stored_runs
 from vuleval.store.tables import Row, read_rows
 
 VERSION = 1
+# An audit reads all of the code. Beyond this many functions the report shows one only if 'vuleval audit' has run.
+MOST_AUDITED = 300_000
 
-_EARLIER = "on an earlier state of the dataset or its split"
+_PAGE, _SCORES = "page", "scores.parquet"
 
 
 @dataclass(frozen=True)
@@ -34,107 +37,83 @@ class Report:
     headline: list[Row]
 
 
-def _outdated(runs: Sequence[Artifact], shown: Mapping[str, Artifact]) -> dict[tuple[str, str, str, str], str]:
-    current = {artifact.digest(table) for artifact in shown.values() for table in artifact.manifest["tables"]}
-    fresh = {sample_of(dict(run.summary)) for run in runs if current.issuperset(run.manifest["key"]["inputs"].values())}
-    return {sample_of(dict(run.summary)): _EARLIER for run in runs if sample_of(dict(run.summary)) not in fresh}
+class _Written:
+    """The files of the page and of each exported format, with the key that they were written for."""
 
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._stamp = folder, folder / ".cache" / "report.json"
+        self.parts: dict[str, dict[str, Any]] = {}
+        with suppress(DamagedError):
+            self.parts = read_manifest(self._stamp).get("parts", {})
 
-def _runs_table(runs: Sequence[Artifact]) -> Table:
-    rows: list[list[Cell]] = []
-    for run in runs:
-        facts = run.summary
-        threshold = "" if facts.get("threshold") is None else f"{facts['threshold']:.4g}"
-        trained, cut = facts.get("trained_on", 0), facts.get("truncated", 0)
-        failures = list_reasons(facts["failures"])
-        rows.append(
-            [
-                run.folder.name,
-                facts["state"],
-                facts["samples"],
-                failures,
-                cut,
-                trained,
-                threshold,
-                round(facts["seconds"]),
-            ]
+    def is_current(self, part: str, key: str) -> bool:
+        stored = self.parts.get(part, {"key": None})
+        return stored["key"] == key and all(
+            matches(self._folder / name, mark) for name, mark in stored["files"].items()
         )
-    header = ["Run", "State", "Samples", "Failures", "Truncated", "Trained on", "Threshold", "Seconds"]
-    return Table("Runs", header, rows, "A failed run has too many failures to be scored.").without_empty_columns()
+
+    def write(self, part: str, key: str, files: Iterable[tuple[str, bytes]], **more: object) -> None:
+        """A file of the last report that this one lacks is removed, unless someone has edited it."""
+        marks = {}
+        for name, content in files:
+            with atomic_file(self._folder / name) as temporary:
+                temporary.write_bytes(content)
+            marks[name] = mark_of(self._folder / name)
+        for name, mark in self.parts.get(part, {}).get("files", {}).items():
+            if name not in marks and matches(self._folder / name, mark):
+                (self._folder / name).unlink()
+        self.parts[part] = {"key": key, "files": marks, **more}
+        write_manifest(self._stamp, {"parts": self.parts})
 
 
-def _departures_table(runs: Sequence[Artifact]) -> Table:
-    cards = {run.summary["method"]: run.summary["card"] for run in runs}
-    rows: list[list[Cell]] = [[name, text] for name in sorted(cards) for text in cards[name]["departures"]]
-    return Table("Departures from the papers", ["Method", "Departure"], rows, "From each method's card.")
-
-
-def _document(study: Study, shown: Mapping[str, Artifact], runs: Sequence[Artifact], scores: Sequence[Row]) -> Document:
-    outdated, samples = _outdated(runs, shown), by_sample(scores)
-    sections = [
-        Section(title, blocks=tables)
-        for task, title in TASK_TITLES.items()
-        if (
-            tables := [
-                table
-                for key, own in samples.items()
-                if key[0] == task
-                for table in sample_tables(key, own, outdated.get(key, ""), True)
-            ]
-        )
-    ] or [Section("Scores", "No method has been scored yet.")]
-    skipped = read_rows(study.dataset.data_dir / "skipped.parquet")
-    sections += [
-        Section("Dataset", about_labels(shown), dataset_tables(shown)),
-        Section("Skipped", "" if skipped else "Nothing was skipped.", [skipped_table(skipped)] if skipped else []),
-    ]
-    if runs:
-        tables = [table for table in (_runs_table(runs), _departures_table(runs)) if table.rows]
-        commands = list(dict.fromkeys(run.summary["command"] for run in runs))
-        sections += [
-            Section("Methods", blocks=tables),
-            Section("Commands", f"With vuleval {__version__}:", [], commands),
-        ]
-    warnings = [SYNTHETIC] if shown["collect"].summary["synthetic"] else []
-    if any(run.summary["stand_in"] for run in runs):
-        warnings.append("Rows marked as a stand-in ran on other weights than the method's own, and are not its scores.")
-    return Document(f"vuleval study: {study.dataset.name}", warnings, sections)
-
-
-def _headline(runs: Sequence[Artifact], scores: Sequence[Row]) -> list[Row]:
+def _headline(runs: Sequence[Artifact], scores: Sequence[Row]) -> list[str]:
     tables = by_sample(scores)
     scored = [dict(run.summary) for run in runs if run.summary["state"] != FAILED]
     scored = [facts for facts in scored if sample_of(facts) in tables]
     scored.sort(key=lambda facts: (facts["task"] != "dependency", facts["method"] not in BASELINES))
-    shown = {run.facts["run"] for run in tables[sample_of(scored[-1])]} if scored else set()
-    return [row for row in scores if row["run"] in shown]
+    return [run.facts["run"] for run in tables[sample_of(scored[-1])]] if scored else []
 
 
-def _is_current(stamp: Path, key: str, files: Sequence[Path]) -> bool:
-    try:
-        stored = read_manifest(stamp)
-        return stored.get("key") == key and stored.get("files") == [file_digest(file) for file in files]
-    except (DamagedError, FileNotFoundError):
-        return False
+def _key(shown: Mapping[str, Artifact], runs: Sequence[Artifact], audited: Sequence[Row], options: Options) -> str:
+    """The scores follow from the runs, so a hit need not read them."""
+    manifests = [artifact.manifest for artifact in (*(shown[slot] for slot in sorted(shown)), *runs)]
+    return digest([VERSION, scoring.VERSION, __version__, manifests, audited, options.as_words()])
 
 
-def write_report(study: Study) -> Report:
-    folder = study.dataset.results_dir
-    html, markdown, stamp = folder / "report.html", folder / "report.md", folder / ".cache" / "report.json"
+def write_report(study: Study, options: Options | None = None) -> Report:
+    folder, options = study.dataset.results_dir, options or Options()
+    html, markdown = folder / "report.html", folder / "report.md"
     with study.locked():
         shown = refresh(study)
-        runs = stored_runs(study.dataset, lambda _: None)
-        scores = score(study) if any(run.summary["state"] != FAILED for run in runs) else []
-        artifacts = [shown[slot] for slot in sorted(shown)] + runs
-        key = digest([VERSION, __version__, scores, [[item.manifest["key"], item.summary] for item in artifacts]])
-        if _is_current(stamp, key, [html, markdown]):
-            study.progress.note(f"report: cache hit, {html}")
-        else:
+        runs = stored_runs(study.dataset, study.progress.warn)
+        audited = audit_shown(study, shown, build=shown["slice"].rows("functions") <= MOST_AUDITED)
+        key, written = _key(shown, runs, audited, options), _Written(folder)
+        stale = [part for part in dict.fromkeys([_PAGE, *options.export]) if not written.is_current(part, key)]
+        if _PAGE not in stale and (mark := written.parts[_PAGE]["scores"]) and not matches(folder / _SCORES, mark):
+            stale.insert(0, _PAGE)
+        if stale:
+            from vuleval.report.formats.exports import exported
+            from vuleval.report.formats.markdown import to_markdown
             from vuleval.report.formats.page import to_html
+            from vuleval.report.sections.outline import compose
 
-            document = _document(study, shown, runs, scores)
-            write_text(html, to_html(document))
-            write_text(markdown, to_markdown(document))
-            write_manifest(stamp, {"key": key, "files": [file_digest(html), file_digest(markdown)]})
-            study.progress.note(f"report: {html}")
-    return Report(html, markdown, _headline(runs, scores))
+            scores = scoring.score(study) if any(run.summary["state"] != FAILED for run in runs) else []
+            document, texts = compose(study.dataset, shown, runs, scores, audited, options)
+            for part in stale:
+                if part == _PAGE:
+                    texts |= {html.name: to_html(document), markdown.name: to_markdown(document)}
+                    files = ((name, text.encode()) for name, text in texts.items())
+                    mark = mark_of(folder / _SCORES) if scores else None
+                    written.write(part, key, files, headline=_headline(runs, scores), scores=mark)
+                else:
+                    written.write(part, key, ((f"export/{name}", data) for name, data in exported(document, part)))
+        study.progress.note(f"report: {'' if _PAGE in stale else 'cache hit, '}{html}")
+        for part, stored in written.parts.items():
+            if part in options.export:
+                files_there = f"{counted(len(stored['files']), f'{part} file')} in {folder / 'export'}"
+                study.progress.note(f"export: {'' if part in stale else 'cache hit, '}{files_there}")
+            elif stored["key"] != key and any((folder / name).exists() for name in stored["files"]):
+                study.progress.warn(
+                    f"the {part} files in {folder / 'export'} are of an earlier report. Add --export {part}."
+                )
+        return Report(html, markdown, read_rows(folder / _SCORES, where=("run", written.parts[_PAGE]["headline"])))

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from vuleval.report.charts import HeatMap, Intervals, Lines, Overlap
-from vuleval.report.document import Figure, Score, percent
+from vuleval.report.document import Figure, percent
 from vuleval.report.figures.canvas import (
     INK,
     LINE,
@@ -43,12 +43,6 @@ def _name_row(canvas: Canvas, name: str, least: float, shaded: bool = False) -> 
     return top, height
 
 
-def _span(score: Score) -> tuple[float, float]:
-    if score.spread is not None:
-        return score.value - score.spread, score.value + score.spread
-    return (score.value, score.value) if score.low is None or score.high is None else (score.low, score.high)
-
-
 def _intervals(canvas: Canvas, chart: Intervals) -> None:
     start, places = canvas.y, []
     for number, (name, dots) in enumerate(chart.rows):
@@ -58,10 +52,10 @@ def _intervals(canvas: Canvas, chart: Intervals) -> None:
     axes.set_zorder(1)
     for y, dot in places:
         style = series_style(dot.series, dot.hollow)
-        axes.plot(_span(dot.score), [y, y], color=style["color"], linewidth=1.5, solid_capstyle="butt")
+        axes.plot(dot.score.span, [y, y], color=style["color"], linewidth=1.5, solid_capstyle="butt")
         axes.plot([dot.score.value], [y], **style)
         canvas.text(WIDTH - 2, y, percent(dot.score.value, 1), SMALL, ha="right")
-    ends = [0.0, 0.01, *(end for _, dot in places for end in _span(dot.score))]
+    ends = [0.0, 0.01, *(end for _, dot in places for end in dot.score.span)]
     margin = 0.05 * (max(ends) - min(ends))
     axes.set(xlim=(min(ends) - margin, max(ends) + margin), ylim=(canvas.y, start), yticks=[])
     axes.set_xlabel(f"{chart.axis}, %")

@@ -1,0 +1,231 @@
+"""The runs that can be compared with each other: those of one kind of task on one test sample."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from vuleval.core.hashing import digest
+from vuleval.core.progress import counted
+from vuleval.metrics.names import FEW_POSITIVES
+from vuleval.report.analysis.outcomes import Outcomes
+from vuleval.report.document import Cell, Marked, Score
+from vuleval.report.run_tables import sample_notes
+from vuleval.report.scored import ScoredRun, mean_of, split_title, summary_cell
+from vuleval.store.artifacts import Artifact
+
+DETECTION, RETRIEVAL, TYPES = "detection", "dependency", "type"
+EARLIER = "on an earlier state of the dataset or its split"
+# The score that ranks each kind, and what tables call it.
+_MAIN = {DETECTION: ("mcc", "MCC"), TYPES: ("macro_f1", "macro F1"), RETRIEVAL: ("pre@1", "pre@1")}
+# From the split that flatters a method least.
+SPLIT_ORDER = ("time", "project", "published", "none", "random")
+_BLIND = ("always", "never", "coin")
+# A figure has this many colours.
+MOST_FEATURED = 6
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A method in one setting, with a run for each seed."""
+
+    name: Marked
+    scored: Sequence[ScoredRun]
+    runs: Sequence[Artifact]
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        return self.runs[0].summary
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.scored[0].is_oracle
+
+    @property
+    def is_baseline(self) -> bool:
+        """With retrieved context, tfidf is a method like any other."""
+        if self.facts["task"] == RETRIEVAL:
+            return self.facts["method"] == "random"
+        return self.scored[0].is_baseline and (self.facts["task"] != "repo" or self.facts["method"] != "tfidf")
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether it never looks at the code."""
+        return self.facts["method"] in _BLIND
+
+    def only(self, place: int) -> "Entrant":
+        """With one of its seeds, which its name then gives."""
+        seed = f", seed {self.runs[place].summary['seed']}" * (len(self.runs) > 1)
+        return Entrant(Marked.of(self.name.bare + seed, self.name.marks), [self.scored[place]], [self.runs[place]])
+
+    def value(self, metric: str, group: str = "all") -> float | None:
+        return mean_of(self.scored, metric, group)
+
+    def cell(self, metric: str, group: str = "all") -> Cell:
+        return summary_cell(self.scored, metric, group)
+
+    def score(self, metric: str, group: str = "all") -> Score | None:
+        return cell if isinstance(cell := self.cell(metric, group), Score) else None
+
+    @property
+    def method_key(self) -> str:
+        """Equal for one method that is trained and asked alike, whatever its context and its test sample."""
+        key = self.runs[0].manifest["key"]
+        method = {name: key["fingerprints"]["method"][name] for name in ("name", "params")}
+        return digest([method, [key["params"].get(name) for name in ("train_limit", "train_on", "trials")]])
+
+    @property
+    def context_key(self) -> str:
+        key = self.runs[0].manifest["key"]
+        return digest([key["fingerprints"]["retriever"], [key["params"][name] for name in ("task", "context", "k")]])
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The entrants stand best first, and oracles last."""
+
+    kind: str
+    entrants: Sequence[Entrant]
+    # What holds for the whole sample, such as "synthetic data".
+    notes: Sequence[str]
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        """`split`, `protocol`, `n` and `positives` hold for every entrant."""
+        return self.entrants[0].scored[0].facts
+
+    @property
+    def metric(self) -> str:
+        return _MAIN[self.kind][0]
+
+    @property
+    def metric_words(self) -> str:
+        return _MAIN[self.kind][1]
+
+    @property
+    def title(self) -> str:
+        task = {DETECTION: "", RETRIEVAL: "retrieval, ", TYPES: "type task, "}[self.kind]
+        notes = f" ({'; '.join(self.notes)})" if self.notes else ""
+        return task + split_title(self.facts["split"], self.facts["protocol"]) + notes
+
+    @property
+    def size(self) -> str:
+        n, positives = self.facts["n"], self.facts["positives"]
+        if self.kind == RETRIEVAL:
+            return counted(n, "query", "queries")
+        return f"{counted(n, 'test function')}, {positives:,} vulnerable"
+
+    @property
+    def subtitle(self) -> str:
+        return f"{self.title[0].upper()}{self.title[1:]}: {self.size}."
+
+    @property
+    def is_small(self) -> bool:
+        return self.facts["n" if self.kind == RETRIEVAL else "positives"] < FEW_POSITIVES
+
+    @property
+    def rivals(self) -> list[Entrant]:
+        """Those that may win. An oracle never does."""
+        return [each for each in self.entrants if not each.is_oracle and each.value(self.metric) is not None]
+
+    @property
+    def featured(self) -> list[Entrant]:
+        """The few that a figure has room for."""
+        return [each for each in self.entrants if not each.is_blind][:MOST_FEATURED]
+
+    @property
+    def unfeatured(self) -> str:
+        """A sentence for a caption, if `featured` leaves a method out."""
+        more = sum(not each.is_blind for each in self.entrants) > MOST_FEATURED
+        return f" Only the {MOST_FEATURED} best by {self.metric_words} are shown." * more
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.entrants[0].runs[0])
+
+
+def _setting(run: Artifact) -> str:
+    """Judging other versions of the functions as well leaves a method what it was."""
+    key = run.manifest["key"]
+    return digest(key | {"params": key["params"] | dict.fromkeys(("seed", "pairs", "perturb"))})
+
+
+def plain_name(run: ScoredRun) -> str:
+    facts = run.facts
+    weights = facts["checkpoint"] if facts["stand_in"] or facts["method"] == "llm" else None
+    context = {"upper": "related dependencies", "tree": "source tree"}.get(facts["context"]) or run.context
+    return facts["method"] + f" on {weights}" * bool(weights) + f" + {context}" * bool(context)
+
+
+def _told_apart(entrants: Sequence[Entrant]) -> list[Entrant]:
+    """Entrants of one name get the notes that differ between them, and failing that the name of a run."""
+
+    def with_notes(entrant: Entrant) -> str:
+        twins = [other.scored[0].facts["notes"] for other in entrants if other.name == entrant.name]
+        own = [note for note in entrant.scored[0].facts["notes"] if not all(note in notes for notes in twins)]
+        return ", ".join([entrant.name.bare, *own])
+
+    names = list(map(with_notes, entrants))
+    uses = Counter((name, each.name.marks) for name, each in zip(names, entrants, strict=True))
+    return [
+        replace(each, name=Marked.of(name + f", {each.runs[0].folder.name}" * (uses[name, marks] > 1), marks))
+        for name, each in zip(names, entrants, strict=True)
+        for marks in [each.name.marks]
+    ]
+
+
+def _entrants(scored: Sequence[ScoredRun], runs: Mapping[str, Artifact], metric: str) -> list[Entrant]:
+    settings: dict[str, dict[int, ScoredRun]] = {}
+    for run in sorted(scored, key=lambda run: (run.facts["seed"], run.facts["run"])):
+        settings.setdefault(_setting(runs[run.facts["run"]]), {}).setdefault(run.facts["seed"], run)
+    entrants = []
+    for own in (list(seeds.values()) for seeds in settings.values()):
+        name = Marked.of(plain_name(own[0]), list(dict.fromkeys(mark for run in own for mark in run.marks)))
+        entrants.append(Entrant(name, own, [runs[run.facts["run"]] for run in own]))
+    # At repository level, a method that reads no context only repeats itself.
+    alone = {each.method_key for each in entrants if each.facts["task"] == "function"}
+    entrants = [
+        each
+        for each in entrants
+        if not (
+            each.facts["task"] == "repo" and each.facts["card"]["repo_input"] == "none" and each.method_key in alone
+        )
+    ]
+
+    def rank(each: Entrant) -> tuple[object, ...]:
+        # A tie goes to the simpler one.
+        value = each.value(metric)
+        return each.is_oracle, value is None, -(value or 0), not each.is_baseline, each.name
+
+    return _told_apart(sorted(entrants, key=rank))
+
+
+def _precedence(contest: Contest) -> tuple[object, ...]:
+    """The first is the sample that a reader should believe, of those on which a method of their own has run."""
+    facts, own = contest.facts, sum(not each.is_baseline for each in contest.rivals)
+    return (
+        EARLIER in contest.notes,
+        not contest.rivals,
+        contest.kind == RETRIEVAL,
+        not own,
+        contest.kind == TYPES,
+        contest.is_small,
+        facts["protocol"] != "strict",
+        SPLIT_ORDER.index(facts["split"]),
+        -facts["n"],
+        facts["sample"],
+    )
+
+
+def contests_in(scored: Sequence[ScoredRun], runs: Sequence[Artifact], current: Collection[str]) -> list[Contest]:
+    """`current` names the runs that rest on the dataset as it now is."""
+    samples: dict[tuple[str, ...], list[ScoredRun]] = {}
+    for run in scored:
+        kind = run.facts["task"] if run.facts["task"] in (RETRIEVAL, TYPES) else DETECTION
+        samples.setdefault((kind, *(run.facts[name] for name in ("split", "protocol", "sample"))), []).append(run)
+    by_name, contests = {run.folder.name: run for run in runs}, []
+    for (kind, *_), own in samples.items():
+        notes = sample_notes(own) + [EARLIER] * all(run.facts["run"] not in current for run in own)
+        contests.append(Contest(kind, _entrants(own, by_name, _MAIN[kind][0]), notes))
+    return sorted(contests, key=_precedence)

@@ -1,0 +1,162 @@
+"""The first screen: which method is best, whether its lead is real, and whether the dataset can be trusted."""
+
+from collections.abc import Sequence
+
+from vuleval.core.checks import CAUTION, LEAK, NOT_CHECKED
+from vuleval.core.progress import counted
+from vuleval.report.analysis.contests import DETECTION, EARLIER, RETRIEVAL, Contest, Entrant
+from vuleval.report.analysis.leads import Lead, Tests, difference_cells
+from vuleval.report.charts import Dot, Intervals
+from vuleval.report.comparison import LEVEL, p_text
+from vuleval.report.document import Answer, Block, Cell, Figure, Section, Table, cell_text, folded
+from vuleval.report.scored import LOW_COVERAGE, split_title
+from vuleval.store.tables import Row
+
+LEADS, AUDIT = "Paired tests", "Audit"
+_BEST, _REAL, _TRUST = "Which method is best?", "Is the lead real?", "Can I trust this dataset?"
+_MOST_RANKED = 10
+_MOST_NAMED = 3
+
+
+def _some(names: Sequence[str], separator: str = "; ") -> str:
+    return separator.join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+
+
+def _scored(contest: Contest, entrant: Entrant) -> str:
+    seeds = f" over {len(entrant.runs)} seeds" * (len(entrant.runs) > 1)
+    return f"{contest.metric_words} {cell_text(entrant.cell(contest.metric))}{seeds}"
+
+
+def best_answer(contest: Contest | None, others: int) -> Answer:
+    if contest is None:
+        return Answer(_BEST, "No method has been scored yet", "plain", ["Try: vuleval run --method tfidf"])
+    if not contest.rivals:
+        facts = contest.entrants[0].scored[0].cells["all", contest.metric]
+        why = (
+            f"{contest.metric_words} is undefined: {facts['reason']}." if facts["reason"] else "Only oracles have run."
+        )
+        return Answer(_BEST, "Cannot tell", "caution", [why])
+    best = contest.rivals[0]
+    value, verdict = best.value(contest.metric) or 0, best.name
+    sentences = [f"{_scored(contest, best)}; {contest.title}."]
+    if contest.kind == DETECTION and value <= 0:
+        return Answer(_BEST, "None", "bad", [f"No method has an MCC above 0, which is chance; {contest.title}."])
+    if best.is_baseline:
+        beaten = any(not each.is_baseline for each in contest.rivals)
+        sentences.append("It is a trivial baseline, and no method beats it." if beaten else "Only baselines have run.")
+    if (coverage := best.value("coverage") or 0) < LOW_COVERAGE:
+        sentences.append(f"It answered for only {coverage:.0%} of the sample.")
+    oracle = next((each for each in contest.entrants if each.is_oracle), None)
+    if oracle and (oracle.value(contest.metric) or 0) > value:
+        sentences.append("An oracle scores more, but does not count: its context comes from the fix.")
+    sentences += [f"{counted(others, 'other test sample')} below."] * bool(others)
+    return Answer(_BEST, verdict, "plain", sentences)
+
+
+def _margin(lead: Lead) -> str:
+    return f"{cell_text(difference_cells(lead.difference)[0])} (p {p_text(lead.difference.p)})"
+
+
+def lead_answer(tests: Tests | None) -> Answer:
+    if tests is None or not tests.leads:
+        return Answer(_REAL, "Nothing to compare", "plain", ["A paired test needs two methods on one test sample."])
+    contest, leads = tests.contest, tests.leads
+    if any(lead.difference.p is None for lead in leads):
+        return Answer(_REAL, "Cannot tell", "caution", ["The sample has too few fixes for a test."], LEADS)
+    doubtful = [lead for lead in leads if not lead.is_real]
+    first = (doubtful or leads)[0]
+    sentences = [f"Its lead in {contest.metric_words} over {first.over.name} is {_margin(first)}."]
+    if doubtful:
+        verdict, tone = "No, it could be chance", "caution"
+        if (first.difference.p or 0) < LEVEL:
+            sentences.append("That does not hold for every seed.")
+        if len(doubtful) > 1:
+            sentences.append(f"Nor is it clear of {_some([lead.over.name for lead in doubtful[1:]])}.")
+    else:
+        verdict, tone = ("Probably", "caution") if contest.is_small else ("Yes", "good")
+        sentences += [f"It beats each of the {len(leads)} others in a paired test."] * (len(leads) > 1)
+    baselines = [lead for lead in leads if lead.over.is_baseline]
+    if not contest.rivals[0].is_baseline and not baselines:
+        sentences.append("No trivial baseline has run on this sample.")
+    elif not contest.rivals[0].is_baseline and doubtful and all(lead.is_real for lead in baselines):
+        sentences.append("It does beat every trivial baseline.")
+    if contest.is_small:
+        sentences.append(f"The sample is small: {contest.size}.")
+    return Answer(_REAL, verdict, tone, sentences, LEADS)
+
+
+def trust_answer(contest: Contest | None, audited: Sequence[Row], settings: Row, synthetic: bool) -> Answer:
+    """For the split that the other answers rest on, or else the dataset's own."""
+    by, protocol = (
+        (contest.facts["split"], contest.facts["protocol"]) if contest else (settings["by"], settings["protocol"])
+    )
+    rows, split = [row for row in audited if (row["by"], row["protocol"]) == (by, protocol)], split_title(by, protocol)
+    leaks, cautions, unchecked = (
+        [row for row in rows if row["level"] == each] for each in (LEAK, CAUTION, NOT_CHECKED)
+    )
+    sentences = []
+    if not rows:
+        verdict, tone = "Not audited", "caution"
+        sentences.append(f"Run 'vuleval audit --split {by} --protocol {protocol}', and then the report again.")
+    else:
+        verdict, tone = ("No, it leaks", "bad") if leaks else ("With care", "caution") if cautions else ("Yes", "good")
+        found = counted(len(leaks), "leak") if leaks else "no leak"
+        sentences.append(f"The audit finds {found} and {counted(len(cautions), 'caution')} ({split}).")
+        if gravest := leaks or cautions:
+            titles = [row["title"][0].lower() + row["title"][1:] for row in gravest]
+            sentences.append(f"{'Leaks' if leaks else 'Cautions'}: {_some(titles)}.")
+        if unchecked:
+            sentences.append(f"{len(unchecked)} of {len(rows)} checks could not be made.")
+        if contest and EARLIER in contest.notes:
+            sentences.append("That is the dataset as it now is. The scores come from an earlier state of it.")
+        if tone == "good" and (unchecked or (contest and (contest.is_small or EARLIER in contest.notes))):
+            verdict, tone = "No leak was found", "plain"
+    if synthetic:
+        verdict, tone = "No, it is synthetic", "bad"
+    return Answer(_TRUST, verdict, tone, sentences, AUDIT)
+
+
+def ranking_figure(contest: Contest) -> list[Block]:
+    scored = [(each, score) for each in contest.entrants if (score := each.score(contest.metric))]
+    oracles = [pair for pair in scored if pair[0].is_oracle][:2]
+    shown = [pair for pair in scored if not pair[0].is_oracle][: _MOST_RANKED - len(oracles)] + oracles
+    if not shown:
+        return []
+    rows = [(each.name, [Dot(score, hollow=each.is_oracle)]) for each, score in shown]
+    caption = "Bars are 95% intervals from resampling whole fixes."
+    caption += " For several seeds, the standard deviation." * any(score.spread is not None for _, score in shown)
+    caption += " An MCC of 0 is chance, and 100 is perfect." * (contest.kind == DETECTION)
+    caption += " A hollow dot is an oracle." * bool(oracles)
+    caption += f" The tables have {len(scored) - len(shown)} more." * (len(scored) > len(shown))
+    title = f"{'Retrievers' if contest.kind == RETRIEVAL else 'Methods'} by {contest.metric_words}"
+    return [Figure(title, contest.subtitle, Intervals(contest.metric_words, rows), caption)]
+
+
+def _reading(lead: Lead) -> str:
+    if lead.difference.p is None:
+        return "too few fixes to test"
+    return "real" if lead.is_real else "not in every seed" if lead.difference.p < LEVEL else "could be chance"
+
+
+def _leads_table(tests: Tests) -> Table:
+    contest, best = tests.contest, tests.contest.rivals[0]
+    rows: list[list[Cell]] = [
+        [lead.over.name, lead.over.cell(contest.metric), *difference_cells(lead.difference), _reading(lead)]
+        for lead in tests.leads
+    ]
+    caption = f"The best is {best.name}, with {_scored(contest, best)}. {contest.size}. In percent."
+    notes = []
+    if any(len(each.runs) > 1 for each in contest.rivals):
+        notes.append("Seeds count by their mean. A real lead must also hold between any two of the seeds.")
+    header = ["Against", f"Its {contest.metric_words}", "Lead of the best", "p", "The lead is"]
+    warnings = ["With so small a sample, intervals and p-values are themselves rough."] * contest.is_small
+    return Table(f"The lead: {contest.title}", header, rows, caption, notes, warnings)
+
+
+def leads_section(every: Sequence[Tests]) -> Section:
+    tables = [_leads_table(tests) for tests in every if tests.leads]
+    text = (
+        "The best method against each other one, on the same resamples of whole fixes. Its lead is real if every test "
+        f"has p under {LEVEL}. Oracles take no part. 'vuleval compare A B' tests any two runs on every score."
+    )
+    return Section(LEADS, text * bool(tables), [*tables[:1], *folded("On the other test samples", tables[1:])])

@@ -1,0 +1,136 @@
+"""Puts the sections of a report in order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from vuleval.core.progress import counted
+from vuleval.report.analysis.contests import DETECTION, EARLIER, RETRIEVAL, Contest, contests_in
+from vuleval.report.analysis.leads import Tests
+from vuleval.report.audit import audit_tables
+from vuleval.report.document import Block, Document, Figure, Fold, Section, Table, folded
+from vuleval.report.options import Options
+from vuleval.report.scored import TASK_TITLES, by_sample, runs_in, sample_of, split_title
+from vuleval.report.scores import sample_tables
+from vuleval.report.sections import answers
+from vuleval.report.sections.cases import cases_section
+from vuleval.report.sections.commands import commands_section
+from vuleval.report.sections.contrasts import contrasts_section
+from vuleval.report.sections.curves import precision_recall_figures, retrieval_figures
+from vuleval.report.sections.dataset import dataset_section, skipped_section
+from vuleval.report.sections.groups import groups_section
+from vuleval.report.sections.overlap import overlap_section
+from vuleval.report.sections.published import published_section
+from vuleval.report.sections.runs import run_sections
+from vuleval.store.artifacts import Artifact
+from vuleval.store.dataset import Dataset
+from vuleval.store.tables import Row
+
+_SYNTHETIC = "This dataset holds synthetic projects with made-up CVE ids. Its scores say nothing about real code."
+_STAND_IN = "A method marked as a stand-in ran on other weights than its own, and the scores are not that method's."
+_MARK = "synthetic data"
+
+
+def _task_sections(scores: Sequence[Row], current: Sequence[Artifact], contests: Sequence[Contest]) -> list[Section]:
+    samples, fresh = by_sample(scores), {sample_of(dict(run.summary)) for run in current}
+    order = [(each.facts["split"], each.facts["protocol"], each.facts["sample"]) for each in contests]
+    sections = []
+    for task, title in TASK_TITLES.items():
+        retrieved = [each for each in contests if each.kind == task == RETRIEVAL]
+        blocks: list[Block] = [figure for each in retrieved for figure in retrieval_figures(each)]
+        for key in sorted((key for key in samples if key[0] == task), key=lambda key: order.index(key[1:])):
+            main, *others = sample_tables(key, samples[key], EARLIER * (key not in fresh), True)
+            blocks += [main, *folded(f"{counted(len(others), 'more table')} on this sample", others)]
+        sections += [Section(title, blocks=blocks)] * bool(blocks)
+    return sections
+
+
+def _audit_section(audited: Sequence[Row], first: Contest | None) -> Section:
+    splits = list(dict.fromkeys((row["by"], row["protocol"]) for row in audited))
+    splits.sort(key=lambda split: first is None or split != (first.facts["split"], first.facts["protocol"]))
+    blocks: list[Block] = []
+    for split in splits:
+        checks, *remedies = audit_tables([row for row in audited if (row["by"], row["protocol"]) == split])
+        if blocks:
+            blocks += folded(f"{split_title(*split).capitalize()}: {checks.caption}", [checks, *remedies])
+        else:
+            blocks += [checks, *folded("Examples and remedies", remedies)]
+    text = "A leak makes scores on a split unsound. A caution is a trait to keep in mind when you read them."
+    return Section(answers.AUDIT, text if audited else "No split has been audited. Run: vuleval audit", blocks)
+
+
+def _marked(blocks: Sequence[Block]) -> list[Block]:
+    """A table or figure may be exported alone, so each says that its data is synthetic."""
+
+    def mark(block: Block) -> Block:
+        if isinstance(block, Fold):
+            return replace(block, blocks=_marked(block.blocks))
+        if isinstance(block, Table) and "synthetic" not in block.title and "as published" not in block.title:
+            return replace(block, title=f"{block.title} ({_MARK})")
+        if isinstance(block, Figure) and _MARK not in block.subtitle:
+            return replace(block, subtitle=f"{block.subtitle} ({_MARK})")
+        return block
+
+    return list(map(mark, blocks))
+
+
+def _subtitle(shown: Mapping[str, Artifact], runs: Sequence[Artifact]) -> str:
+    functions, fixes = shown["slice"].summary, shown["collect"].summary
+    text = f"{counted(functions['functions'], 'function')}, {functions['vulnerable']:,} vulnerable"
+    if functions["fixes"] and fixes["repositories"]:
+        text += f", from {counted(functions['fixes'], 'fix', 'fixes')} in {counted(fixes['repositories'], 'project')}"
+    return f"{text}. {counted(len(runs), 'run')}. Scores are in percent."
+
+
+def compose(
+    dataset: Dataset,
+    shown: Mapping[str, Artifact],
+    runs: Sequence[Artifact],
+    scores: Sequence[Row],
+    audited: Sequence[Row],
+    options: Options,
+) -> tuple[Document, dict[str, str]]:
+    """The report, and the text of each file that belongs beside it."""
+    digests = {artifact.digest(table) for artifact in shown.values() for table in artifact.manifest["tables"]}
+    current = [run for run in runs if digests.issuperset(run.manifest["key"]["inputs"].values())]
+    contests = contests_in(runs_in(scores), runs, {run.folder.name for run in current})
+    tests = list(map(Tests, contests))
+    detecting = [each for each in contests if each.kind == DETECTION]
+    first, synthetic = next(iter(contests), None), shown["collect"].summary["synthetic"]
+
+    curves = [figure for each in detecting for figure in precision_recall_figures(each)]
+    on_scores = [
+        answers.leads_section(tests),
+        *_task_sections(scores, current, contests),
+        Section("Curves", blocks=curves),
+        contrasts_section([each for each in tests if each.contest.kind == DETECTION]),
+        groups_section(detecting),
+        overlap_section(detecting, options.vote),
+        cases_section(contests, shown, options.cases),
+        published_section(contests),
+    ]
+    commands, files = commands_section(dataset, shown, runs, options.as_words())
+    sections = [
+        # One that has nothing to show may still say how to get it.
+        *(section for section in on_scores if section.blocks or (detecting and section.text)),
+        _audit_section(audited, first),
+        dataset_section(shown),
+        skipped_section(shown, dataset.data_dir / "skipped.parquet"),
+        *(run_sections(runs, [each.facts["sample"] for each in contests]) if runs else ()),
+        commands,
+    ]
+    if synthetic:
+        sections = [replace(section, blocks=_marked(section.blocks)) for section in sections]
+    stand_in = any(mark.startswith("stand-in") for each in contests for one in each.entrants for mark in one.name.marks)
+    document = Document(
+        f"vuleval study: {dataset.name}",
+        [_SYNTHETIC] * synthetic + [_STAND_IN] * stand_in,
+        sections,
+        _subtitle(shown, runs),
+        [
+            answers.best_answer(first, len(contests) - 1),
+            answers.lead_answer(next(iter(tests), None)),
+            answers.trust_answer(first, audited, dataset.settings, synthetic),
+        ],
+        answers.ranking_figure(first) if first else [],
+    )
+    return document, files
