@@ -1,6 +1,5 @@
 """The `clean` command's work. Only what is named here is ever removed."""
 
-import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.resources import user_cache_dir
 from vuleval.store.dataset import Dataset, dataset_names, find_dataset
 from vuleval.store.leftovers import leftovers, put_back, remove
-from vuleval.store.presence import alone
+from vuleval.store.presence import alone, has_been_used
 from vuleval.store.publishing import shown_folders
 
 _STAGES = ("collect", "slice", "deps", "split")
@@ -88,8 +87,8 @@ def clean(workspace: Path, name: str | None, also: Collection[str], dry_run: boo
     workspace = workspace.absolute()
     names = [name] if name else dataset_names(workspace)
     datasets = [find_dataset(workspace, each) for each in names]
-    # A folder named `data` may be anybody's, but a first `collect` that was killed leaves no dataset.
-    ours = bool(datasets) or os.path.lexists(workspace / "data" / ".in-use")
+    # A first `collect` that was killed leaves no dataset.
+    ours = bool(datasets) or has_been_used(workspace)
     if not ours and "clones" not in also:
         find_dataset(workspace, None)
     with ExitStack() as stack:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vuleval.store.atomic import REPLACED, TEMPORARY
-from vuleval.store.presence import alone
+from vuleval.store.presence import alone, has_been_used
 
 # Where stages write. A walk of the whole workspace would also list each of a million stored replies.
 _PLACES = (
@@ -55,7 +55,7 @@ def put_back(workspace: Path) -> None:
 
 def tidy(workspace: Path) -> None:
     """Only if no command is at work. What cannot be cleared now harms nothing, and waits for the next time."""
-    if not (workspace / "data").is_dir():
+    if not has_been_used(workspace):
         return
     with suppress(OSError), alone(workspace / "data") as free:
         if free:

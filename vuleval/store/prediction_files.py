@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from vuleval.core.delimited import Column, Row, parse_label, parse_number, read_rows, shown
 from vuleval.core.errors import VulevalError
-from vuleval.core.text_files import open_text
+from vuleval.core.text_files import bare_json, open_text
 
 # `label` and `target` are no aliases: they may hold the truth, which would score as a perfect detector.
 _COLUMNS = (
@@ -66,7 +66,7 @@ def _row(path: Path, place: int, record: Mapping[str, Any], fields: Mapping[str,
 
 def _json_rows(path: Path) -> Iterator[Row]:
     with open_text(path) as file:
-        text = file.read().replace("\r\n", "\n").replace("\r", "\n")
+        text = bare_json(file.read().replace("\r\n", "\n").replace("\r", "\n"))
     # Numbers stay as written, so that an id made of digits keeps them all.
     decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str, parse_constant=str)
     line, counted, end = 1, 0, 0
@@ -100,7 +100,7 @@ def _rows(path: Path) -> tuple[Iterator[Row], str]:
             if raw.read(4) == b"PAR1":
                 return _parquet_rows(path), "row"
     with open_text(path) as file:
-        is_json = re.match(r"(?:\s*(?://|#|```).*\n)*\s*(?:\[\s*)?\{", file.read(4096))
+        is_json = re.match(r"\s*(?:\[\s*)?\{", bare_json(file.read(4096)))
     return _json_rows(path) if is_json else read_rows(path, _COLUMNS), "line"
 
 

@@ -33,6 +33,11 @@ def at_work(workspace: Path) -> Iterator[None]:
         yield
 
 
+def has_been_used(workspace: Path) -> bool:
+    """A folder named `data` may be anybody's."""
+    return (workspace / "data" / _FILE).exists()
+
+
 @contextmanager
 def alone(folder: Path) -> Iterator[bool]:
     """Whether no command is at work. If so, one that starts waits for the block to end."""
