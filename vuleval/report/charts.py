@@ -58,6 +58,8 @@ class Lines:
 
 @dataclass(frozen=True)
 class HeatMap:
+    """The last column stands apart, as the one to read the others against."""
+
     rows: Sequence[tuple[str, Sequence[float | None]]]
     columns: Sequence[str]
 

@@ -30,20 +30,22 @@ def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Colu
     settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
     common = sample_notes(runs)
     title += f" ({'; '.join(common)})" if common else ""
-    rows: list[list[Cell]] = []
+    # Runs that would read the same, such as one with --pairs and one without, share a row.
+    names: dict[tuple[Cell, ...], list[str]] = {}
     for own in settings:
         facts, seeds = own[0].facts, [run.facts["seed"] for run in own]
         remarks = list(dict.fromkeys(note for run in own for note in run.facts["notes"] if note not in common))
         remarks += [f"seed{'s' * (len(own) > 1)} {', '.join(map(str, seeds))}"] if seeds != [0] else []
         cells = [summary_cell(own, metric, group) for group, metric in columns.values()]
-        names = " ".join(run.facts["run"] for run in own)
         method = Marked.of(facts["method"], own[0].marks, spelled=False)
-        rows.append([method, facts["checkpoint"] or "", own[0].context, *cells, "; ".join(remarks), names])
+        row = method, facts["checkpoint"] or "", own[0].context, *cells, "; ".join(remarks)
+        names.setdefault(row, []).extend(run.facts["run"] for run in own)
+    rows = [[*row, " ".join(own)] for row, own in names.items()]
     undefined: dict[str, dict[str, None]] = {}
     for name, cell in columns.items():
         for reason in filter(None, (run.cells[cell]["reason"] for run in runs if cell in run.cells)):
             undefined.setdefault(reason, {})[name] = None
-    reasons = sorted(f"n/a under {', '.join(names)}: {reason}." for reason, names in undefined.items())
+    reasons = sorted(f"n/a under {', '.join(own)}: {reason}." for reason, own in undefined.items())
     spread = ["A ± b is the mean and standard deviation over seeds."] * (len(settings) < len(runs))
     header = ["Method", "Checkpoint", "Context", *columns, "Notes", "Run"]
     return Table(title, header, rows, caption, [*notes, *spread, *reasons]).without_empty_columns()

@@ -15,7 +15,7 @@ def split_table(summary: Mapping[str, Any], extra: Mapping[str, Mapping[str, int
     extra = extra or {}
     strict = summary["protocol"] == "strict"
     header = ["Part", "Fixes", "From", "To"]
-    header += ["With copies", "Vulnerable", "%"] * strict + ["Functions", "Vulnerable", "%", *extra]
+    header += ["With copies", "Of them vulnerable", "Their %"] * strict + ["Functions", "Vulnerable", "%", *extra]
     rows: list[list[Cell]] = []
     for part in summary["parts"]:
         row = [part["part"], part["fixes"], part["first_date"] or "", part["last_date"] or ""]

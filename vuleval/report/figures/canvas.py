@@ -13,7 +13,7 @@ from matplotlib.transforms import Affine2D
 
 from vuleval.core.display import one_line
 
-WIDTH = 340.0
+WIDTH = 300.0
 TEXT, SMALL = 9.0, 8.0
 LINE = 11.5
 # DejaVu Sans is wider than the fonts of browsers, so what fits in an exported file also fits in a page.

@@ -22,7 +22,7 @@ from vuleval.report.figures.canvas import (
     wrapped,
 )
 
-_NAMES_WIDTH = 122.0
+_NAMES_WIDTH = 108.0
 # Darker than this, a cell of the heat map would hide its number in one of the two colour schemes.
 _DARKEST = 0.68
 
@@ -48,7 +48,7 @@ def _intervals(canvas: Canvas, chart: Intervals) -> None:
     for number, (name, dots) in enumerate(chart.rows):
         top, height = _name_row(canvas, name, 11 * len(dots) + 7, shaded=number % 2 == 0)
         places += [(top + height / 2 + 11 * (at - (len(dots) - 1) / 2), dot) for at, dot in enumerate(dots)]
-    axes = canvas.axes(_NAMES_WIDTH, start, WIDTH - _NAMES_WIDTH - 34, canvas.y - start)
+    axes = canvas.axes(_NAMES_WIDTH, start, WIDTH - _NAMES_WIDTH - 30, canvas.y - start)
     axes.set_zorder(1)
     for y, dot in places:
         style = series_style(dot.series, dot.hollow)
@@ -69,7 +69,7 @@ def _intervals(canvas: Canvas, chart: Intervals) -> None:
 
 
 def _lines(canvas: Canvas, chart: Lines) -> None:
-    height = 165
+    height = 150
     axes = canvas.axes(34, canvas.y + 3, WIDTH - 44, height)
     canvas.y += height + 32
     for number, curve in enumerate(chart.curves):
@@ -90,7 +90,7 @@ def _lines(canvas: Canvas, chart: Lines) -> None:
             axes.plot(*curve.point, clip_on=False, zorder=3, **style)
         canvas.key(curve.name, style)
     axes.set(ylim=(0, chart.top), ylabel=f"{chart.y_axis}, %")
-    axes.yaxis.set(major_locator=MaxNLocator(5, steps=[1, 2, 5, 10]), major_formatter=_in_percent())
+    axes.yaxis.set(major_locator=MaxNLocator(6, steps=[1, 2, 5, 10]), major_formatter=_in_percent())
     if chart.ticks:
         axes.set(xticks=chart.ticks, xlabel=chart.x_axis)
     else:
@@ -100,16 +100,18 @@ def _lines(canvas: Canvas, chart: Lines) -> None:
 
 
 def _heat_map(canvas: Canvas, chart: HeatMap) -> None:
-    step = min(36.0, (WIDTH - _NAMES_WIDTH) / len(chart.columns))
+    number = len(chart.columns)
+    step = min(36.0, (WIDTH - _NAMES_WIDTH - 5) / number)
+    lefts = [_NAMES_WIDTH + at * step + 5 * (at == number - 1) for at in range(number)]
     names = [" ".join(wrapped(name, 1e6)) for name in chart.columns]
     canvas.y += 4.6 * max(map(len, names))
     for at, name in enumerate(names):
-        x = _NAMES_WIDTH + (at + 0.5) * step + 3
+        x = lefts[at] + step / 2 + 3
         canvas.text(x, canvas.y - 7, name, SMALL, SOFT, rotation=90, rotation_mode="anchor")
     for name, values in chart.rows:
         top, height = _name_row(canvas, name, 20)
         for at, value in enumerate(values):
-            x = _NAMES_WIDTH + at * step
+            x = lefts[at]
             canvas.box(x + 0.5, top + 0.5, step - 1, height - 1, SERIES[0], 0.04 + (_DARKEST - 0.04) * (value or 0))
             text = "n/a" if value is None else percent(value, 0)
             canvas.text(x + step / 2, top + height / 2, text, SMALL, ha="center")

@@ -18,8 +18,8 @@ _MOST_RANKED = 10
 _MOST_NAMED = 3
 
 
-def _some(names: Sequence[str], separator: str = "; ") -> str:
-    return separator.join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+def _some(names: Sequence[str]) -> str:
+    return "; ".join(names[:_MOST_NAMED]) + f"; and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
 
 
 def _scored(contest: Contest, entrant: Entrant) -> str:
@@ -49,7 +49,7 @@ def best_answer(contest: Contest | None, others: int) -> Answer:
     oracle = next((each for each in contest.entrants if each.is_oracle), None)
     if oracle and (oracle.value(contest.metric) or 0) > value:
         sentences.append("An oracle scores more, but does not count: its context comes from the fix.")
-    sentences += [f"{counted(others, 'other test sample')} below."] * bool(others)
+    sentences += [f"The report also has {counted(others, 'other test sample')}."] * bool(others)
     return Answer(_BEST, verdict, "plain", sentences)
 
 
@@ -67,11 +67,11 @@ def lead_answer(tests: Tests | None) -> Answer:
     first = (doubtful or leads)[0]
     sentences = [f"Its lead in {contest.metric_words} over {first.over.name} is {_margin(first)}."]
     if doubtful:
-        verdict, tone = "No, it could be chance", "caution"
+        verdict, tone = "It could be chance", "caution"
         if (first.difference.p or 0) < LEVEL:
             sentences.append("That does not hold for every seed.")
         if len(doubtful) > 1:
-            sentences.append(f"Nor is it clear of {_some([lead.over.name for lead in doubtful[1:]])}.")
+            sentences.append(f"Also within chance of it: {_some([lead.over.name for lead in doubtful[1:]])}.")
     else:
         verdict, tone = ("Probably", "caution") if contest.is_small else ("Yes", "good")
         sentences += [f"It beats each of the {len(leads)} others in a paired test."] * (len(leads) > 1)

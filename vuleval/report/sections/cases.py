@@ -8,12 +8,12 @@ from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.report.analysis.contests import RETRIEVAL, TYPES, Contest, Entrant
 from vuleval.report.analysis.mistakes import FALSE_ALARM, MISS, Mistake, Mistakes, mistakes_of
 from vuleval.report.document import Block, Case, Cases, Line, Listing, Section, folded
-from vuleval.report.sections.listings import code_lines, fix_lines, reply_lines
+from vuleval.report.sections.listings import code_lines, first_difference, fix_lines, reply_lines
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
 
 _MOST_RUNS = 10
-_CODE_LINES, _FIX_LINES, _CONTEXT_LINES = 150, 100, 40
+_CODE_LINES, _FIX_LINES, _CONTEXT_LINES = 80, 60, 30
 _MOST_CONTEXT = 5
 _MOST_FINDINGS = 20
 # Their verdicts follow from a count, and the code would explain nothing.
@@ -135,7 +135,10 @@ def _case(own: _Chosen, mistake: Mistake, texts: _Texts) -> Case:
     facts = {"Id": mistake.function_id, "Label": _label(own, function), "Verdict": _verdict(own, row)}
     facts |= {"Fix": commit or "Not given.", "Context": context}
     changed = function["changed_lines"] or ()
-    code = code_lines(function["code"], function["start_line"], _CODE_LINES, changed, row["lines"])
+    first = function["start_line"] or 1
+    at = first_difference(function["code"], function["fixed_code"]) if function["fixed_code"] else None
+    at = row["lines"][0] - first if at is None and row["lines"] else at
+    code = code_lines(function["code"], first, _CODE_LINES, changed, at or 0)
     listings = [Listing("The code" + ". A star marks a line that the fix changes" * bool(changed), code)]
     if function["fixed_code"] is not None:
         listings.append(Listing("The fix", fix_lines(function["code"], function["fixed_code"], _FIX_LINES)))
@@ -148,7 +151,9 @@ def _case(own: _Chosen, mistake: Mistake, texts: _Texts) -> Case:
 def _cases(own: _Chosen, texts: _Texts) -> Cases:
     cases = [_case(own, mistake, texts) for mistake in own.mistakes.chosen if mistake.function_id in texts.functions]
     totals = (counted(number, *_PLURALS.get(kind, ("wrong type",))) for kind, number in own.mistakes.totals.items())
-    caption = f"{len(cases)} of {' and '.join(totals)}; {own.contest.title}; run {own.entrant.runs[0].folder.name}."
+    caption = (
+        f"{own.entrant.runs[0].folder.name} has {' and '.join(totals)}; {len(cases)} shown. {own.contest.subtitle}"
+    )
     return Cases(own.entrant.name, caption, cases)
 
 
@@ -173,8 +178,8 @@ def cases_section(contests: Sequence[Contest], shown: Mapping[str, Artifact], mo
     first = [_cases(own, texts) for own in chosen if own.contest is chosen[0].contest]
     later = [_cases(own, texts) for own in chosen[len(first) :]]
     text = (
-        f"Not all of them: at most {most} for each of {_MOST_RUNS} runs, one of a kind from each fix, and those that "
-        "the method was surest of. The label may be what is wrong. 'vuleval show ID' prints any function in full."
+        f"Only a few are shown: up to {most} each for up to {_MOST_RUNS} runs, from different fixes, and first those "
+        "that the method was surest of. The label may be what is wrong. 'vuleval show ID' prints any function in full."
     )
     blocks: list[Block] = [*first, *folded("On the other test samples", later)]
     return Section("Wrong verdicts", text, blocks)

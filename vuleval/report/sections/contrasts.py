@@ -70,7 +70,7 @@ def _splits(contests: Sequence[Contest]) -> list[Figure]:
             subtitle = "Each split has its own test functions, so no paired test applies."
             subtitle += f" All are marked: {'; '.join(notes)}." * bool(notes)
             series_names = [f"{each.title.partition(' (')[0]} ({each.size})" for each in family]
-            caption = "A method that gains on a random split has learned what parts share, such as copies."
+            caption = "A gain on a random split may come from what its parts share, such as copies."
             chart = Intervals("MCC", shown[:_MOST_ROWS], series_names)
             figures.append(Figure(title, subtitle, chart, caption + _cut_note(shown)))
     return figures

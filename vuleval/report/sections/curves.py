@@ -29,7 +29,8 @@ def precision_recall_figures(contest: Contest) -> list[Figure]:
     if not 0 < positives < n or not (curves := list(filter(None, (_curve(contest, e) for e in contest.featured)))):
         return []
     heights = [y for curve in curves for x, y in zip(curve.x, curve.y, strict=True) if x >= _STEADY_RECALL]
-    top = min(1.0, 1.3 * max([positives / n, *heights, *(curve.point[1] for curve in curves if curve.point)]))
+    top = 1.3 * max([positives / n, *heights, *(curve.point[1] for curve in curves if curve.point)])
+    top = top if top < 0.7 else 1.0
     cut = any(y > top for curve in curves for y in curve.y)
     curves.append(Curve(f"Chance: {percent(positives / n, 1)}", [0, 1], [positives / n] * 2, "level"))
     caption = "A dot is the method's own verdicts, and the area is its PR AUC."

@@ -1,15 +1,16 @@
 """Scores on parts of a test sample: by CWE, project, length, kind of label and training cut-off."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
-from vuleval.report.analysis.contests import Contest
+from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.report.charts import HeatMap
 from vuleval.report.document import Block, Cell, Figure, Section, Table, folded
 from vuleval.report.run_tables import UNITS
 from vuleval.store.tables import Row
 
 _MOST_GROUPS = 40
-_MOST_CWES_DRAWN = 12
+_MOST_CWES_DRAWN = 9
 _SOLE = "sole_change keeps the safe functions, and the vulnerable ones that are all that their fix changes."
 # A group's prefix, its heading, its score and what that is called, and a note.
 _KINDS = (
@@ -33,13 +34,18 @@ def _name(row: Row) -> str:
     return row["group"].partition("=")[2]
 
 
+def _flagged(entrant: Entrant) -> float:
+    """Of all functions, failed ones included, as they are in recall."""
+    return fmean((run.value("alarm_rate") or 0) * (run.value("coverage") or 0) for run in entrant.scored)
+
+
 def _heat_map(contest: Contest) -> list[Figure]:
     groups = _groups(contest, "cwe")
     if not contest.featured or all(_name(row) == "unknown" for row in groups):
         return []
     drawn = groups[:_MOST_CWES_DRAWN]
     rows = [
-        (each.name, [*(each.value("recall", row["group"]) for row in drawn), each.value("alarm_rate")])
+        (each.name, [*(each.value("recall", row["group"]) for row in drawn), _flagged(each)])
         for each in contest.featured
     ]
     columns = [f"{_name(row)[:24]} ({row['positives']:,})" for row in drawn]

@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Collection, Sequence
+from itertools import takewhile
+from operator import eq
 
 from vuleval.core.progress import counted
 from vuleval.report.document import Line
@@ -25,14 +27,15 @@ def _window(lines: Sequence[Line], most: int, wanted: int = 0) -> list[Line]:
     return [*_gap(start), *lines[start : start + most], *_gap(len(lines) - start - most)]
 
 
-def code_lines(
-    code: str, first: int | None, most: int, changed: Collection[int] = (), named: Sequence[int] = ()
-) -> list[Line]:
-    """Around the first changed line, or else the first that the method names."""
-    first = first or 1
-    numbered = enumerate(code.rstrip().split("\n"), first)
-    lines = [_line(text, number, "changed" * (number in changed)) for number, text in numbered]
-    return _window(lines, most, min(changed, default=named[0] if named else first) - first)
+def code_lines(code: str, first: int | None, most: int, changed: Collection[int] = (), wanted: int = 0) -> list[Line]:
+    """`first` and `changed` count in the file. The line that must be in view, `wanted`, counts from 0 in the code."""
+    numbered = enumerate(code.rstrip().split("\n"), first or 1)
+    return _window([_line(text, number, "changed" * (number in changed)) for number, text in numbered], most, wanted)
+
+
+def first_difference(code: str, fixed: str) -> int:
+    """As a line of the code, from 0. Unlike a changed line, a fix that only inserts has one too."""
+    return sum(1 for _ in takewhile(bool, map(eq, code.split("\n"), fixed.split("\n"))))
 
 
 def fix_lines(code: str, fixed: str, most: int) -> list[Line]:

@@ -16,7 +16,7 @@ from vuleval.report.document import Block, Cell, Figure, Score, Section, Table, 
 from vuleval.report.run_tables import UNITS
 
 _MOST_MEMBERS = 5
-_MOST_COMBINATIONS = 12
+_MOST_COMBINATIONS = 10
 _METRICS = {"MCC": "mcc", "F1": "f1", "Precision": "precision", "Recall": "recall", "Coverage": "coverage"}
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from vuleval.core.resources import configs_dir
 from vuleval.metrics.names import RETRIEVAL_CUTS
 from vuleval.report.analysis.contests import DETECTION, RETRIEVAL, TYPES, Contest, Entrant
-from vuleval.report.document import Block, Cell, Section, Table, folded
+from vuleval.report.document import Block, Cell, Marked, Section, Table, folded
 from vuleval.report.run_tables import UNITS
 
 _CARDS = {"jaccard similarity": "jaccard", "edit similarity": "edit", "bm25+": "bm25plus"}
@@ -116,20 +116,18 @@ def _paper_for(contest: Contest) -> Paper:
 
 
 def _beside(contest: Contest, paper: Paper) -> list[Table]:
-    rows: list[list[Cell]] = [
-        [
-            each.name,
-            row.setting,
-            *(cell for metric in paper.metrics.values() for cell in (each.cell(metric, row.group), row.values[metric])),
-            "; ".join(note for note in each.scored[0].facts["notes"] if note not in contest.notes),
-        ]
-        for each in contest.entrants
-        for row in paper.rows
-        if row.fits(each)
-    ]
-    sides = [f"{words} {side}" for words in paper.metrics for side in ("here", "in paper (other data)")]
-    caption = f"Here: {contest.size}. {UNITS} Paper: {paper.title}. {paper.caption}"
-    table = Table(f"Beside the paper: {contest.title}", ["Method", "Setting", *sides, "Notes"], rows, caption)
+    rows: list[list[Cell]] = []
+    for row in paper.rows:
+        ours = [each for each in contest.entrants if row.fits(each)]
+        for each in ours:
+            notes = "; ".join(note for note in each.scored[0].facts["notes"] if note not in contest.notes)
+            rows.append(
+                [each.name, row.setting, *(each.cell(name, row.group) for name in paper.metrics.values()), notes]
+            )
+        theirs = Marked.of(row.method, ["paper, other data", *["oracle"] * (row.context == "upper")])
+        rows += [[theirs, row.setting, *(row.values[name] for name in paper.metrics.values()), ""]] * bool(ours)
+    caption = f"Ours: {contest.size}. {UNITS} {paper.title}: {paper.caption}"
+    table = Table(f"Beside the paper: {contest.title}", ["Method", "Setting", *paper.metrics, "Notes"], rows, caption)
     return [table.without_empty_columns()] if rows else []
 
 
