@@ -137,22 +137,27 @@ def check_stamp(path: Path) -> None:
         _check_stamp(path, file)
 
 
+def _among(file: pq.ParquetFile, column: str, values: Collection[Any]) -> pa.ChunkedArray:
+    wanted = values if isinstance(values, pa.Array) else pa.array(list(values))
+    return pc.is_in(file.read([column])[0], value_set=wanted)
+
+
 def read_batches(
     path: Path, columns: Sequence[str] | None = None, where: tuple[str, Collection[Any]] | None = None
 ) -> Iterator[pa.RecordBatch]:
     """`where` keeps the rows whose value in one of the read columns is among the given ones."""
-    if where and not where[1]:
+    if where and not len(where[1]):
         return
-    wanted = pa.array(list(where[1])) if where else None
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             _check_stamp(path, file)
+            # For the whole file at once: hashing the wanted values again for each group would take quadratic time.
+            kept, start = _among(file, *where) if where and file.metadata.num_rows else None, 0
             for group in range(file.num_row_groups):
-                keep = None
-                if where:
-                    keep = pc.is_in(file.read_row_group(group, [where[0]])[0], value_set=wanted)
-                    if not pc.any(keep).as_py():
-                        continue
+                size = file.metadata.row_group(group).num_rows
+                keep, start = None if kept is None else kept.slice(start, size), start + size
+                if keep is not None and not pc.any(keep).as_py():
+                    continue
                 table = file.read_row_group(group, columns)
                 yield from (table if keep is None else table.filter(keep)).to_batches(_BATCH_ROWS)
     except MemoryError:
@@ -168,6 +173,12 @@ def read_rows(
     path: Path, columns: Sequence[str] | None = None, where: tuple[str, Collection[Any]] | None = None
 ) -> list[Row]:
     return [row for batch in read_batches(path, columns, where) for row in batch.to_pylist()]
+
+
+def read_column(path: Path, column: str, where: tuple[str, Collection[Any]] | None = None) -> Collection[Any]:
+    """For another read's `where`. It takes a fifth of the memory of Python's strings."""
+    chunks = [batch[0] for batch in read_batches(path, [column], where)]
+    return pa.concat_arrays(chunks) if chunks else ()
 
 
 def read_frame(path: Path, columns: Sequence[str]) -> Any:

@@ -1,6 +1,6 @@
 """The tables that a run stands on, and the parts that it draws from them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pyarrow.parquet import read_schema
@@ -18,7 +18,7 @@ from vuleval.stages.planning.selection import Selection
 from vuleval.stages.planning.transfer import Home
 from vuleval.stages.runner import Study
 from vuleval.store.artifacts import Artifact
-from vuleval.store.tables import Row, read_batches, read_rows
+from vuleval.store.tables import Row, read_batches, read_column, read_rows
 
 _IMPORTS_ONLY = ("pair_id", "view", "scope")
 
@@ -41,12 +41,17 @@ class Inputs:
         found |= {table: self.functions.digest(table) for table in TABLES if self.reads_executables}
         return found | ({"dependencies": self.dependencies.digest("dependencies")} if self.dependencies else {})
 
-    def _selected(self, name: str) -> list[Row]:
-        ids = {row["function_id"] for row in read_rows(self.split.path("split"), ["function_id"], ("part", [name]))}
-        columns = ["function_id", "label", "fix_id", "types", "sole_change", "start_line"]
+    def _rows(self, ids: Collection[str], columns: Sequence[str]) -> Iterator[Row]:
         path = self.functions.path("functions")
-        columns += [column for column in ("view", "scope") if column in read_schema(path).names]
-        return list(filter(self.selection.holds, read_rows(path, columns, ("function_id", ids))))
+        columns = [*columns, *(column for column in ("view", "scope") if column in read_schema(path).names)]
+        return (row for batch in read_batches(path, columns, ("function_id", ids)) for row in batch.to_pylist())
+
+    def _selected(self, name: str) -> Iterator[Row]:
+        """One at a time, as a limit may keep a few rows of millions."""
+        ids = read_column(self.split.path("split"), "function_id", ("part", [name]))
+        return filter(
+            self.selection.holds, self._rows(ids, ["function_id", "label", *["types"] * self.selection.typed])
+        )
 
     def untyped(self) -> int:
         """How many vulnerable samples the type task leaves out of the test part."""
@@ -54,14 +59,16 @@ class Inputs:
 
     def part(self, name: str, limit: int | None = None) -> list[Row]:
         """The part's rows of a run's `labels` table, by id."""
-        found = list(filter(self.selection.can_judge, self._selected(name)))
+        labels = {row["function_id"]: row["label"] for row in filter(self.selection.can_judge, self._selected(name))}
+        chosen = limited(labels, limit)
+        found = list(self._rows(chosen, ["function_id", "label", "fix_id", "types", "sole_change", "start_line"]))
         if self.selection.typed:
             found = [row | {"types": type_table().types_of(row["types"] if row["label"] else ())} for row in found]
         # Where an import does not say where a function starts, lines count in its code.
         rows: dict[str, Row] = {
             row["function_id"]: row | {"part": name, "start_line": row["start_line"] or 1} for row in found
         }
-        return [rows[chosen] for chosen in limited({key: row["label"] for key, row in rows.items()}, limit)]
+        return [rows[key] for key in chosen]
 
     def described(self, rows: Sequence[Row]) -> list[Row]:
         """The rows, with all else that scores are grouped by. A run keeps this, as the dataset may change."""
