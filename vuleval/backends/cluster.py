@@ -19,7 +19,7 @@ from vuleval import __version__
 from vuleval.backends.clones import clones_root
 from vuleval.core.errors import SetupError, UsageError, VulevalError
 from vuleval.core.progress import Progress, counted, duration
-from vuleval.core.resources import user_cache_dir
+from vuleval.core.resources import how_to_install, user_cache_dir
 
 GPU = "GPU"
 # Named like any unfinished write, so that one which a kill leaves behind is cleared with those.
@@ -213,9 +213,7 @@ class Cluster:
 
 def _client(address: str) -> Any:
     if importlib.util.find_spec("distributed") is None:
-        raise SetupError(
-            "--scheduler needs the 'cluster' extra: run pip install \".[cluster]\" in the vuleval checkout"
-        )
+        raise SetupError(f"--scheduler needs the 'cluster' extra: {how_to_install('cluster')}")
     # Given no host, Dask would start a cluster of its own, or look for this machine's public address.
     named = re.fullmatch(r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", address)
     if not named and not Path(address).is_file():

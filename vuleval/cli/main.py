@@ -1,5 +1,6 @@
 """The `vuleval` command. Each handler imports its stage itself, so that `--help` is quick."""
 
+import errno
 import os
 import signal
 import sys
@@ -10,7 +11,22 @@ from typing import NoReturn
 import click
 
 from vuleval import __version__
-from vuleval.cli import auditing, building, comparing, exchanging, graph, inspecting, reporting, running, scoring, setup
+from vuleval.cli import (
+    auditing,
+    building,
+    cleaning,
+    comparing,
+    completion,
+    exchanging,
+    graph,
+    inspecting,
+    locking,
+    reporting,
+    running,
+    scoring,
+    setup,
+    sweeping,
+)
 from vuleval.cli.options import Place
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -29,7 +45,7 @@ class _InOrder(click.Group):
     default=".",
     help="The folder that holds data/ and results/.  [default: the current one]",
 )
-@click.option("-d", "--dataset", metavar="NAME", help="The dataset to use.")
+@click.option("-d", "--dataset", metavar="NAME", help="The dataset to use.", shell_complete=completion.dataset_names)
 @click.option("-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Cores to use.  [default: all]")
 @click.version_option(__version__, prog_name="vuleval")
 @click.pass_context
@@ -53,15 +69,19 @@ for _command in (
     building.split,
     auditing.audit,
     running.run,
+    sweeping.sweep,
     scoring.score,
     comparing.compare,
     reporting.report,
     inspecting.show,
     exchanging.export,
+    locking.lock,
+    cleaning.clean,
     graph.graph,
     setup.methods,
     setup.doctor,
     setup.demo,
+    completion.completion,
 ):
     cli.add_command(_command)
 
@@ -69,6 +89,14 @@ for _command in (
 def _leave(code: int, message: str) -> NoReturn:
     click.echo(one_line(message), err=True)
     sys.exit(code)
+
+
+def _discard_output() -> None:
+    """If it cannot be written. Python would complain again when it flushes at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _interrupt(*_: object) -> NoReturn:
@@ -92,10 +120,14 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except VulevalError as error:
         _leave(2 if isinstance(error, UsageError) else 1, f"Error: {error}")
     except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader, such as `head`, has seen enough.
+        _discard_output()
         sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = "Finished work is kept. Free some space ('vuleval clean' may help), and run the command again."
+            _discard_output()
+            _leave(1, f"Error: {place}{os.strerror(error.errno)}. {remedy}")
         _leave(1, f"Error: {place}{error.strerror or error}. Check the path, its permissions and the free space.")
     sys.exit(code if isinstance(code, int) else 0)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from vuleval.cli.completion import dataset_names
+
 if TYPE_CHECKING:
     from vuleval.stages.runner import Study
 
@@ -27,7 +29,8 @@ class Place:
 
 
 def _store(context: click.Context, option: click.Parameter, value: object) -> None:
-    if value is not None:
+    # While a shell completes a line, no command runs and there is no place to fill.
+    if value is not None and not context.resilient_parsing:
         setattr(context.find_object(Place), str(option.name), value)
 
 
@@ -37,7 +40,8 @@ def in_dataset(command: Command) -> Command:
     folder = click.Path(file_okay=False, path_type=Path)
     command = click.option("-j", "--jobs", type=COUNT, hidden=True, **shared)(command)
     command = click.option("-w", "--workspace", type=folder, hidden=True, **shared)(command)
-    return click.option("-d", "--dataset", metavar="NAME", help="The dataset to use.", **shared)(command)
+    named = {"metavar": "NAME", "help": "The dataset to use.", "shell_complete": dataset_names}
+    return click.option("-d", "--dataset", **shared | named)(command)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from vuleval.cli import completion
 from vuleval.cli.options import COUNT, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.cli.scoring import print_scores
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from vuleval.stages.runner import Study
 
 
-def _method_names(given: Sequence[str]) -> list[str]:
+def method_names(given: Sequence[str]) -> list[str]:
     # A comma separates plain names only, as a command or a path may hold one.
     plain = re.compile(r"(?:[\w,-]|\.(?=\d))+")
     return [name for text in given for name in (text.split(",") if plain.fullmatch(text) else [text]) if name]
@@ -31,7 +32,7 @@ def _seeds(given: Sequence[str]) -> list[int]:
         raise UsageError(f"--seed {','.join(given)}: give whole numbers from 0 to {SEED.max}, such as 1,2,3.") from None
 
 
-def _changes(given: Sequence[str]) -> dict[str, str]:
+def parse_changes(given: Sequence[str]) -> dict[str, str]:
     for text in given:
         if "=" not in text:
             raise UsageError(f"--set {text}: write it as KEY=VALUE.")
@@ -74,8 +75,17 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
 @click.option(
     "--task", type=click.Choice(["function", "dependency", "repo", "type"]), default="function", show_default=True
 )
-@click.option("-m", "--method", "methods", multiple=True, required=True, metavar="M...", help="See 'vuleval methods'.")
-@click.argument("more_methods", nargs=-1, metavar="")
+@click.option(
+    "-m",
+    "--method",
+    "methods",
+    multiple=True,
+    required=True,
+    metavar="M...",
+    help="See 'vuleval methods'.",
+    shell_complete=completion.method_names,
+)
+@click.argument("more_methods", nargs=-1, metavar="", shell_complete=completion.method_names)
 @click.option(
     "--split",
     type=click.Choice([*SPLITS, "none"]),
@@ -85,7 +95,12 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
 @click.option(
     "--context", type=click.Choice(["predicted", "upper"]), help="'upper' is an oracle.  [default: predicted]"
 )
-@click.option("--retriever", metavar="R", help="What picks the context.  [default: jaccard]")
+@click.option(
+    "--retriever",
+    metavar="R",
+    help="What picks the context.  [default: jaccard]",
+    shell_complete=completion.retriever_names,
+)
 @click.option("-k", type=COUNT, metavar="N", help="Dependencies to give as context.  [default: 3]")
 @click.option(
     "--seed",
@@ -137,7 +152,7 @@ def run(
     from vuleval.stages.running.requests import run_request
 
     options["seed"], *options["more_seeds"] = _seeds(seeds)
-    request = RunRequest(methods=_method_names(methods + more_methods), changes=_changes(changes), **options)
+    request = RunRequest(methods=method_names(methods + more_methods), changes=parse_changes(changes), **options)
     if preset is not None:
         trials = click.get_current_context().get_parameter_source("trials")
         request = with_preset(request, preset, keep_trials=trials is not click.core.ParameterSource.DEFAULT)

@@ -8,13 +8,15 @@ import math
 import shutil
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from difflib import get_close_matches
 from typing import Any, get_origin
 
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
 from vuleval.core.interfaces import Setup
-from vuleval.core.resources import configs_dir
+from vuleval.core.resources import configs_dir, how_to_install
 
 EXTRAS = {
     "torch": ("torch", "transformers"),
@@ -23,6 +25,8 @@ EXTRAS = {
     "vllm": ("vllm",),
 }
 BACKEND_EXTRAS = {"endpoint": "openai", "vllm": "vllm", "transformers": "torch"}
+# A card may add parameters of its own, but one this like a known name is a slip.
+_MISSPELT = 0.88
 _CHOICES = {
     "kind": ("detector", "retriever"),
     "repo_input": ("context", "tree", "none"),
@@ -100,7 +104,7 @@ class Card:
         if any(importlib.util.find_spec(module) is None for module in EXTRAS.get(extra, ())):
             if extra == "vllm":
                 return "needs --set base_url=URL, --set backend=transformers, or a GPU and the 'vllm' extra"
-            return f"needs the '{extra}' extra: run pip install \".[{extra}]\" in the vuleval checkout"
+            return f"needs the '{extra}' extra: {how_to_install(extra)}"
         if self.program and shutil.which(self.program) is None:
             return f"needs the program '{self.program}' on PATH" + (f": {self.install}" if self.install else "")
         return None
@@ -126,6 +130,15 @@ def _typed(key: str, text: str, default: object) -> Any:
     return value
 
 
+def _like(default: object, value: object, what: str) -> object:
+    """A number or a truth value in quotes is read as one. Left as text, "false" would be true."""
+    with suppress(UsageError):
+        value = _typed("", value, default) if isinstance(value, str) else value
+    if type(value) is not type(default) and not (isinstance(default, float) and type(value) is int):
+        raise VulevalError(f"{what} must be a value like {json.dumps(default)}.")
+    return value
+
+
 def _extended(data: dict[str, Any], where: str) -> dict[str, Any]:
     """The card's fields over those of the built-in card that it `extends`. Parameters merge one by one."""
     paths = {path.stem: path for path in (configs_dir() / f"{data.get('kind', 'detector')}s").glob("*.toml")}
@@ -134,6 +147,12 @@ def _extended(data: dict[str, Any], where: str) -> dict[str, Any]:
         raise VulevalError(f"{where}: 'extends' has an {unknown_name('card', name, paths)}")
     base = dataclasses.asdict(parse_card(paths[name].read_text(encoding="utf-8"), str(paths[name])))
     del base["name"]
+    for table in ("params", "paper"):
+        for key, value in data.get(table, {}).items():
+            if key in base["params"]:
+                data[table][key] = _like(base["params"][key], value, f"{where}: '{key}'")
+            elif "entry" not in data and (near := get_close_matches(key, base["params"], 1, _MISSPELT)):
+                raise VulevalError(f"{where}: {name} has no parameter '{key}'. Did you mean '{near[0]}'?")
     return base | data | {table: base[table] | data.get(table, {}) for table in ("params", "paper")}
 
 

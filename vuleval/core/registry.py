@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from vuleval.core.cards import Card, parse_card
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
-from vuleval.core.text_files import open_text
+from vuleval.core.text_files import toml_text
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -31,8 +31,7 @@ def _own() -> Any:
 
 
 def _read(path: Path) -> Card:
-    with open_text(path) as file:
-        return parse_card(file.read().replace("\r\n", "\n").replace("\r", "\n"), str(path))
+    return parse_card(toml_text(path), str(path))
 
 
 @cache

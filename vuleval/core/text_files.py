@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,9 @@ _BINARY = {
     b"PAR1": "a parquet file. Save it as CSV",
     b"%PDF": "a PDF. Give the table as CSV",
 }
+_ABOVE_JSON = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++(?=\s*[\[{])")
+# Text that was copied from a chat or a README may come in a code fence.
+FENCE = "```"
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:
@@ -47,6 +51,25 @@ def _encoding(head: bytes, path: Path) -> str:
         if high.count(0) > len(high) / 2 and low.count(0) <= len(low) / 50:
             return encoding
     raise VulevalError(f"{path} is a binary file, not text. Save it as CSV or plain text.")
+
+
+def without_comments(head: str) -> str:
+    """Comments above JSON become empty lines, so that the lines below keep their numbers."""
+    return _ABOVE_JSON.sub(lambda found: "\n" * found[0].count("\n"), head)
+
+
+def bare_json(text: str) -> str:
+    """Without comments above it or a fence around it."""
+    bare = without_comments(text)
+    return bare.rstrip().removesuffix(FENCE) if bare != text and text.lstrip().startswith(FENCE) else bare
+
+
+def toml_text(path: Path) -> str:
+    """The file with the line ends that TOML knows, and without a fence around it."""
+    with open_text(path) as file:
+        text = re.sub(r"\r\n?", "\n", file.read())
+    fenced = re.fullmatch(rf"(\s*){FENCE}\w*(\n.*\n){FENCE}\s*", text, re.S)
+    return fenced[1] + fenced[2] if fenced else text
 
 
 @contextmanager

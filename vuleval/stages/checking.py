@@ -16,6 +16,7 @@ from vuleval.core.cards import EXTRAS, Card
 from vuleval.core.errors import SetupError
 from vuleval.core.interfaces import Setup
 from vuleval.core.registry import builtin_cards
+from vuleval.core.resources import how_to_install
 
 _PROBE = b"static int one(void) { return 1; }\nint two(void) { return one() + 1; }\n"
 
@@ -60,7 +61,7 @@ def _extra(name: str) -> Check:
     try:
         return Check(f"{name} extra", True, ", ".join(f"{each} {metadata.version(each)}" for each in EXTRAS[name]))
     except metadata.PackageNotFoundError:
-        return Check(f"{name} extra", False, f'run pip install ".[{name}]" in the vuleval checkout')
+        return Check(f"{name} extra", False, how_to_install(name))
 
 
 def _folder(name: str, path: Path, remedy: str) -> Check:

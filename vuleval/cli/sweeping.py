@@ -1,0 +1,192 @@
+"""The `sweep` command."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vuleval.cli.options import COUNT, in_dataset, json_option
+from vuleval.cli.output import print_json, print_tables
+from vuleval.cli.running import method_names, parse_changes
+from vuleval.cli.scoring import print_scores
+from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.progress import counted
+from vuleval.report.document import Cell as Text
+from vuleval.report.document import Score, Table
+
+if TYPE_CHECKING:
+    from vuleval.stages.sweeping.cells import Cell, Ending
+    from vuleval.stages.sweeping.sweep import Sweep
+
+Row = dict[str, Any]
+_METRICS = {"prevalence": "Vulnerable", "roc_auc": "ROC AUC", "pr_auc": "PR AUC", "f1": "F1", "mcc": "MCC"}
+
+
+def _print_builtin(as_json: bool) -> None:
+    from vuleval.stages.sweeping.files import builtin_sweeps, read_sweep
+
+    found = [(name, read_sweep(name).summary, str(path)) for name, path in builtin_sweeps().items()]
+    if as_json:
+        print_json([dict(zip(("name", "summary", "path"), row, strict=True)) for row in found])
+        return
+    note = f"To change one, copy it from {next(iter(builtin_sweeps().values())).parent}."
+    print_tables([Table("Built-in sweeps", ["Name", "What it runs"], [list(row[:2]) for row in found], notes=[note])])
+
+
+def _run_rows(endings: Mapping["Cell", "Ending"]) -> list[Row]:
+    return [
+        {"dataset": cell.dataset, "method": cell.method, **cell.options, "setting": cell.setting}
+        | {"state": ending.state, "detail": ending.detail, "run": ending.run}
+        | {"optional": cell.optional, "baseline": cell.baseline}
+        for cell, ending in endings.items()
+    ]
+
+
+def _runs_table(title: str, shown: Sequence[Row], every: Sequence[Row]) -> Table:
+    """A long reason is given once, under the table."""
+    reasons = list(dict.fromkeys(row["detail"] for row in shown if len(row["detail"]) > 40))
+    rows: list[list[Text]] = [
+        [
+            *(row[name] for name in ("dataset", "method", "setting")),
+            row["state"] + " (optional)" * (row["optional"] and row["state"] == "cannot run"),
+            f"see {reasons.index(row['detail']) + 1}"
+            if row["detail"] in reasons
+            else row["detail"] or row["run"] or "",
+        ]
+        for row in shown
+    ]
+    notes = [*(f"{number}. {text}" for number, text in enumerate(reasons, 1)), _counts(every)]
+    return Table(title, ["Dataset", "Method", "Setting", "State", "Detail"], rows, notes=notes)
+
+
+def _counts(runs: Sequence[Row]) -> str:
+    states = Counter(row["state"] for row in runs)
+    return f"{counted(len(runs), 'run')}: {', '.join(f'{number:,} {state}' for state, number in states.items())}."
+
+
+def _score(facts: Mapping[str, Any], key: str) -> Score | None:
+    return None if facts[key] is None else Score(facts[key], facts["low"], facts["high"])
+
+
+def _contrast_tables(rows: Sequence[Row]) -> Iterator[Table]:
+    grouped: dict[str, dict[tuple[str, ...], dict[str, Row]]] = {}
+    for row in rows:
+        pair = tuple(row[side][key] for side in ("first", "second") for key in ("run", "setting"))
+        grouped.setdefault(f"{row['contrast']} ({row['dataset']})", {}).setdefault(pair, {})[row["metric"]] = row
+    for title, pairs in grouped.items():
+        lines: list[list[Text]] = []
+        notes: dict[str, None] = {}
+        for found in pairs.values():
+            some = found["prevalence"]
+            for side in ("first", "second"):
+                scores = [_score(found[name][side], "value") if name in found else None for name in _METRICS]
+                lines.append([some[side]["method"], some[side]["setting"], some[side]["n"], *scores])
+                notes |= {f"{some[side]['method']}, {some[side]['setting']}: {n}": None for n in some[side]["notes"]}
+            leads = [_score(found[name], "difference") if name in found else None for name in _METRICS]
+            lines.append(["", "difference", some["first"]["n"] - some["second"]["n"], *leads])
+        caption = (
+            "Percent, with 95% intervals from resampling fixes. PR AUC, F1 and MCC move with the vulnerable share."
+        )
+        yield Table(title, ["Method", "Setting", "Functions", *_METRICS.values()], lines, caption, list(notes))
+
+
+def _conclude(planned: "Sweep", endings: Mapping["Cell", "Ending"], as_json: bool) -> None:
+    from vuleval.report.study import write_report
+    from vuleval.stages.scoring.score import score
+    from vuleval.stages.sweeping.sweep import contrast_rows, unfinished
+
+    runs = _run_rows(endings)
+    names = dict.fromkeys(row["dataset"] for row in runs if row["run"])
+    reports = {name: write_report(planned.site.study(name)) for name in names}
+    contrasts = list(contrast_rows(planned, endings))
+    if as_json:
+        written = [{"dataset": name, "html": str(r.html), "markdown": str(r.markdown)} for name, r in reports.items()]
+        print_json({"runs": runs, "contrasts": contrasts, "reports": written})
+    else:
+        for name in names:
+            own = {row["run"] for row in runs if row["dataset"] == name}
+            scores = [row for row in score(planned.site.study(name), announce=False) if row["run"] in own]
+            click.echo(f"Dataset {name}\n\n" * (len(names) > 1), nl=False)
+            print_scores(scores, False)
+        print_tables(_contrast_tables(contrasts))
+        if missing := [row for row in runs if not row["run"]]:
+            print_tables([_runs_table("Runs without scores", missing, runs)])
+    planned.site.progress.note(f"sweep: {_counts(runs)}")
+    if lacking := unfinished(endings):
+        raise VulevalError(
+            f"{len(lacking):,} of {counted(len(runs), 'run')} did not finish, and the same command tries again. "
+            f"The first is {lacking[0]}: {endings[lacking[0]].detail}"
+        )
+
+
+@click.command(short_help="Carry out a grid of runs, on this machine or a cluster.")
+@click.argument("name", required=False, metavar="[FILE.toml|NAME]")
+@click.option("--dry-run", is_flag=True, help="List what is cached, what would run and what cannot run here.")
+@click.option("--scheduler", metavar="ADDRESS", help="Give the work to this Dask scheduler's workers.")
+@click.option("--wait", type=float, metavar="MINUTES", help="How long to wait for a fitting worker.  [default: 10]")
+@click.option("-m", "--method", "methods", multiple=True, metavar="M[,M...]", help="Only the runs of these methods.")
+@click.option("--limit", type=COUNT, metavar="N", help="Sample every test and validation part down to N.")
+@click.option("--train-limit", type=COUNT, metavar="N", help="Sample every training part down to N.")
+@click.option(
+    "--max-cost", type=float, metavar="DOLLARS", help="Stop asking before all runs together could spend more."
+)
+@click.option(
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a card's parameter; METHOD.KEY for one method."
+)
+@in_dataset
+@json_option
+def sweep(
+    name: str | None,
+    dry_run: bool,
+    scheduler: str | None,
+    wait: float | None,
+    methods: tuple[str, ...],
+    changes: tuple[str, ...],
+    as_json: bool,
+    **bounds: Any,
+) -> None:
+    """Build the datasets that a sweep describes, carry out its runs, and write the report.
+
+    NAME is a built-in sweep; without one they are listed. One failed run does not stop the rest, and the same command
+    goes on wherever an earlier one was interrupted. With -d, the sweep runs on that dataset as it is.
+    """
+    if name is None:
+        _print_builtin(as_json)
+        return
+    if wait is not None and (scheduler is None or not wait >= 0):
+        raise UsageError("--wait belongs to --scheduler, and takes minutes, such as 30.")
+    if bounds["max_cost"] is not None and not 0 <= bounds["max_cost"] < math.inf:
+        raise UsageError("--max-cost takes dollars, such as 2.50.")
+    from vuleval.backends.cluster import connect
+    from vuleval.cli.progress import TerminalProgress
+    from vuleval.stages.runner import usable_cores
+    from vuleval.stages.sweeping.files import read_sweep
+    from vuleval.stages.sweeping.grid import Overrides
+    from vuleval.stages.sweeping.sweep import forecast, plan_sweep, run_sweep
+    from vuleval.stages.sweeping.work import Site
+    from vuleval.store.leftovers import tidy
+    from vuleval.store.presence import at_work
+
+    place, file = click.get_current_context().obj, read_sweep(name)
+    site = Site(place.workspace.absolute(), TerminalProgress(), place.jobs or usable_cores())
+    planned = plan_sweep(file, site, place.dataset, Overrides(method_names(methods), parse_changes(changes), **bounds))
+    if not dry_run:
+        tidy(site.workspace)
+        click.get_current_context().with_resource(at_work(site.workspace))
+    patience_s = 60 * (wait if wait is not None else 0 if dry_run else 10)
+    there = (
+        nullcontext()
+        if scheduler is None
+        else connect(scheduler, site.workspace / "data" / ".cache", site.progress, patience_s)
+    )
+    with there as cluster:
+        endings = forecast(planned, cluster) if dry_run else run_sweep(planned, cluster, place.jobs or 1)
+    if not dry_run:
+        _conclude(planned, endings, as_json)
+    elif as_json:
+        print_json({"runs": _run_rows(endings)})
+    else:
+        print_tables([_runs_table(f"Sweep {file.name}: nothing was run", _run_rows(endings), _run_rows(endings))])

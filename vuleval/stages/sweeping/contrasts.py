@@ -1,0 +1,71 @@
+"""The difference between two runs' scores, even where their samples differ: what one choice of method is worth."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from vuleval.metrics.curves import curve_scores
+from vuleval.metrics.detection import verdict_scores
+from vuleval.metrics.resampling import Indices, difference, estimate, share
+from vuleval.stages.building.slice import sliced
+from vuleval.stages.runner import Study
+from vuleval.stages.scoring.groups import resamples_for
+from vuleval.stages.scoring.verdicts import Judged
+from vuleval.store.artifacts import Artifact
+from vuleval.store.tables import Row, read_rows
+
+METRICS = ("prevalence", "roc_auc", "pr_auc", "f1", "mcc")
+
+Scored = tuple[Judged, Indices]
+
+
+def _unseen(study: Study, judged: Judged) -> list[int]:
+    """One test function per text that the run did not learn from, chosen as the strict protocol does."""
+    rows = read_rows(sliced(study).path("functions"), ["function_id", "text_hash"])
+    texts = {row["function_id"]: row["text_hash"] for row in rows}
+    learned = read_rows(judged.run.path("labels"), ["function_id"], ("part", ["train", "valid"]))
+    seen = {texts.get(row["function_id"]) for row in learned}
+    kept: dict[str, int] = {}
+    for position, row in sorted(enumerate(judged.functions), key=lambda item: (-item[1]["label"], item[0])):
+        if (text := texts[row["function_id"]]) not in seen:
+            kept.setdefault(text, position)
+    return list(kept.values())
+
+
+def scored(study: Study, run: Artifact, unseen: bool) -> Scored:
+    judged = Judged(run)
+    return judged, judged.rows_of(_unseen(study, judged)) if unseen else np.arange(len(judged.rows))
+
+
+def contrast(sides: Sequence[Scored]) -> Iterator[Row]:
+    """Both samples are resampled as one, by fix. So the fixes that they share are paired, and the rest independent."""
+    functions = [judged.functions[at] for judged, _ in sides for at in judged.function_of.tolist()]
+    resamples = resamples_for(functions)
+    labels = np.concatenate([judged.labels for judged, _ in sides])
+    verdicts = np.concatenate([judged.verdicts for judged, _ in sides])
+    scores = np.concatenate([np.zeros(len(j.rows)) if j.scores is None else j.scores for j, _ in sides])
+    draws, clusters, sizes, start = [], [], [], 0
+    for judged, own in sides:
+        rows, start = own + start, start + len(judged.rows)
+        vulnerable = rows[labels[rows] == 1]
+        found = verdict_scores(resamples, rows, labels, verdicts)
+        found["prevalence"] = share(resamples.total(vulnerable), resamples.total(rows), "there are no samples")
+        draws.append(found | ({} if judged.scores is None else curve_scores(resamples, rows, labels, scores)))
+        clusters.append(resamples.clusters_among(vulnerable))
+        kept = np.unique(judged.function_of[own]).tolist()
+        sizes.append({"n": len(kept), "positives": sum(judged.functions[at]["label"] for at in kept)})
+    for metric in (name for name in METRICS if all(name in found for found in draws)):
+        row: Row = {"metric": metric}
+        for name, (judged, _), found, count, size in zip(
+            ("first", "second"), sides, draws, clusters, sizes, strict=True
+        ):
+            value = estimate(found[metric], count)
+            row[name] = {
+                "run": judged.run.folder.name,
+                **size,
+                "value": value.value,
+                "low": value.low,
+                "high": value.high,
+            }
+        lead = difference(draws[0][metric], draws[1][metric], min(clusters))
+        yield row | {"difference": lead.value.value, "low": lead.value.low, "high": lead.value.high, "p": lead.p}

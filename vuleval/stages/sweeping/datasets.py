@@ -1,0 +1,113 @@
+"""Makes the datasets that a sweep describes. It never changes the settings of one that it did not make."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import UsageError
+from vuleval.corpus.importers.formats import find_importer
+from vuleval.stages.building import collect, importing
+from vuleval.stages.building.imported import imported
+from vuleval.stages.building.sources import read_sources
+from vuleval.stages.building.split import parse_dates
+from vuleval.stages.runner import Study
+from vuleval.stages.sweeping.files import Entry
+from vuleval.store.claims import read_claims
+
+
+def _command(name: str, setting: str, value: Any) -> str:
+    words = {
+        "engine": ["deps", "--engine", value],
+        "include_tests": ["slice", "--include-tests" if value else "--no-include-tests"],
+        "seed": ["split", "--seed", value],
+        "dates": ["split", "--dates", ",".join(day[:10] for day in value or ()) if setting == "dates" else ""],
+    }[setting]
+    return shlex.join(["vuleval", words[0], "-d", name, *(str(word) or "none" for word in words[1:])])
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one dataset comes about. One without sources is used as it is."""
+
+    study: Study
+    entry: Entry
+    folder: Path
+
+    @property
+    def _values(self) -> Mapping[str, Any]:
+        return self.entry.values
+
+    @property
+    def has_source(self) -> bool:
+        return bool(self._values.keys() & {"sources", "repos", "import"})
+
+    def _settings(self) -> dict[str, Any]:
+        names = {"engine": "engine", "include_tests": "include_tests", "split_seed": "seed"}
+        settings = {setting: self._values[key] for key, setting in names.items() if key in self._values}
+        if "dates" in self._values:
+            try:
+                settings["dates"] = parse_dates(",".join(self._values["dates"])) or None
+            except UsageError:
+                raise UsageError(f"{self.entry.where}: write 'dates' like [2018-03-21, 2022-07-21].") from None
+        return settings
+
+    def check(self) -> None:
+        """Raises if the recipe is wrong, or would change what an existing dataset remembers."""
+        dataset, wanted = self.study.dataset, self._settings()
+        if "import" in self._values:
+            try:
+                find_importer(self._values["import"].lower())
+            except UsageError as error:
+                raise UsageError(f"{self.entry.where}: {error}") from None
+            # An import chooses its settings first, so a sweep may have been killed before it could give its own.
+            if not (dataset.results_dir / "runs").exists():
+                return
+        for setting, value in wanted.items() if dataset.exists else ():
+            if dataset.settings[setting] != value:
+                raise UsageError(
+                    f"{self.entry.where}: the dataset '{dataset.name}' remembers another '{setting}', which a sweep "
+                    f"does not change. Use a new dataset, or first run: {_command(dataset.name, setting, value)}"
+                )
+
+    def _named_import_is_there(self) -> bool:
+        found = self.study.dataset.is_imported and imported(self.study)
+        return bool(found and found.summary["format"] == self._values["import"].lower())
+
+    def pending(self) -> str | None:
+        """The command that `build` would carry out, if it has anything to add."""
+        dataset = self.study.dataset
+        if "import" in self._values:
+            return None if self._named_import_is_there() else "import"
+        if not self.has_source:
+            return None
+        named = read_sources(self._values.get("sources", ()), self._values.get("repos", ()), self.folder)
+        stored = read_claims(dataset) if dataset.exists else []
+        if len({row["commit"] for row in stored if not row["reason"]}) >= self._values.get("limit", float("inf")):
+            return None
+        listed = {(row["repo"], row["revision"]) for row in stored}
+        complete = listed >= {(claim.repo, claim.revision) for claim in named.claims}
+        return None if complete and {repo for repo, _ in listed} >= set(named.to_mine) else "collect"
+
+    def build(self) -> None:
+        """Collects or imports. Each run builds the later stages that it needs."""
+        values, dataset = self._values, self.study.dataset
+        if "import" in values:
+            paths = [self.folder / Path(path).expanduser() for path in values.get("paths", ())]
+            if paths or not self._named_import_is_there():
+                request = importing.Request(values["import"].lower(), paths, values.get("columns", {}))
+                importing.import_dataset(self.study, request)
+            if any(dataset.settings[name] != value for name, value in self._settings().items()):
+                self.study.progress.note(f"sweep: {dataset.name} now remembers its {' and '.join(self._settings())}")
+                dataset.remember(**self._settings())
+        elif self.has_source:
+            sources, repos = values.get("sources", ()), values.get("repos", ())
+            # A wrong source must not leave an empty dataset behind.
+            read_sources(sources, repos, self.folder)
+            if not dataset.exists:
+                dataset.remember(**self._settings())
+            offline = values.get("offline", False)
+            collect.collect(
+                self.study, collect.Request(sources, repos, values.get("limit"), offline, self.folder, True)
+            )
