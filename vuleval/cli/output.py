@@ -38,7 +38,7 @@ def print_tables(tables: Iterable[Table]) -> None:
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, 1))
         columns = _columns(table, shutil.get_terminal_size((_LOG_WIDTH, 0)).columns)
         least = 0
-        for column, (name, cells) in enumerate(zip(table.header, columns, strict=True)):
+        for column, (name, cells) in enumerate(zip(map(one_line, table.header), columns, strict=True)):
             # Only prose may wrap. A terminal that is too narrow for the rest wraps the line; no digit is ever cut.
             words = [name, *(word for cell in cells for word in cell.split())]
             width = max(*map(cell_len, words), min(24, max(map(cell_len, [name, *cells]))))
