@@ -86,7 +86,7 @@ def test_collecting_more_withdraws_stale_tables_and_leaves_runs_alone(workspace)
     assert workspace.run("--method", "coin") != folder
     assert {path: path.read_bytes() for path in folder.iterdir()} == stored
     workspace("report")
-    titles = re.findall(r"### Function level.*", (workspace.results / "report.md").read_text())
+    titles = re.findall(r"(?m)### Function level[^:\n]*$", (workspace.results / "report.md").read_text())
     assert sorted("earlier state" in title for title in titles) == [False, True]
 
 

@@ -10,7 +10,9 @@ from vuleval.report.scored import ScoredRun, mean_of, seed_groups, summary_cell
 Columns = Mapping[str, tuple[str, str]]
 
 UNITS = "In percent, with 95% intervals."
-_OF_THE_SAMPLE = re.compile(r"synthetic data|(?:limit|view|scope) \S+|\S+ without a known type left out")
+_OF_THE_SAMPLE = re.compile(
+    r"synthetic data|(?:limit|view|scope|split seed|split at) \S+|\S+ without a known type left out"
+)
 
 
 def overall(metrics: Mapping[str, str]) -> Columns:
@@ -30,15 +32,16 @@ def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Colu
     settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
     common = sample_notes(runs)
     title += f" ({'; '.join(common)})" if common else ""
+    absent = "none" * any(run.facts["task"] == "repo" for run in runs)
     # Runs that would read the same, such as one with --pairs and one without, share a row.
     names: dict[tuple[Cell, ...], list[str]] = {}
     for own in settings:
         facts, seeds = own[0].facts, [run.facts["seed"] for run in own]
-        remarks = list(dict.fromkeys(note for run in own for note in run.facts["notes"] if note not in common))
+        remarks = list(dict.fromkeys(note for run in own for note in run.notes if note not in common))
         remarks += [f"seed{'s' * (len(own) > 1)} {', '.join(map(str, seeds))}"] if seeds != [0] else []
         cells = [summary_cell(own, metric, group) for group, metric in columns.values()]
         method = Marked.of(facts["method"], own[0].marks, spelled=False)
-        row = method, facts["checkpoint"] or "", own[0].context, *cells, "; ".join(remarks)
+        row = method, facts["checkpoint"] or "", own[0].context or absent, *cells, "; ".join(remarks)
         names.setdefault(row, []).extend(run.facts["run"] for run in own)
     rows = [[*row, " ".join(own)] for row, own in names.items()]
     undefined: dict[str, dict[str, None]] = {}

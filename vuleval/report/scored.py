@@ -15,6 +15,8 @@ TASK_TITLES = {
     "type": "Type of vulnerability",
 }
 LOW_COVERAGE = 0.95
+# They read no context, whatever a run offers them.
+_CONTEXT_FREE = ("always", "never", "coin", "length")
 
 SampleKey = tuple[str, str, str, str]
 
@@ -35,7 +37,11 @@ class ScoredRun:
 
     @property
     def is_oracle(self) -> bool:
-        return self.facts["context"] == "upper"
+        return self.facts["context"] == "upper" and self.facts["method"] not in _CONTEXT_FREE
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for note in self.facts["notes"] if self.is_oracle or note != "oracle context"]
 
     @property
     def is_baseline(self) -> bool:
@@ -60,6 +66,8 @@ class ScoredRun:
     @property
     def context(self) -> str:
         facts = self.facts
+        if facts["method"] in _CONTEXT_FREE:
+            return ""
         return f"{facts['retriever']}, k={facts['k']}" if facts["retriever"] else facts["context"] or ""
 
 

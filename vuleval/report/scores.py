@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from vuleval.core.progress import counted
-from vuleval.metrics.names import LINE_CUTS, RETRIEVAL_CUTS
+from vuleval.metrics.names import FEW_POSITIVES, LINE_CUTS, RETRIEVAL_CUTS
 from vuleval.report.document import Table
 from vuleval.report.run_tables import UNITS, overall, run_table
 from vuleval.report.scored import (
@@ -87,8 +87,10 @@ def _retrieval_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> l
     hard = {metric: (f"candidates>{metric.partition('@')[2]}", metric) for metric in _RETRIEVAL}
     sizes = ", ".join(f"{runs[0].cells[hard[f'pre@{k}']]['n']:,} at K={k}" for k in RETRIEVAL_CUTS)
     note = "pre@K is hits over K; pre_capped@K is hits over min(K, related), as VulEval's tables compute it."
+    few = f"Only {counted(facts['n'], 'query', 'queries')}: scores and intervals are mostly noise."
+    warnings = [few] * (facts["n"] < FEW_POSITIVES)
     return [
-        run_table(runs, title, caption, columns, [note]),
+        replace(run_table(runs, title, caption, columns, [note]), warnings=warnings),
         run_table(runs, f"{title}: queries with more than K candidates", f"Queries: {sizes}.", hard, []),
     ]
 

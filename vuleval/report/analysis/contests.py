@@ -154,7 +154,7 @@ def _setting(run: Artifact) -> str:
 def plain_name(run: ScoredRun) -> str:
     facts = run.facts
     weights = facts["checkpoint"] if facts["stand_in"] or facts["method"] == "llm" else None
-    context = {"upper": "the fix's context", "tree": "source tree"}.get(facts["context"]) or run.context
+    context = {"upper": "the fix's context", "tree": "source tree"}.get(run.context, run.context)
     context *= facts["method"] != "has_context" or not run.is_oracle
     return facts["method"] + f" on {weights}" * bool(weights) + f" + {context}" * bool(context)
 

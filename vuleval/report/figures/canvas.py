@@ -50,10 +50,14 @@ STYLE: dict[Any, Any] = {
 }
 
 
+def plain(text: str) -> str:
+    """XML has no way to write these two."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", one_line(text))
+
+
 def wrapped(text: str, width: float, size: float = TEXT) -> list[str]:
-    """Never cut short, as the marks stand at the end. XML has no way to write the two non-characters."""
-    shown = re.sub("[\ufffe\uffff]", "\ufffd", one_line(text))
-    return textwrap.wrap(shown, max(8, int(width / (size * _CHARACTER_WIDTH))), break_on_hyphens=False) or [""]
+    """Never cut short, as the marks stand at the end."""
+    return textwrap.wrap(plain(text), max(8, int(width / (size * _CHARACTER_WIDTH))), break_on_hyphens=False) or [""]
 
 
 def series_style(number: int, hollow: bool = False) -> dict[str, Any]:

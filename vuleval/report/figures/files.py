@@ -8,10 +8,9 @@ from xml.etree import ElementTree
 
 import matplotlib
 
-from vuleval.core.display import one_line
 from vuleval.report.charts import Intervals
 from vuleval.report.document import Figure
-from vuleval.report.figures.canvas import COLOURS, STYLE
+from vuleval.report.figures.canvas import COLOURS, STYLE, plain
 from vuleval.report.figures.plots import draw
 
 # No date, so that the same study gives the same bytes.
@@ -53,5 +52,5 @@ def inline_svg(figure: Figure, name: str) -> str:
         # Its rule would hold for the whole page.
         element[:] = [child for child in element if not child.tag.endswith("}style")]
     words = [figure.title, figure.subtitle, *(figure.chart.in_words() if isinstance(figure.chart, Intervals) else ())]
-    root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": one_line(". ".join(words))}
+    root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": plain(". ".join(words))}
     return ElementTree.tostring(root, encoding="unicode")

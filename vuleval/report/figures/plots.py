@@ -18,6 +18,7 @@ from vuleval.report.figures.canvas import (
     TINT,
     WIDTH,
     Canvas,
+    plain,
     series_style,
     wrapped,
 )
@@ -103,7 +104,7 @@ def _heat_map(canvas: Canvas, chart: HeatMap) -> None:
     number = len(chart.columns)
     step = min(36.0, (WIDTH - _NAMES_WIDTH - 5) / number)
     lefts = [_NAMES_WIDTH + at * step + 5 * (at == number - 1) for at in range(number)]
-    names = [" ".join(wrapped(name, 1e6)) for name in chart.columns]
+    names = [plain(name) for name in chart.columns]
     canvas.y += 4.6 * max(map(len, names))
     for at, name in enumerate(names):
         x = lefts[at] + step / 2 + 3

@@ -27,6 +27,10 @@ def _scored(contest: Contest, entrant: Entrant) -> str:
     return f"{contest.metric_words} {cell_text(entrant.cell(contest.metric))}{seeds}"
 
 
+def _at_chance(contest: Contest) -> bool:
+    return contest.kind == DETECTION and (contest.rivals[0].value("mcc") or 0) <= 0
+
+
 def best_answer(contest: Contest | None, others: int) -> Answer:
     if contest is None:
         return Answer(_BEST, "No method has been scored yet", "plain", ["Try: vuleval run --method tfidf"])
@@ -39,7 +43,7 @@ def best_answer(contest: Contest | None, others: int) -> Answer:
     best = contest.rivals[0]
     value, verdict = best.value(contest.metric) or 0, best.name
     sentences = [f"{_scored(contest, best)}; {contest.title}."]
-    if contest.kind == DETECTION and value <= 0:
+    if _at_chance(contest):
         return Answer(_BEST, "None", "bad", [f"No method has an MCC above 0, which is chance; {contest.title}."])
     if best.is_baseline:
         beaten = any(not each.is_baseline for each in contest.rivals)
@@ -61,6 +65,8 @@ def lead_answer(tests: Tests | None) -> Answer:
     if tests is None or not tests.leads:
         return Answer(_REAL, "Nothing to compare", "plain", ["A paired test needs two methods on one test sample."])
     contest, leads = tests.contest, tests.leads
+    if _at_chance(contest):
+        return Answer(_REAL, "There is none", "plain", ["No method does better than a constant answer."], LEADS)
     if any(lead.difference.p is None for lead in leads):
         return Answer(_REAL, "Cannot tell", "caution", ["The sample has too few fixes for a test."], LEADS)
     doubtful = [lead for lead in leads if not lead.is_real]

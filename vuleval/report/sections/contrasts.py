@@ -53,7 +53,8 @@ def _splits(contests: Sequence[Contest]) -> list[Figure]:
     families: dict[tuple[str, ...], list[Contest]] = {}
     for contest in contests:
         if EARLIER not in contest.notes:
-            families.setdefault(tuple(contest.notes), []).append(contest)
+            shared = tuple(note for note in contest.notes if not note.startswith("split "))
+            families.setdefault(shared, []).append(contest)
     figures = []
     for notes, family in families.items():
         family.sort(key=lambda each: (SPLIT_ORDER.index(each.facts["split"]), each.facts["protocol"] != "strict"))
@@ -68,8 +69,8 @@ def _splits(contests: Sequence[Contest]) -> list[Figure]:
             by = {each.facts["split"] for each in family}
             title = "Random against time split" if by == {"time", "random"} else "One method on several splits"
             subtitle = "Each split has its own test functions, so no paired test applies."
-            subtitle += f" All are marked: {'; '.join(notes)}." * bool(notes)
-            series_names = [f"{each.title.partition(' (')[0]} ({each.size})" for each in family]
+            title += f" ({'; '.join(notes)})" * bool(notes)
+            series_names = [f"{each.title}: {each.size}" for each in family]
             caption = "A gain on a random split may come from what its parts share, such as copies."
             chart = Intervals("MCC", shown[:_MOST_ROWS], series_names)
             figures.append(Figure(title, subtitle, chart, caption + _cut_note(shown)))

@@ -66,7 +66,7 @@ def _marked(blocks: Sequence[Block]) -> list[Block]:
             return replace(block, blocks=_marked(block.blocks))
         if isinstance(block, Table) and "synthetic" not in block.title and "as published" not in block.title:
             return replace(block, title=f"{block.title} ({_MARK})")
-        if isinstance(block, Figure) and _MARK not in block.subtitle:
+        if isinstance(block, Figure) and _MARK not in block.title + block.subtitle:
             return replace(block, subtitle=f"{block.subtitle} ({_MARK})")
         return block
 
