@@ -37,6 +37,11 @@ class Status(NamedTuple):
     headers: tuple = ()
 
 
+class Raw(NamedTuple):
+    data: bytes
+    hang_up: bool = False
+
+
 def says(text, finish="stop", **more):
     """A completion in the shapes of both APIs."""
     choice = {"message": {"content": text}, "text": text, "finish_reason": finish}
@@ -52,6 +57,10 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def setup(self):
+        super().setup()
+        self.server.connections += 1
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         call = Call(self.path, {name.lower(): text for name, text in self.headers.items()}, body, time.monotonic())
@@ -59,6 +68,10 @@ class _Handler(BaseHTTPRequestHandler):
         answer = self.server.answer(call)
         if answer is DROP:
             self.close_connection = True
+            return
+        if isinstance(answer, Raw):
+            self.wfile.write(answer.data)
+            self.close_connection = answer.hang_up
             return
         code, data, headers = answer if isinstance(answer, Status) else Status(200, answer)
         data = says(data) if code == 200 and not isinstance(answer, Status) and isinstance(data, str) else data
@@ -74,9 +87,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """`answer` gets each call, and gives a reply's text, a whole body, a Status or DROP."""
+    """`answer` gets each call, and gives a reply's text, a whole body, a Status, a Raw or DROP."""
 
     request_queue_size = 128
+    connections = 0
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -93,8 +107,10 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving():
+def serving(tls=None):
     with Server() as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -21,7 +21,7 @@ from vuleval.core.resources import configs_dir, how_to_install
 EXTRAS = {
     "torch": ("torch", "transformers"),
     "graph": ("torch", "torch_geometric", "gensim", "imblearn"),
-    "openai": ("openai",),
+    "openai": ("openai", "httpx2"),
     "vllm": ("vllm",),
 }
 BACKEND_EXTRAS = {"endpoint": "openai", "vllm": "vllm", "transformers": "torch"}

@@ -2,7 +2,7 @@
 
 import json
 import random
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 
 from vuleval.backends.llm.interface import Completion, Request, Token
@@ -33,7 +33,8 @@ class ReplyCache:
     def put(self, request: Request, completion: Completion) -> None:
         if (path := self._path(request)) is None:
             return
-        data = json.dumps({"reply": asdict(completion.reply), "tokens": completion.tokens}).encode()
+        reply = {field.name: getattr(completion.reply, field.name) for field in fields(Reply)}
+        data = json.dumps({"reply": reply, "tokens": completion.tokens}).encode()
         if (shard := request.key[:2]) not in self._made:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._made.add(shard)

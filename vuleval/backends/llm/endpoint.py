@@ -86,7 +86,8 @@ class _Session:
         self._openai, self._settings, self._access, self._budget, self._keep = openai, settings, access, budget, keep
         self.stop = threading.Event()
         self._first, self._opened = threading.Lock(), threading.Event()
-        self.clients = Clients(access, settings.timeout_s)
+        path = "/chat/completions" if settings.api == "chat" else "/completions"
+        self.clients = Clients(access, path, settings.timeout_s)
         self._refused = frozenset(("grammar", "structured_outputs") if access.is_openai else ())
         self._resume_at, self._overrun = 0.0, 0.0
         self._answered, self._unreached = False, 0
@@ -147,10 +148,8 @@ class _Session:
 
     def _send(self, request: Request) -> _Attempt:
         body = wire.request_body(request, self._settings, self._refused)
-        path = "/chat/completions" if self._settings.api == "chat" else "/completions"
         try:
-            # The typed methods cost more than the rest of a request, and reject what some servers send.
-            data = self.clients.own().post(self._access.base_url + path, body=body, cast_to=bytes)
+            data = self.clients.own().send(body)
         except self._openai.APIStatusError as error:
             return self._declined(error.response, body)
         except self._openai.APITimeoutError:
