@@ -33,6 +33,7 @@ FORMS = {
     "title": "Scores; first try, 2024\n\n" + CLEAN,
     "title that names columns": "Score\nid,score\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n,,\n \n"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "padding": CLEAN.replace("\n", ",,\n"),
     "two files joined": CLEAN.replace("f2", "\ufefffunction_id,score,note\nf2"),
     "index column": ",function_id,score,note\n0,f1,0.5,café €\n1,f2,1,\n",

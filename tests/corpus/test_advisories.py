@@ -92,6 +92,7 @@ def test_every_container_and_encoding_reads_alike(tmp_path, workspace):
     (tmp_path / "folder" / "deep").mkdir(parents=True)
     files = {
         "bom.json": text.replace("\n", "\r\n").encode("utf-8-sig"),
+        "pasted": f"```json\n// saved\n{text}\n```\n".encode(),
         "wide.txt": text.encode("utf-16"),
         "lines.jsonl": "\n\n".join(map(json.dumps, records)).encode(),
         "packed.json.gz": gzip.compress(text.encode()),
@@ -102,7 +103,7 @@ def test_every_container_and_encoding_reads_alike(tmp_path, workspace):
         (tmp_path / name).write_bytes(data)
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         archive.writestr("x/a.json", text)
-    for name in ("bom.json", "wide.txt", "lines.jsonl", "packed.json.gz", "folder", "all.zip"):
+    for name in ("bom.json", "pasted", "wide.txt", "lines.jsonl", "packed.json.gz", "folder", "all.zip"):
         assert workspace("collect", tmp_path / name, "--dry-run", "--json").json == [
             {"repo": REPO, "commit": A, "cves": ["CVE-2020-1001"], "cwes": ["CWE-787"]}
         ]

@@ -15,6 +15,13 @@ def bring(workspace, tmp_path):
     return bring
 
 
+def test_a_project_in_other_letters_is_one_project(workspace, bring):
+    names = ["FFmpeg", "ffmpeg", "caf\xe9", "cafe\u0301", "qemu"]
+    summary = bring(numbered(5, project=names.__getitem__)).json
+    assert set(rows_of(workspace, "fixes", "repo")) == {"FFmpeg", "caf\xe9", "qemu"}
+    assert list(summary["notes"].values()) == [2]
+
+
 def test_an_import_outlives_its_source_and_every_cache(workspace, bring, tmp_path):
     assert "import: cache hit" not in bring(numbered(60)).err
     assert "import: cache hit" in bring(numbered(60)).err

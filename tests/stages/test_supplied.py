@@ -30,6 +30,8 @@ def values(study, *options):
     [
         ("function_id,predicted,score\n007,1,0.75\nab,0,0.25\n", "utf-8"),
         ("My results\r\n\r\nFunction ID;Predicted;Score\r\n007;yes;0,75\r\n;;\r\nab;NO;0,25\r\n", "utf-16"),
+        ('```json\n{"id": "007", "pred": 1, "score": 0.75}\n{"id": "ab", "pred": 0, "score": 0.25}\n```\n', "utf-8"),
+        ('// saved\n[{"id": "007", "pred": 1, "score": 0.75}, {"id": "ab", "pred": 0, "score": 0.25}]', "utf-8"),
         ("id\tlabel\tpred\tprob\n007\t0\t1.0\t7.5E-01\nab\t1\tFalse\t.25", "utf-8-sig"),
         ('{"id": "007", "predicted": true, "score": 0.75}\n\n{"ID": "ab", "predicted": 0, "score": "0,25"}', "utf-16"),
         (
@@ -61,7 +63,6 @@ def test_parquet_with_a_gap():
         ("function_id,score\na,inf", "line 2: score is 'inf'"),
         ("function_id,score\n", "no rows"),
         ("function_id,score\n,1", "line 2: function_id is empty"),
-        ('// saved today\n{"id": "a", "score": 1}', "line 1: not valid JSON"),
         ('{"id": "a", "score": 1}\n{"id": "b", "sco', "line 2: not valid JSON"),
         ('{"id": "a", "score": 1}\n{"score": 1}', "line 2: no field named 'function_id'"),
         ('{"id": "a", "score": 1, "score": 0}', "two fields"),

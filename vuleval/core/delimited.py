@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from vuleval.core.errors import VulevalError
-from vuleval.core.text_files import open_text
+from vuleval.core.text_files import FENCE, open_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 200
@@ -197,7 +197,7 @@ def rows_in(file: Iterator[str], path: Path, columns: Sequence[Column]) -> Itera
     # Spreadsheets pad rows with separators, so only named columns count.
     width = max(place for place, heading in enumerate(header.headings) if heading.strip(_INVISIBLE)) + 1
     for line, cells in _records(path, chain(head[header.line :], file), header):
-        if not any(cell.strip(_INVISIBLE) for cell in cells):
+        if cells == [FENCE] or not any(cell.strip(_INVISIBLE) for cell in cells):
             continue
         spills = len(cells) != len(keys) and any(cell.strip(_INVISIBLE) for cell in cells[width:])
         if len(cells) < width or spills:

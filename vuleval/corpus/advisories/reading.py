@@ -9,7 +9,7 @@ from pathlib import Path
 from vuleval.backends.archives import Member, open_members
 from vuleval.core.errors import VulevalError
 from vuleval.core.records import Skipped
-from vuleval.core.text_files import as_text
+from vuleval.core.text_files import as_text, bare_json
 from vuleval.corpus.advisories.formats import advisories_in
 from vuleval.corpus.advisories.records import Advisory
 from vuleval.corpus.claims import Claim
@@ -37,13 +37,13 @@ def holds_advisories(path: Path) -> bool:
         if len(members) != 1 or not members[0].named:
             return True
         with members[0].open() as stream, as_text(stream, path) as file:
-            return bool(re.match(r'\s*(?:\[\s*[{\]]|\{\s*["}])', file.read(4096)))
+            return bool(re.match(r'\s*(?:\[\s*[{\]]|\{\s*["}])', bare_json(file.read(4096))))
 
 
 def _documents(member: Member) -> Iterator[object]:
     """One JSON value, or several in a row as JSON lines has them."""
     with member.open() as stream, as_text(stream, Path(member.place)) as file:
-        text = file.read()
+        text = bare_json(file.read())
     decoder, at = json.JSONDecoder(strict=False), 0
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
         document, at = decoder.raw_decode(text, space.end())

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from vuleval.backends.archives import Member
 from vuleval.core.delimited import Column, rows_in
 from vuleval.core.errors import VulevalError
-from vuleval.core.text_files import as_text
+from vuleval.core.text_files import as_text, bare_json, without_comments
 from vuleval.corpus.importers.cells import Cells
 from vuleval.corpus.importers.records import Rejected
 
@@ -26,7 +26,6 @@ EXPORT_MARK = "vuleval_format"
 _LONGEST_LINE = 1 << 28
 _PARQUET_BATCH_ROWS = 256
 _HEAD_CHARACTERS = 1 << 16
-_COMMENTS = re.compile(r"\A(?:\s*+(?://|#|```).*\n)++(?=\s*[\[{])")
 
 
 def _key(name: str) -> str:
@@ -120,8 +119,8 @@ def read_cells(member: Member, wanted: Sequence[Column]) -> Iterator[Cells | Rej
             head = file.read(_HEAD_CHARACTERS)
             if head.startswith("version https://git-lfs"):
                 raise VulevalError(f"{member.place} is a Git LFS pointer, not the data. Run 'git lfs pull' there.")
-            # Comments above JSON become empty lines, so that the lines below keep their numbers.
-            head = _COMMENTS.sub(lambda found: "\n" * found[0].count("\n"), head)
+            # A longer file's head may end anywhere, and is not one that was pasted.
+            head = bare_json(head) if len(head) < _HEAD_CHARACTERS else without_comments(head)
             lines = _lines(member.place, head, file)
             if not re.match(r'\s*(?:\[\s*[{\]]|\{\s*["}])', head):
                 for row in rows_in(lines, Path(member.place), columns):

@@ -1,6 +1,7 @@
 """Streams an importer's records into a dataset's tables."""
 
 import hashlib
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -84,6 +85,7 @@ class _Import:
         self._name, self._tables = name, tables
         self._seen: Counter[str] = Counter()
         self._executables: set[str] = set()
+        self._projects: dict[str, str] = {}
         self.fixes: dict[str, FixFacts] = {}
         self.counts: Counter[str] = Counter()
         self.parts: Counter[str] = Counter()
@@ -109,12 +111,21 @@ class _Import:
             self.notes["rows that repeat an earlier row's id, and are kept"] += 1
         return opaque_id(first, self._seen[first])
 
+    def _project(self, name: str) -> str:
+        """As it was first spelt. `FFmpeg` and `ffmpeg` must not land on two sides of a split by project."""
+        first = self._projects.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if first != name:
+            self.notes["rows that spell an earlier row's project in other letters, and count as that one"] += 1
+        return first
+
     def _fix_id(self, record: FunctionRecord, unit: str) -> str | None:
         """Without a commit, nothing shows that two functions belong together unless they are a pair."""
         fix = record.fix
         if not (record.fix_id or fix.commit or fix.repo or fix.date or fix.cves or fix.cwes):
             return None
         fix_id = record.fix_id or (opaque_id(fix.commit) if fix.commit else opaque_id("fix", unit))
+        if fix.repo and (project := self._project(fix.repo)) != fix.repo:
+            fix = replace(fix, repo=project)
         self.fixes[fix_id] = _merged(self.fixes.get(fix_id, fix), fix)
         return fix_id
 

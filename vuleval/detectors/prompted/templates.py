@@ -11,7 +11,7 @@ from typing import Any
 from vuleval.backends.llm.interface import Message
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
-from vuleval.core.text_files import open_text
+from vuleval.core.text_files import toml_text
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.detectors.prompted.answers import AnswerFormat
 
@@ -112,11 +112,10 @@ class Template:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with open_text(path) as file:
-        try:
-            return tomllib.loads(file.read())
-        except tomllib.TOMLDecodeError as error:
-            raise VulevalError(f"{path}: not valid TOML: {error}.") from None
+    try:
+        return tomllib.loads(toml_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise VulevalError(f"{path}: not valid TOML: {error}.") from None
 
 
 def _examples(data: Mapping[str, Any], path: Path) -> list[Example]:
@@ -133,7 +132,7 @@ def _examples(data: Mapping[str, Any], path: Path) -> list[Example]:
 def load_template(name: str, shots: int = 0) -> Template:
     """A built-in template, or a TOML file. With no `shots` it has as many examples as it says itself."""
     builtin = {path.stem: path for path in (configs_dir() / "prompts").glob("*.toml")}
-    if name not in builtin and not name.endswith(".toml"):
+    if name not in builtin and not name.lower().endswith(".toml"):
         raise unknown_name("prompt", name, builtin)
     path = builtin.get(name, Path(name))
     data = {"type_question": ""} | _read(path)
