@@ -88,7 +88,7 @@ class LabelledSample:
     label: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class LabelledQuery:
     """What a retriever learns from. `changed_lines` count from 1 in the target's code."""
 
@@ -97,6 +97,8 @@ class LabelledQuery:
     # The ids of the related candidates, of which there is at least one.
     related: frozenset[str]
     changed_lines: tuple[int, ...] = ()
+    # The same for the queries of one fix, and empty where an import names none.
+    fix: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,58 +2,28 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Sequence, Set
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from vuleval.core.tokens import token_lines
 
-KEYWORDS = frozenset(
-    [
-        "if",
-        "else",
-        "for",
-        "while",
-        "do",
-        "switch",
-        "case",
-        "default",
-        "return",
-        "goto",
-        "break",
-        "continue",
-        "sizeof",
-        "struct",
-        "union",
-        "enum",
-        "const",
-        "static",
-        "void",
-        "char",
-        "short",
-        "int",
-        "long",
-        "unsigned",
-        "signed",
-        "float",
-        "double",
-        "new",
-        "delete",
-        "throw",
-        "try",
-        "catch",
-        "NULL",
-        "nullptr",
-    ]
+_KEYWORDS = re.compile(
+    "if|else|for|while|do|switch|case|default|return|goto|break|continue|sizeof|struct|union|enum|const|static"
+    "|void|char|short|int|long|unsigned|signed|float|double|new|delete|throw|try|catch|NULL|nullptr"
 )
 _SUBWORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_ENDS = (";", "{", "}")
+ENDS = frozenset(";{}")
+ARITHMETIC = frozenset(("+", "-", "*", "/", "<<", "%", "+=", "-="))
+COMPARISONS = frozenset(("<", ">", "<=", ">=", "==", "!=", "!"))
+LOOPS = frozenset(("for", "while"))
 
 
 @lru_cache(maxsize=1 << 16)
 def is_name(token: str) -> bool:
-    return token.isidentifier() and token not in KEYWORDS
+    return token.isidentifier() and not _KEYWORDS.fullmatch(token)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -68,7 +38,28 @@ def shape(token: str) -> str:
         return "<NAME>" if token.isupper() else "<name>"
     if token[-1] in "\"'":
         return "<text>"
+    if not token.isascii():
+        return "<other>"
     return "<number>" if token[0].isdigit() and token not in ("0", "1") else token
+
+
+@lru_cache(maxsize=1 << 16)
+def words_of(token: str) -> tuple[str, ...]:
+    return subwords(token) if is_name(token) else (shape(token),)
+
+
+def own_name(name: str) -> str:
+    """A function's name without its namespace, its class, or the file that an import puts before it."""
+    return re.split(r"::|\.", name)[-1]
+
+
+def overlap(one: Set[object], other: Set[object]) -> float:
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared or 1)
+
+
+def share(part: Set[object], whole: Set[object]) -> float:
+    return len(part & whole) / (len(part) or 1)
 
 
 class Site(NamedTuple):
@@ -91,7 +82,8 @@ class Text:
         self.tokens = [token for _, token in found]
         self.body = self.tokens.index("{") if "{" in self.tokens else 0
         self.head = self.tokens[: self.body]
-        self.vocabulary = frozenset(self.tokens)
+        self.counts = Counter(self.tokens)
+        self.vocabulary = frozenset(self.counts)
         self.names = frozenset(filter(is_name, self.vocabulary))
 
     @cached_property
@@ -102,7 +94,7 @@ class Text:
     @cached_property
     def parameters(self) -> frozenset[str]:
         pairs = pairwise(self.head[len(self.returns) + 1 :])
-        return frozenset(name for name, after in pairs if after in ",)[" and is_name(name))
+        return frozenset(name for name, after in pairs if after in (",", ")", "[") and is_name(name))
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -118,10 +110,11 @@ class Text:
         return frozenset(map(hash, zip(*(self.tokens[skip:] for skip in range(4)), strict=False)))
 
     @cached_property
-    def by_line(self) -> dict[int, list[str]]:
-        found: dict[int, list[str]] = {}
-        for line, token in zip(self.lines, self.tokens, strict=True):
-            found.setdefault(line, []).append(token)
+    def places(self) -> dict[str, list[int]]:
+        """Where each token stands in the body."""
+        found: dict[str, list[int]] = {}
+        for at in range(self.body, len(self.tokens)):
+            found.setdefault(self.tokens[at], []).append(at)
         return found
 
     @cached_property
@@ -146,8 +139,8 @@ class Text:
         named = [at for at in calls if tokens[at] == name]
         start = (named or calls or [first])[0]
         end = self._closing(start + 1) + 1 if calls else last
-        before = next((at + 1 for at in range(start - 1, -1, -1) if tokens[at] in _ENDS), 0)
-        after = next((at + 1 for at in range(end, len(tokens)) if tokens[at] in _ENDS), len(tokens))
+        before = next((at + 1 for at in range(start - 1, -1, -1) if tokens[at] in ENDS), 0)
+        after = next((at + 1 for at in range(end, len(tokens)) if tokens[at] in ENDS), len(tokens))
         return Site(start, end, before, after, bool(named))
 
     def span(self, site: Site) -> range:
@@ -155,4 +148,4 @@ class Text:
 
 
 # The functions of one file share most of their callers and callees.
-text_of = lru_cache(maxsize=2048)(Text)
+text_of = lru_cache(maxsize=1024)(Text)

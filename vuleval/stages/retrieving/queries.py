@@ -29,6 +29,7 @@ def labelled(
 ) -> list[LabelledQuery]:
     """The queries with their code and their answers, by id. Only training queries may reach a retriever so."""
     related = {query["function_id"]: frozenset(query["related"]) for query in queries}
+    fixes = {query["function_id"]: query["fix_id"] or "" for query in queries}
     candidates = dict(read_candidates(dependencies, "function_id", related))
     rows = read_rows(
         functions.path("functions"), ["function_id", "start_line", "changed_lines"], ("function_id", related)
@@ -38,6 +39,6 @@ def labelled(
         for row in rows
     }
     return [
-        LabelledQuery(target, tuple(candidates[key]), related[key], changed[key])
+        LabelledQuery(target, tuple(candidates[key]), related[key], changed[key], fixes[key])
         for key, target in read_samples(functions, related, origin).items()
     ]
