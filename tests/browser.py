@@ -19,7 +19,7 @@ class Browser:
     def __init__(self, driver):
         self.driver = driver
 
-    def open(self, path, size=DESKTOP, scheme="light", media="screen", scale=1):
+    def open(self, path, size=DESKTOP, scheme="light", media="", scale=1):
         metrics = {"width": size[0], "height": size[1], "deviceScaleFactor": scale, "mobile": False}
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
         features = [{"name": "prefers-color-scheme", "value": scheme}]

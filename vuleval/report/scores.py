@@ -72,7 +72,9 @@ def _detection_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> l
     tables += view_tables(runs, title, in_full)
     for words, further, meaning in (*_FURTHER, *((_THRESHOLD_FREE, _LINES) if in_full else ())):
         first = "all", next(iter(further.values()))
-        if having := [run for run in runs if first in run.cells]:
+        having = [run for run in runs if first in run.cells]
+        # A repository table borrows function-level runs. Alone, they stand under their own level.
+        if any(run.facts["task"] == runs[0].facts["task"] for run in having):
             sizes = " or ".join(sorted({f"{run.cells[first]['n']:,}" for run in having}))
             caption = f"Over {sizes} functions. {UNITS}"
             tables.append(run_table(having, f"{title}: {words}", caption, overall(further), [meaning]))
