@@ -121,6 +121,17 @@ def test_every_spelling_of_a_commit_is_one_fix(workspace, project, fix, tmp_path
     assert list(row.cwes) == ["CWE-193", "CWE-787"]
 
 
+def test_one_cve_may_have_several_fixes_and_one_fix_several_cves(workspace, project, fix):
+    second = project.commit({"a.c": FIXED.replace("1;", "2;")})
+    workspace.collect(project, (fix, "CVE-2020-1001"), (second, "CVE-2020-1001"), (second, "CVE-2020-1002"))
+    assert [(row.commit, list(row.cves)) for row in workspace.table("fixes").itertuples()] == [
+        (fix, ["CVE-2020-1001"]),
+        (second, ["CVE-2020-1001", "CVE-2020-1002"]),
+    ]
+    workspace("slice")
+    assert workspace.table("functions").query("label == 1").name.tolist() == ["fill", "one"]
+
+
 def test_a_commit_link_is_read_from_the_clone_at_hand(workspace, project, fix, tmp_path, monkeypatch):
     clone = tmp_path / "clones" / "github.com" / "owner" / "name.git"
     subprocess.run(["git", "clone", "-q", "--bare", project.path, clone], check=True)
@@ -223,6 +234,21 @@ def test_two_methods_on_one_line_have_their_own_ids_and_labels(workspace, projec
     assert functions.function_id.is_unique
 
 
+@pytest.mark.parametrize(
+    ("filler", "reason"),
+    [(" " * 2**24, "file larger than 16 MiB"), ("int deep() " + "{" * 300 + "}" * 300, "nested more than 256 deep")],
+    ids=["size", "nesting"],
+)
+def test_a_file_past_a_limit_is_skipped_with_that_reason(workspace, project, filler, reason):
+    project.commit({"a.c": BUGGY, "huge.c": BUGGY + filler})
+    blob = project.git("rev-parse", "HEAD:huge.c")
+    fix = project.commit({"a.c": FIXED, "huge.c": FIXED + filler})
+    workspace.collect(project, fix)
+    workspace("deps")
+    assert labels(workspace) == {("a.c", "fill"): 1, ("a.c", "one"): 0}
+    assert reasons(workspace) == {f"{fix}:huge.c": reason, f"{blob}:huge.c": reason}
+
+
 def test_mining_takes_only_commits_that_fix_a_function(workspace, project):
     project.commit({"a.c": BUGGY, "b.c": BUGGY.replace("fill", "wipe"), "tests/t.c": BUGGY})
     project.git("branch", "stable")
@@ -241,6 +267,14 @@ def test_mining_takes_only_commits_that_fix_a_function(workspace, project):
     assert (skipped[undone], skipped[backport]) == ("reverted later", "same change as an earlier fix")
     assert skipped.get(changelog, "no function changed") == skipped.get(test, "no function changed")
     assert "cache hit" in workspace("collect", project.path).err
+
+
+def test_mining_keeps_a_second_fix_for_one_cve(workspace, project):
+    project.commit({"a.c": BUGGY})
+    first = project.commit({"a.c": FIXED}, "Fix CVE-2020-1001")
+    second = project.commit({"a.c": FIXED.replace("1;", "2;")}, "Complete the fix for CVE-2020-1001")
+    workspace("collect", project.path)
+    assert workspace.table("fixes").commit.tolist() == [first, second]
 
 
 def test_mining_does_not_count_a_merge_and_its_commits_twice(workspace, project):

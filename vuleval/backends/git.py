@@ -2,22 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import IO, NamedTuple, Self
 
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.core.tokens import decode
 
-try:
-    import git
-except ImportError:
-    # GitPython refuses to load without the program.
-    raise SetupError("the program 'git' is not on PATH. Install it, for example with: apt-get install git") from None
+if not shutil.which("git"):
+    raise SetupError("the program 'git' is not on PATH. Install it, for example with: apt-get install git")
 
 _REGULAR_MODES = (b"100644", b"100755", b"100664")
+# So many names fit any pipe, and git is never kept from answering by our asking.
+_ASKED_AT_ONCE = 48
+_READ_AT_ONCE = 16
 
 
 class MissingObjectError(VulevalError):
@@ -68,6 +71,15 @@ def git_dir_of(path: Path) -> Path | None:
     return path if (path / "HEAD").is_file() and (path / "objects").is_dir() else None
 
 
+def _answer(stream: IO[bytes]) -> tuple[str, bytes] | None:
+    head = stream.readline().split()
+    if head[-1:] in ([b"missing"], [b"ambiguous"]):
+        return None
+    if len(head) != 3 or len(data := stream.read(size := int(head[2]))) != size or not stream.read(1):
+        raise EOFError
+    return head[0].decode(), data
+
+
 class Repository:
     """Not thread-safe, as it keeps one `git cat-file` running: open one per worker."""
 
@@ -76,16 +88,16 @@ class Repository:
         if git_dir is None:
             raise VulevalError(f"{path} is not a git repository. Give the top folder of a clone.")
         self.path = path
-        # git.Repo guesses wrongly at a bare repository with no config file, so name the directory outright.
-        self._git = git.Git(path)
-        self._git.update_environment(
-            GIT_DIR=os.fspath(git_dir.absolute()),
-            GIT_NO_REPLACE_OBJECTS="1",
+        self._environment = os.environ | {
+            "GIT_DIR": os.fspath(git_dir.absolute()),
+            "GIT_NO_REPLACE_OBJECTS": "1",
             # A partial clone would otherwise go to the network for each object that it lacks.
-            GIT_NO_LAZY_FETCH="1",
-            GIT_ALLOW_PROTOCOL="none",
-            GIT_TERMINAL_PROMPT="0",
-        )
+            "GIT_NO_LAZY_FETCH": "1",
+            "GIT_ALLOW_PROTOCOL": "none",
+            "GIT_TERMINAL_PROMPT": "0",
+            "LC_ALL": "C",
+        }
+        self._reader: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -94,34 +106,62 @@ class Repository:
         self.close()
 
     def close(self) -> None:
-        self._git.clear_cache()
+        reader, self._reader = self._reader, None
+        if reader:
+            with suppress(BrokenPipeError), reader:
+                reader.kill()
+
+    def _start(self, *arguments: str, stderr: int) -> "subprocess.Popen[bytes]":
+        pipe, environment = subprocess.PIPE, self._environment
+        return subprocess.Popen(
+            ["git", *arguments], cwd=self.path, env=environment, stdin=pipe, stdout=pipe, stderr=stderr
+        )
+
+    def _objects(self, names: Sequence[str]) -> list[tuple[str, bytes] | None]:
+        """(id, content) of each, or None for one that is missing or damaged."""
+        found: list[tuple[str, bytes] | None] = []
+        while len(found) < len(names):
+            asked = names[len(found) : len(found) + _ASKED_AT_ONCE]
+            self._reader = self._reader or self._start("cat-file", "--batch", stderr=subprocess.DEVNULL)
+            questions, answers = self._reader.stdin, self._reader.stdout
+            assert questions and answers
+            try:
+                questions.write(os.fsencode("\n".join(asked)) + b"\n")
+                questions.flush()
+                for _ in asked:
+                    found.append(_answer(answers))
+            except (EOFError, BrokenPipeError):
+                # A damaged object ends cat-file, so start another for the next question.
+                self.close()
+                found.append(None)
+            except BaseException:
+                # An answer that was left half read must not pass for the next one.
+                self.close()
+                raise
+        return found
 
     def _object(self, name: str) -> tuple[str, bytes]:
-        try:
-            found, _, _, data = self._git.get_object_data(name)
-        except (ValueError, BrokenPipeError):
-            # A damaged object ends cat-file, so start another for the next question.
-            self.close()
-            raise MissingObjectError(f"{self.path} lacks object {name}. Fetch its full history.", name) from None
-        return os.fsdecode(found), data
+        if found := self._objects([name])[0]:
+            return found
+        raise MissingObjectError(f"{self.path} lacks object {name}. Fetch its full history.", name)
 
     def _output(self, *arguments: str) -> bytes:
-        status, stdout, stderr = self._git.execute(
-            ["git", *arguments], with_extended_output=True, with_exceptions=False, stdout_as_string=False
-        )
-        if status:
-            raise MissingObjectError(f"git {arguments[0]} failed in {self.path}: {' '.join(stderr.split())}")
+        with self._start(*arguments, stderr=subprocess.PIPE) as process:
+            stdout, stderr = process.communicate()
+        if process.returncode:
+            raise MissingObjectError(f"git {arguments[0]} failed in {self.path}: {' '.join(decode(stderr).split())}")
         return stdout
 
     def has(self, name: str) -> bool:
-        try:
-            self._git.get_object_header(name)
-        except (ValueError, BrokenPipeError):
-            return False
-        return True
+        return self._objects([name])[0] is not None
 
     def read(self, blob: str) -> bytes:
         return self._object(blob)[1]
+
+    def read_all(self, blobs: Sequence[str]) -> Iterator[bytes | None]:
+        """Quicker than one at a time. None stands for a blob that the clone lacks."""
+        for at in range(0, len(blobs), _READ_AT_ONCE):
+            yield from (found and found[1] for found in self._objects(blobs[at : at + _READ_AT_ONCE]))
 
     def commit(self, revision: str) -> Commit | None:
         """The commit that a hash, a short hash, a tag or a branch names; None if there is not exactly one."""

@@ -67,7 +67,7 @@ def _last_words(stderr: bytes) -> str:
 
 def _attempt(arguments: Sequence[str], cwd: Path) -> str | None:
     """Git's complaint, or None if it succeeded."""
-    from vuleval.backends.git import git  # type: ignore[attr-defined]
+    import git
 
     # GitPython can add to the environment, but not take from it.
     unset = [word for name in os.environ if re.fullmatch(_LOCATING, name) for word in ("-u", name)]

@@ -25,8 +25,9 @@ class Unread(tuple[Call, ...]):
     """Stands in `Definition.calls`. `code` is the body's text, then whatever else the engine needs to read it."""
 
     code: tuple[Any, ...]
-    # Set by whoever has it read.
+    # Set by whoever has it read: all of it, or the calls to some names.
     body: Body | None = None
+    plain: Any = None
 
     @classmethod
     def of(cls, code: tuple[Any, ...]) -> Self:

@@ -1,7 +1,7 @@
 """A cache of JSON records by key, which kills, other processes and damage cannot corrupt.
 
 Each writer makes a pack of its own and renames it into place. A pack is a stamp, then compressed records, then a
-directory. Each record has zlib's checksum; a pack that fails one is removed, and its keys are misses.
+directory. Each record has a checksum; a pack that fails one is removed, and its keys are misses.
 """
 
 import json
@@ -13,18 +13,25 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+import pyarrow as pa
+
 from vuleval.store.atomic import atomic_file
 
 FORMAT_VERSION = 1
 
 _STAMP = f"vuleval summaries, format version {FORMAT_VERSION}\n".encode()
-_LENGTH = struct.Struct("<I")
+# A record's stored length, its full length, and the checksum of its text.
+_HEAD = struct.Struct("<III")
+# Records are small and many, and zlib takes longer to set up for one than this takes to finish.
+_CODEC = pa.Codec("lz4_raw")
+_BEST_RATIO = 256
 _TRAILER = struct.Struct("<Q")
-_DAMAGE = (OSError, ValueError, TypeError, LookupError, struct.error, zlib.error)
+_DAMAGE = (OSError, ValueError, TypeError, LookupError, struct.error, pa.ArrowException)
 
 Value = TypeVar("Value")
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 class PackWriter:
@@ -35,16 +42,22 @@ class PackWriter:
 
     def add(self, text: str) -> int:
         """Returns the record's offset, for the directory or for another record to point to."""
-        data = zlib.compress(text.encode(), 1)
+        raw = text.encode()
+        data = _CODEC.compress(raw, asbytes=True)
         offset = self._size
-        self._size += self._file.write(_LENGTH.pack(len(data)) + data)
+        self._size += self._file.write(_HEAD.pack(len(data), len(raw), zlib.crc32(raw)) + data)
         return offset
 
 
 def read_record(pack: BinaryIO, offset: int) -> Any:
     pack.seek(offset)
-    (length,) = _LENGTH.unpack(pack.read(_LENGTH.size))
-    return json.loads(zlib.decompress(pack.read(length)).decode())
+    stored, length, checksum = _HEAD.unpack(pack.read(_HEAD.size))
+    if length > _BEST_RATIO * stored:
+        raise ValueError("damaged length")
+    raw = _CODEC.decompress(pack.read(stored), length, asbytes=True)
+    if zlib.crc32(raw) != checksum:
+        raise ValueError("damaged record")
+    return _from_json(raw.decode())[0]
 
 
 class Packs:

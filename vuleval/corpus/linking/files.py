@@ -1,6 +1,6 @@
 """One version of one file, arranged for looking names up."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from vuleval.core.paths import is_auxiliary
@@ -24,15 +24,15 @@ def _names_in(definition: Definition) -> Iterable[str]:
     return names
 
 
-def _writes(definition: Definition, names: set[str]) -> bool:
+def _written(definition: Definition, names: set[str]) -> Collection[str]:
     calls = definition.calls
     if not isinstance(calls, Unread):
-        return not names.isdisjoint(_names_in(definition))
+        return names.intersection(_names_in(definition))
     # A search for a few names is quicker than a set of words for every function, and needs no memory.
     source = calls.code[0]
     if len(names) < _FEW_NAMES and source.isascii() and not any(name in source for name in names):
-        return False
-    return not names.isdisjoint(calls.words)
+        return ()
+    return names & calls.words
 
 
 class SourceFile:
@@ -64,14 +64,15 @@ class SourceFile:
             self._names = previous._names
             self._names.update(*map(_names_in, fresh))
 
-    def users(self, names: set[str]) -> list["Function"]:
-        """The functions that write one of the names, and perhaps a few more."""
+    def users(self, names: set[str]) -> list[tuple["Function", Collection[str]]]:
+        """The functions that write some of the names, each with those, and perhaps a few more."""
         if self._names is None:
             self._names = set().union(*map(_names_in, self.summary.definitions))
         if names.isdisjoint(self._names):
             return []
         hits = names & self._names
-        return [Function(self, at) for at, found in enumerate(self.summary.definitions) if _writes(found, hits)]
+        written = [_written(definition, hits) for definition in self.summary.definitions]
+        return [(Function(self, at), found) for at, found in enumerate(written) if found]
 
     @property
     def is_program(self) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from vuleval.core.summaries import FileSummary
+from vuleval.backends.syntax.plain import PlainCalls
+from vuleval.core.summaries import Call, FileSummary
 from vuleval.core.unread import Body, Unread
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.includes import Includes
@@ -59,6 +60,25 @@ class Index:
             return calls, function.definition.mentions
         calls.body = calls.body or self._read(calls)
         return calls.body
+
+    def plain(self, function: Function) -> PlainCalls | None:
+        """A quicker way to some of its calls, if its body is unread C."""
+        calls = function.definition.calls
+        if not isinstance(calls, Unread):
+            return None
+        calls.plain = calls.plain or PlainCalls.of(calls)
+        return calls.plain
+
+    def uses(self, function: Function, names: Iterable[str]) -> Body:
+        """At least the calls and mentions that have one of these names in them."""
+        if not (plain := self.plain(function)):
+            return self.body(function)
+        calls: list[Call] = []
+        for name in names:
+            if (found := plain.to(name)) is None:
+                return self.body(function)
+            calls += found
+        return tuple(calls), ()
 
     def functions(self, name: str) -> list[Function]:
         files = [self.files[path] for path in sorted(self.function_paths.get(name, ()))]

@@ -2,11 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from vuleval.core.summaries import Call
-from vuleval.core.unread import Body, Mentions
+from vuleval.core.unread import Body, Mentions, Unread
 from vuleval.corpus.linking.classes import Classes
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
@@ -65,7 +65,20 @@ class Linker:
 
     def links(self, function: Function) -> Links:
         """What a function calls."""
-        return self._link(function, *self._index.body(function))
+        return self._link(function, *self._index.uses(function, self._names_of_interest(function)))
+
+    def _names_of_interest(self, function: Function) -> Iterator[str]:
+        """Those in an unread body that could give it a link."""
+        index, unread = self._index, function.definition.calls
+        plain = index.plain(function)
+        assert plain and isinstance(unread, Unread)
+        expander = self._view(function.file).expander(function.definition.end_line)
+        for name in unread.words:
+            if name in plain.applied:
+                if name in index.macro_paths or name in index.function_paths or name in self._made_names:
+                    yield name
+            elif name in index.macro_paths and ((found := expander.expand(name, ())).references or found.cut_short):
+                yield name
 
     def callers(self, targets: Collection[Function]) -> dict[Function, dict[Function, list[Span]]]:
         """For each target, the functions that call it. Only calls that could reach a target are resolved."""
@@ -91,8 +104,8 @@ class Linker:
         names |= {made[0] for name in names if (made := made_by_macro(name))}
         leads, macros = self._index.triggers.leads(names), self._index.macro_paths
         written = {name.lstrip("~") for name in leads.names} | leads.names | leads.pasters
-        for caller in [user for file in files for user in file.users(written)]:
-            all_calls, all_mentions = self._index.body(caller)
+        for caller, hits in [user for file in files for user in file.users(written)]:
+            all_calls, all_mentions = self._index.uses(caller, hits)
             calls = [call for call in all_calls if leads.admit(call, call.name in macros)]
             mentions = tuple([mention for mention in all_mentions if mention[0] in leads.names])
             if calls or mentions:
@@ -124,7 +137,7 @@ class Linker:
                 if reference.name in functions or reference.name in aliases:
                     if call is None:
                         add(reference, first, last)
-                    elif not _is_local(reference.name, call, self._index.body(caller)):
+                    elif not _is_local(reference.name, call, partial(self._index.body, caller)):
                         add(_as_written(reference, call), first, last)
 
         for call in calls:
@@ -153,6 +166,11 @@ class Linker:
         return self._functions[name]
 
     @cached_property
+    def _made_names(self) -> set[str]:
+        """What a call to a function that is defined as `PREFIX(name)` may begin with."""
+        return {*self._aliases, *(name.partition("(")[0] for name in self._index.made_name_paths)}
+
+    @cached_property
     def _aliases(self) -> dict[str, list[Function]]:
         """The names that the compiler gives to functions defined as `PREFIX(name)`."""
         aliases: dict[str, list[Function]] = {}
@@ -176,8 +194,8 @@ def _as_written(reference: Reference, call: Call) -> Reference:
     return reference
 
 
-def _is_local(name: str, call: Call, body: Body) -> bool:
+def _is_local(name: str, call: Call, body: Callable[[], Body]) -> bool:
     """Whether a name that is handed to a macro is the caller's own variable, and so no function."""
     if name == call.name or name not in (call.arguments or ()):
         return False
-    return all(name != used[0] for uses in body for used in uses)
+    return all(name != used[0] for uses in body() for used in uses)

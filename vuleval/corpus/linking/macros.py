@@ -72,7 +72,7 @@ class Expander:
         above = [macro for macro in macros if macro.line <= self._line]
         if len(above) < 2:
             return above
-        ends = [user.definition.end_line for user in self._file.users({name})]
+        ends = [user.definition.end_line for user, _ in self._file.users({name})]
         spent = max((end for end in ends if end < above[-1].line), default=0)
         return [macro for macro in above if macro.line > spent]
 
