@@ -63,6 +63,9 @@ def test_macro_scores_equal_scikit_learns(seed):
     [
         (Verdict("a", True, findings=(finding(78), finding(134, 20), finding(120))), FS),
         (Verdict("a", True, findings=(finding(78), finding())), NONE),
+        # A race is no answer that the CTF views offer.
+        (Verdict("a", True, findings=(finding(362), finding(120))), BO),
+        (Verdict("a", True, findings=(finding(362),)), NONE),
         (Verdict("a", False), NONE),
         (Verdict("a", True, predicted_type="cwe-415"), "Use-After-Free"),
         (Verdict("a", True, predicted_type="no-vulnerability"), NONE),
@@ -72,7 +75,7 @@ def test_macro_scores_equal_scikit_learns(seed):
     ],
 )
 def test_the_type_of_an_outcome(verdict, expected):
-    found = with_type(verdict)
+    found = with_type(verdict, type_table().choices("ctf_ida"))
     if expected:
         assert (found.predicted_type, found.predicted) == (expected, expected != NONE)
     else:
@@ -82,7 +85,7 @@ def test_the_type_of_an_outcome(verdict, expected):
 def test_a_finding_without_a_type_does_not_hide_a_parse_error():
     report = Report([finding(78)], [Gap(2, 2, Fault(FailureKind.UNPARSABLE, ""))])
     assert outcome_of("a", range(1, 5), report, {"error": 1.0}).predicted
-    assert outcome_of("a", range(1, 5), report, {"error": 1.0}, typed=True).kind == "unparsable"
+    assert outcome_of("a", range(1, 5), report, {"error": 1.0}, choices=[BO]).kind == "unparsable"
 
 
 @pytest.mark.parametrize(
@@ -204,6 +207,19 @@ def test_other_datasets_get_types_through_their_cwes(workspace, tmp_path):
     overall = found["all", "macro_f1"]
     assert (overall["n"], overall["positives"], overall["value"]) == (6, 2, pytest.approx(2 / 7 / 3))
     assert "2 without a known type left out" in overall["notes"]
+
+
+def test_a_dataset_without_types_is_refused_and_not_scored_on_its_safe_functions(workspace, tmp_path):
+    workspace("import", "table", jsonl(tmp_path / "rows.jsonl", numbered(8, cwe={1: "CWE-79"}.get)))
+    result = workspace.attempt("run", "--task", "type", "--split", "none", "-m", "never")
+    assert "none of the test part's vulnerable functions (4) has a CWE" in result.error and not result.out
+
+
+def test_remedies_fit_an_import(bench, tmp_path):
+    assert "--train-on another dataset" in bench.attempt("run", "-m", "tfidf").error
+    bench("import", "table", jsonl(tmp_path / "rows.jsonl", numbered(30, label=0)), "-d", "safe")
+    assert "Import more functions" in bench.attempt("run", "-d", "safe", "-m", "tfidf").error
+    assert "undefined. Import more functions" in bench("run", "-d", "safe", "-m", "never").err
 
 
 def test_a_collected_dataset_runs_the_type_task(study):

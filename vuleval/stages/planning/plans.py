@@ -132,7 +132,23 @@ def make_plans(study: Study, request: RunRequest) -> list[Plan]:
     _check_options(request)
     budget = Budget(request.max_cost)
     seeds = dict.fromkeys([request.seed, *request.more_seeds])
-    return [plan for seed in seeds for plan in _plans(study, replace(request, seed=seed), budget)]
+    plans = [plan for seed in seeds for plan in _plans(study, replace(request, seed=seed), budget)]
+    for plan in plans:
+        # A missing program or checkpoint should stop the command now, and not after the dataset is built.
+        check_runnable(study, plan)
+    return plans
+
+
+def make_plan(study: Study, request: RunRequest, budget: Budget) -> Plan:
+    """Of the request's first method alone, whether or not this machine can run it."""
+    _check_options(request)
+    return _plans(study, request, budget)[0]
+
+
+def check_runnable(study: Study, plan: Plan) -> None:
+    _ = plan.method.identity, plan.retriever and plan.retriever.identity
+    if plan.method.card.retired and not plan.method.stand_in:
+        study.progress.warn(f"{plan.method.card.name} is retired: {plan.method.card.retired}")
 
 
 def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
@@ -166,7 +182,8 @@ def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
             raise UsageError(f"{card.name} learns to say yes or no, and cannot name a type. Use --task function.")
         here = retrievers if home else (card, *retrievers)
         if by == "none" and (learner := next((each.name for each in here if each.learns), None)):
-            raise UsageError(f"{learner} learns, and --split none leaves it no training part. Use --split time.")
+            remedy = "Pick another --split" + ", or --train-on another dataset" * (card.learns and not home)
+            raise UsageError(f"{learner} learns, and --split none leaves it no training part. {remedy}.")
         given: dict[str, Any] = {"context": "tree"} if context and card.repo_input == "tree" else retrieval
         if (request.pairs or request.perturb) and given["context"] == "tree":
             raise UsageError(
@@ -178,9 +195,4 @@ def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         sizes |= {"train_on": home if card.learns else None, "pairs": request.pairs, "perturb": request.perturb}
         sizes["selection"] = Selection.of(request.task, request.views, request.scope)
         plans.append(Plan(request.task, bind(card), by, protocol, request.seed, **sizes, **given))
-    for plan in plans:
-        # A missing program or checkpoint should stop the command now, and not after the dataset is built.
-        _ = plan.method.identity, plan.retriever and plan.retriever.identity
-        if plan.method.card.retired and not plan.method.stand_in:
-            study.progress.warn(f"{plan.method.card.name} is retired: {plan.method.card.retired}")
     return plans
