@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from vuleval.backends.git import MissingObjectError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import MISSING_OBJECT
-from vuleval.corpus.labelling import whole_lines
 from vuleval.corpus.linking.files import Function
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linker import Linker, Span
@@ -27,6 +26,20 @@ class Target(NamedTuple):
     start_byte: int
     label: int
     changed_lines: Sequence[int]
+
+
+class Dependency(NamedTuple):
+    """A row of `dependencies`."""
+
+    dependency_id: str
+    function_id: str
+    kind: str
+    path: str
+    name: str
+    start_line: int
+    code: str
+    call_lines: list[int]
+    related: bool
 
 
 def _match(index: Index, target: Target) -> Function | None:
@@ -58,14 +71,13 @@ class FixDependencies:
         matches = [(target, _match(snapshot.index, target)) for target in targets]
         self._targets = [(target, function) for target, function in matches if function]
         self._changed = {function for target, function in self._targets if target.label}
-        self._codes: dict[Function, str] = {}
         self.unresolved: list[dict[str, Any]] = []
         # (item, reason, detail), complete once `rows` has ended.
         self.faults = set(snapshot.faults())
         self.faults |= {(snapshot.item(target.path), NOT_FOUND, None) for target, found in matches if not found}
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """By function, and then by id, which hints at nothing."""
+    def rows(self) -> Iterator[list[Dependency]]:
+        """Those of each function, by id, which hints at nothing."""
         callers = self._linker.callers([function for _, function in self._targets])
         for target, function in self._targets:
             links = self._linker.links(function)
@@ -77,34 +89,23 @@ class FixDependencies:
                 self._row(target, "caller", caller, spans, caller in self._changed)
                 for caller, spans in callers[function].items()
             ]
-            yield from sorted(filter(None, rows), key=lambda row: row["dependency_id"])
+            yield sorted(filter(None, rows))
             self.unresolved += [
                 {"function_id": target.function_id, "call_lines": call_lines(spans), **call._asdict()}
                 for call, spans in sorted(links.unresolved.items())
             ]
 
-    def _row(
-        self, target: Target, kind: str, other: Function, spans: list[Span], related: bool
-    ) -> dict[str, Any] | None:
+    def _row(self, target: Target, kind: str, other: Function, spans: list[Span], related: bool) -> Dependency | None:
         path, definition = other.file.path, other.definition
-        if other not in self._codes:
-            try:
-                self._codes[other] = whole_lines(self._snapshot.read(path), definition)
-            except MissingObjectError:
-                # Its summary was cached while the clone still had it.
-                self.faults.add((self._snapshot.item(path), MISSING_OBJECT, None))
-                return None
-        return {
-            "dependency_id": opaque_id(target.function_id, kind, path, definition.start_byte),
-            "function_id": target.function_id,
-            "kind": kind,
-            "path": path,
-            "name": definition.name,
-            "start_line": definition.start_line,
-            "code": self._codes[other],
-            "call_lines": call_lines(spans),
-            "related": related,
-        }
+        try:
+            code = self._snapshot.code(other)
+        except MissingObjectError:
+            # Its summary was cached while the clone still had it.
+            self.faults.add((self._snapshot.item(path), MISSING_OBJECT, None))
+            return None
+        own_id = opaque_id(target.function_id, kind, path, definition.start_byte)
+        place = path, definition.name, definition.start_line
+        return Dependency(own_id, target.function_id, kind, *place, code, call_lines(spans), related)
 
 
 def _overlap(spans: Iterable[Span], lines: Sequence[int]) -> bool:

@@ -1,10 +1,12 @@
 """Tokens line by line, remembering each line: the versions of a function that a dataset meets differ in few."""
 
+import re
 from functools import lru_cache
 
 from vuleval.core.tokens import token_lines, tokens
 
 _END = "$end_of_line$"
+_RAW_STRING = re.compile(r'R"[^\s()\\]{0,16}\(')
 
 
 @lru_cache(maxsize=1 << 16)
@@ -24,7 +26,7 @@ def _slowly(code: str) -> list[str]:
 def tokens_by_line(code: str) -> list[str]:
     """For each line, the tokens that start on it, joined by NULs."""
     # Apart from a comment, only these let anything run on into the next line.
-    if 'R"' in code or "\\\n" in code or "\\\r\n" in code or code.endswith(("\\", "\\\r")):
+    if _RAW_STRING.search(code) or "\\\n" in code or "\\\r\n" in code or code.endswith(("\\", "\\\r")):
         return _slowly(code)
     found, in_comment = [], False
     for line in code.split("\n"):

@@ -8,6 +8,8 @@ from vuleval.backends.git import MissingObjectError, Repository, entries
 from vuleval.core.paths import is_auxiliary, language_of
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.core.summaries import FileSummary
+from vuleval.corpus.labelling import whole_lines
+from vuleval.corpus.linking.files import Function
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.slicing import UNPARSED
 from vuleval.store.summaries import Version
@@ -93,7 +95,8 @@ class Snapshot:
         self._summarise = summarise
         self._walker = TreeWalker(repository, include_tests)
         self._faults: dict[str, tuple[str, str | None]] = {}
-        self._data: dict[str, bytes] = {}
+        # A file's bytes, and the code of its functions by position.
+        self._data: dict[str, tuple[bytes, dict[int, str]]] = {}
         self.versions: dict[str, Version] = {}
         self.index = index
 
@@ -118,7 +121,12 @@ class Snapshot:
     def item(self, path: str) -> str:
         return f"{self.versions[path].blob if path in self.versions else ''}:{path}"
 
-    def read(self, path: str) -> bytes:
+    def code(self, function: Function) -> str:
+        """The whole lines that it stands on."""
+        path = function.file.path
         if path not in self._data:
-            self._data[path] = self._repository.read(self.versions[path].blob)
-        return self._data[path]
+            self._data[path] = self._repository.read(self.versions[path].blob), {}
+        data, codes = self._data[path]
+        if function.position not in codes:
+            codes[function.position] = whole_lines(data, function.definition)
+        return codes[function.position]

@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vuleval.core.errors import VulevalError
+from vuleval.stages.forks import Forks, KilledError, can_fork
 from vuleval.store.arrow import skip_pandas_probe
 
 if TYPE_CHECKING:
@@ -21,6 +23,12 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+# Empty until they are wanted.
+_forks: ContextVar[list[Forks] | None] = ContextVar("forks", default=None)
+_KILLED = (
+    "a worker process was killed, perhaps for lack of memory. Finished work is kept: run the command again, "
+    "with a lower --jobs if it recurs."
+)
 
 
 def _leave_with(parent: int) -> None:
@@ -48,6 +56,28 @@ def tasks_on(cluster: "Cluster") -> Iterator[None]:
         yield
     finally:
         _cluster.reset(token)
+
+
+@contextmanager
+def sharing_workers() -> Iterator[None]:
+    """Workers that `fork_workers` starts within the block serve `run_tasks` until the outermost one ends."""
+    if _forks.get() is not None:
+        yield
+        return
+    started: list[Forks] = []
+    token = _forks.set(started)
+    try:
+        yield
+    finally:
+        _forks.reset(token)
+        for forks in started:
+            forks.close()
+
+
+def fork_workers(jobs: int) -> None:
+    """Where that is safe. It must come before a progress bar, which has a thread."""
+    if (started := _forks.get()) == [] and jobs > 1 and not _cluster.get() and can_fork():
+        started.append(Forks(jobs, partial(_start_worker, os.getpid())))
 
 
 def _on_cluster(
@@ -96,6 +126,12 @@ def run_tasks(
         for index, task in enumerate(tasks):
             yield index, function(*task)
         return
+    for forks in filter(None, _forks.get() or ()):
+        try:
+            yield from forks.run(function, tasks)
+        except KilledError:
+            raise VulevalError(_KILLED) from None
+        return
     loky = _loky()
     pool = loky.get_reusable_executor(jobs, timeout=60, initializer=_start_worker, initargs=(os.getpid(),))
     try:
@@ -103,10 +139,7 @@ def run_tasks(
         for future in as_completed(futures):
             yield futures.pop(future), future.result()
     except loky.BrokenProcessPool:
-        raise VulevalError(
-            "a worker process was killed, perhaps for lack of memory. Finished work is kept: run the command again, "
-            "with a lower --jobs if it recurs."
-        ) from None
+        raise VulevalError(_KILLED) from None
     except BaseException:
         pool.shutdown(wait=True, kill_workers=True)
         raise

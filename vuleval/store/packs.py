@@ -31,7 +31,8 @@ _DAMAGE = (OSError, ValueError, TypeError, LookupError, struct.error, pa.ArrowEx
 Value = TypeVar("Value")
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_from_json = json.JSONDecoder().raw_decode
+# Gives the value that a text begins with, and where that ends.
+from_json = json.JSONDecoder().raw_decode
 
 
 class PackWriter:
@@ -50,6 +51,10 @@ class PackWriter:
 
 
 def read_record(pack: BinaryIO, offset: int) -> Any:
+    return from_json(read_text(pack, offset))[0]
+
+
+def read_text(pack: BinaryIO, offset: int) -> str:
     pack.seek(offset)
     stored, length, checksum = _HEAD.unpack(pack.read(_HEAD.size))
     if length > _BEST_RATIO * stored:
@@ -57,7 +62,7 @@ def read_record(pack: BinaryIO, offset: int) -> Any:
     raw = _CODEC.decompress(pack.read(stored), length, asbytes=True)
     if zlib.crc32(raw) != checksum:
         raise ValueError("damaged record")
-    return _from_json(raw.decode())[0]
+    return raw.decode()
 
 
 class Packs:

@@ -10,9 +10,14 @@ from typing import Any, BinaryIO, NamedTuple
 from vuleval.core.hashing import opaque_id
 from vuleval.core.summaries import Call, Class, Definition, FileSummary, Macro
 from vuleval.core.unread import Body, Unread
-from vuleval.store.packs import FORMAT_VERSION, Packs, PackWriter, read_record, to_json
+from vuleval.store.packs import FORMAT_VERSION, Packs, PackWriter, from_json, read_text, to_json
+
+# Twice as quick as calling a record's class.
+_new = tuple.__new__
 
 _Pair = tuple[Any, Any]
+# A record's name, which is the same in every pack that holds its text, and its offset in this one.
+_Place = tuple[str, int]
 
 
 class Version(NamedTuple):
@@ -31,42 +36,60 @@ def _folder(root: Path, fingerprint: str, group: str) -> Path:
     return root / f"summaries-{FORMAT_VERSION}" / opaque_id(fingerprint) / opaque_id(group)
 
 
+def _name_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _body_text(definition: Definition) -> str:
+    """An unread body's source follows the JSON as it is, which spares escaping it."""
+    if isinstance(definition.calls, Unread):
+        source, *rest = definition.calls.code
+        return to_json((None, rest)) + source
+    return to_json((definition.calls, definition.mentions))
+
+
 def _write_versions(writer: PackWriter, versions: Iterable[tuple[Version, FileSummary]]) -> None:
-    """Versions of a file point to one record for a function that they share."""
-    by_text: dict[str, int] = {}
+    """Versions of a file point to one record for a function that they share, and for their macros and classes."""
+    places: dict[str, _Place] = {}
+
+    def place(text: str) -> _Place:
+        if (name := _name_of(text)) not in places:
+            places[name] = name, writer.add(text)
+        return places[name]
+
     # An engine hands back the same objects for a function that it remembers. Holding them keeps their ids unique.
-    last: dict[tuple[int, int], tuple[int, object]] = {}
-
-    def shared(first: object, second: object) -> int:
-        identity = id(first), id(second)
-        if identity not in last:
-            text = to_json((None, first.code) if isinstance(first, Unread) else (first, second))
-            if text not in by_text:
-                by_text[text] = writer.add(text)
-            last[identity] = by_text[text], (first, second)
-        used[identity] = last[identity]
-        return last[identity][0]
-
+    bodies: dict[tuple[int, int], tuple[_Place, Definition]] = {}
+    declared: tuple[object, _Place] | None = None
     for version, summary in versions:
-        used: dict[tuple[int, int], tuple[int, object]] = {}
-        definitions = [(*d[:7], shared(d.calls, d.mentions), d.specifiers) for d in summary.definitions]
-        outline = summary.language, definitions, shared(summary.macros, summary.classes), summary.includes
+        last, bodies, definitions = bodies, {}, []
+        for each in summary.definitions:
+            identity = id(each.calls), id(each.mentions)
+            found = bodies[identity] = last.get(identity) or (place(_body_text(each)), each)
+            definitions.append((*each[:7], found[0], each.specifiers))
+        # Macros move far more often than they change, so their lines are kept apart.
+        declarations = [(name, *rest) for name, _, *rest in summary.macros], summary.classes
+        if not declared or declared[0] != declarations:
+            declared = declarations, place(to_json(declarations))
+        outline = summary.language, definitions, declared[1], [macro.line for macro in summary.macros], summary.includes
         writer.directory[version.key] = writer.add(to_json(outline + summary[5:]))
-        last = used
 
 
 def _body(calls: Any, mentions: Any) -> Body:
-    if calls is None:
-        return Unread.of(_tuples(mentions)), ()
     return (
         tuple([Call(c[0], c[1], c[2], None if c[3] is None else tuple(c[3]), *c[4:]) for c in calls]),
         tuple([(name, tuple(offsets)) for name, offsets in mentions]),
     )
 
 
-def _declarations(macros: Any, classes: Any) -> _Pair:
+def _stored_body(text: str) -> Body:
+    (calls, rest), end = from_json(text)
+    return (Unread.of((text[end:], *_tuples(rest))), ()) if calls is None else _body(calls, rest)
+
+
+def _declarations(text: str) -> _Pair:
+    macros, classes = from_json(text)[0]
     return (
-        tuple([Macro(m[0], m[1], None if m[2] is None else tuple(m[2]), tuple(m[3])) for m in macros]),
+        [(name, None if names is None else tuple(names), tuple(body)) for name, names, body in macros],
         tuple([Class(*_tuples(record)) for record in classes]),
     )
 
@@ -80,8 +103,8 @@ class SummaryCache:
 
     def __init__(self, root: Path, fingerprint: str, group: str) -> None:
         self._packs = Packs(_folder(root, fingerprint, group))
-        # For each path, the pack and the records of the version read last.
-        self._recent: dict[str, tuple[str, dict[int, _Pair]]] = {}
+        # For each path, the records of the version read last.
+        self._recent: dict[str, dict[str, _Pair]] = {}
 
     def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> None:
         """Versions of a file should come in a row."""
@@ -97,19 +120,27 @@ class SummaryCache:
         return self._packs.get(version.key, partial(self._summary, version.path))
 
     def _summary(self, path: str, pack: BinaryIO, record: Any) -> FileSummary:
-        last_pack, last = self._recent.get(path, (None, {}))
-        known = last if last_pack == pack.name else {}
-        used: dict[int, _Pair] = {}
+        known, used = self._recent.get(path, {}), {}
 
-        def shared(at: int, build: Callable[[Any, Any], _Pair]) -> _Pair:
-            found = used[at] = known.get(at) or used.get(at) or build(*read_record(pack, at))
+        def shared(place: _Place, build: Callable[[str], _Pair]) -> _Pair:
+            name, offset = place
+            found = used[name] = known.get(name) or build(read_text(pack, offset))
             return found
 
-        language, outlines, declarations, includes, *rest = record
-        definitions = [Definition._make((*d[:6], tuple(d[6]), *shared(d[7], _body), tuple(d[8]))) for d in outlines]
-        macros, classes = shared(declarations, _declarations)
-        self._recent[path] = pack.name, used
-        return FileSummary(language, tuple(definitions), macros, tuple(includes), classes, *_tuples(rest))
+        language, outlines, declarations, lines, includes, *rest = record
+        definitions = [
+            _new(
+                Definition,
+                (name, first, last, start, end, static, tuple(arity), *shared(body, _stored_body), tuple(words)),
+            )
+            for name, first, last, start, end, static, arity, body, words in outlines
+        ]
+        placeless, classes = shared(declarations, _declarations)
+        macros = [
+            _new(Macro, (name, line, names, body)) for (name, names, body), line in zip(placeless, lines, strict=True)
+        ]
+        self._recent[path] = used
+        return FileSummary(language, tuple(definitions), tuple(macros), tuple(includes), classes, *_tuples(rest))
 
 
 class BodyCache:

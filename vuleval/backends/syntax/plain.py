@@ -13,7 +13,7 @@ from vuleval.core.unread import Unread
 
 # Each name costs a pass over the body.
 _LONGEST_BODY = 128 * 1024
-_LONGEST_LOOK_BACK = 200
+_LONGEST_LOOK_BACK = 1000
 _DEEPEST = 6
 
 _IN_A_WORD = frozenset(string.ascii_letters + string.digits + "_$")

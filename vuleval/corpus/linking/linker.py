@@ -72,12 +72,12 @@ class Linker:
         index, unread = self._index, function.definition.calls
         plain = index.plain(function)
         assert plain and isinstance(unread, Unread)
-        expander = self._view(function.file).expander(function.definition.end_line)
-        for name in unread.words:
-            if name in plain.applied:
-                if name in index.macro_paths or name in index.function_paths or name in self._made_names:
-                    yield name
-            elif name in index.macro_paths and ((found := expander.expand(name, ())).references or found.cut_short):
+        for name in plain.applied:
+            if name in index.macro_paths or name in index.function_paths or name in self._made_names:
+                yield name
+        for name in index.triggers.wordy(unread.words) - plain.applied:
+            found = self._view(function.file).expander(function.definition.end_line).expand(name, ())
+            if found.references or found.cut_short:
                 yield name
 
     def callers(self, targets: Collection[Function]) -> dict[Function, dict[Function, list[Span]]]:

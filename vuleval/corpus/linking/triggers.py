@@ -56,6 +56,8 @@ class Triggers:
         self._calling: _Macros[str] = _Macros()
         # Those that call with something made of their own parameters.
         self._forwarding: _Macros[str] = _Macros()
+        # Under None, the object-like macros that use any name, and so are more than constants.
+        self._wordy: _Macros[None] = _Macros()
         self._mentioning: _Macros[str] = _Macros()
         self._handing_on: _Macros[str] = _Macros()
         self._standing_for: _Macros[str] = _Macros()
@@ -71,7 +73,10 @@ class Triggers:
     def _count(self, macro: str, parameters: tuple[str, ...] | None, body: tuple[str, ...], step: int) -> None:
         if parameters is None and len(body) == 1:
             self._standing_for.count(body[0], macro, step)
-        for use in uses_of(parameters, body):
+        uses = uses_of(parameters, body)
+        if uses and parameters is None:
+            self._wordy.count(None, macro, step)
+        for use in uses:
             fixed = [piece if isinstance(piece, str) else "" for piece in use.word]
             if all(fixed):
                 (self._calling if use.lists else self._mentioning).count("".join(fixed), macro, step)
@@ -82,6 +87,10 @@ class Triggers:
                     self._handing_on.count(piece, macro, step)
                 elif all(fixed):
                     self._forwarding.count("".join(fixed), macro, step)
+
+    def wordy(self, names: Iterable[str]) -> set[str]:
+        """Those that may come to a call with no arguments after them, as a constant cannot."""
+        return self._wordy.by_key.get(None, {}).keys() & names
 
     def leads(self, wanted: Iterable[str]) -> Leads:
         leads = Leads()

@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from vuleval.backends.git import Repository
@@ -16,10 +15,19 @@ from vuleval.corpus.linking.index import Index
 from vuleval.corpus.repositories import locate
 from vuleval.corpus.snapshots import Snapshot, in_history_order
 from vuleval.stages.building.collect import collected
+from vuleval.stages.building.dependency_rows import join_dependencies, shard_writer
 from vuleval.stages.building.imported import has_dependencies, imported, lacking
-from vuleval.stages.building.parsing import Source, engine_here, parse_snapshots, rare_collections, summarise
+from vuleval.stages.building.parsing import (
+    Source,
+    collect_now,
+    engine_here,
+    parse_snapshots,
+    rare_collections,
+    summarise,
+)
 from vuleval.stages.building.slice import sliced
 from vuleval.stages.keeping import engine_fingerprints
+from vuleval.stages.pool import fork_workers, sharing_workers
 from vuleval.stages.repairs import open_current
 from vuleval.stages.runner import Study, count_reasons, run_stage
 from vuleval.stages.shards import Shard, run_shards, runs_of_fixes, shard_folder
@@ -31,7 +39,6 @@ from vuleval.store.tables import Row, read_batches, read_rows
 
 VERSION = 2
 _FIXES_PER_SHARD = 16
-_ROWS_PER_BATCH = 1024
 FILES = {"dependencies": "dependencies.parquet", "unresolved": "unresolved.parquet"}
 
 
@@ -62,7 +69,10 @@ class _Bench:
     def take(cls, task: _Task) -> "_Bench":
         """The caller puts it back in `current` if all went well."""
         bench, cls.current = cls.current, None
-        return bench if bench and bench._owner == (task.source, task.build_id) else cls(task)
+        if bench and bench._owner != (task.source, task.build_id):
+            bench = None
+            collect_now()
+        return bench or cls(task)
 
     def _summary(self, version: Version) -> FileSummary:
         if not (summary := self._cache.get(version)):
@@ -74,17 +84,15 @@ class _Bench:
 
 def _build_shard(task: _Task, output: Output) -> dict[str, int]:
     bench = _Bench.take(task)
-    bench.parsed = related = 0
+    bench.parsed = 0
     unresolved: list[Row] = []
     faults = set()
-    with bench.repository, rare_collections(), output.writer("dependencies", schemas.DEPENDENCIES) as writer:
+    with bench.repository, rare_collections(), shard_writer(output) as writer:
         for parent, targets in task.fixes:
             bench.snapshot.move_to(parent)
             found = FixDependencies(bench.snapshot, targets)
-            rows = found.rows()
-            while batch := list(islice(rows, _ROWS_PER_BATCH)):
-                writer.add_rows(batch)
-                related += sum(row["related"] for row in batch)
+            for rows in found.rows():
+                writer.add(rows)
             unresolved += found.unresolved
             faults |= found.faults
     output.write("unresolved", schemas.UNRESOLVED, unresolved)
@@ -93,7 +101,7 @@ def _build_shard(task: _Task, output: Output) -> dict[str, int]:
         for item, reason, detail in faults
     ]
     output.write("skipped", schemas.SKIPPED, _distinct(skipped))
-    totals = {"related": related, "parsed": bench.parsed, "bodies": bench.bodies.save()}
+    totals = {"related": writer.related, "parsed": bench.parsed, "bodies": bench.bodies.save()}
     _Bench.current = bench
     return totals
 
@@ -138,14 +146,14 @@ def _build(study: Study, shards: Sequence[Shard], output: Output) -> dict[str, A
     for shard in shards:
         if not open_current(shard_folder(study, "deps", shard)):
             commits.setdefault(shard.task.source, []).extend(parent for parent, _ in shard.task.fixes)
+    fork_workers(study.jobs)
     parsed = parse_snapshots(commits, study.jobs, study.progress)
     try:
-        # Projects grow, so starting with the latest fixes leaves no core alone with a long shard at the end.
-        built = run_shards(study, "deps", _build_shard, shards[::-1])[::-1]
+        built = run_shards(study, "deps", _build_shard, shards)
     finally:
         _Bench.current = None
     parts = [part for part, _ in built]
-    output.join("dependencies", schemas.DEPENDENCIES, parts)
+    join_dependencies(output, parts)
     output.join("unresolved", schemas.UNRESOLVED, parts)
     skipped = _distinct(row for part in parts for row in read_rows(part.path("skipped")))
     output.write("skipped", schemas.SKIPPED, skipped)
@@ -165,7 +173,7 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
             what = "source trees for an engine to read" if engine else "dependencies, or source trees to find them in"
             raise lacking(study, what, "To have those, collect its commits into another dataset.")
         return found
-    with study.locked():
+    with study.locked(), sharing_workers():
         engine = engine or study.dataset.settings["engine"]
         fingerprints = engine_fingerprints(study.dataset, engine, lambda: engine_here(engine).fingerprint())
         functions, fixes = sliced(study), collected(study)

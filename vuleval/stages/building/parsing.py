@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vuleval.backends.cflow import TIMED_OUT
 from vuleval.backends.engines import open_engine
-from vuleval.backends.git import MissingObjectError, Repository
+from vuleval.backends.git import Repository
 from vuleval.backends.outlines import OutlineEngine
 from vuleval.core.progress import Progress
 from vuleval.core.records import MISSING_OBJECT
@@ -68,11 +68,20 @@ def rare_collections() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+def collect_now() -> None:
+    """Frees what `rare_collections` has put out of the collector's reach, and is no longer used."""
+    if multiprocessing.parent_process():
+        gc.unfreeze()
+        gc.collect()
+
+
 def summarise(repository: Repository, engine: Engine, version: Version) -> FileSummary:
-    try:
-        return engine.summarise(repository.read(version.blob), version.language)
-    except MissingObjectError:
-        return FileSummary(version.language, failure=MISSING_OBJECT)
+    return next(_summarise_all(repository, engine, [version]))
+
+
+def _summarise_all(repository: Repository, engine: Engine, versions: Sequence[Version]) -> Iterator[FileSummary]:
+    for (_, _, language), data in zip(versions, repository.read_all([v.blob for v in versions]), strict=True):
+        yield FileSummary(language, failure=MISSING_OBJECT) if data is None else engine.summarise(data, language)
 
 
 def _parse(source: Source, versions: Sequence[Version]) -> int:
@@ -80,8 +89,8 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
 
     def summaries(repository: Repository) -> Iterator[tuple[Version, FileSummary]]:
         nonlocal parsed
-        for version in versions:
-            summary = summarise(repository, engine_here(source.engine), version)
+        engine = engine_here(source.engine)
+        for version, summary in zip(versions, _summarise_all(repository, engine, versions), strict=True):
             if summary.failure not in _MAY_PASS:
                 parsed += 1
                 yield version, summary

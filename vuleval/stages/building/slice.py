@@ -10,7 +10,9 @@ from vuleval.core.progress import counted
 from vuleval.corpus.repositories import locate
 from vuleval.stages.building.collect import collected
 from vuleval.stages.building.imported import imported, lacking
+from vuleval.stages.building.parsing import rare_collections
 from vuleval.stages.building.summarising import slicing_engine, summariser
+from vuleval.stages.pool import fork_workers, sharing_workers
 from vuleval.stages.runner import Study, count_reasons, list_reasons, run_stage
 from vuleval.stages.shards import Shard, run_shards, runs_of_fixes
 from vuleval.store import schemas
@@ -20,6 +22,7 @@ from vuleval.store.tables import Row, read_rows
 
 VERSION = 2
 _FIXES_PER_SHARD = 16
+_ROWS_PER_BATCH = 1024
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,19 @@ def _build_shard(task: _Task, output: Output) -> dict[str, int]:
 
     totals = {"fixes": 0, "functions": 0, "vulnerable": 0}
     skipped = []
+    rows: list[Row] = []
     with (
+        rare_collections(),
         Repository(task.path) as repository,
         summariser(task.cache_dir, task.fixes[0]["repo"]) as summarise,
         output.writer("functions", schemas.FUNCTIONS) as writer,
     ):
         for fix in task.fixes:
             found = slice_fix(repository, summarise, fix, task.include_tests)
-            writer.add_rows(found.functions)
+            rows += found.functions
+            if len(rows) >= _ROWS_PER_BATCH or fix is task.fixes[-1]:
+                writer.add_rows(rows)
+                rows = []
             skipped += found.skipped
             totals["fixes"] += bool(found.functions)
             totals["functions"] += len(found.functions)
@@ -58,6 +66,7 @@ def _build(study: Study, fixes: Artifact, key: Key, output: Output) -> dict[str,
         named = {"fixes": [[fix["repo"], fix["commit"], fix["cwes"]] for fix in run], **key.params}
         task = _Task(locate(run[0]["repo"]), study.dataset.shared_cache_dir, run, key.params["include_tests"])
         shards.append(Shard(Key(key.stage, key.version, {}, named, key.fingerprints), task, len(run)))
+    fork_workers(study.jobs)
     parts = [artifact for artifact, _ in run_shards(study, "slice", _build_shard, shards)]
     output.join("functions", schemas.FUNCTIONS, parts)
     output.join("skipped", schemas.SKIPPED, parts)
@@ -82,7 +91,7 @@ def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
         if include_tests is not None:
             raise lacking(study, "source files to cut again", "Its functions are as published.")
         return found
-    with study.locked():
+    with study.locked(), sharing_workers():
         fixes = collected(study)
         params = {"include_tests": study.dataset.settings["include_tests"] if include_tests is None else include_tests}
         key = Key(
