@@ -21,6 +21,7 @@ _REGULAR_MODES = (b"100644", b"100755", b"100664")
 # So many names fit any pipe, and git is never kept from answering by our asking.
 _ASKED_AT_ONCE = 48
 _READ_AT_ONCE = 16
+_LISTINGS_KEPT = 8
 
 
 class MissingObjectError(VulevalError):
@@ -98,6 +99,8 @@ class Repository:
             "LC_ALL": "C",
         }
         self._reader: subprocess.Popen[bytes] | None = None
+        # One fix is often the parent of the next.
+        self._listings: dict[str, frozenset[bytes]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -184,7 +187,12 @@ class Repository:
 
     def listing(self, tree: str) -> frozenset[bytes]:
         """What is directly in one tree, unread: trees are compared, and only `entries` that differ are needed."""
-        return frozenset(re.findall(rb"(?s)[^\0]*\0.{%d}" % (len(tree) // 2), self._object(tree)[1]))
+        if (found := self._listings.pop(tree, None)) is None:
+            found = frozenset(re.findall(rb"(?s)[^\0]*+\0.{%d}" % (len(tree) // 2), self._object(tree)[1]))
+        self._listings[tree] = found
+        if len(self._listings) > _LISTINGS_KEPT:
+            del self._listings[next(iter(self._listings))]
+        return found
 
     def files(self, commit: str) -> dict[str, str]:
         """Path to blob id, for every regular file of a commit."""

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple, Protocol
 
+# `quickly(Macro, fields)` makes a record in half the time that `Macro(*fields)` takes. It fills in no defaults.
+quickly = tuple.__new__
+
 
 class Call(NamedTuple):
     """Something that is called in a function's or a macro's body."""

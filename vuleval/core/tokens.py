@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 
 _COMMENT = r"//(?:[^\n\\]|\\\r?\n|\\)*+|/\*.*?(?:\*/|\Z)"
 # `>>` is two tokens, so that reformatting `vector<vector<int> >` changes nothing.
+# The first line only takes the commonest tokens early.
 _TOKEN = r"""
-    (?:u8|[uUL])?R"(?P<delimiter>[^\s()\\]{0,16})\(.*?(?:\)(?P=delimiter)"|\Z)
+    [(),;\[\]{}] | [A-Za-z_][\w$]*+(?!["'])
+  | (?:u8|[uUL])?R"(?P<delimiter>[^\s()\\]{0,16})\(.*?(?:\)(?P=delimiter)"|\Z)
   | (?:u8|[uUL])?(?:"(?:[^"\\\n]|\\\r\n|\\.)*+"?|'(?:[^'\\\n]|\\.){1,12}+')
   | \.?\d(?:[eEpP][+-]|[\w.]|'(?=\w\w*+(?!')|\w{3}'))*+
   | [\w$]++

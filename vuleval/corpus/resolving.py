@@ -4,7 +4,6 @@ from typing import Any
 
 from vuleval.backends.git import Repository
 from vuleval.corpus.claims import Claim
-from vuleval.corpus.messages import is_announcement
 
 NOT_FOUND = "commit not found"
 NO_PARENT = "parent missing from the clone"
@@ -32,8 +31,11 @@ def resolve(repository: Repository, claim: Claim) -> dict[str, Any]:
     commit = repository.commit(claim.revision)
     if commit is None:
         return claim_row(claim, NOT_FOUND, f"{claim.repo} has no one commit named {claim.revision}")
-    if claim.advised and is_announcement(commit.message):
-        return claim_row(claim, RELEASE, commit.message.strip().partition("\n")[0])
+    if claim.advised:
+        from vuleval.corpus.messages import is_announcement
+
+        if is_announcement(commit.message):
+            return claim_row(claim, RELEASE, commit.message.strip().partition("\n")[0])
     if not commit.parents:
         return claim_row(claim, ROOT, f"{commit.id} has no parent to compare with")
     if repository.commit(commit.parents[0]) is None:

@@ -1,7 +1,7 @@
 """Splits a stage into shards that are saved as they finish, so that an interrupted or extended build resumes."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -48,16 +48,23 @@ def shard_folder(study: Study, group: str, shard: Shard) -> Path:
 
 def run_shards(
     study: Study, group: str, build: Callable[[Any, Output], Mapping[str, Any]], shards: Sequence[Shard]
-) -> list[tuple[Artifact, bool]]:
-    """Each shard's artifact, in order, and whether it was built just now. Older shards of `group` are removed."""
+) -> Generator[tuple[Artifact, bool], None, None]:
+    """Each shard's artifact, in order, and whether it was built just now. Older shards of `group` are removed.
+
+    Each comes as soon as those before it have, so that they can be joined while others are being built.
+    """
     folders = [shard_folder(study, group, shard) for shard in shards]
     done = {index: (found, False) for index, folder in enumerate(folders) if (found := open_current(folder))}
     pending = [index for index in range(len(shards)) if index not in done]
+    given = 0
     with study.progress.task(group, sum(shards[index].size for index in pending)) as advance:
         tasks = [(build, shards[index], folders[index]) for index in pending]
         for position, artifact in run_tasks(_build, tasks, study.jobs):
             done[pending[position]] = artifact, True
             advance(shards[pending[position]].size)
+            while given in done:
+                yield done[given]
+                given += 1
     for old in set(folders[0].parent.iterdir()).difference(folders) if folders else ():
         shutil.rmtree(old, ignore_errors=True)
-    return [done[index] for index in range(len(shards))]
+    yield from (done[index] for index in range(given, len(shards)))

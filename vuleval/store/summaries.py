@@ -8,12 +8,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from vuleval.core.hashing import opaque_id
-from vuleval.core.summaries import Call, Class, Definition, FileSummary, Macro
+from vuleval.core.summaries import Call, Class, Definition, FileSummary, Macro, quickly
 from vuleval.core.unread import Body, Unread
 from vuleval.store.packs import FORMAT_VERSION, Packs, PackWriter, from_json, read_text, to_json
-
-# Twice as quick as calling a record's class.
-_new = tuple.__new__
 
 _Pair = tuple[Any, Any]
 # A record's name, which is the same in every pack that holds its text, and its offset in this one.
@@ -67,7 +64,7 @@ def _write_versions(writer: PackWriter, versions: Iterable[tuple[Version, FileSu
             found = bodies[identity] = last.get(identity) or (place(_body_text(each)), each)
             definitions.append((*each[:7], found[0], each.specifiers))
         # Macros move far more often than they change, so their lines are kept apart.
-        declarations = [(name, *rest) for name, _, *rest in summary.macros], summary.classes
+        declarations = [(name, names, body) for name, _, names, body in summary.macros], summary.classes
         if not declared or declared[0] != declarations:
             declared = declarations, place(to_json(declarations))
         outline = summary.language, definitions, declared[1], [macro.line for macro in summary.macros], summary.includes
@@ -129,7 +126,7 @@ class SummaryCache:
 
         language, outlines, declarations, lines, includes, *rest = record
         definitions = [
-            _new(
+            quickly(
                 Definition,
                 (name, first, last, start, end, static, tuple(arity), *shared(body, _stored_body), tuple(words)),
             )
@@ -137,7 +134,8 @@ class SummaryCache:
         ]
         placeless, classes = shared(declarations, _declarations)
         macros = [
-            _new(Macro, (name, line, names, body)) for (name, names, body), line in zip(placeless, lines, strict=True)
+            quickly(Macro, (name, line, names, body))
+            for (name, names, body), line in zip(placeless, lines, strict=True)
         ]
         self._recent[path] = used
         return FileSummary(language, tuple(definitions), tuple(macros), tuple(includes), classes, *_tuples(rest))

@@ -10,7 +10,7 @@ from vuleval.backends.syntax.lexing import MAX_NESTING, TooDeepError
 from vuleval.backends.syntax.memory import Memory
 from vuleval.backends.syntax.scanner import Scanner
 from vuleval.backends.syntax.state import Findings, State
-from vuleval.core.summaries import Definition, FileSummary, Macro
+from vuleval.core.summaries import Definition, FileSummary, Macro, quickly
 
 MAX_BYTES = 16 * 2**20
 TOO_LARGE = f"file larger than {MAX_BYTES // 2**20} MiB"
@@ -74,9 +74,11 @@ class SyntaxEngine:
             found = chunk.found
             for name, first, last, start_byte, end_byte, *rest in found.definitions:
                 place = (first + line, last + line, start_byte + position, end_byte + position)
-                whole.definitions.append(Definition._make((name, *place, *rest)))
+                whole.definitions.append(quickly(Definition, (name, *place, *rest)))
             if found.macros:
-                whole.macros += [Macro(name, at + line, names, body) for name, at, names, body in found.macros]
+                whole.macros += [
+                    quickly(Macro, (name, at + line, names, body)) for name, at, names, body in found.macros
+                ]
             if found.unparsed:
                 whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
             whole.includes += found.includes

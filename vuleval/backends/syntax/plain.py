@@ -8,7 +8,7 @@ import string
 from functools import cached_property, lru_cache
 
 from vuleval.backends.syntax.lexing import C_KEYWORDS, pattern, spelled
-from vuleval.core.summaries import Call
+from vuleval.core.summaries import Call, quickly
 from vuleval.core.unread import Unread
 
 # Each name costs a pass over the body.
@@ -80,5 +80,5 @@ class PlainCalls:
             if not found or not _call_may_follow(source[max(start - _LONGEST_LOOK_BACK, 0) : start].rstrip()):
                 return None
             line, counted = line + source.count("\n", counted, start), start
-            calls.append(Call(name, line, line + found[0].count("\n"), _arguments(found[1])))
+            calls.append(quickly(Call, (name, line, line + found[0].count("\n"), _arguments(found[1]), "", None)))
         return calls

@@ -1,7 +1,7 @@
 """Rewrites a body so that a grammar can read it. Every line break is kept, and nothing else about positions."""
 
-import re
 from collections.abc import Iterable
+from itertools import repeat
 
 from vuleval.backends.syntax.blocks import Edit
 from vuleval.backends.syntax.lexing import COMMENT, DIRECTIVE, LITERAL, pattern
@@ -9,15 +9,16 @@ from vuleval.backends.syntax.lexing import COMMENT, DIRECTIVE, LITERAL, pattern
 # White space to the grammar. It shows where a directive stood, as arguments cannot be counted across one.
 DIRECTIVE_MARK = "\v"
 
-_NOISE = pattern(rf"{COMMENT}|{LITERAL}|{DIRECTIVE}|\\|\v|\0")
+_NOISE = pattern(rf"({COMMENT}|{LITERAL}|{DIRECTIVE}|\\|\v|\0)")
 _PREFIX = pattern(r'\b(?:u8|[uUL])?R""')
 _STAND_INS = {'"': '""', "'": "'0'", "#": DIRECTIVE_MARK}
 _NO_BRACES = str.maketrans("{}", "; ")
 
 
-def _stand_in(found: re.Match[str]) -> str:
-    noise = found[0]
-    return _STAND_INS.get(noise[0], " ") + "\n" * noise.count("\n")
+def _without_noise(text: str) -> str:
+    parts = _NOISE.split(text)
+    parts[1::2] = [_STAND_INS.get(noise[0], " ") + "\n" * noise.count("\n") for noise in parts[1::2]]
+    return "".join(parts)
 
 
 def repaired(text: str, start: int, end: int, edits: Iterable[Edit]) -> str:
@@ -28,7 +29,7 @@ def repaired(text: str, start: int, end: int, edits: Iterable[Edit]) -> str:
         nonlocal position
         for stop, plain in ((min(braceless, until), False), (until, True)):
             if position < stop:
-                part = _NOISE.sub(_stand_in, text[position:stop])
+                part = _without_noise(text[position:stop])
                 parts.append(part if plain else part.translate(_NO_BRACES))
                 position = stop
 
@@ -41,5 +42,5 @@ def repaired(text: str, start: int, end: int, edits: Iterable[Edit]) -> str:
             parts.append(DIRECTIVE_MARK + "\n" * text.count("\n", position, stop))
             position = stop
     keep(end)
-    source = "\n".join([line.strip(" \t\r") for line in "".join(parts).split("\n")])
+    source = "\n".join(map(str.strip, "".join(parts).split("\n"), repeat(" \t\r")))
     return _PREFIX.sub('""', source) if 'R""' in source else source

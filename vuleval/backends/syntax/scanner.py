@@ -24,7 +24,7 @@ from vuleval.backends.syntax.lexing import (
 from vuleval.backends.syntax.pending import Pending, Statement, extended, old_style_head, statement_of
 from vuleval.backends.syntax.repair import repaired
 from vuleval.backends.syntax.state import Conditional, Findings, Members, Place, Scope, State
-from vuleval.core.summaries import Class, Definition, Macro
+from vuleval.core.summaries import Class, Definition, Macro, quickly
 
 _TO_EVENT = pattern(text_without("{};#"))
 _TO_BRACE = pattern(text_without("{"))
@@ -91,7 +91,10 @@ class Scanner:
 
     def _line(self, position: int) -> int:
         counted, line = self._counted
-        line += self._text.count("\n", counted, position) - self._text.count("\n", position, counted)
+        if position >= counted:
+            line += self._text.count("\n", counted, position)
+        else:
+            line -= self._text.count("\n", position, counted)
         self._counted = (position, line)
         return line
 
@@ -103,27 +106,27 @@ class Scanner:
 
     def _note(self, directive: Directive, position: int) -> None:
         if macro := directive.macro:
-            self.found.macros.append(Macro(macro.name, self._line(position), macro.parameters, macro.body))
+            self.found.macros.append(quickly(Macro, (macro.name, self._line(position), macro.parameters, macro.body)))
         elif directive.include:
             self.found.includes.append(directive.include)
 
     def _directive(self, start: int, event: int) -> int:
-        if skip_gap(self._text, start, event) < event:
+        if self._text[start:event].strip(" \t\r\n") and skip_gap(self._text, start, event) < event:
             self._pending = extended(self._pending, self._text, start, event)
         directive, end = read_directive(self._text, event)
         if directive.dead:
             self._edits.append(Edit(event, end, drop=True))
-        here = Place(self._scopes, self._pending)
         if directive.kind in OPENING:
+            here = Place(self._scopes, self._pending)
             self._conditionals.append(Conditional(here, None, directive.dead, "__cplusplus" in directive.test))
             if len(self._conditionals) > MAX_NESTING:
                 raise TooDeepError
         elif self._conditionals and (directive.kind in ALTERNATIVE or directive.kind == "endif"):
             before, after, dead, tests_cpp = self._conditionals.pop()
             if not dead:
-                after = after or here
+                after = after or Place(self._scopes, self._pending)
                 if after.pending is None or after.pending is before.pending:
-                    after = Place(after.scopes, here.pending)
+                    after = Place(after.scopes, self._pending)
             if directive.kind == "endif":
                 self._scopes, self._pending = after or before
             else:

@@ -1,6 +1,7 @@
 """One version of one file, arranged for looking names up."""
 
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from vuleval.core.paths import is_auxiliary
@@ -73,6 +74,10 @@ class SourceFile:
         hits = names & self._names
         written = [_written(definition, hits) for definition in self.summary.definitions]
         return [(Function(self, at), found) for at, found in enumerate(written) if found]
+
+    @cached_property
+    def redefined(self) -> set[str]:
+        return {name for name, macros in self.macros.items() if len(macros) > 1}
 
     @property
     def is_program(self) -> bool:

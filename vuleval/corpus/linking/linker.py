@@ -11,7 +11,7 @@ from vuleval.corpus.linking.classes import Classes
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linkage import Resolution
-from vuleval.corpus.linking.macros import Expander, Expansion, Reference, is_contested
+from vuleval.corpus.linking.macros import Expander, Expansion, Reference, contested
 from vuleval.corpus.linking.names import Scope, made_by_macro, own_name
 from vuleval.corpus.linking.resolver import Resolver
 
@@ -36,16 +36,15 @@ class _View:
     def __init__(self, index: Index, file: SourceFile, classes: Classes) -> None:
         self._index, self._file = index, file
         self._resolver = Resolver(index, classes, file)
-        self._redefinitions = sorted(
-            macro.line for name, macros in file.macros.items() if is_contested(index, file, name) for macro in macros
-        )
+        self._contested = contested(index, file)
+        self._redefinitions = sorted(macro.line for name in self._contested for macro in file.macros[name])
         self._expanders: dict[int, Expander] = {}
         self._resolutions: dict[tuple[Reference, Scope], Resolution] = {}
 
     def expander(self, line: int) -> Expander:
         stretch = bisect_right(self._redefinitions, line)
         if stretch not in self._expanders:
-            self._expanders[stretch] = Expander(self._index, self._file, line)
+            self._expanders[stretch] = Expander(self._index, self._file, line, self._contested)
         return self._expanders[stretch]
 
     def resolve(self, reference: Reference, scope: Scope, named: Callable[[str], list[Function]]) -> Resolution:
@@ -143,7 +142,7 @@ class Linker:
         for call in calls:
             name = call.name
             if name in macros or "(" in name:
-                made = made_by_macro(name)
+                made = made_by_macro(name) if "(" in name else None
                 lists = (made[1], call.arguments or ()) if made else (call.arguments or (),)
                 add_expansion(name, expander.expand(made[0] if made else name, lists), call.first, call.last, call)
             elif name in functions or name in aliases:

@@ -46,12 +46,15 @@ class _Step(NamedTuple):
 class Expander:
     """A macro with several visible definitions is expanded by each, as any `#if` branch may be the one built."""
 
-    def __init__(self, index: Index, file: SourceFile, line: int) -> None:
+    def __init__(self, index: Index, file: SourceFile, line: int, contested: set[str]) -> None:
         self._index = index
         self._file = file
         self._line = line
+        self._contested = contested
         self._visible: dict[str, list[Macro]] = {}
         self._expansions: dict[tuple[str, tuple[Arguments, ...]], Expansion] = {}
+        # By the name and the length of each argument list.
+        self._general: dict[tuple[str | int, ...], Expansion] = {}
 
     def visible(self, name: str) -> list[Macro]:
         if name not in self._index.macro_paths:
@@ -67,7 +70,7 @@ class Expander:
     def _own(self, name: str) -> list[Macro]:
         """Definitions above this place, less those that a function used before the name was defined anew."""
         macros = self._file.macros[name]
-        if not is_contested(self._index, self._file, name):
+        if name not in self._contested:
             return macros
         above = [macro for macro in macros if macro.line <= self._line]
         if len(above) < 2:
@@ -78,7 +81,10 @@ class Expander:
 
     def expand(self, name: str, lists: tuple[Arguments, ...]) -> Expansion:
         """Every call that `name`, followed by these argument lists, can come to; the call as written is one."""
-        general = self._remembered(name, tuple((_PROBE,) * len(arguments) for arguments in lists))
+        shape = name, *map(len, lists)
+        if not (general := self._general.get(shape)):
+            general = self._remembered(name, tuple((_PROBE,) * len(arguments) for arguments in lists))
+            self._general[shape] = general
         return self._remembered(name, lists) if general.needs_arguments else general
 
     def names_made(self, name: str, arguments: Arguments) -> list[str]:
@@ -178,9 +184,9 @@ def is_static(index: Index, function: Function) -> bool:
     return definition.static or any(means_static(word, ()) for word in definition.specifiers)
 
 
-def is_contested(index: Index, file: SourceFile, name: str) -> bool:
-    """Whether a macro of this file has rivals for its name, so that the place of a use matters."""
-    return len(file.macros[name]) > 1 or name in index.function_paths
+def contested(index: Index, file: SourceFile) -> set[str]:
+    """The macros of this file that have rivals for their names, so that the place of a use matters."""
+    return file.redefined | (file.macros.keys() & index.function_paths.keys())
 
 
 def _join(word: Word, arguments: Arguments) -> str:

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from vuleval.core.summaries import Call, Macro
+from vuleval.core.summaries import Call
 from vuleval.corpus.linking.names import made_by_macro
 from vuleval.corpus.linking.templates import uses_of
 
 Key = TypeVar("Key")
+# A macro's name, parameters and body.
+Replacement = tuple[str, tuple[str, ...] | None, tuple[str, ...]]
 
 
 @dataclass
@@ -64,8 +66,8 @@ class Triggers:
         # By the fixed text at the two ends of what they paste.
         self._pasting: _Macros[tuple[str, str]] = _Macros()
 
-    def replace(self, old: Iterable[Macro], new: Iterable[Macro]) -> None:
-        before, after = ({(macro.name, macro.parameters, macro.body) for macro in side} for side in (old, new))
+    def replace(self, old: Iterable[Replacement], new: Iterable[Replacement]) -> None:
+        before, after = set(old), set(new)
         for step, macros in ((-1, before - after), (1, after - before)):
             for name, parameters, body in macros:
                 self._count(name, parameters, body, step)

@@ -1,6 +1,6 @@
 """A shard's dependencies on disk. One function is the dependency of many, so a shard holds its code once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -50,7 +50,7 @@ def shard_writer(output: Output) -> Iterator[ShardWriter]:
         writer.flush()
 
 
-def join_dependencies(output: Output, parts: Sequence[Artifact]) -> None:
+def join_dependencies(output: Output, parts: Iterable[Artifact]) -> None:
     with output.writer("dependencies", schemas.DEPENDENCIES) as writer:
         for part in filter(lambda part: part.rows("links"), parts):
             codes = pa.concat_arrays([batch["code"] for batch in read_batches(part.path("codes"))])

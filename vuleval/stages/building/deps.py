@@ -2,7 +2,9 @@
 
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import tee
 from typing import Any
 
 from vuleval.backends.git import Repository
@@ -149,11 +151,13 @@ def _build(study: Study, shards: Sequence[Shard], output: Output) -> dict[str, A
     fork_workers(study.jobs)
     parsed = parse_snapshots(commits, study.jobs, study.progress)
     try:
-        built = run_shards(study, "deps", _build_shard, shards)
+        with closing(run_shards(study, "deps", _build_shard, shards)) as running:
+            coming, kept = tee(running)
+            join_dependencies(output, (part for part, _ in coming))
     finally:
         _Bench.current = None
+    built = list(kept)
     parts = [part for part, _ in built]
-    join_dependencies(output, parts)
     output.join("unresolved", schemas.UNRESOLVED, parts)
     skipped = _distinct(row for part in parts for row in read_rows(part.path("skipped")))
     output.write("skipped", schemas.SKIPPED, skipped)

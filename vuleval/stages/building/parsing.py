@@ -101,7 +101,7 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
 
 
 def _uncached(source: Source, commits: Iterable[str]) -> list[Version]:
-    """By path, and then in the order of the commits."""
+    """In the order of the commits."""
     found: dict[str, Version] = {}
     with Repository(source.path) as repository:
         walker = TreeWalker(repository, source.include_tests)
@@ -109,7 +109,7 @@ def _uncached(source: Source, commits: Iterable[str]) -> list[Version]:
             for version in filter(None, walker.step(commit).values()):
                 found.setdefault(version.key, version)
     cached = source.open_cache()
-    return sorted((version for version in found.values() if version not in cached), key=lambda version: version.path)
+    return [version for version in found.values() if version not in cached]
 
 
 def _batches(versions: Sequence[Version], size: int) -> Iterator[list[Version]]:
@@ -125,12 +125,19 @@ def _batches(versions: Sequence[Version], size: int) -> Iterator[list[Version]]:
 
 def parse_snapshots(commits: Mapping[Source, Sequence[str]], jobs: int, progress: Progress) -> int:
     """Caches a summary of every source file of these commits. Returns how many blobs had to be parsed."""
-    sources = list(commits.items())
-    wanted: dict[Source, list[Version]] = {}
+    # With fewer repositories than cores, each is listed in stretches.
+    size = -(-sum(map(len, commits.values())) // jobs)
+    stretches = [(source, some[at : at + size]) for source, some in commits.items() for at in range(0, len(some), size)]
+    listed: dict[int, list[Version]] = {}
     with progress.task("deps: listing", sum(map(len, commits.values()))) as advance:
-        for position, versions in run_tasks(_uncached, sources, jobs):
-            wanted[sources[position][0]] = versions
-            advance(len(sources[position][1]))
+        for position, versions in run_tasks(_uncached, stretches, jobs):
+            listed[position] = versions
+            advance(len(stretches[position][1]))
+    found: dict[Source, dict[str, Version]] = {source: {} for source in commits}
+    for position, (source, _) in enumerate(stretches):
+        for version in listed[position]:
+            found[source].setdefault(version.key, version)
+    wanted = {source: sorted(found[source].values(), key=lambda version: version.path) for source in commits}
     total = sum(map(len, wanted.values()))
     size = max(_FEWEST_BLOBS_PER_TASK, min(_MOST_BLOBS_PER_TASK, total // (6 * jobs)))
     tasks = [(source, batch) for source in commits for batch in _batches(wanted[source], size)]

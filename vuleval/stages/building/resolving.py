@@ -12,7 +12,6 @@ from vuleval.corpus.claims import Claim
 from vuleval.corpus.repositories import locate
 from vuleval.corpus.resolving import NO_PARENT, NOT_FOUND, claim_row, resolve
 from vuleval.stages.building.sources import Named
-from vuleval.stages.building.summarising import slicing_engine, summariser
 from vuleval.stages.runner import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Output, create_artifact, open_artifact
@@ -60,6 +59,7 @@ def _listed(repo: str, claims: Sequence[Claim], stored: Stored, offline: bool) -
 
 def _mine(study: Study, repo: str, repository: Repository, include_tests: bool, output: Output) -> dict[str, int]:
     from vuleval.corpus.mining import candidates, check
+    from vuleval.stages.building.summarising import summariser
 
     claims, rows = candidates(repository, repo), []
     with (
@@ -78,6 +78,9 @@ def _whole_repository(repo: str, reason: str, detail: str | None = None) -> Row:
 
 
 def _mined(study: Study, repo: str, path: Path | UnreachableError) -> list[Row]:
+    # Only mining needs the parser, which takes as long to import as a list takes to resolve.
+    from vuleval.stages.building.summarising import slicing_engine
+
     if isinstance(path, UnreachableError):
         return [_whole_repository(repo, path.reason, str(path))]
     include_tests = study.dataset.settings["include_tests"]

@@ -1,7 +1,9 @@
 """The `slice` stage."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import asdict, dataclass
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +69,10 @@ def _build(study: Study, fixes: Artifact, key: Key, output: Output) -> dict[str,
         task = _Task(locate(run[0]["repo"]), study.dataset.shared_cache_dir, run, key.params["include_tests"])
         shards.append(Shard(Key(key.stage, key.version, {}, named, key.fingerprints), task, len(run)))
     fork_workers(study.jobs)
-    parts = [artifact for artifact, _ in run_shards(study, "slice", _build_shard, shards)]
-    output.join("functions", schemas.FUNCTIONS, parts)
+    with closing(run_shards(study, "slice", _build_shard, shards)) as built:
+        coming, kept = tee(artifact for artifact, _ in built)
+        output.join("functions", schemas.FUNCTIONS, coming)
+    parts = list(kept)
     output.join("skipped", schemas.SKIPPED, parts)
     skipped = read_rows(output.folder / "skipped.parquet")
     return {
