@@ -80,7 +80,10 @@ def _body(calls: Any, mentions: Any) -> Body:
 
 def _stored_body(text: str) -> Body:
     (calls, rest), end = from_json(text)
-    return (Unread.of((text[end:], *_tuples(rest))), ()) if calls is None else _body(calls, rest)
+    if calls is not None:
+        return _body(calls, rest)
+    line, parameters, cpp = rest
+    return Unread.of((text[end:], line, tuple(map(tuple, parameters)), cpp)), ()
 
 
 def _declarations(text: str) -> _Pair:

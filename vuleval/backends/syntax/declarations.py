@@ -14,10 +14,13 @@ from vuleval.backends.syntax.lexing import (
     looks_like_macro,
     spelled,
 )
+from vuleval.core.summaries import quickly
 
 _SMART_POINTER = re.compile(r"(?:ptr|pointer|holder|ref|optional)$", re.IGNORECASE)
 _POINTERS = ("*", "&", "&&", "^")
 _LONGEST_OPERATOR = 12
+# Without these, every name is one token.
+_IN_COMPOUND_NAMES = frozenset(("::", "~", "<", "operator"))
 
 
 class Item(NamedTuple):
@@ -98,16 +101,17 @@ def _name(tokens: Sequence[str], first: int, closers: dict[int, int]) -> tuple[I
 
 def items_of(tokens: Sequence[str]) -> list[Item]:
     closers, items, at = _closers(tokens), [], 0
+    compound = not _IN_COMPOUND_NAMES.isdisjoint(tokens)
     while at < len(tokens):
         token = tokens[at]
         if at in closers:
             items.append(Item(token, at, tokens[at + 1 : closers[at]]))
             at = closers[at] + 1
-        elif token not in C_KEYWORDS and (is_word(token) or token in ("::", "~")):
+        elif compound and token not in C_KEYWORDS and (is_word(token) or token in ("::", "~")):
             item, at = _name(tokens, at, closers)
             items.append(item)
         else:
-            items.append(Item(token, at))
+            items.append(quickly(Item, (token, at, ())))
             at += 1
     return items
 

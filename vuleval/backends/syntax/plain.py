@@ -14,6 +14,7 @@ from vuleval.core.unread import Unread
 # Each name costs a pass over the body.
 _LONGEST_BODY = 128 * 1024
 _LONGEST_LOOK_BACK = 1000
+_LONGEST_GAP = 64
 _DEEPEST = 6
 
 _IN_A_WORD = frozenset(string.ascii_letters + string.digits + "_$")
@@ -24,7 +25,7 @@ for _ in range(_DEEPEST - 1):
     _GROUP = rf"[(\[]{_FLAT}*+(?:{_GROUP}{_FLAT}*+)*+[)\]]"
 _ARGUMENTS = pattern(rf"\s*+(?=\()({_GROUP})(?!\s*+\()")
 _ARGUMENT = pattern(rf"[(,](?:\s*+([\w$]++)\s*+(?=[,)])|(?:[^()\[\],]++|{_GROUP})*+)")
-_KEYWORD_AT_END = pattern(r"(?<![\w$])(?:return|else|do)\Z")
+_KEYWORD_AT_END = pattern(r"[^\w$](?:return|else|do)\Z")
 _TYPE_AS_ARGUMENT = pattern(r"\*\s*+,")
 # This reads the text backwards, so that a search starts only at a bracket.
 _APPLIED = pattern(r"\(\s*+(?:\)\s*+)?([\w$]++)")
@@ -35,14 +36,15 @@ def _arguments(group: str) -> tuple[str, ...]:
     return tuple(map(spelled, _ARGUMENT.findall(group))) if group[1:-1].strip() else ()
 
 
-def _call_may_follow(before: str) -> bool:
-    """Whether a name after this text can be neither a member nor a declarator."""
+def _call_may_start(source: str, position: int) -> bool:
+    """Whether a name here can be neither a member nor a declarator."""
+    before = source[max(position - _LONGEST_GAP, 0) : position].rstrip()
     last = before[-1:]
     if last in _BEFORE_A_CALL:
-        return not before.endswith("->")
+        return last != ">" or (len(before) > 1 and before[-2] != "-")
     if last != ",":
         return _KEYWORD_AT_END.search(before[-7:]) is not None
-    statement = before.rpartition(";")[2]
+    statement = source[max(position - _LONGEST_LOOK_BACK, 0) : position].rpartition(";")[2]
     return statement.count("(") > statement.count(")") and not _TYPE_AS_ARGUMENT.search(statement)
 
 
@@ -77,7 +79,7 @@ class PlainCalls:
             if source[start - 1] in _IN_A_WORD or source[end : end + 1] in _IN_A_WORD:
                 continue
             found = _ARGUMENTS.match(source, end)
-            if not found or not _call_may_follow(source[max(start - _LONGEST_LOOK_BACK, 0) : start].rstrip()):
+            if not found or not _call_may_start(source, start):
                 return None
             line, counted = line + source.count("\n", counted, start), start
             calls.append(quickly(Call, (name, line, line + found[0].count("\n"), _arguments(found[1]), "", None)))
