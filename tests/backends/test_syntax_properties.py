@@ -10,6 +10,7 @@ from vuleval.backends.syntax.engine import SyntaxEngine
 from vuleval.backends.syntax.memory import Memory
 from vuleval.backends.syntax.scanner import Scanner
 from vuleval.core.tokens import tokens
+from vuleval.corpus.labelling import changed_functions, changed_lines, functions_of
 
 # Tokens are set apart by spaces, and a directive stands between bars.
 PIECES = [
@@ -88,6 +89,24 @@ def test_mangled_versions_are_sound_and_do_not_depend_on_memory(seed, monkeypatc
                 assert each.start_line == data.count(b"\n", 0, each.start_byte) + 1
                 assert each.end_line == data.count(b"\n", 0, each.end_byte) + 1
                 assert all(0 <= call.first <= call.last <= each.end_line - each.start_line for call in each.calls)
+
+
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_mangled_source_is_labelled_within_its_functions(language):
+    rng, engine, changes = random.Random(3), SyntaxEngine(), 0
+
+    def changed(before, after):
+        old, new = (functions_of(0, data, engine.summarise(data, language)) for data in (before, after))
+        return changed_functions(old, new, {0: after})
+
+    for _ in range(150):
+        before = mangled(laid_out(rng.sample(PIECES, 5), lambda: rng.choice(GAPS[:4])), rng)
+        assert changed(before, before) == {}
+        for function, fixed in changed(before, mangled(before, rng)).items():
+            span = range(function.definition.start_line, function.definition.end_line + 1)
+            assert set(changed_lines(function, fixed)).issubset(span)
+            changes += 1
+    assert changes > 100
 
 
 def test_long_repeats_of_anything_end_with_the_function_before_them():

@@ -155,9 +155,12 @@ def test_one_more_fix_parses_only_new_blobs(project, monkeypatch):
 
 
 def test_a_body_is_read_only_when_it_is_wanted_and_only_once(project):
+    doubtful = "int %s(void) { return (%s)(1); }\n"
+    project.commit({"other.c": doubtful % ("wanted", "parse") + doubtful % ("unwanted", "nap")})
     study = study_of(project, [project.commit(FIX)])
-    # The four functions of the touched files; their callees need no reading.
-    assert deps(study).summary["bodies"] == 4
+    # The calls of all other callers, and of the touched files, are plain from their spelling.
+    assert deps(study).summary["bodies"] == 1
+    assert ("caller", "wanted") in described(study, "parse")
     shutil.rmtree(study.dataset.cache_dir)
     (study.dataset.data_dir / "dependencies.parquet").unlink()
     assert (deps(study).summary["parsed"], deps(study).summary["bodies"]) == (0, 0)

@@ -129,7 +129,7 @@ class Repository:
             questions, answers = self._reader.stdin, self._reader.stdout
             assert questions and answers
             try:
-                questions.write(os.fsencode("\n".join(asked)) + b"\n")
+                questions.write("\n".join(asked).encode(errors="replace") + b"\n")
                 questions.flush()
                 for _ in asked:
                     found.append(_answer(answers))

@@ -4,6 +4,7 @@ Each takes a run of neighbouring tasks. Those share most of their input, which t
 """
 
 import multiprocessing
+import signal
 import sys
 import threading
 import traceback
@@ -24,6 +25,8 @@ def can_fork() -> bool:
 
 
 def _serve(line: Connection, start: Callable[[], None]) -> None:
+    # The parent's handler came along, and would end this process with a traceback.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     start()
     with suppress(EOFError, ConnectionError):
         while True:
