@@ -1,14 +1,17 @@
 """What a snapshot defines, by name. It moves from one snapshot to the next by the files that differ."""
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 
-from vuleval.core.summaries import FileSummary
+from vuleval.backends.syntax.plain import PlainCalls
+from vuleval.core.summaries import Call, FileSummary
 from vuleval.core.unread import Body, Unread
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.includes import Includes
 from vuleval.corpus.linking.triggers import Triggers
 
 _NOTHING = SourceFile("", FileSummary("c"))
+_WITHOUT_LINE = attrgetter("name", "parameters", "body")
 
 
 def _move(table: dict[str, set[str]], path: str, old: Iterable[str], new: Iterable[str]) -> None:
@@ -47,10 +50,12 @@ class Index:
         if before.positions.keys() != after.positions.keys():
             _move(self.function_paths, path, before.positions, after.positions)
             _move(self.made_name_paths, path, *([n for n in f.positions if "(" in n] for f in (before, after)))
-        if before.summary.macros != after.summary.macros:
+        old_macros, new_macros = (list(map(_WITHOUT_LINE, file.summary.macros)) for file in (before, after))
+        if old_macros != new_macros:
             _move(self.macro_paths, path, before.macros, after.macros)
-            self.triggers.replace(before.summary.macros, after.summary.macros)
-        _move(self.class_paths, path, before.classes | before.aliases, after.classes | after.aliases)
+            self.triggers.replace(old_macros, new_macros)
+        if before.classes or before.aliases or after.classes or after.aliases:
+            _move(self.class_paths, path, before.classes | before.aliases, after.classes | after.aliases)
 
     def body(self, function: Function) -> Body:
         """Its calls and its mentions."""
@@ -59,6 +64,25 @@ class Index:
             return calls, function.definition.mentions
         calls.body = calls.body or self._read(calls)
         return calls.body
+
+    def plain(self, function: Function) -> PlainCalls | None:
+        """A quicker way to some of its calls, if its body is unread C."""
+        calls = function.definition.calls
+        if not isinstance(calls, Unread):
+            return None
+        calls.plain = calls.plain or PlainCalls.of(calls)
+        return calls.plain
+
+    def uses(self, function: Function, names: Iterable[str]) -> Body:
+        """At least the calls and mentions that have one of these names in them."""
+        if not (plain := self.plain(function)):
+            return self.body(function)
+        calls: list[Call] = []
+        for name in names:
+            if (found := plain.to(name)) is None:
+                return self.body(function)
+            calls += found
+        return tuple(calls), ()
 
     def functions(self, name: str) -> list[Function]:
         files = [self.files[path] for path in sorted(self.function_paths.get(name, ()))]

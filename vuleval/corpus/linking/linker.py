@@ -2,16 +2,16 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from vuleval.core.summaries import Call
-from vuleval.core.unread import Body, Mentions
+from vuleval.core.unread import Body, Mentions, Unread
 from vuleval.corpus.linking.classes import Classes
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linkage import Resolution
-from vuleval.corpus.linking.macros import Expander, Expansion, Reference, is_contested
+from vuleval.corpus.linking.macros import Expander, Expansion, Reference, contested
 from vuleval.corpus.linking.names import Scope, made_by_macro, own_name
 from vuleval.corpus.linking.resolver import Resolver
 
@@ -36,16 +36,15 @@ class _View:
     def __init__(self, index: Index, file: SourceFile, classes: Classes) -> None:
         self._index, self._file = index, file
         self._resolver = Resolver(index, classes, file)
-        self._redefinitions = sorted(
-            macro.line for name, macros in file.macros.items() if is_contested(index, file, name) for macro in macros
-        )
+        self._contested = contested(index, file)
+        self._redefinitions = sorted(macro.line for name in self._contested for macro in file.macros[name])
         self._expanders: dict[int, Expander] = {}
         self._resolutions: dict[tuple[Reference, Scope], Resolution] = {}
 
     def expander(self, line: int) -> Expander:
         stretch = bisect_right(self._redefinitions, line)
         if stretch not in self._expanders:
-            self._expanders[stretch] = Expander(self._index, self._file, line)
+            self._expanders[stretch] = Expander(self._index, self._file, line, self._contested)
         return self._expanders[stretch]
 
     def resolve(self, reference: Reference, scope: Scope, named: Callable[[str], list[Function]]) -> Resolution:
@@ -65,7 +64,20 @@ class Linker:
 
     def links(self, function: Function) -> Links:
         """What a function calls."""
-        return self._link(function, *self._index.body(function))
+        return self._link(function, *self._index.uses(function, self._names_of_interest(function)))
+
+    def _names_of_interest(self, function: Function) -> Iterator[str]:
+        """Those in an unread body that could give it a link."""
+        index, unread = self._index, function.definition.calls
+        plain = index.plain(function)
+        assert plain and isinstance(unread, Unread)
+        for name in plain.applied:
+            if name in index.macro_paths or name in index.function_paths or name in self._made_names:
+                yield name
+        for name in index.triggers.wordy(unread.words) - plain.applied:
+            found = self._view(function.file).expander(function.definition.end_line).expand(name, ())
+            if found.references or found.cut_short:
+                yield name
 
     def callers(self, targets: Collection[Function]) -> dict[Function, dict[Function, list[Span]]]:
         """For each target, the functions that call it. Only calls that could reach a target are resolved."""
@@ -91,8 +103,8 @@ class Linker:
         names |= {made[0] for name in names if (made := made_by_macro(name))}
         leads, macros = self._index.triggers.leads(names), self._index.macro_paths
         written = {name.lstrip("~") for name in leads.names} | leads.names | leads.pasters
-        for caller in [user for file in files for user in file.users(written)]:
-            all_calls, all_mentions = self._index.body(caller)
+        for caller, hits in [user for file in files for user in file.users(written)]:
+            all_calls, all_mentions = self._index.uses(caller, hits)
             calls = [call for call in all_calls if leads.admit(call, call.name in macros)]
             mentions = tuple([mention for mention in all_mentions if mention[0] in leads.names])
             if calls or mentions:
@@ -124,13 +136,13 @@ class Linker:
                 if reference.name in functions or reference.name in aliases:
                     if call is None:
                         add(reference, first, last)
-                    elif not _is_local(reference.name, call, self._index.body(caller)):
+                    elif not _is_local(reference.name, call, partial(self._index.body, caller)):
                         add(_as_written(reference, call), first, last)
 
         for call in calls:
             name = call.name
             if name in macros or "(" in name:
-                made = made_by_macro(name)
+                made = made_by_macro(name) if "(" in name else None
                 lists = (made[1], call.arguments or ()) if made else (call.arguments or (),)
                 add_expansion(name, expander.expand(made[0] if made else name, lists), call.first, call.last, call)
             elif name in functions or name in aliases:
@@ -151,6 +163,11 @@ class Linker:
         if name not in self._functions:
             self._functions[name] = self._index.functions(name) + self._aliases.get(name, [])
         return self._functions[name]
+
+    @cached_property
+    def _made_names(self) -> set[str]:
+        """What a call to a function that is defined as `PREFIX(name)` may begin with."""
+        return {*self._aliases, *(name.partition("(")[0] for name in self._index.made_name_paths)}
 
     @cached_property
     def _aliases(self) -> dict[str, list[Function]]:
@@ -176,8 +193,8 @@ def _as_written(reference: Reference, call: Call) -> Reference:
     return reference
 
 
-def _is_local(name: str, call: Call, body: Body) -> bool:
+def _is_local(name: str, call: Call, body: Callable[[], Body]) -> bool:
     """Whether a name that is handed to a macro is the caller's own variable, and so no function."""
     if name == call.name or name not in (call.arguments or ()):
         return False
-    return all(name != used[0] for uses in body for used in uses)
+    return all(name != used[0] for uses in body() for used in uses)

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from vuleval.core.summaries import Call, Macro
+from vuleval.core.summaries import Call
 from vuleval.corpus.linking.names import made_by_macro
 from vuleval.corpus.linking.templates import uses_of
 
 Key = TypeVar("Key")
+# A macro's name, parameters and body.
+Replacement = tuple[str, tuple[str, ...] | None, tuple[str, ...]]
 
 
 @dataclass
@@ -56,14 +58,16 @@ class Triggers:
         self._calling: _Macros[str] = _Macros()
         # Those that call with something made of their own parameters.
         self._forwarding: _Macros[str] = _Macros()
+        # Under None, the object-like macros that use any name, and so are more than constants.
+        self._wordy: _Macros[None] = _Macros()
         self._mentioning: _Macros[str] = _Macros()
         self._handing_on: _Macros[str] = _Macros()
         self._standing_for: _Macros[str] = _Macros()
         # By the fixed text at the two ends of what they paste.
         self._pasting: _Macros[tuple[str, str]] = _Macros()
 
-    def replace(self, old: Iterable[Macro], new: Iterable[Macro]) -> None:
-        before, after = ({(macro.name, macro.parameters, macro.body) for macro in side} for side in (old, new))
+    def replace(self, old: Iterable[Replacement], new: Iterable[Replacement]) -> None:
+        before, after = set(old), set(new)
         for step, macros in ((-1, before - after), (1, after - before)):
             for name, parameters, body in macros:
                 self._count(name, parameters, body, step)
@@ -71,7 +75,10 @@ class Triggers:
     def _count(self, macro: str, parameters: tuple[str, ...] | None, body: tuple[str, ...], step: int) -> None:
         if parameters is None and len(body) == 1:
             self._standing_for.count(body[0], macro, step)
-        for use in uses_of(parameters, body):
+        uses = uses_of(parameters, body)
+        if uses and parameters is None:
+            self._wordy.count(None, macro, step)
+        for use in uses:
             fixed = [piece if isinstance(piece, str) else "" for piece in use.word]
             if all(fixed):
                 (self._calling if use.lists else self._mentioning).count("".join(fixed), macro, step)
@@ -82,6 +89,10 @@ class Triggers:
                     self._handing_on.count(piece, macro, step)
                 elif all(fixed):
                     self._forwarding.count("".join(fixed), macro, step)
+
+    def wordy(self, names: Iterable[str]) -> set[str]:
+        """Those that may come to a call with no arguments after them, as a constant cannot."""
+        return self._wordy.by_key.get(None, {}).keys() & names
 
     def leads(self, wanted: Iterable[str]) -> Leads:
         leads = Leads()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vuleval.backends.cflow import TIMED_OUT
 from vuleval.backends.engines import open_engine
-from vuleval.backends.git import MissingObjectError, Repository
+from vuleval.backends.git import Repository
 from vuleval.backends.outlines import OutlineEngine
 from vuleval.core.progress import Progress
 from vuleval.core.records import MISSING_OBJECT
@@ -68,11 +68,20 @@ def rare_collections() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+def collect_now() -> None:
+    """Frees what `rare_collections` has put out of the collector's reach, and is no longer used."""
+    if multiprocessing.parent_process():
+        gc.unfreeze()
+        gc.collect()
+
+
 def summarise(repository: Repository, engine: Engine, version: Version) -> FileSummary:
-    try:
-        return engine.summarise(repository.read(version.blob), version.language)
-    except MissingObjectError:
-        return FileSummary(version.language, failure=MISSING_OBJECT)
+    return next(_summarise_all(repository, engine, [version]))
+
+
+def _summarise_all(repository: Repository, engine: Engine, versions: Sequence[Version]) -> Iterator[FileSummary]:
+    for (_, _, language), data in zip(versions, repository.read_all([v.blob for v in versions]), strict=True):
+        yield FileSummary(language, failure=MISSING_OBJECT) if data is None else engine.summarise(data, language)
 
 
 def _parse(source: Source, versions: Sequence[Version]) -> int:
@@ -80,8 +89,8 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
 
     def summaries(repository: Repository) -> Iterator[tuple[Version, FileSummary]]:
         nonlocal parsed
-        for version in versions:
-            summary = summarise(repository, engine_here(source.engine), version)
+        engine = engine_here(source.engine)
+        for version, summary in zip(versions, _summarise_all(repository, engine, versions), strict=True):
             if summary.failure not in _MAY_PASS:
                 parsed += 1
                 yield version, summary
@@ -92,7 +101,7 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
 
 
 def _uncached(source: Source, commits: Iterable[str]) -> list[Version]:
-    """By path, and then in the order of the commits."""
+    """In the order of the commits."""
     found: dict[str, Version] = {}
     with Repository(source.path) as repository:
         walker = TreeWalker(repository, source.include_tests)
@@ -100,7 +109,7 @@ def _uncached(source: Source, commits: Iterable[str]) -> list[Version]:
             for version in filter(None, walker.step(commit).values()):
                 found.setdefault(version.key, version)
     cached = source.open_cache()
-    return sorted((version for version in found.values() if version not in cached), key=lambda version: version.path)
+    return [version for version in found.values() if version not in cached]
 
 
 def _batches(versions: Sequence[Version], size: int) -> Iterator[list[Version]]:
@@ -116,12 +125,19 @@ def _batches(versions: Sequence[Version], size: int) -> Iterator[list[Version]]:
 
 def parse_snapshots(commits: Mapping[Source, Sequence[str]], jobs: int, progress: Progress) -> int:
     """Caches a summary of every source file of these commits. Returns how many blobs had to be parsed."""
-    sources = list(commits.items())
-    wanted: dict[Source, list[Version]] = {}
+    # With fewer repositories than cores, each is listed in stretches.
+    size = -(-sum(map(len, commits.values())) // jobs)
+    stretches = [(source, some[at : at + size]) for source, some in commits.items() for at in range(0, len(some), size)]
+    listed: dict[int, list[Version]] = {}
     with progress.task("deps: listing", sum(map(len, commits.values()))) as advance:
-        for position, versions in run_tasks(_uncached, sources, jobs):
-            wanted[sources[position][0]] = versions
-            advance(len(sources[position][1]))
+        for position, versions in run_tasks(_uncached, stretches, jobs):
+            listed[position] = versions
+            advance(len(stretches[position][1]))
+    found: dict[Source, dict[str, Version]] = {source: {} for source in commits}
+    for position, (source, _) in enumerate(stretches):
+        for version in listed[position]:
+            found[source].setdefault(version.key, version)
+    wanted = {source: sorted(found[source].values(), key=lambda version: version.path) for source in commits}
     total = sum(map(len, wanted.values()))
     size = max(_FEWEST_BLOBS_PER_TASK, min(_MOST_BLOBS_PER_TASK, total // (6 * jobs)))
     tasks = [(source, batch) for source in commits for batch in _batches(wanted[source], size)]
