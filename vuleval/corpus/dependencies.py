@@ -78,9 +78,10 @@ class FixDependencies:
 
     def rows(self) -> Iterator[list[Dependency]]:
         """Those of each function, by id, which hints at nothing."""
-        callers = self._linker.callers([function for _, function in self._targets])
+        linked = {function: self._linker.links(function) for _, function in self._targets}
+        callers = self._linker.callers(linked.keys(), linked)
         for target, function in self._targets:
-            links = self._linker.links(function)
+            links = linked[function]
             rows = [
                 self._row(target, "callee", callee, spans, _overlap(spans, target.changed_lines))
                 for callee, spans in links.callees.items()

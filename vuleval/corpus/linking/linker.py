@@ -1,7 +1,8 @@
 """Callers and callees in one snapshot. Both are read off the same resolution of each call."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -79,19 +80,29 @@ class Linker:
             if found.references or found.cut_short:
                 yield name
 
-    def callers(self, targets: Collection[Function]) -> dict[Function, dict[Function, list[Span]]]:
-        """For each target, the functions that call it. Only calls that could reach a target are resolved."""
-        files, includes = self._index.files, self._index.includes
+    def callers(
+        self, targets: Collection[Function], linked: Mapping[Function, Links] | None = None
+    ) -> dict[Function, dict[Function, list[Span]]]:
+        """For each target, the functions that call it. Only calls that could reach a target are resolved.
+
+        Functions that are `linked` already are not searched, which mostly spares the targets' own files.
+        """
+        files, includes, linked = self._index.files, self._index.includes, linked or {}
+        found: dict[Function, dict[Function, list[Span]]] = {target: {} for target in targets}
+        for caller, links in linked.items():
+            for callee in found.keys() & links.callees:
+                found[callee][caller] = links.callees[callee]
+        counts = Counter(function.file for function in linked)
+        done = {file for file, count in counts.items() if count == len(file.summary.definitions)}
         # A static function of a file that nothing includes can be called only in that file's unit.
         groups: dict[str | None, set[Function]] = {}
         for target in targets:
             private = target.definition.static and not includes.may_be_included(target.file.path)
             groups.setdefault(target.file.path if private else None, set()).add(target)
-        found: dict[Function, dict[Function, list[Span]]] = {target: {} for target in targets}
         for home, group in groups.items():
-            for caller, links in self._search(
-                group, [files[path] for path in (includes.unit(home) if home else files)]
-            ):
+            near = map(files.__getitem__, includes.unit(home)) if home else files.values()
+            left = [file for file in near if file.positions and file not in done]
+            for caller, links in self._search(group, left) if left else ():
                 for callee in group.intersection(links.callees):
                     found[callee][caller] = links.callees[callee]
         return found
