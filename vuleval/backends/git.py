@@ -4,20 +4,20 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
+from vuleval.backends.listings import REGULAR_MODES, differences
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.core.tokens import decode
 
 if not shutil.which("git"):
     raise SetupError("the program 'git' is not on PATH. Install it, for example with: apt-get install git")
 
-_REGULAR_MODES = (b"100644", b"100755", b"100664")
 # So many names fit any pipe, and git is never kept from answering by our asking.
 _ASKED_AT_ONCE = 48
 _READ_AT_ONCE = 16
@@ -41,12 +41,6 @@ class Commit:
     message: str
 
 
-class Entry(NamedTuple):
-    name: str
-    id: str
-    is_folder: bool
-
-
 class Change(NamedTuple):
     """One regular file that differs between two commits. A side that lacks the file is None."""
 
@@ -54,15 +48,6 @@ class Change(NamedTuple):
     old_blob: str | None
     new_path: str | None
     new_blob: str | None
-
-
-def entries(listing: Iterable[bytes]) -> Iterator[Entry]:
-    """The folders and regular files among a tree's records. Links and submodules are left out."""
-    for record in sorted(listing):
-        head, _, raw = record.partition(b"\0")
-        mode, _, name = head.partition(b" ")
-        if mode in _REGULAR_MODES or mode.endswith(b"40000"):
-            yield Entry(decode(name), raw.hex(), mode.endswith(b"40000"))
 
 
 def git_dir_of(path: Path) -> Path | None:
@@ -100,7 +85,7 @@ class Repository:
         }
         self._reader: subprocess.Popen[bytes] | None = None
         # One fix is often the parent of the next.
-        self._listings: dict[str, frozenset[bytes]] = {}
+        self._listings: dict[str, bytes] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -185,11 +170,9 @@ class Repository:
             message=decode(message),
         )
 
-    def listing(self, tree: str) -> frozenset[bytes]:
-        """What is directly in one tree, unread: trees are compared, and only `entries` that differ are needed."""
-        if (found := self._listings.pop(tree, None)) is None:
-            found = frozenset(re.findall(rb"(?s)[^\0]*+\0.{%d}" % (len(tree) // 2), self._object(tree)[1]))
-        self._listings[tree] = found
+    def listing(self, tree: str) -> bytes:
+        """What is directly in one tree, unread: only its `differences` from another are needed."""
+        self._listings[tree] = found = self._listings.pop(tree, None) or self._object(tree)[1]
         if len(self._listings) > _LISTINGS_KEPT:
             del self._listings[next(iter(self._listings))]
         return found
@@ -198,7 +181,7 @@ class Repository:
         """Path to blob id, for every regular file of a commit."""
         listing = self._output("ls-tree", "-r", "-z", "--full-tree", commit)
         found = re.findall(rb"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
-        return {decode(path): blob.decode() for mode, blob, path in found if mode in _REGULAR_MODES}
+        return {decode(path): blob.decode() for mode, blob, path in found if mode in REGULAR_MODES}
 
     def changes(self, parent: str, commit: str) -> list[Change]:
         """The regular files that differ, following renames."""
@@ -213,8 +196,8 @@ class Repository:
         pending: list[tuple[str, str | None, str | None]] = [("", old_tree, new_tree)]
         while pending:
             folder, *trees = pending.pop()
-            old, new = (self.listing(tree) if tree else frozenset() for tree in trees)
-            gone, come = ({(e.name, e.is_folder): e.id for e in entries(side)} for side in (old - new, new - old))
+            old, new = (self.listing(tree) if tree else b"" for tree in trees)
+            gone, come = differences(old, new, len(old_tree) // 2)
             for name, is_folder in gone | come:
                 path, before, after = f"{folder}{name}", gone.get((name, is_folder)), come.get((name, is_folder))
                 if is_folder:
@@ -234,8 +217,8 @@ class Repository:
             old_mode, new_mode, old_blob, new_blob, status = record[1:].split()
             old_path = decode(next(fields))
             new_path = decode(next(fields)) if status[:1] in b"RC" else old_path
-            old = (old_path, old_blob.decode()) if old_mode in _REGULAR_MODES else (None, None)
-            new = (new_path, new_blob.decode()) if new_mode in _REGULAR_MODES else (None, None)
+            old = (old_path, old_blob.decode()) if old_mode in REGULAR_MODES else (None, None)
+            new = (new_path, new_blob.decode()) if new_mode in REGULAR_MODES else (None, None)
             if old[0] or new[0]:
                 changes.append(Change(*old, *new))
         return changes

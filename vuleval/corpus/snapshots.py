@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from vuleval.backends.git import MissingObjectError, Repository, entries
+from vuleval.backends.git import MissingObjectError, Repository
+from vuleval.backends.listings import differences
 from vuleval.core.paths import is_auxiliary, language_of
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.core.summaries import FileSummary
@@ -21,7 +22,7 @@ class TreeWalker:
     def __init__(self, repository: Repository, include_tests: bool) -> None:
         self._repository = repository
         self._include_tests = include_tests
-        self._folders: dict[str, tuple[str, frozenset[bytes]]] = {}
+        self._folders: dict[str, tuple[str, bytes]] = {}
         # Folders of this snapshot that the clone lacks, with their tree ids.
         self.missing: dict[str, str] = {}
 
@@ -31,13 +32,12 @@ class TreeWalker:
         return dict(self._compare("", found.tree if found else "0" * len(commit)))
 
     def _compare(self, folder: str, tree: str | None) -> Iterator[tuple[str, Version | None]]:
-        old_tree, old = self._folders.get(folder, (None, frozenset()))
+        old_tree, old = self._folders.get(folder, (None, b""))
         if old_tree == tree:
             return
-        new = self._enter(folder, tree)
+        gone, come = differences(old, self._enter(folder, tree), len(tree or old_tree or "") // 2)
         # A changed entry comes twice, and the later one counts.
-        changed = {(entry.name, entry.is_folder): None for entry in entries(old - new)}
-        for (name, is_folder), found in (changed | {(e.name, e.is_folder): e.id for e in entries(new - old)}).items():
+        for (name, is_folder), found in (dict.fromkeys(gone) | come).items():
             path = folder + name
             if is_folder:
                 if self._include_tests or not is_auxiliary(f"{path}/a.c"):
@@ -45,15 +45,15 @@ class TreeWalker:
             elif (language := language_of(path)) and (self._include_tests or not is_auxiliary(path)):
                 yield path, Version(path, found, language) if found else None
 
-    def _enter(self, folder: str, tree: str | None) -> frozenset[bytes]:
+    def _enter(self, folder: str, tree: str | None) -> bytes:
         self.missing.pop(folder, None)
         self._folders.pop(folder, None)
         if tree is None:
-            return frozenset()
+            return b""
         try:
             listing = self._repository.listing(tree)
         except MissingObjectError:
-            self.missing[folder], listing = tree, frozenset()
+            self.missing[folder], listing = tree, b""
         self._folders[folder] = tree, listing
         return listing
 
