@@ -1,5 +1,6 @@
 """Reads preprocessor lines. No condition is evaluated, except that `#if 0` is never true."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,6 +24,9 @@ _LINE = pattern(DIRECTIVE)
 _KIND = pattern(rf"\#{GAP}(\w*+)")
 _DEFINE = pattern(rf"{GAP}({WORD})(?:(?:\\\r?\n)*+\(({text_without(')')})\))?")
 _INCLUDE = pattern(rf'{GAP}["<]([^">\n]++)')
+_NEXT_NOTE = pattern(rf"{GAP}(?=\#[ \t]*+(?:define|include))({DIRECTIVE})")
+# Most macros are one name or one whole number.
+_CONSTANT = pattern(r"\#[ \t]*+define[ \t]++([A-Za-z_]\w*+)[ \t]++(\w++)[ \t\r]*+(?:/\*[^*]*+\*/[ \t\r]*+)?+")
 _TO_HASH = pattern(text_without("#"))
 _LONGEST_REMEMBERED = 400
 
@@ -59,6 +63,8 @@ def _macro(rest: str) -> Macro | None:
 
 
 def _parse(line: str) -> Directive:
+    if constant := _CONSTANT.fullmatch(line):
+        return Directive("define", macro=Macro(spelled(constant[1]), 0, None, (constant[2],)))
     found = match_at(_KIND, line, 0)
     kind, rest = found[1], line[found.end() :]
     if kind in OPENING or (kind in ALTERNATIVE and kind != "else"):
@@ -93,6 +99,14 @@ def _end_of_dead_branch(text: str, position: int) -> int:
         elif not depth and (directive.kind == "endif" or directive.kind in ALTERNATIVE):
             return start
     return len(text)
+
+
+def notes_after(text: str, position: int) -> Iterator[tuple[Directive, int, int]]:
+    """Each `#define` and `#include` that comes next with no code before it, with its start and its end."""
+    while found := _NEXT_NOTE.match(text, position):
+        line = found[1]
+        start, position = found.span(1)
+        yield (_parse_short if len(line) <= _LONGEST_REMEMBERED else _parse)(line), start, position
 
 
 def read_directive(text: str, start: int) -> tuple[Directive, int]:

@@ -8,6 +8,7 @@ from vuleval.backends.syntax.fingerprint import fingerprint
 from vuleval.backends.syntax.grammars import Grammars
 from vuleval.backends.syntax.lexing import MAX_NESTING, TooDeepError
 from vuleval.backends.syntax.memory import Memory
+from vuleval.backends.syntax.repair import trimmed
 from vuleval.backends.syntax.scanner import Scanner
 from vuleval.backends.syntax.state import Findings, State
 from vuleval.core.summaries import Definition, FileSummary, Macro, quickly
@@ -33,6 +34,17 @@ class _Chunk(NamedTuple):
 def _weight(body: Body | Definition) -> int:
     """About how many bytes it keeps alive."""
     return 500 + 200 * len(body.calls) + 150 * len(body.mentions)
+
+
+def _weight_of_all(found: Findings) -> int:
+    size = 150 * (len(found.includes) + len(found.aliases) + len(found.usings) + len(found.unparsed))
+    for definition in found.definitions:
+        size += _weight(definition)
+    for macro in found.macros:
+        size += 250 + 30 * len(macro.body)
+    for each in found.classes:
+        size += 300 + 100 * (len(each.fields) + len(each.methods))
+    return size
 
 
 def _merged(spans: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
@@ -82,9 +94,10 @@ class SyntaxEngine:
             if found.unparsed:
                 whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
             whole.includes += found.includes
-            whole.classes += found.classes
-            whole.aliases += found.aliases
-            whole.usings += found.usings
+            if found.classes or found.aliases or found.usings:
+                whole.classes += found.classes
+                whole.aliases += found.aliases
+                whole.usings += found.usings
             position, line, state = end, line + chunk.lines, chunk.state
         return FileSummary(
             language="c++" if state.cpp else language,
@@ -109,17 +122,11 @@ class SyntaxEngine:
         settled = scanner.read(least)
         end, found = settled or len(text), scanner.found
         chunk = _Chunk(text[least:end], settled is None, text.count("\n", start, end), scanner.state, found)
-        size = 1200 + end - start + sum(map(_weight, found.definitions))
-        size += sum(250 + 30 * len(macro.body) for macro in found.macros)
-        size += sum(300 + 100 * (len(each.fields) + len(each.methods)) for each in found.classes)
-        self._chunks.put(
-            key,
-            chunk,
-            size + 150 * (len(found.includes) + len(found.aliases) + len(found.usings) + len(found.unparsed)),
-        )
+        self._chunks.put(key, chunk, 1200 + end - start + _weight_of_all(found))
         return chunk, end
 
     def _body(self, code: Code) -> Body:
+        code = code._replace(source=trimmed(code.source))
         key = hashlib.sha256(f"{code[1:]}{code.source}".encode("latin-1")).digest()
         body = self._bodies.get(key)
         if body is None:

@@ -13,8 +13,8 @@ from vuleval.core.unread import Unread
 
 # Each name costs a pass over the body.
 _LONGEST_BODY = 128 * 1024
-_LONGEST_LOOK_BACK = 1000
-_LONGEST_GAP = 64
+_LONGEST_LOOK_BACK = 2000
+_LONGEST_GAP = 160
 _DEEPEST = 6
 
 _IN_A_WORD = frozenset(string.ascii_letters + string.digits + "_$")

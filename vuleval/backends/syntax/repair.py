@@ -42,5 +42,10 @@ def repaired(text: str, start: int, end: int, edits: Iterable[Edit]) -> str:
             parts.append(DIRECTIVE_MARK + "\n" * text.count("\n", position, stop))
             position = stop
     keep(end)
-    source = "\n".join(map(str.strip, "".join(parts).split("\n"), repeat(" \t\r")))
+    source = "".join(parts)
     return _PREFIX.sub('""', source) if 'R""' in source else source
+
+
+def trimmed(source: str) -> str:
+    """Without indentation, which must not decide how much of a body fits one of the grammar's windows."""
+    return "\n".join(map(str.strip, source.split("\n"), repeat(" \t\r")))

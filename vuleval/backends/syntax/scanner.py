@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from vuleval.backends.syntax.blocks import Block, Edit
 from vuleval.backends.syntax.bodies import Body, Code
-from vuleval.backends.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
+from vuleval.backends.syntax.directives import ALTERNATIVE, OPENING, Directive, notes_after, read_directive
 from vuleval.backends.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_alias, read_head, read_member
 from vuleval.backends.syntax.lexing import (
     MAX_NESTING,
@@ -136,6 +136,10 @@ class Scanner:
             self._note(directive, event)
             if self._pending and self._pending.tokens and self._pending.last != "#" and not self._pending.depth:
                 self._pending = extended(self._pending, self._text, event, event + 1)
+            # These come in long runs, and only the first can touch a pending statement.
+            for directive, position, past in notes_after(self._text, end):
+                self._note(directive, position)
+                end = past
         return end
 
     def _end_statement(self, start: int, event: int) -> int:
