@@ -62,6 +62,12 @@ def test_reading_line_by_line_gives_the_same_tokens(code):
     assert joined_tokens(code) == "\0".join(tokens(code))
 
 
+@settings(max_examples=1000)
+@given(st.text('ae_$LR8u019. \t\x1c\\"+-*/%&|^<>=!:#(;'))
+def test_the_quick_way_through_a_simple_line_gives_the_same_tokens(line):
+    assert joined_tokens(line) == "\0".join(tokens(line))
+
+
 def test_overloads_are_paired_by_likeness():
     first, second = "int at(int i)\n{ return v[i]; }\n", "int at(const char *key)\n{ return find(key, 0); }\n"
     after = second.replace("0", "1") + first.replace("v[i]", "v.at(i)")

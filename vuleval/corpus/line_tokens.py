@@ -9,9 +9,19 @@ _END = "$end_of_line$"
 _RAW_STRING = re.compile(r'R"[^\s()\\]{0,16}\(')
 
 
+_NOT_SIMPLE = re.compile(r"""/[/*]|'|\r|"(?<=[uULR8]")""")
+# On any other line of ASCII this gives what `tokens` does, in half the time.
+_SIMPLE_TOKEN = re.compile(
+    r"""([A-Za-z_$][\w$]*+|[(),;\[\]{}]|"(?:[^"\\]++|\\.)*+"?|\.?\d(?:[eEpP][+-]|[\w.])*+"""
+    r"|<<=?|->|\+\+|--|&&|\|\||::|##|\.\.\.|[-+*/%&|^<>=!]=|\S)\s*+"
+)
+
+
 @lru_cache(maxsize=1 << 16)
 def _read(line: str) -> tuple[str, bool]:
     """The line's tokens, and whether it ends inside a comment."""
+    if line.isascii() and not _NOT_SIMPLE.search(line):
+        return "\0".join(_SIMPLE_TOKEN.findall(line)), False
     found = tokens(f"{line}\n{_END}")
     return ("\0".join(found[:-1]), False) if found[-1:] == [_END] else ("\0".join(found), True)
 
