@@ -34,6 +34,8 @@ def graph_of(index):
         graph.unresolved.setdefault(name, set()).update(call.name for call in unresolved)
         expected = {caller: found.callees[function] for caller, found in links.items() if function in found.callees}
         assert Linker(index).callers([function]) == {function: expected}
+        own = {caller: found for caller, found in links.items() if caller.file is function.file}
+        assert Linker(index).callers([function], own) == {function: expected}
     return graph
 
 
