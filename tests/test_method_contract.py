@@ -12,7 +12,7 @@ from tests.encoders import tiny_roberta
 from tests.llm import serving
 from tests.methods import build, candidate, outcomes, planted, tiny_codet5
 from vuleval.core.errors import VulevalError
-from vuleval.core.records import Sample, Verdict
+from vuleval.core.records import LabelledQuery, Sample, Verdict
 from vuleval.core.registry import builtin_cards
 
 ODD = [
@@ -96,6 +96,9 @@ def test_a_learner_refuses_a_single_class(card, params_of):
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
 def test_each_candidate_gets_one_finite_score(card, protocol, params_of):
     retriever = build(card.name, params_of(card), kind="retriever", protocol=protocol)
+    if card.learns:
+        offered = tuple(candidate(code, str(at)) for at, code in enumerate(ODD[:-1]))
+        retriever.fit([LabelledQuery(Sample(str(at), code), offered, frozenset("4")) for at, code in enumerate(ODD)])
     for query in ODD[:-1]:
         for codes in ([], ODD[:2], ODD, *([code] for code in ODD)):
             found = retriever.score(

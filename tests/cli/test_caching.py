@@ -124,6 +124,7 @@ def test_all_stored_data_is_stamped(study):
     ],
 )
 def test_help_and_cache_hits_import_nothing_heavy(study, arguments, absent):
+    study.baselines = True
     study(*arguments)
     command = [sys.executable, "-X", "importtime", "-m", "vuleval", "-w", study.path, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -73,7 +73,7 @@ def test_a_missing_program_or_extra_is_named_with_its_remedy(study, monkeypatch)
 def test_a_test_part_of_one_class_warns_and_leaves_scores_undefined(study):
     result = study("run", "--method", "always", "--limit", 1)
     assert "the test part has only vulnerable functions" in result.err
-    assert "n/a under MCC: no function is safe." in result.out
+    assert "n/a under MCC, PR AUC: no function is safe." in result.out
 
 
 def test_one_method_failing_does_not_stop_the_others(study):
@@ -105,7 +105,9 @@ def test_ctrl_c_leaves_no_half_written_table(workspace, project):
     commits = [project.commit({f"a{n % 2}.c": many + f"int g(void) {{ return {n}; }}\n"}) for n in range(12)]
     workspace.collect(project, *commits[2:])
     command = [sys.executable, "-m", "vuleval", "-w", workspace.path, "deps"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    # Tests that were started in the background ignore Ctrl-C, and would pass that on.
+    heeding = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **heeding) as process:
         while process.poll() is None and not (workspace.data / ".cache" / "shards").exists():
             time.sleep(0.01)
         os.killpg(process.pid, signal.SIGINT)

@@ -24,7 +24,7 @@ def _size_text(size: int) -> str:
 @in_dataset
 @json_option
 @click.pass_obj
-def clean(place: Place, dry_run: bool, as_json: bool, **flags: bool) -> None:
+def clean(place: Place, /, dry_run: bool, as_json: bool, **flags: bool) -> None:
     """Show and free the space that caches take, for every dataset or the one named with -d.
 
     Results, a dataset's current tables, its claims and an import's own tables are never removed.

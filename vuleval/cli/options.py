@@ -40,7 +40,7 @@ def in_dataset(command: Command) -> Command:
     folder = click.Path(file_okay=False, path_type=Path)
     command = click.option("-j", "--jobs", type=COUNT, hidden=True, **shared)(command)
     command = click.option("-w", "--workspace", type=folder, hidden=True, **shared)(command)
-    named = {"metavar": "NAME", "help": "The dataset to use.", "shell_complete": dataset_names}
+    named: dict[str, Any] = {"metavar": "NAME", "help": "The dataset to use.", "shell_complete": dataset_names}
     return click.option("-d", "--dataset", **shared | named)(command)
 
 

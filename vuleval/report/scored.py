@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from vuleval.core.progress import counted
 from vuleval.metrics.names import BASELINES, FEW_POSITIVES
 from vuleval.report.document import Cell, Score
 from vuleval.store.tables import Row
@@ -133,7 +134,7 @@ def warnings_for(runs: Sequence[ScoredRun], metric: str = "mcc", words: str = "M
     """What a reader of one detection table must not overlook."""
     found = []
     if (positives := runs[0].facts["positives"]) < FEW_POSITIVES:
-        found.append(f"Only {positives} vulnerable functions: scores and intervals are mostly noise.")
+        found.append(f"Only {counted(positives, 'vulnerable function')}: scores and intervals are mostly noise.")
     for own in seed_groups([run for run in runs if not run.is_baseline]):
         run, value = own[0], mean_of(own, metric)
         name = run.facts["run"] if len(own) == 1 else run.facts["method"]

@@ -70,7 +70,8 @@ def _headline(runs: Sequence[Artifact], scores: Sequence[Row]) -> list[str]:
     tables = by_sample(scores)
     scored = [dict(run.summary) for run in runs if run.summary["state"] != FAILED]
     scored = [facts for facts in scored if sample_of(facts) in tables]
-    scored.sort(key=lambda facts: (facts["task"] != "dependency", facts["method"] not in BASELINES))
+    # A function-level baseline may have run unasked, and so says nothing of what the user is after.
+    scored.sort(key=lambda run: (run["task"] != "dependency", run["task"] == "repo" or run["method"] not in BASELINES))
     return [run.facts["run"] for run in tables[sample_of(scored[-1])]] if scored else []
 
 

@@ -32,7 +32,7 @@ def _serve(line: Connection, start: Callable[[], None]) -> None:
         while True:
             function, task = line.recv()
             try:
-                answer = function(*task), None
+                answer: tuple[Any, Exception | None] = function(*task), None
             except Exception as error:
                 error.add_note(f"In a worker:\n{traceback.format_exc()}")
                 answer = None, error

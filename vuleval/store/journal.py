@@ -24,7 +24,8 @@ def _outcome(record: dict[str, Any]) -> Outcome:
     if reply := record.get("reply"):
         record["reply"] = Reply(**reply | {"ignored": tuple(reply["ignored"])})
     if "kind" in record:
-        return Failure(**record | {"kind": FailureKind(record["kind"])})
+        record["kind"] = FailureKind(record["kind"])
+        return Failure(**record)
     findings = tuple(Finding(**found | {"cwes": tuple(found["cwes"])}) for found in record["findings"])
     record |= {"lines": tuple(record["lines"]), "findings": findings}
     return Verdict(**record)

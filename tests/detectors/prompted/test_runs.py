@@ -53,7 +53,7 @@ def test_trials_are_pooled_and_more_of_them_ask_only_for_the_rest(study, server)
     assert len(server.calls) == 60
     rows = pd.read_parquet(study.results / "runs" / scores[0]["run"] / "predictions.parquet")
     rows = rows.merge(study.table("functions"))
-    values = {row["metric"]: row["value"] for row in scores}
+    values = {row["metric"]: row["value"] for row in scores if row["group"] == "all"}
     assert values["accuracy"] == pytest.approx((rows.predicted == rows.label).mean())
     assert values["unstable"] == pytest.approx((rows.groupby("function_id").predicted.nunique() == 2).mean())
     assert "Unstable" in study("score").out

@@ -39,12 +39,13 @@ def test_the_cluster_stays_on_loopback(cluster):
 
 
 def test_gpu_work_goes_to_the_worker_that_has_one_and_a_request_that_none_can_meet_ends(study, cluster):
-    (study.path / "model.py").write_text("import os\ndef judge(code):\n    return os.getppid() / 1e9\n")
+    (study.path / "model.py").write_text("import os\ndef judge(code, device):\n    return os.getppid() / 1e9\n")
     (study.path / "model.toml").write_text('name = "own"\nentry = "py:model:judge"\n[params]\ndevice = "auto"\n')
     text = '[[runs]]\nmethod = ["model.toml", "llama-7b"]\nset = { tensor_parallel = 2 }'
 
     result = swept(study, cluster, text, "--wait", "0.02")
 
+    assert result.out, result.err
     own, large = result.json["runs"]
     scores = pd.read_parquet(study.results / "runs" / own["run"] / "predictions.parquet")["score"]
     assert set((scores * 1e9).round()) == {cluster.workers[0].pid}

@@ -36,7 +36,7 @@ class _Client(openai.OpenAI):
     def send(self, body: Mapping[str, Any]) -> bytes:
         """The typed methods cost more than the rest of a request, and reject what some servers send."""
         self._posting.content = json.dumps(body).encode()
-        return self.request(httpx2.Response, self._posting).content  # type: ignore[type-var]
+        return self.request(httpx2.Response, self._posting).content
 
 
 class Clients:

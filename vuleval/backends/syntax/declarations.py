@@ -135,7 +135,8 @@ def type_name(item: Item) -> str:
 
 def declared(items: Sequence[Item]) -> tuple[str, str]:
     """The name that one parameter or field declares, and its type if that is a name. Either may be empty."""
-    names, basic = [], False
+    names: list[Item] = []
+    basic = False
     for at, item in enumerate(items):
         if item.text in ("=", ":", "["):
             break

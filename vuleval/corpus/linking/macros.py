@@ -81,7 +81,7 @@ class Expander:
 
     def expand(self, name: str, lists: tuple[Arguments, ...]) -> Expansion:
         """Every call that `name`, followed by these argument lists, can come to; the call as written is one."""
-        shape = name, *map(len, lists)
+        shape: tuple[str | int, ...] = name, *map(len, lists)
         if not (general := self._general.get(shape)):
             general = self._remembered(name, tuple((_PROBE,) * len(arguments) for arguments in lists))
             self._general[shape] = general

@@ -135,7 +135,7 @@ def load_template(name: str, shots: int = 0) -> Template:
     if name not in builtin and not name.lower().endswith(".toml"):
         raise unknown_name("prompt", name, builtin)
     path = builtin.get(name, Path(name))
-    data = {"type_question": ""} | _read(path)
+    data: dict[str, Any] = {"type_question": ""} | _read(path)
     for key in sorted(data.keys() - _FIELDS.keys() - {"examples"}):
         raise VulevalError(f"{path}: {unknown_name('field', key, [*_FIELDS, 'examples'])}")
     for key, kind in _FIELDS.items():

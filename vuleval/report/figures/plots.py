@@ -79,7 +79,8 @@ def _lines(canvas: Canvas, chart: Lines) -> None:
             style = {"color": SOFT, "linestyle": ":", "linewidth": 1.0}
             axes.plot(curve.x, curve.y, **style)
         elif curve.style == "steps":
-            axes.plot(curve.x, curve.y, drawstyle="steps-pre", linewidth=1.2, **style | {"marker": ""})
+            unmarked: dict[str, Any] = style | {"marker": ""}
+            axes.plot(curve.x, curve.y, drawstyle="steps-pre", linewidth=1.2, **unmarked)
             style |= {} if curve.x else {"linestyle": ""}
         else:
             # Side by side, so that no interval hides another.

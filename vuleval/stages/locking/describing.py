@@ -84,7 +84,8 @@ def _collected(shown: Mapping[str, Artifact], base: Path) -> Lock:
 
     names = _portable_names(list(dict.fromkeys(fix["repo"] for fix in fixes)), base)
     ordered = sorted(fixes, key=lambda fix: fix["fix_id"])
-    whole = {"fixes": (len(fixes), [[fix["commit"], fix["cves"], fix["cwes"]] for fix in ordered])}
+    claims = [[fix["commit"], fix["cves"], fix["cwes"]] for fix in ordered]
+    whole: dict[str, tuple[int, object]] = {"fixes": (len(fixes), claims)}
     for table, found in tables.items():
         whole[table] = found.rows.total(), [found.digests[fix["fix_id"]].hexdigest() for fix in ordered]
     return {

@@ -31,7 +31,8 @@ def _related_ranks(study: Study, method: Method, inputs: Inputs, queries: Sequen
     seeds = range(method.setup.seed, method.setup.seed + retriever.repeats())
     seeded = [replace(method, setup=replace(method.setup, seed=seed)).build() for seed in seeds]
     related = {query["function_id"]: set(query["related"]) for query in queries}
-    targets, ranks = read_samples(inputs.functions, related, method.card.origin), defaultdict(list)
+    targets = read_samples(inputs.functions, related, method.card.origin)
+    ranks: dict[str, list[int]] = defaultdict(list)
     with study.progress.task(f"ranking under {len(seeds)} seeds", len(queries)) as advance:
         for key, candidates in read_candidates(inputs.dependencies, "function_id", related):
             for seed, each in zip(seeds, seeded, strict=True):

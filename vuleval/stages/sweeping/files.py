@@ -95,7 +95,7 @@ def _value(key: str, value: Any, kind: Any) -> Any:
         return value.isoformat()
     value = float(value) if kind is float and type(value) is int else value
     wanted = str if isinstance(kind, tuple) else kind
-    if type(value) is not wanted or value == "" or (kind is float and not 0 <= value < math.inf):
+    if type(value) is not wanted or (kind is float and not 0 <= value < math.inf) or value == "":
         raise UsageError(f"'{key}' takes {_WORDS[wanted]}.")
     if isinstance(kind, tuple) and value not in kind:
         raise unknown_name(key, value, kind)
@@ -104,7 +104,7 @@ def _value(key: str, value: Any, kind: Any) -> Any:
 
 def _changes(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """As `--set` spells them. TOML reads `METHOD.KEY = VALUE` as a table in a table."""
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= _changes(value, f"{prefix}{key}.")

@@ -73,7 +73,7 @@ def _points(values: Values) -> Iterator[Values]:
 class _Expansion:
     def __init__(self, sweep: SweepFile, datasets: Sequence[str], overrides: Overrides) -> None:
         self._sweep, self._overrides = sweep, overrides
-        self._defaults = {"dataset": list(datasets), "task": ["function"]} | sweep.defaults.values
+        self._defaults: Values = {"dataset": list(datasets), "task": ["function"]} | sweep.defaults.values
         self._found: dict[tuple[str, str], Card] = {}
         # All that the entry at hand has used.
         self._used_keys: set[str] = set()
@@ -92,7 +92,7 @@ class _Expansion:
             {key: str(self._sweep.folder / text) if text.startswith(("./", "../")) else text for key, text in items}
             for items in (self._defaults.get("set", {}).items(), own.items())
         ]
-        changes = {}
+        changes: dict[str, str] = {}
         for layer in (*written, self._overrides.changes):
             for card in cards:
                 prefix = f"{card.name}." if len(cards) > 1 else ""
@@ -134,7 +134,7 @@ class _Expansion:
         return Side(self._cell(point, values | {"set": changes}, where), own.get("unseen", False))
 
     def expand(self, entry: Entry) -> Grid:
-        values = self._defaults | {"set": {}} | entry.values
+        values: Values = self._defaults | {"set": {}} | entry.values
         self._used_keys, self._used_cards = set(), []
         tables = [entry.values, *(values[side] for side in ("first", "second") if side in values)]
         try:

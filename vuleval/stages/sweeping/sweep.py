@@ -131,7 +131,8 @@ def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: dict[Cell, En
     sizes = {}
     for cell in cells:
         found: int | Ending | None = next(filter(None, map(broken.get, _datasets_of(cell))), None)
-        study, need = site.study(cell.dataset), None
+        study = site.study(cell.dataset)
+        need: tuple[object, ...] = ()
         try:
             if found is None:
                 plan = cell.plan(study)
