@@ -93,9 +93,10 @@ def _value(key: str, value: Any, kind: Any) -> Any:
         return value
     if key == "dates" and isinstance(value, date):
         return value.isoformat()
-    value = float(value) if kind is float and type(value) is int else value
+    if kind is float and type(value) in (int, float) and 0 <= value < math.inf:
+        return float(value)
     wanted = str if isinstance(kind, tuple) else kind
-    if type(value) is not wanted or (kind is float and not 0 <= value < math.inf) or value == "":
+    if type(value) is not wanted or kind is float or value == "":
         raise UsageError(f"'{key}' takes {_WORDS[wanted]}.")
     if isinstance(kind, tuple) and value not in kind:
         raise unknown_name(key, value, kind)
