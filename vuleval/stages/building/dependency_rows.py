@@ -56,3 +56,5 @@ def join_dependencies(output: Output, parts: Iterable[Artifact]) -> None:
             codes = pa.concat_arrays([batch["code"] for batch in read_batches(part.path("codes"))])
             for batch in read_batches(part.path("links")):
                 writer.add_batch(batch.set_column(_CODE, "code", codes.take(batch["code"])))
+            # Now, while the workers are busy, and not after the last of them.
+            writer.flush()

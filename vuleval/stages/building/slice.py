@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from itertools import tee
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from vuleval.stages.shards import Shard, run_shards, runs_of_fixes
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
-from vuleval.store.tables import Row, read_rows
+from vuleval.store.tables import Row, read_batches, read_rows
 
 VERSION = 2
 _FIXES_PER_SHARD = 16
@@ -69,10 +68,17 @@ def _build(study: Study, fixes: Artifact, key: Key, output: Output) -> dict[str,
         task = _Task(locate(run[0]["repo"]), study.dataset.shared_cache_dir, run, key.params["include_tests"])
         shards.append(Shard(Key(key.stage, key.version, {}, named, key.fingerprints), task, len(run)))
     fork_workers(study.jobs)
-    with closing(run_shards(study, "slice", _build_shard, shards)) as built:
-        coming, kept = tee(artifact for artifact, _ in built)
-        output.join("functions", schemas.FUNCTIONS, coming)
-    parts = list(kept)
+    parts = []
+    with (
+        closing(run_shards(study, "slice", _build_shard, shards)) as built,
+        output.writer("functions", schemas.FUNCTIONS) as writer,
+    ):
+        for part, _ in built:
+            parts.append(part)
+            for batch in read_batches(part.path("functions")):
+                writer.add_batch(batch)
+            # Now, while the workers are busy, and not after the last of them.
+            writer.flush()
     output.join("skipped", schemas.SKIPPED, parts)
     skipped = read_rows(output.folder / "skipped.parquet")
     return {
