@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from vuleval.backends.git import MissingObjectError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import MISSING_OBJECT
+from vuleval.core.summaries import quickly
 from vuleval.corpus.linking.files import Function
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.linker import Linker, Span
@@ -58,8 +59,8 @@ def _match(index: Index, target: Target) -> Function | None:
     return overlapping[0] if len(overlapping) == 1 else None
 
 
-def call_lines(spans: Iterable[Span]) -> list[int]:
-    return sorted({first for first, _ in spans})
+def call_lines(spans: Sequence[Span]) -> list[int]:
+    return [spans[0][0]] if len(spans) == 1 else sorted({first for first, _ in spans})
 
 
 class FixDependencies:
@@ -105,8 +106,10 @@ class FixDependencies:
             self.faults.add((self._snapshot.item(path), MISSING_OBJECT, None))
             return None
         own_id = opaque_id(target.function_id, kind, path, definition.start_byte)
-        place = path, definition.name, definition.start_line
-        return Dependency(own_id, target.function_id, kind, *place, code, call_lines(spans), related)
+        name, line = definition.name, definition.start_line
+        return quickly(
+            Dependency, (own_id, target.function_id, kind, path, name, line, code, call_lines(spans), related)
+        )
 
 
 def _overlap(spans: Iterable[Span], lines: Sequence[int]) -> bool:

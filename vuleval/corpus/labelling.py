@@ -157,7 +157,9 @@ def unparsed_tokens(data: bytes, summary: FileSummary) -> list[str]:
 
 def _rewrapped(removed: Sequence[str], added: Sequence[str]) -> int:
     """How many of the first removed lines hold the very tokens of some first added lines, only broken elsewhere."""
-    old, new = ("".join(f"{line}\0" for line in side) for side in (removed, added))
+    if not removed or not added:
+        return 0
+    old, new = ("\0".join(side) + "\0" for side in (removed, added))
     same = Prefix.similarity(old, new)
     old_ends, new_ends = (list(accumulate(len(line) + 1 for line in side)) for side in (removed, added))
     shared = {end for end in new_ends if end <= same}

@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from vuleval.core.paths import is_auxiliary
 from vuleval.core.summaries import Class, Definition, FileSummary, Macro
 from vuleval.core.unread import Unread, words_of
 from vuleval.corpus.linking.names import Scope, made_by_macro, own_name, split_name
+from vuleval.corpus.linking.triggers import Replacement
 
 _FEW_NAMES = 8
+_WITHOUT_LINE = attrgetter("name", "parameters", "body")
 
 
 def _names_in(definition: Definition) -> Iterable[str]:
@@ -31,7 +34,7 @@ def _written(definition: Definition, names: set[str]) -> Collection[str]:
         return names.intersection(_names_in(definition))
     # A search for a few names is quicker than a set of words for every function, and needs no memory.
     source = calls.code[0]
-    if len(names) < _FEW_NAMES and source.isascii() and not any(name in source for name in names):
+    if len(names) < _FEW_NAMES and source.isascii() and not any(map(source.__contains__, names)):
         return ()
     return names & calls.words
 
@@ -47,9 +50,7 @@ class SourceFile:
         self.positions: dict[str, list[int]] = {}
         for position, definition in enumerate(summary.definitions):
             self.positions.setdefault(own_name(definition.name), []).append(position)
-        self.macros: dict[str, list[Macro]] = {}
-        for macro in summary.macros:
-            self.macros.setdefault(macro.name, []).append(macro)
+        self.replacements: set[Replacement] = set(map(_WITHOUT_LINE, summary.macros))
         self.classes: dict[str, list[Class]] = {}
         for record in summary.classes:
             self.classes.setdefault(own_name(record.name), []).append(record)
@@ -74,6 +75,14 @@ class SourceFile:
         hits = names & self._names
         written = [_written(definition, hits) for definition in self.summary.definitions]
         return [(Function(self, at), found) for at, found in enumerate(written) if found]
+
+    @cached_property
+    def macros(self) -> dict[str, list[Macro]]:
+        """Most versions of a file are replaced before anything is linked in them."""
+        macros: dict[str, list[Macro]] = {}
+        for macro in self.summary.macros:
+            macros.setdefault(macro.name, []).append(macro)
+        return macros
 
     @cached_property
     def redefined(self) -> set[str]:

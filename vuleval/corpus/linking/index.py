@@ -1,7 +1,7 @@
 """What a snapshot defines, by name. It moves from one snapshot to the next by the files that differ."""
 
 from collections.abc import Callable, Iterable
-from operator import attrgetter
+from operator import itemgetter
 
 from vuleval.backends.syntax.plain import PlainCalls
 from vuleval.core.summaries import Call, FileSummary
@@ -11,7 +11,7 @@ from vuleval.corpus.linking.includes import Includes
 from vuleval.corpus.linking.triggers import Triggers
 
 _NOTHING = SourceFile("", FileSummary("c"))
-_WITHOUT_LINE = attrgetter("name", "parameters", "body")
+_NAME = itemgetter(0)
 
 
 def _move(table: dict[str, set[str]], path: str, old: Iterable[str], new: Iterable[str]) -> None:
@@ -50,10 +50,9 @@ class Index:
         if before.positions.keys() != after.positions.keys():
             _move(self.function_paths, path, before.positions, after.positions)
             _move(self.made_name_paths, path, *([n for n in f.positions if "(" in n] for f in (before, after)))
-        old_macros, new_macros = (list(map(_WITHOUT_LINE, file.summary.macros)) for file in (before, after))
-        if old_macros != new_macros:
-            _move(self.macro_paths, path, before.macros, after.macros)
-            self.triggers.replace(old_macros, new_macros)
+        if before.replacements != after.replacements:
+            _move(self.macro_paths, path, map(_NAME, before.replacements), map(_NAME, after.replacements))
+            self.triggers.replace(before.replacements, after.replacements)
         if before.classes or before.aliases or after.classes or after.aliases:
             _move(self.class_paths, path, before.classes | before.aliases, after.classes | after.aliases)
 

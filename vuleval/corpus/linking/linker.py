@@ -3,11 +3,11 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
-from vuleval.core.summaries import Call
-from vuleval.core.unread import Body, Mentions, Unread
+from vuleval.core.summaries import Call, quickly
+from vuleval.core.unread import Mentions, Unread
 from vuleval.corpus.linking.classes import Classes
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
@@ -49,9 +49,9 @@ class _View:
         return self._expanders[stretch]
 
     def resolve(self, reference: Reference, scope: Scope, named: Callable[[str], list[Function]]) -> Resolution:
-        if (reference, scope) not in self._resolutions:
-            self._resolutions[reference, scope] = self._resolver.resolve(reference, scope, named(reference.name))
-        return self._resolutions[reference, scope]
+        if not (found := self._resolutions.get(key := (reference, scope))):
+            found = self._resolutions[key] = self._resolver.resolve(reference, scope, named(reference.name))
+        return found
 
 
 class Linker:
@@ -127,42 +127,45 @@ class Linker:
         expander = view.expander(definition.end_line)
         scope = caller.scope
         start, aliases = definition.start_line, self._aliases
+        # A function mostly calls a few things many times, so each is resolved once for all its places.
+        places: dict[Reference, list[Span]] = {}
         links = Links({}, {})
 
-        def add(reference: Reference, first: int, last: int) -> None:
-            callees, rivals = view.resolve(reference, scope, self._named)
-            if rivals:
-                links.unresolved.setdefault(Unresolved(reference.name, rivals), []).append(
-                    (start + first, start + last)
-                )
-            # A function is not its own dependency, and neither are its variants.
-            elif caller not in callees:
-                for callee in callees:
-                    links.callees.setdefault(callee, []).append((start + first, start + last))
-
-        def add_expansion(name: str, expansion: Expansion, first: int, last: int, call: Call | None = None) -> None:
+        def add_expansion(name: str, expansion: Expansion, span: Span, call: Call | None = None) -> None:
             if expansion.cut_short:
-                links.unresolved.setdefault(Unresolved(name, 0), []).append((start + first, start + last))
+                links.unresolved.setdefault(Unresolved(name, 0), []).append(span)
             for reference in expansion.references:
                 if reference.name in functions or reference.name in aliases:
                     if call is None:
-                        add(reference, first, last)
-                    elif not _is_local(reference.name, call, partial(self._index.body, caller)):
-                        add(_as_written(reference, call), first, last)
+                        places.setdefault(reference, []).append(span)
+                    elif not _is_local(reference.name, call, self._index, caller):
+                        places.setdefault(_as_written(reference, call), []).append(span)
 
         for call in calls:
-            name = call.name
+            name, first, last, arguments, qualifier, receiver = call
             if name in macros or "(" in name:
                 made = made_by_macro(name) if "(" in name else None
-                lists = (made[1], call.arguments or ()) if made else (call.arguments or (),)
-                add_expansion(name, expander.expand(made[0] if made else name, lists), call.first, call.last, call)
+                lists = (made[1], arguments or ()) if made else (arguments or (),)
+                add_expansion(
+                    name, expander.expand(made[0] if made else name, lists), (start + first, start + last), call
+                )
             elif name in functions or name in aliases:
-                count = None if call.arguments is None else len(call.arguments)
-                add(Reference(name, count, call.qualifier, call.receiver), call.first, call.last)
+                reference = quickly(
+                    Reference, (name, None if arguments is None else len(arguments), qualifier, receiver)
+                )
+                places.setdefault(reference, []).append((start + first, start + last))
         for name, offsets in mentions:
             if name in macros and ((expansion := expander.expand(name, ())).references or expansion.cut_short):
                 for offset in offsets:
-                    add_expansion(name, expansion, offset, offset)
+                    add_expansion(name, expansion, (start + offset, start + offset))
+        for reference, spans in places.items():
+            callees, rivals = view.resolve(reference, scope, self._named)
+            if rivals:
+                links.unresolved.setdefault(Unresolved(reference.name, rivals), []).extend(spans)
+            # A function is not its own dependency, and neither are its variants.
+            elif caller not in callees:
+                for callee in callees:
+                    links.callees.setdefault(callee, []).extend(spans)
         return links
 
     def _view(self, file: SourceFile) -> _View:
@@ -204,8 +207,8 @@ def _as_written(reference: Reference, call: Call) -> Reference:
     return reference
 
 
-def _is_local(name: str, call: Call, body: Callable[[], Body]) -> bool:
+def _is_local(name: str, call: Call, index: Index, caller: Function) -> bool:
     """Whether a name that is handed to a macro is the caller's own variable, and so no function."""
     if name == call.name or name not in (call.arguments or ()):
         return False
-    return all(name != used[0] for uses in body() for used in uses)
+    return all(name != used[0] for uses in index.body(caller) for used in uses)

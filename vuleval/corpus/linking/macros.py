@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
-from vuleval.core.summaries import Macro
+from vuleval.core.summaries import Macro, quickly
 from vuleval.corpus.linking.files import Function, SourceFile
 from vuleval.corpus.linking.index import Index
 from vuleval.corpus.linking.templates import Word, Words, uses_of
@@ -133,14 +133,14 @@ class Expander:
             return
         rest = len(macro.parameters or ()) - 1
         for use in uses_of(macro.parameters, macro.body):
-            lists = tuple(_fill(words, arguments, rest) for words in use.lists)
+            lists = tuple([_fill(words, arguments, rest) for words in use.lists]) if use.lists else ()
             qualifier, receiver = use.qualifier, use.receiver
             if use.last:
                 lists += following
                 qualifier, receiver = qualifier or step.qualifier, step.receiver if receiver is None else receiver
             for name in self._spellings(use.word, arguments):
                 if lists or _PROBE in name or name in self._index.macro_paths:
-                    yield _Step(name, lists, qualifier, receiver)
+                    yield quickly(_Step, (name, lists, qualifier, receiver))
 
     def _spellings(self, word: Word, arguments: Arguments) -> list[str]:
         if len(word) == 1:
@@ -190,6 +190,9 @@ def contested(index: Index, file: SourceFile) -> set[str]:
 
 
 def _join(word: Word, arguments: Arguments) -> str:
+    if len(word) == 1:
+        (piece,) = word
+        return (piece if isinstance(piece, str) else arguments[piece] if piece < len(arguments) else "")[:_LONGEST]
     pieces = [piece if isinstance(piece, str) else "".join(arguments[piece : piece + 1]) for piece in word]
     return "".join(pieces)[:_LONGEST] if all(pieces) else ""
 

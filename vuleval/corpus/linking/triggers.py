@@ -43,10 +43,11 @@ class _Macros(Generic[Key]):
 
     def count(self, key: Key, macro: str, step: int) -> None:
         macros = self.by_key.setdefault(key, {})
-        macros[macro] = macros.get(macro, 0) + step
-        if not macros[macro]:
+        if count := macros.get(macro, 0) + step:
+            macros[macro] = count
+        elif len(macros) > 1:
             del macros[macro]
-        if not macros:
+        else:
             del self.by_key[key]
 
     def under(self, keys: Iterable[Key]) -> set[str]:
@@ -66,8 +67,7 @@ class Triggers:
         # By the fixed text at the two ends of what they paste.
         self._pasting: _Macros[tuple[str, str]] = _Macros()
 
-    def replace(self, old: Iterable[Replacement], new: Iterable[Replacement]) -> None:
-        before, after = set(old), set(new)
+    def replace(self, before: set[Replacement], after: set[Replacement]) -> None:
         for step, macros in ((-1, before - after), (1, after - before)):
             for name, parameters, body in macros:
                 self._count(name, parameters, body, step)
@@ -75,6 +75,9 @@ class Triggers:
     def _count(self, macro: str, parameters: tuple[str, ...] | None, body: tuple[str, ...], step: int) -> None:
         if parameters is None and len(body) == 1:
             self._standing_for.count(body[0], macro, step)
+            # Most macros are numbers, which use nothing.
+            if "0" <= body[0][0] <= "9":
+                return
         uses = uses_of(parameters, body)
         if uses and parameters is None:
             self._wordy.count(None, macro, step)
