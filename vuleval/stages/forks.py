@@ -10,9 +10,13 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, cast
+
+_PATIENCE_S = 1
+# Empty except in a worker.
+_lifetime: list[ExitStack] = []
 
 
 class KilledError(Exception):
@@ -24,13 +28,19 @@ def can_fork() -> bool:
     return sys.platform == "linux" and threading.active_count() == 1 and not multiprocessing.current_process().daemon
 
 
+def worker_lifetime() -> ExitStack | None:
+    """In a forked worker, holds what it keeps open from task to task."""
+    return _lifetime[-1] if _lifetime else None
+
+
 def _serve(line: Connection, start: Callable[[], None]) -> None:
     # The parent's handler came along, and would end this process with a traceback.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     start()
-    with suppress(EOFError, ConnectionError):
-        while True:
-            function, task = line.recv()
+    with ExitStack() as stack, suppress(EOFError, ConnectionError):
+        _lifetime.append(stack)
+        while order := line.recv():
+            function, task = order
             try:
                 answer: tuple[Any, Exception | None] = function(*task), None
             except Exception as error:
@@ -69,6 +79,15 @@ class Forks:
 
     def __len__(self) -> int:
         return len(self._lines)
+
+    def finish(self) -> None:
+        """Lets idle workers close what they hold."""
+        for line in self._lines:
+            with suppress(ConnectionError):
+                line.send(None)
+        for process in self._processes:
+            process.join(_PATIENCE_S)
+        self.close()
 
     def close(self) -> None:
         for process in self._processes:

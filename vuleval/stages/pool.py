@@ -71,7 +71,7 @@ def sharing_workers() -> Iterator[None]:
     finally:
         _forks.reset(token)
         for forks in started:
-            forks.close()
+            forks.finish()
 
 
 def fork_workers(jobs: int) -> None:

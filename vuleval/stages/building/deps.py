@@ -27,6 +27,7 @@ from vuleval.stages.building.parsing import (
     rare_collections,
     summarise,
 )
+from vuleval.stages.building.reading import for_task, repository_here
 from vuleval.stages.building.slice import sliced
 from vuleval.stages.keeping import engine_fingerprints
 from vuleval.stages.pool import fork_workers, sharing_workers
@@ -62,7 +63,7 @@ class _Bench:
         self._owner = task.source, task.build_id
         self._engine = engine_here(task.source.engine)
         self._cache = task.source.open_cache()
-        self.repository = Repository(task.source.path)
+        self.repository = repository_here(task.source.path)
         self.bodies = task.source.open_bodies()
         self.snapshot = Snapshot(self.repository, self._summary, Index(self.bodies.get), task.source.include_tests)
         self.parsed = 0
@@ -89,7 +90,7 @@ def _build_shard(task: _Task, output: Output) -> dict[str, int]:
     bench.parsed = 0
     unresolved: list[Row] = []
     faults = set()
-    with bench.repository, rare_collections(), shard_writer(output) as writer:
+    with for_task(bench.repository), rare_collections(), shard_writer(output) as writer:
         for parent, targets in task.fixes:
             bench.snapshot.move_to(parent)
             found = FixDependencies(bench.snapshot, targets)

@@ -16,6 +16,7 @@ from vuleval.core.progress import Progress
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.core.summaries import Engine, FileSummary
 from vuleval.corpus.snapshots import TreeWalker
+from vuleval.stages.building.reading import for_task, repository_here
 from vuleval.stages.pool import run_tasks
 from vuleval.store.summaries import BodyCache, SummaryCache, Version
 
@@ -95,7 +96,7 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
                 parsed += 1
                 yield version, summary
 
-    with Repository(source.path) as repository, rare_collections():
+    with for_task(repository_here(source.path)) as repository, rare_collections():
         source.open_cache().store(summaries(repository))
     return parsed
 
@@ -103,7 +104,7 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
 def _uncached(source: Source, commits: Iterable[str]) -> list[Version]:
     """In the order of the commits."""
     found: dict[str, Version] = {}
-    with Repository(source.path) as repository:
+    with for_task(repository_here(source.path)) as repository:
         walker = TreeWalker(repository, source.include_tests)
         for commit in commits:
             for version in filter(None, walker.step(commit).values()):

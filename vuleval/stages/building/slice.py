@@ -12,6 +12,7 @@ from vuleval.corpus.repositories import locate
 from vuleval.stages.building.collect import collected
 from vuleval.stages.building.imported import imported, lacking
 from vuleval.stages.building.parsing import rare_collections
+from vuleval.stages.building.reading import for_task, repository_here
 from vuleval.stages.building.summarising import slicing_engine, summariser
 from vuleval.stages.pool import fork_workers, sharing_workers
 from vuleval.stages.runner import Study, count_reasons, list_reasons, run_stage
@@ -35,7 +36,6 @@ class _Task:
 
 
 def _build_shard(task: _Task, output: Output) -> dict[str, int]:
-    from vuleval.backends.git import Repository
     from vuleval.corpus.slicing import slice_fix
 
     totals = {"fixes": 0, "functions": 0, "vulnerable": 0}
@@ -43,7 +43,7 @@ def _build_shard(task: _Task, output: Output) -> dict[str, int]:
     rows: list[Row] = []
     with (
         rare_collections(),
-        Repository(task.path) as repository,
+        for_task(repository_here(task.path)) as repository,
         summariser(task.cache_dir, task.fixes[0]["repo"]) as summarise,
         output.writer("functions", schemas.FUNCTIONS) as writer,
     ):
