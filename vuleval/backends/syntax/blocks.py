@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from vuleval.backends.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
 from vuleval.backends.syntax.lexing import MAX_NESTING, TooDeepError, match_at, pattern, skip_gap, text_without
@@ -52,6 +52,13 @@ class Block:
         self.end = self.resume = self.seen = 0
         # How many conditionals that were open before the block have ended in it.
         self.ended = 0
+
+    @classmethod
+    def ending_at(cls, text: str, end: int) -> Self:
+        """One that is known to hold no directive."""
+        block = cls(text, lambda *_: None)
+        block.end = block.resume = end
+        return block
 
     @property
     def begun(self) -> int:

@@ -121,7 +121,7 @@ class SyntaxEngine:
         scanner = Scanner(text, start, state, self._body)
         settled = scanner.read(least)
         end, found = settled or len(text), scanner.found
-        chunk = _Chunk(text[least:end], settled is None, text.count("\n", start, end), scanner.state, found)
+        chunk = _Chunk(text[least:end], settled is None, scanner.line(end), scanner.state, found)
         self._chunks.put(key, chunk, 1200 + end - start + _weight_of_all(found))
         return chunk, end
 

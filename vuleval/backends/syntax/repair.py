@@ -13,6 +13,14 @@ _NOISE = pattern(rf"({COMMENT}|{LITERAL}|{DIRECTIVE}|\\|\v|\0)")
 _PREFIX = pattern(r'\b(?:u8|[uUL])?R""')
 _STAND_INS = {'"': '""', "'": "'0'", "#": DIRECTIVE_MARK}
 _NO_BRACES = str.maketrans("{}", "; ")
+_ALL_BUT_BRACES = bytes(range(256)).translate(None, b"{}")
+# These bound what a wrong guess costs.
+_LONGEST_GUESS = 16 * 1024
+_DEEPEST_GUESS = 12
+
+
+def _without_raw_prefixes(source: str) -> str:
+    return _PREFIX.sub('""', source) if 'R""' in source else source
 
 
 def _without_noise(text: str) -> str:
@@ -42,8 +50,24 @@ def repaired(text: str, start: int, end: int, edits: Iterable[Edit]) -> str:
             parts.append(DIRECTIVE_MARK + "\n" * text.count("\n", position, stop))
             position = stop
     keep(end)
-    source = "".join(parts)
-    return _PREFIX.sub('""', source) if 'R""' in source else source
+    return _without_raw_prefixes("".join(parts))
+
+
+def simple_block(text: str, brace: int) -> tuple[str, int] | None:
+    """A block repaired, and its end, if it has no directive and the next `}` in the first column closes it.
+
+    Most bodies are so, and then need no pass of their own to find the end. Layout only makes the guess.
+    """
+    end = text.find("\n}", brace, brace + _LONGEST_GUESS) + 2
+    if end < brace + 2 or text[brace + 1] not in "\r\n" or text.find("#", brace, end) >= 0:
+        return None
+    source = _without_noise(text[brace:end])
+    inner = source[1:-1].encode("latin-1").translate(None, _ALL_BUT_BRACES)
+    for _ in range(_DEEPEST_GUESS):
+        if not inner:
+            return (_without_raw_prefixes(source), end) if source[-1] == "}" else None
+        inner = inner.replace(b"{}", b"")
+    return None
 
 
 def trimmed(source: str) -> str:

@@ -22,7 +22,7 @@ from vuleval.backends.syntax.lexing import (
     tokens_of,
 )
 from vuleval.backends.syntax.pending import Pending, Statement, extended, old_style_head, statement_of
-from vuleval.backends.syntax.repair import repaired
+from vuleval.backends.syntax.repair import repaired, simple_block
 from vuleval.backends.syntax.state import Conditional, Findings, Members, Place, Scope, State
 from vuleval.core.summaries import Class, Definition, Macro, quickly
 
@@ -59,7 +59,7 @@ class Scanner:
     def read(self, least: int) -> int | None:
         """Reads to the first place from `least` on where a State says everything. None if it needed the whole rest."""
         end = self._read(least)
-        self.found.unparsed = [(self._line(first), self._line(last)) for first, last in self._unread]
+        self.found.unparsed = [(self.line(first), self.line(last)) for first, last in self._unread]
         return end
 
     def _read(self, least: int) -> int | None:
@@ -89,7 +89,8 @@ class Scanner:
             return False
         return all(place.is_settled for each in self._conditionals for place in (each.before, each.after) if place)
 
-    def _line(self, position: int) -> int:
+    def line(self, position: int) -> int:
+        """Counted from 0 at the chunk's start."""
         counted, line = self._counted
         if position >= counted:
             line += self._text.count("\n", counted, position)
@@ -106,7 +107,7 @@ class Scanner:
 
     def _note(self, directive: Directive, position: int) -> None:
         if macro := directive.macro:
-            self.found.macros.append(quickly(Macro, (macro.name, self._line(position), macro.parameters, macro.body)))
+            self.found.macros.append(quickly(Macro, (macro.name, self.line(position), macro.parameters, macro.body)))
         elif directive.include:
             self.found.includes.append(directive.include)
 
@@ -284,7 +285,9 @@ class Scanner:
 
     def _define(self, head: FunctionHead, statement: Statement, brace: int, adopted: int, in_class: bool) -> int:
         start = statement.position(self._text, head.start)
-        block = self._block(start, brace, adopted)
+        # Inside a scope the brace in the first column is often the scope's.
+        simple = None if adopted or self._scopes or head.code is not None else simple_block(self._text, brace)
+        block = Block.ending_at(self._text, simple[1]) if simple else self._block(start, brace, adopted)
         if block is None:
             return self._after_unclosed(brace)
         if self._lost is not None:
@@ -293,16 +296,16 @@ class Scanner:
         if head.code is not None and statement.tokens[head.code] == "try":
             block = self._handlers(block)
         code_start = brace if head.code is None else statement.position(self._text, head.code)
-        first_line = self._line(start)
+        first_line = self.line(start)
         # A lambda among a constructor's initialisers was passed over, and is read now.
         while self._unread and self._unread[-1][0] >= start:
             self._unread.pop()
-        source = repaired(self._text, code_start, block.end, self._edits)
+        source = simple[0] if simple else repaired(self._text, code_start, block.end, self._edits)
         self._edits = []
         if not head.typed and _TABLE_ROW.fullmatch(source):
             return block.resume
         cpp = head.cpp or in_class
-        body = self._read_body(Code(source, self._line(code_start) - first_line, head.variables, cpp))
+        body = self._read_body(Code(source, self.line(code_start) - first_line, head.variables, cpp))
         if body.cpp:
             self._saw_cpp()
         member = in_class and "friend" not in head.specifiers
@@ -311,7 +314,7 @@ class Scanner:
             Definition(
                 name="::".join([*(scope.name for scope in scopes if scope.name), head.name]),
                 start_line=first_line,
-                end_line=self._line(block.end - 1),
+                end_line=self.line(block.end - 1),
                 start_byte=start - self._start,
                 end_byte=block.end - self._start,
                 static=("static" in head.specifiers and not in_class) or ScopeHead("namespace") in scopes,
