@@ -232,3 +232,10 @@ def test_a_model_from_another_dataset_is_tested_on_functions_alone(study, tmp_pa
     options = ["run", "-d", "bench", "-m", "tfidf", "--train-on", "default", "--json"]
     assert cells(study(*options).json)["all", "f1"]["n"] == 28
     assert cells(study(*options, "--view", "magma_src").json)["all", "f1"]["n"] == 8
+
+
+def test_rare_types_do_not_lift_a_macro_interval():
+    # Six types occur once each and are never named. The seventh is always right.
+    truths, said = np.array([*range(1, 7), *[0] * 94]), np.zeros(100, dtype=np.intp)
+    recall = type_scores(Resamples(list(map(str, range(100)))), np.arange(100), truths, said, 7)["macro_recall"]
+    assert recall.values == pytest.approx(1 / 7)

@@ -31,8 +31,10 @@ def type_scores(resamples: Resamples, rows: Indices, truths: Indices, said: Indi
         "macro_precision": _ratio(right, named),
         "macro_recall": _ratio(right, true),
     }
-    # A class that does not occur has nothing right, and so adds nothing to a sum.
-    return {name: share(values.sum(axis=0), (true > 0).sum(axis=0), NO_SAMPLES) for name, values in each.items()} | {
+    # A resample that lacks a rare class keeps the sample's score for it. A mean over fewer would be another metric.
+    sums = {name: np.where(true > 0, values, values[:, :1]).sum(axis=0) for name, values in each.items()}
+    occurring = np.full(true.shape[1], float(np.count_nonzero(true[:, 0])))
+    return {name: share(total, occurring, NO_SAMPLES) for name, total in sums.items()} | {
         "accuracy": share(right.sum(axis=0), true.sum(axis=0), NO_SAMPLES),
         "coverage": share(named.sum(axis=0), true.sum(axis=0), NO_SAMPLES),
     }
