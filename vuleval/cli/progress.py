@@ -66,16 +66,18 @@ class TerminalProgress(Progress):
             self._bars = None
 
     def _lines(self, label: str, total: int) -> Callable[[int], None]:
-        started, done = time.monotonic(), 0
+        started = latest = time.monotonic()
+        done = 0
         due = started + _FIRST_LINE_AFTER_S
 
         def advance(amount: int) -> None:
-            nonlocal done, due
-            done += amount
-            if (now := time.monotonic()) >= due and 0 < done < total:
-                due = now + _LINE_EVERY_S
-                self.note(
-                    f"{label}: {done:,} of {total:,}, about {duration((now - started) * (total - done) / done)} left"
-                )
+            nonlocal done, due, latest
+            # This may be the first of a whole batch's results, so the rate is that of the work before it.
+            if (now := time.monotonic()) >= due:
+                due = now + (_LINE_EVERY_S if done else 1)
+                if done and done + amount < total:
+                    left = (latest - started) * (total - done) / done
+                    self.note(f"{label}: {done:,} of {total:,}, about {duration(left)} left")
+            done, latest = done + amount, now
 
         return advance
