@@ -6,6 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 
 from tests.support import needs_program
 from vuleval.backends.renaming import perturbed
@@ -19,6 +20,12 @@ def constant(code):
 
 def by_name(code):
     return "v1" in code
+
+def blind(code):
+    return False
+
+def crashing(code):
+    return 1 / (len(code) % 31) > 0.1
 
 def flaky(code):
     return None if len(code) % 2 else True
@@ -194,3 +201,27 @@ def test_compare_finds_a_real_lead(study, tmp_path):
     assert row["low"] < row["difference"] < row["high"] < 0
     assert row["p"] < 0.01
     assert f"{row['second']} leads in mcc" in study("compare", "coin", "truth").out
+
+
+def test_pairs_and_robustness_stay_on_show_beside_a_repository_table(study):
+    study("run", "-m", "tfidf", "--pairs", "--perturb")
+    study("run", "--task", "repo", "-m", "tfidf")
+    study("report")
+    for shown in (study("score").out, (study.results / "report.md").read_text()):
+        assert "vulnerable against fixed" in shown and "without comments and local names" in shown
+
+
+def test_a_share_of_none_or_all_has_an_exact_interval(workspace):
+    imported(workspace, [{"func": f"int v{n // 4 + 1}(void) {{ {n}; }}", "target": int(n < 4)} for n in range(9)])
+    command = ["run", "--split", "none", "--json", "-m"]
+    for method, hits in (("by_name", 4), ("blind", 0)):
+        found = cells(workspace(*command, f"py:scored_detectors:{method}").json)
+        expected = pytest.approx((hits / 4, *binomtest(hits, 4).proportion_ci()))
+        for row in (found["all", "recall"], found["cwe=unknown", "recall"]):
+            assert (row["value"], row["low"], row["high"]) == expected
+    assert cells(workspace(*command, "always").json)["all", "recall"]["low"] == 1
+
+
+def test_compare_says_that_a_run_is_provisional(study):
+    runs = [study.run("-m", method, "--split", "none").name for method in ("coin", "py:scored_detectors:crashing")]
+    assert f"{runs[1]}: synthetic data; provisional." in study("compare", *runs).out

@@ -1,6 +1,7 @@
 """What tables must know of the metrics, without the libraries that compute them."""
 
-BASELINES = ("always", "never", "length", "tfidf")
+CONSTANT = ("always", "never")
+BASELINES = (*CONSTANT, "length", "tfidf")
 RETRIEVAL_CUTS = (1, 3, 5)
 LINE_CUTS = (1, 3, 5, 10)
 # With fewer vulnerable functions or queries than this, scores are mostly noise.

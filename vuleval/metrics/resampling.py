@@ -83,6 +83,17 @@ def estimate(draws: Draws, clusters: int) -> Value:
     return Value(value, None, min(value, float(low)), max(value, float(high)))
 
 
+def with_room(share: Value, clusters: int) -> Value:
+    """Resampling a share of none or all only repeats it, though 0 of 3 is far from surely 0.
+
+    So such a share gets the exact binomial (Clopper-Pearson) interval, with each cluster as one trial.
+    """
+    if share.low is None or share.value not in (0, 1):
+        return share
+    edge = 0.025 ** (1 / clusters)
+    return share._replace(low=edge) if share.value else share._replace(high=1 - edge)
+
+
 class Difference(NamedTuple):
     value: Value
     # Two-sided. It is under 0.05 just when the interval leaves out zero, but for rounding at the edge.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from vuleval.core.progress import counted
 from vuleval.metrics.names import FEW_POSITIVES
 from vuleval.report.document import Cell, Score, Table
 from vuleval.store.tables import Row
@@ -43,8 +44,11 @@ def comparison_table(rows: Sequence[Row]) -> Table:
     notes += [
         f"{main[side]}: {'; '.join(main[f'{side}_notes'])}." for side in ("first", "second") if main[f"{side}_notes"]
     ]
-    if main["positives"] < FEW_POSITIVES:
-        notes.append(f"With only {main['positives']} positives, intervals and p-values are themselves rough.")
+    size, nouns = main["positives"], ["vulnerable function"]
+    if main["metric"] == "pre@1":
+        size, nouns = main["n"], ["query", "queries"]
+    warnings = [f"With only {counted(size, *nouns)}, intervals and p-values are themselves rough."]
     caption = "In percent, with 95% intervals from resampling whole fixes."
     header = ["Metric", main["first"], main["second"], "Difference", "p"]
-    return Table(f"{main['first']} against {main['second']}", header, cells, caption, notes)
+    title = f"{main['first']} against {main['second']}"
+    return Table(title, header, cells, caption, notes, warnings * (size < FEW_POSITIVES))

@@ -1,11 +1,12 @@
 """Rows of `scores.parquet`, gathered by run and by the sample that runs share."""
 
+import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from vuleval.core.progress import counted
-from vuleval.metrics.names import BASELINES, FEW_POSITIVES
+from vuleval.metrics.names import BASELINES, CONSTANT, FEW_POSITIVES
 from vuleval.report.document import Cell, Score
 from vuleval.store.tables import Row
 
@@ -46,7 +47,9 @@ class ScoredRun:
 
     @property
     def is_baseline(self) -> bool:
-        return self.facts["method"] in (*BASELINES, "coin", "has_context")
+        """With context, tfidf is a method like any other."""
+        method = self.facts["method"]
+        return method in (*BASELINES, "coin", "has_context") and (self.facts["task"], method) != ("repo", "tfidf")
 
     @property
     def marks(self) -> list[str]:
@@ -92,6 +95,10 @@ def runs_in(rows: Iterable[Row]) -> list[ScoredRun]:
     return [ScoredRun(own["all", "coverage"], own) for own in cells.values()]
 
 
+def _has_variants(run: ScoredRun) -> bool:
+    return any(("all", metric) in run.cells for metric in ("pair_correct", "flip_rate"))
+
+
 def by_sample(rows: Iterable[Row]) -> dict[SampleKey, list[ScoredRun]]:
     """The runs of each table, by task and split. A repository table borrows the baselines of the function level."""
     samples: dict[SampleKey, list[ScoredRun]] = {}
@@ -101,8 +108,8 @@ def by_sample(rows: Iterable[Row]) -> dict[SampleKey, list[ScoredRun]]:
         alone = samples.get(("function", *key[1:]), [])
         shown = {run.facts["method"] for run in samples[key]} - {"tfidf"}
         samples[key] += [run for run in alone if run.facts["method"] in BASELINES and run.facts["method"] not in shown]
-        if alone and all(run.facts["method"] in BASELINES for run in alone):
-            # They would be that table's only rows.
+        if alone and all(run.facts["method"] in BASELINES and not _has_variants(run) for run in alone):
+            # That table would only repeat these rows.
             del samples["function", *key[1:]]
     tasks = list(TASK_TITLES)
     order = sorted(samples, key=lambda k: (tasks.index(k[0]), k[1] != "time", *k[1:3], -samples[k][0].facts["n"], k))
@@ -130,24 +137,36 @@ def summary_cell(runs: Sequence[ScoredRun], metric: str, group: str = "all") -> 
     return Score(statistics.fmean(values), spread=statistics.stdev(values)) if len(values) == len(runs) else None
 
 
+def _named(own: Sequence[ScoredRun]) -> str:
+    """One setting, which no other in its table can be taken for."""
+    first = own[0].facts["run"]
+    return first if len(own) == 1 else f"{first} (mean of {len(own)} seeds)"
+
+
+def few_warning(number: int, *nouns: str) -> list[str]:
+    return [f"Only {counted(number, *nouns)}: scores and intervals are mostly noise."] * (number < FEW_POSITIVES)
+
+
+def coverage_warnings(runs: Sequence[ScoredRun], answer: str = "a verdict on") -> list[str]:
+    # Rounded down, so that a share under the bound never reads as the bound.
+    return [
+        f"{run.facts['run']} has low coverage: it gave {answer} {math.floor(100 * share + 1e-9)}% of the sample."
+        for run in runs
+        if (share := run.value("coverage") or 0) < LOW_COVERAGE
+    ]
+
+
 def warnings_for(runs: Sequence[ScoredRun], metric: str = "mcc", words: str = "MCC") -> list[str]:
     """What a reader of one detection table must not overlook."""
-    found = []
-    if (positives := runs[0].facts["positives"]) < FEW_POSITIVES:
-        found.append(f"Only {counted(positives, 'vulnerable function')}: scores and intervals are mostly noise.")
+    found = few_warning(runs[0].facts["positives"], "vulnerable function")
+    baselines = seed_groups([run for run in runs if run.is_baseline and run.facts["method"] != "coin"])
     for own in seed_groups([run for run in runs if not run.is_baseline]):
-        run, value = own[0], mean_of(own, metric)
-        name = run.facts["run"] if len(own) == 1 else run.facts["method"]
-        rivals = [
-            other
-            for other in runs
-            if other.is_baseline and other.facts["method"] != "coin" and (run.is_oracle or not other.is_oracle)
-        ]
-        best = max(rivals, key=lambda other: other.value(metric) or 0, default=None)
-        if best and value is not None and value <= (best.value(metric) or 0):
-            found.append(f"{name} does not beat the baseline '{best.facts['method']}' on {words}.")
-        if (rate := mean_of(own, "alarm_rate")) in (0, 1):
-            found.append(f"{name} is constant: it calls {'every' if rate else 'no'} function vulnerable.")
-        if (coverage := mean_of(own, "coverage") or 0) < LOW_COVERAGE:
-            found.append(f"{name} has low coverage: it gave a verdict on {coverage:.0%} of the sample.")
-    return found
+        rivals = [other for other in baselines if own[0].is_oracle or not other[0].is_oracle]
+        best, value = max(rivals, key=lambda other: mean_of(other, metric) or 0, default=None), mean_of(own, metric)
+        if best and value is not None and value <= (mean_of(best, metric) or 0):
+            found.append(f"{_named(own)} does not beat the baseline '{best[0].facts['method']}' on {words}.")
+    # Run by run, as a mean would hide the one seed that collapsed.
+    for run in runs:
+        if run.facts["method"] not in CONSTANT and (rate := run.value("alarm_rate")) in (0, 1):
+            found.append(f"{run.facts['run']} is constant: it calls {'every' if rate else 'no'} function vulnerable.")
+    return found + coverage_warnings(runs)

@@ -11,6 +11,8 @@ from vuleval.report.scored import (
     SampleKey,
     ScoredRun,
     by_sample,
+    coverage_warnings,
+    few_warning,
     sample_title,
     warnings_for,
 )
@@ -77,7 +79,9 @@ def _detection_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> l
         if any(run.facts["task"] == runs[0].facts["task"] for run in having):
             sizes = " or ".join(sorted({f"{run.cells[first]['n']:,}" for run in having}))
             caption = f"Over {sizes} functions. {UNITS}"
-            tables.append(run_table(having, f"{title}: {words}", caption, overall(further), [meaning]))
+            few = few_warning(min(run.cells[first]["positives"] for run in having), "vulnerable function")
+            table = run_table(having, f"{title}: {words}", caption, overall(further), [meaning])
+            tables.append(replace(table, warnings=few))
     return tables
 
 
@@ -87,13 +91,16 @@ def _retrieval_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> l
     caption = f"{counted(facts['n'], 'query', 'queries')}, {related}. {UNITS}"
     columns = overall({metric: metric for metric in _RETRIEVAL} | {"Coverage": "coverage"})
     hard = {metric: (f"candidates>{metric.partition('@')[2]}", metric) for metric in _RETRIEVAL}
-    sizes = ", ".join(f"{runs[0].cells[hard[f'pre@{k}']]['n']:,} at K={k}" for k in RETRIEVAL_CUTS)
+    sizes = {k: runs[0].cells[hard[f"pre@{k}"]]["n"] for k in RETRIEVAL_CUTS}
+    listed = ", ".join(f"{size:,} at K={k}" for k, size in sizes.items())
+    few = ", ".join(f"K={k}" for k, size in sizes.items() if size < FEW_POSITIVES)
+    noisy = [f"Under {FEW_POSITIVES} queries at {few}: those scores and intervals are mostly noise."] * bool(few)
     note = "pre@K is hits over K; pre_capped@K is hits over min(K, related), as VulEval's tables compute it."
-    few = f"Only {counted(facts['n'], 'query', 'queries')}: scores and intervals are mostly noise."
-    warnings = [few] * (facts["n"] < FEW_POSITIVES)
+    warnings = few_warning(facts["n"], "query", "queries") + coverage_warnings(runs, "a ranking for")
+    harder = run_table(runs, f"{title}: queries with more than K candidates", f"Queries: {listed}.", hard, [])
     return [
         replace(run_table(runs, title, caption, columns, [note]), warnings=warnings),
-        run_table(runs, f"{title}: queries with more than K candidates", f"Queries: {sizes}.", hard, []),
+        replace(harder, warnings=noisy),
     ]
 
 

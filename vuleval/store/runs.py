@@ -13,6 +13,11 @@ PROVISIONAL = "provisional"
 FAILED = "failed"
 
 
+def notes_of(run: Artifact) -> list[str]:
+    """What must be said wherever the run's scores are shown."""
+    return run.summary["notes"] + [PROVISIONAL] * (run.summary["state"] == PROVISIONAL)
+
+
 def stored_runs(dataset: Dataset, warn: Callable[[str], None]) -> list[Artifact]:
     """Oldest first, failed ones included."""
     runs = []

@@ -44,10 +44,7 @@ class Entrant:
 
     @property
     def is_baseline(self) -> bool:
-        """With retrieved context, tfidf is a method like any other."""
-        if self.facts["task"] == RETRIEVAL:
-            return self.facts["method"] == "random"
-        return self.scored[0].is_baseline and (self.facts["task"] != "repo" or self.facts["method"] != "tfidf")
+        return self.facts["method"] == "random" if self.facts["task"] == RETRIEVAL else self.scored[0].is_baseline
 
     @property
     def is_blind(self) -> bool:

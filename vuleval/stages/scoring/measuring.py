@@ -1,15 +1,18 @@
 """Scores one run, or compares two, whatever their task."""
 
+import re
 from collections.abc import Iterator
 
 from vuleval.core.errors import VulevalError
-from vuleval.metrics.resampling import difference, estimate
+from vuleval.metrics.names import CONSTANT
+from vuleval.metrics.resampling import difference, estimate, with_room
 from vuleval.stages.scoring.detection import measure_detection
 from vuleval.stages.scoring.groups import Measured
 from vuleval.stages.scoring.retrieval import measure_retrieval
 from vuleval.stages.scoring.types import measure_types
 from vuleval.stages.scoring.views import across_views
 from vuleval.store.artifacts import Artifact
+from vuleval.store.runs import notes_of
 from vuleval.store.tables import Row
 
 _MEASURES = {
@@ -18,6 +21,8 @@ _MEASURES = {
     "dependency": measure_retrieval,
     "type": measure_types,
 }
+# Shares of the vulnerable functions or of the queries, whose fixes are what a group's `clusters` counts.
+_SHARES = re.compile(r"recall|vds(?:_valid)?|pair_(?!failed)\w+|(?:line_top|pre|pre_capped|rec)@\d+")
 
 
 def _measure(run: Artifact, groups: bool = True) -> Iterator[Measured]:
@@ -25,10 +30,14 @@ def _measure(run: Artifact, groups: bool = True) -> Iterator[Measured]:
 
 
 def score_rows(run: Artifact) -> Iterator[Row]:
+    varies = run.summary["method"] not in CONSTANT
     for found in across_views(_measure(run)):
         sizes = {"group": found.group, "n": found.n, "positives": found.positives}
         for metric, draws in found.draws.items():
-            yield sizes | {"metric": metric, **estimate(draws, found.clusters)._asdict()}
+            value = estimate(draws, found.clusters)
+            if varies and _SHARES.fullmatch(metric) and not found.group.startswith("ablation="):
+                value = with_room(value, found.clusters)
+            yield sizes | {"metric": metric, **value._asdict()}
 
 
 def compare_runs(first: Artifact, second: Artifact) -> list[Row]:
@@ -49,6 +58,6 @@ def compare_runs(first: Artifact, second: Artifact) -> list[Row]:
                 {"first": first.folder.name, "second": second.folder.name, "metric": metric}
                 | {"n": found.n, "positives": found.positives, "first_value": a, "second_value": b}
                 | {"difference": lead.value.value, "low": lead.value.low, "high": lead.value.high, "p": lead.p}
-                | {"reason": lead.value.reason, "first_notes": one["notes"], "second_notes": other["notes"]}
+                | {"reason": lead.value.reason, "first_notes": notes_of(first), "second_notes": notes_of(second)}
             )
     return rows

@@ -6,10 +6,10 @@ from vuleval.stages.runner import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
 from vuleval.store.keys import Key
-from vuleval.store.runs import FAILED, PROVISIONAL, stored_runs
+from vuleval.store.runs import FAILED, notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows, replace_rows
 
-VERSION = 1
+VERSION = 2
 _FROM_RUN = (
     "task",
     "method",
@@ -35,16 +35,15 @@ def _build(run: Artifact, output: Output) -> dict[str, str]:
     from vuleval.stages.scoring.measuring import score_rows
 
     summary = run.summary
-    notes = summary["notes"] + (["provisional"] if summary["state"] == PROVISIONAL else [])
     shared = {column: summary[column] for column in _FROM_RUN}
-    shared |= {"run": run.folder.name, "notes": notes, "setting": _setting(run)}
+    shared |= {"run": run.folder.name, "notes": notes_of(run), "setting": _setting(run)}
     output.write("scores", schemas.SCORES, (shared | row for row in score_rows(run)))
     return {}
 
 
 def scores_of(study: Study, run: Artifact) -> list[Row]:
     inputs = {table: run.digest(table) for table in run.manifest["tables"]}
-    key = Key("score", VERSION, inputs, {"run": run.folder.name, "notes": run.summary["notes"]})
+    key = Key("score", VERSION, inputs, {"run": run.folder.name, "notes": notes_of(run)})
     folder = study.dataset.results_dir / ".cache" / "scores" / key.digest[:24]
     with study.locked():
         artifact = open_artifact(folder) or create_artifact(folder, key, lambda output: _build(run, output))
