@@ -183,3 +183,18 @@ def test_near_copies_agree_with_comparing_every_pair():
     expected = {a for a, b in pairs if len(runs[a] & runs[b]) / len(runs[a] | runs[b]) >= THRESHOLD}
     assert 50 < len(expected) < 250
     assert set(NearCopies(shingler.texts).witnesses(numbers, numbers, lambda *_: True)) == expected
+
+
+def test_a_trait_that_most_safe_functions_share_still_counts_the_vulnerable_ones(workspace):
+    rows, callee = clean_rows(), {"kind": "callee", "code": "void g(void) { }", "related": False}
+    for number, row in enumerate(rows):
+        row["dependencies"] = [callee] * (number % 5 != 1)
+    found = audited(workspace, rows)["any_context"]
+    assert (found["level"], found["value"], found["count"], found["out_of"]) == ("caution", 0.625, 40, 40)
+
+
+def test_without_a_test_part_its_dates_are_not_called_clean(workspace):
+    workspace("import", "table", jsonl(workspace.path / "rows.jsonl", clean_rows()[: 80 * PER_FIX]))
+    rows = workspace("audit", "--split", "published", "--protocol", "paper", "--json").json
+    (found,) = [row for row in rows if row["check"] == "later_training"]
+    assert (found["level"], found["words"]) == ("not checked", "The split has no test part.")

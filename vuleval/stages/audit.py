@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from vuleval.corpus.auditing.reading import Corpus
     from vuleval.corpus.auditing.shortcuts import Contexts
 
-VERSION = 1
+VERSION = 2
 
 
 class _Subject:

@@ -40,11 +40,14 @@ def _judge(guess: Guess, sides: Sides, resamples: Resamples, parts: Parts) -> Fi
     if auc is None or low is None or high is None or p is None:
         return not_checked(guess.check, "The functions are too few for an interval.")
     level = _level(guess.check, auc, low, p)
-    above = np.flatnonzero((labels == 1) & (guess.scores > np.median(guess.scores[labels == 0])))
+    # A tie counts half, as in the ROC AUC. Otherwise a trait that most safe functions share would count none.
+    safe = np.sort(guess.scores[labels == 0])
+    beaten = sum(np.searchsorted(safe, guess.scores[labels == 1], side) for side in ("left", "right")) / 2
+    above = np.flatnonzero(beaten > len(safe) / 2)
     words = f"ROC AUC {auc:.1%} [{low:.1%}, {high:.1%}] on {len(labels):,} {sides.words}; chance is 50%."
     examples = []
     if level != CLEAN:
-        words += f" {len(above):,} of {labels.sum():,} vulnerable ones rank above the median safe one. {guess.lesson}"
+        words += f" {len(above):,} of {labels.sum():,} vulnerable ones rank above the average safe one. {guess.lesson}"
         ranked = sorted(np.flatnonzero(labels), key=lambda row: -guess.scores[row])
         named: dict[str, Function] = {}
         for row in ranked:

@@ -45,6 +45,8 @@ def _fix_across(parts: Parts) -> Finding:
 def _later_training(parts: Parts) -> Finding:
     """Validation counts as training, since thresholds are learned from it."""
     tests, training = list(parts.with_earlier())[-1]
+    if parts.part_of[tests[0].id] != "test":
+        return not_checked("later_training", "The split has no test part.")
     tests, training = ([function for function in side if function.date] for side in (tests, training))
     if not tests or not training:
         return not_checked("later_training", "It needs dates in both the test part and an earlier one.")
