@@ -145,6 +145,9 @@ def test_an_import_is_checked_against_ones_own_copy(workspace, tmp_path):
         (lambda lock: lock.update(format_version=2), "has format version 2"),
         (lambda lock: lock.pop("about"), "is no lock file"),
         (lambda lock: lock.pop("tables"), "tables is missing or malformed"),
+        (lambda lock: lock.update(tables={}, splits={}), "tables.fixes is missing"),
+        (lambda lock: lock["settings"].update(by="published"), "settings.by is missing"),
+        (lambda lock: lock["settings"].update(dates=["2022-01-01T00:00Z", "2012-01-01T00:00Z"]), "settings.dates is"),
         (lambda lock: lock["settings"].update(seed=-1), "settings.seed is missing"),
         (lambda lock: lock["settings"].update(dates=["soon"]), "settings.dates is missing"),
         (lambda lock: lock["splits"]["random"].update(by="../x"), "splits.random.by is missing"),
@@ -161,3 +164,24 @@ def test_no_other_file_is_overwritten(finished):
     assert "is no lock file" in finished.attempt("lock", notes).error
     assert "own files" in finished.attempt("lock", finished.data / "x.lock.json").error
     assert notes.read_text() == "{}"
+
+
+@pytest.mark.parametrize("text", ["[" * 100_000, "9" * 5000], ids=["deep", "long"])
+def test_json_that_python_cannot_hold_is_no_lock_file(locked, workspace, text):
+    locked.write_text(text)
+    assert "is no lock file" in workspace.attempt("collect", locked).error
+
+
+def test_rebuilding_in_place_says_which_settings_it_changes(locked, finished):
+    finished("split", "--by", "random", "--seed", 4)
+    assert "'seed' was 4, and is now that of" in finished("collect", locked).err
+
+
+def test_a_sweep_rebuilds_a_locked_dataset_with_its_settings(locked, workspace, tmp_path):
+    sweep = tmp_path / "s.toml"
+    runs = '[[runs]]\nmethod = "never"\nsplit = "random"'
+    sweep.write_text(f'baselines = false\n[datasets.default]\nsources = ["{locked}"]\n{runs}')
+    assert "differs from" not in workspace("sweep", sweep).err
+    assert workspace("lock", "--check", locked, "--json").json["identical"]
+    edited(locked, lambda lock: lock["tables"]["functions"].update(digest="0"))
+    assert "the dataset differs from its lock file" in workspace("sweep", sweep).err

@@ -72,6 +72,8 @@ def _score(facts: Mapping[str, Any], key: str) -> Score | None:
 
 
 def _contrast_tables(rows: Sequence[Row]) -> Iterator[Table]:
+    from vuleval.report.scored import few_warning
+
     grouped: dict[str, dict[tuple[str, ...], dict[str, Row]]] = {}
     for row in rows:
         pair = tuple(row[side][key] for side in ("first", "second") for key in ("run", "setting"))
@@ -90,7 +92,9 @@ def _contrast_tables(rows: Sequence[Row]) -> Iterator[Table]:
         caption = (
             "Percent, with 95% intervals from resampling fixes. PR AUC, F1 and MCC move with the vulnerable share."
         )
-        yield Table(title, ["Method", "Setting", "Functions", *_METRICS.values()], lines, caption, list(notes))
+        fewest = min(found["prevalence"][side]["positives"] for found in pairs.values() for side in ("first", "second"))
+        header = ["Method", "Setting", "Functions", *_METRICS.values()]
+        yield Table(title, header, lines, caption, list(notes), few_warning(fewest, "vulnerable function"))
 
 
 def _conclude(planned: "Sweep", endings: Mapping["Cell", "Ending"], as_json: bool) -> None:

@@ -71,11 +71,23 @@ def _fault(value: Any, shape: Any, place: str) -> str | None:
     return next(filter(None, (_fault(*each) for each in inner)), None)
 
 
-def _are_dates(dates: list[str] | None) -> bool:
+def _are_dates(dates: list[str]) -> bool:
     try:
-        return dates is None or [bool(datetime.fromisoformat(date).tzinfo) for date in dates] == [True, True]
+        first, second = map(datetime.fromisoformat, dates)
     except ValueError:
         return False
+    return bool(first.tzinfo and second.tzinfo and first < second)
+
+
+def _unsound(lock: Lock) -> str | None:
+    """A place that has the right shape and cannot be meant. With no tables, any dataset would be identical."""
+    settings = lock["settings"]
+    holds = {
+        "settings.dates": settings["dates"] is None or _are_dates(settings["dates"]),
+        "settings.by": settings["by"] != "published" or lock["import"],
+        **{f"tables.{table}": table in lock["tables"] for table in ("fixes", "functions")},
+    }
+    return next((place for place, sound in holds.items() if not sound), None)
 
 
 def is_lock_file(path: Path) -> bool:
@@ -94,10 +106,12 @@ def read_lock(path: Path) -> Lock:
             lock = json.loads(file.read())
     except json.JSONDecodeError as error:
         raise VulevalError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}. {remedy}") from None
+    except (ValueError, RecursionError):
+        lock = None
     if not isinstance(lock, dict) or lock.get("about") != _KIND or type(lock.get("format_version")) is not int:
         raise VulevalError(f"{path} is no lock file of vuleval. {remedy}")
     check_version(path, lock["format_version"])
-    if place := _fault(lock, _SHAPE, "") or (None if _are_dates(lock["settings"]["dates"]) else "settings.dates"):
+    if place := _fault(lock, _SHAPE, "") or _unsound(lock):
         raise VulevalError(f"{path}: {place.lstrip('.')} is missing or malformed. {remedy}")
     return lock
 

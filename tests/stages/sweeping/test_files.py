@@ -139,6 +139,10 @@ def test_what_a_run_asks_of_a_cluster(tmp_path, method, changes, gpus, shards):
         ("[[runs]]\nmethod = coin", "not valid TOML: Invalid value (at line 4"),
         ("[[runs]]\nmethod = \u201ccoin\u201d", "Use straight quotes"),
         ("", "names no run"),
+        ('[[runs]]\nmethod = "coin"\nmax_cost = 5', "[[runs]] 1: 'max_cost' holds for the whole sweep. Move it"),
+        ('[datasets."a b"]\n[[runs]]\nmethod = "coin"', "[datasets.a b]: 'a b' cannot name a dataset"),
+        pytest.param("limit = " + "9" * 5000, "a number is too long", id="long"),
+        pytest.param("repos = " + "[" * 3000, "nest too deeply", id="deep"),
     ],
 )
 def test_a_mistake_is_named_with_its_place_before_anything_is_built(workspace, tmp_path, text, message):

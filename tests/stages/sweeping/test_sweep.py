@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from tests.importing import jsonl
 from vuleval.stages.detecting.predicting import SampleShard
 from vuleval.stages.retrieving import ranking
 
@@ -182,3 +183,34 @@ def test_shards_hold_each_function_once(count):
     held = [key for index in range(count) for key in SampleShard(index, count).of(rows)]
 
     assert sorted(held) == sorted(row["function_id"] for row in rows)
+
+
+def test_a_dataset_that_holds_more_than_the_file_asks_for_is_not_used_in_silence(study):
+    text = '[datasets.default]\nsources = ["synthetic:"]\n{}\n[[runs]]\nmethod = "never"'
+    assert "more than" not in swept(study, text.format("")).err
+    assert "holds 42 fixes, 32 more than this asks for" in swept(study, text.format("limit = 10")).err
+    error = swept(study, text.format('repos = ["beacon"]')).error
+    assert "s.toml, [datasets.default]: the dataset holds fixes of other repositories. Give it a new name" in error
+
+
+@pytest.mark.parametrize("more", [(), ("--dry-run",)])
+def test_a_wrong_source_is_named_with_its_place(workspace, more):
+    error = swept(workspace, '[datasets.d]\nsources = ["gone.csv"]\n[[runs]]\nmethod = "never"', *more).error
+    assert "s.toml, [datasets.d]: gone.csv: no such file" in error
+
+
+def test_unseen_means_the_same_functions_whether_or_not_a_method_learns(workspace):
+    # Of the 20 test functions, 10 have a copy in training.
+    rows = [
+        {"id": n, "code": f"int f{n % 70}(void) {{ return {n % 2}; }}", "label": n % 2}
+        | {"part": "train" if n < 50 else "valid" if n < 60 else "test"}
+        for n in range(80)
+    ]
+    workspace("import", "table", jsonl(workspace.path / "rows.jsonl", rows))
+    workspace("import", "-d", "home", "table", jsonl(workspace.path / "home.jsonl", rows[:65]))
+    contrast = '[[contrasts]]\nname = "x"\nfirst = {}\nsecond = { unseen = true }\n'
+    text = f'[defaults]\ndataset = "default"\nprotocol = "paper"\n{contrast}method = ["tfidf", "coin"]\n'
+    text += f'{contrast}method = "length"\ntrain_on = "home"\nsplit = "none"'
+    found = [row for row in swept(workspace, text).json["contrasts"] if row["metric"] == "prevalence"]
+    assert [(row["first"]["n"], row["second"]["n"]) for row in found] == [(20, 10), (20, 10), (80, 10)]
+    assert "Warning: Only 5 vulnerable functions" in workspace("sweep", workspace.path / "s.toml").out.split("x (")[1]

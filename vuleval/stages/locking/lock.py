@@ -62,7 +62,10 @@ def rebuild(study: Study, path: Path, offline: bool) -> Comparison:
                 f"the dataset '{study.dataset.name}' holds fixes that {path} lacks. Name a new one with -d, "
                 f"or compare them with 'vuleval lock --check {path}'."
             )
+        before = study.dataset.settings if study.dataset.exists else locked["settings"]
         collect(study, Request([str(path)], offline=offline))
+        for name in (name for name in SETTINGS if before[name] != locked["settings"][name]):
+            study.progress.warn(f"the dataset's '{name}' was {before[name]}, and is now that of {path}.")
         study.dataset.remember(**{name: locked["settings"][name] for name in SETTINGS})
         sliced(study)
         return _compare(study, locked, path)

@@ -7,24 +7,33 @@ import numpy as np
 from vuleval.metrics.curves import curve_scores
 from vuleval.metrics.detection import verdict_scores
 from vuleval.metrics.resampling import Indices, difference, estimate, share
-from vuleval.stages.building.slice import sliced
+from vuleval.stages.planning.inputs import Inputs, gather
 from vuleval.stages.runner import Study
 from vuleval.stages.scoring.groups import resamples_for
 from vuleval.stages.scoring.verdicts import Judged
+from vuleval.stages.sweeping.grid import Side
 from vuleval.store.artifacts import Artifact
-from vuleval.store.tables import Row, read_rows
+from vuleval.store.tables import Row, read_column, read_rows
 
 METRICS = ("prevalence", "roc_auc", "pr_auc", "f1", "mcc")
 
 Scored = tuple[Judged, Indices]
 
 
-def _unseen(study: Study, judged: Judged) -> list[int]:
-    """One test function per text that the run did not learn from, chosen as the strict protocol does."""
-    rows = read_rows(sliced(study).path("functions"), ["function_id", "text_hash"])
-    texts = {row["function_id"]: row["text_hash"] for row in rows}
-    learned = read_rows(judged.run.path("labels"), ["function_id"], ("part", ["train", "valid"]))
-    seen = {texts.get(row["function_id"]) for row in learned}
+def _texts(inputs: Inputs, parts: Sequence[str]) -> dict[str, str]:
+    ids = read_column(inputs.split.path("split"), "function_id", ("part", parts))
+    rows = read_rows(inputs.functions.path("functions"), ["function_id", "text_hash"], ("function_id", ids))
+    return {row["function_id"]: row["text_hash"] for row in rows}
+
+
+def _unseen(inputs: Inputs, judged: Judged) -> list[int]:
+    """One test function per text that is in no earlier part, chosen as the strict protocol does.
+
+    What the method learned from is not asked, so that one that learns nothing is a control on the same functions.
+    """
+    sources = [inputs, inputs.home.inputs] if inputs.home else [inputs]
+    seen = {text for source in sources for text in _texts(source, ["train", "valid"]).values()}
+    texts = _texts(inputs, ["test"])
     kept: dict[str, int] = {}
     for position, row in sorted(enumerate(judged.functions), key=lambda item: (-item[1]["label"], item[0])):
         if (text := texts[row["function_id"]]) not in seen:
@@ -32,9 +41,11 @@ def _unseen(study: Study, judged: Judged) -> list[int]:
     return list(kept.values())
 
 
-def scored(study: Study, run: Artifact, unseen: bool) -> Scored:
+def scored(study: Study, side: Side, run: Artifact) -> Scored:
     judged = Judged(run)
-    return judged, judged.rows_of(_unseen(study, judged)) if unseen else np.arange(len(judged.rows))
+    if not side.unseen:
+        return judged, np.arange(len(judged.rows))
+    return judged, judged.rows_of(_unseen(gather(study, side.cell.plan(study)), judged))
 
 
 def contrast(sides: Sequence[Scored]) -> Iterator[Row]:

@@ -1,10 +1,11 @@
 """Reads a sweep file, and checks the name and type of everything in it."""
 
 import json
-import math
 import re
+import sys
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -80,6 +81,15 @@ class SweepFile:
     contrasts: list[Entry]
 
 
+@contextmanager
+def placed(where: str) -> Iterator[None]:
+    """An error in the block names this place in the file."""
+    try:
+        yield
+    except VulevalError as error:
+        raise type(error)(f"{where}: {error}") from None
+
+
 def builtin_sweeps() -> dict[str, Path]:
     return {path.stem: path for path in sorted((configs_dir() / "sweeps").glob("*.toml"))}
 
@@ -93,7 +103,7 @@ def _value(key: str, value: Any, kind: Any) -> Any:
         return value
     if key == "dates" and isinstance(value, date):
         return value.isoformat()
-    if kind is float and type(value) in (int, float) and 0 <= value < math.inf:
+    if kind is float and type(value) in (int, float) and 0 <= value <= sys.float_info.max:
         return float(value)
     wanted = str if isinstance(kind, tuple) else kind
     if type(value) is not wanted or kind is float or value == "":
@@ -121,6 +131,8 @@ def _entry(where: str, table: Mapping[str, Any], known: Mapping[str, Any], lists
     values: Values = {}
     try:
         for key, value in table.items():
+            if key not in known and key in ("summary", "baselines", "max_cost"):
+                raise UsageError(f"'{key}' holds for the whole sweep. Move it above the first line in brackets.")
             if key not in known:
                 raise unknown_name("key", key, known)
             if key not in lists:
@@ -168,6 +180,8 @@ def _parsed(path: Path) -> Values:
         hint = " Use straight quotes." if re.search("[\u201c\u201d\u2018\u2019]", text) else ""
         hint = hint or " Write a path's backslashes as /." * ("Unescaped" in str(error) or "hex" in str(error))
         raise VulevalError(f"{path}: not valid TOML: {error}.{hint}") from None
+    except (ValueError, RecursionError):
+        raise VulevalError(f"{path}: a number is too long, or brackets nest too deeply. Mend that value.") from None
 
 
 def read_sweep(name: str) -> SweepFile:

@@ -13,12 +13,13 @@ from vuleval.stages.pool import tasks_on
 from vuleval.stages.sweeping import contrasts
 from vuleval.stages.sweeping.cells import CANNOT_RUN, FAILED, LEFT_OUT, Cell, Ending
 from vuleval.stages.sweeping.datasets import Recipe
-from vuleval.stages.sweeping.files import Entry, SweepFile
+from vuleval.stages.sweeping.files import Entry, SweepFile, placed
 from vuleval.stages.sweeping.grid import Contrast, Overrides, expand
 from vuleval.stages.sweeping.spreading import foresee_on, spread
 from vuleval.stages.sweeping.work import Site, carry_out, ending_of, foresee, lacking, without_home
 from vuleval.store.artifacts import open_artifact
 from vuleval.store.dataset import dataset_names, find_dataset
+from vuleval.store.runs import notes_of
 from vuleval.store.tables import Row
 
 _SOURCES = ("sources", "repos", "limit", "offline", "import", "paths", "columns")
@@ -78,9 +79,11 @@ def plan_sweep(file: SweepFile, site: Site, dataset: str | None, overrides: Over
     names = list(file.datasets) or ([] if everywhere else [find_dataset(site.workspace, dataset).name])
     max_cost = file.max_cost if overrides.max_cost is None else overrides.max_cost
     grid = expand(file, names, replace(overrides, max_cost=max_cost))
-    recipes = {name: Recipe(site.study(name), entry, file.folder) for name, entry in file.datasets.items()}
-    for recipe in recipes.values():
-        recipe.check()
+    recipes = {}
+    for name, entry in file.datasets.items():
+        with placed(entry.where):
+            recipes[name] = Recipe(site.study(name), entry, file.folder)
+            recipes[name].check()
     known = [*dataset_names(site.workspace), *(name for name, recipe in recipes.items() if recipe.has_source)]
     cells = [cell for cell in grid.cells if dataset in (None, cell.dataset)]
     if not cells:
@@ -193,11 +196,11 @@ def contrast_rows(sweep: Sweep, endings: Mapping[Cell, Ending]) -> Iterator[Row]
         for side in (each.first, each.second):
             study, name = sweep.site.study(side.cell.dataset), endings.get(side.cell, Ending(FAILED)).run
             if name and (run := open_artifact(study.dataset.results_dir / "runs" / name)):
-                sides.append(contrasts.scored(study, run, side.unseen))
+                sides.append(contrasts.scored(study, side, run))
         if len(sides) == 2:
             about = {"contrast": each.name, "dataset": each.first.cell.dataset}
             for row in contrasts.contrast(sides):
                 for key, side, (judged, _) in zip(("first", "second"), (each.first, each.second), sides, strict=True):
                     row[key] |= {"setting": side.cell.setting + " unseen" * side.unseen}
-                    row[key] |= {name: judged.run.summary[name] for name in ("method", "notes")}
+                    row[key] |= {"method": judged.run.summary["method"], "notes": notes_of(judged.run)}
                 yield about | row
