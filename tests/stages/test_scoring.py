@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
+from tests.importing import jsonl
 from tests.support import needs_program
 from vuleval.backends.renaming import perturbed
 from vuleval.core.tokens import tokens
@@ -225,3 +226,28 @@ def test_a_share_of_none_or_all_has_an_exact_interval(workspace):
 def test_compare_says_that_a_run_is_provisional(study):
     runs = [study.run("-m", method, "--split", "none").name for method in ("coin", "py:scored_detectors:crashing")]
     assert f"{runs[1]}: synthetic data; provisional." in study("compare", *runs).out
+
+
+def test_lines_are_scored_on_vulnerable_functions_only(workspace):
+    rows = [
+        {"code": f"int f{n}(void)\n{{\n  g();\n}}", "label": int(n < 2), "changed_lines": [3 if n < 2 else 4]}
+        for n in range(6)
+    ]
+    workspace("import", "table", jsonl(workspace.path / "rows.jsonl", rows))
+    found = cells(workspace("run", "-m", "py:scored_detectors:Recording", "--split", "none", "--json").json)
+    assert (found["all", "line_top@1"]["n"], found["all", "line_top@1"]["value"]) == (2, 1)
+
+
+def test_a_replaced_import_with_the_same_ids_and_labels_is_another_sample(workspace):
+    runs = []
+    for name in ("v1", "v2"):
+        rows = [{"id": n, "code": f"int f{n}(int {name}) {{ }}", "label": n % 2} for n in range(6)]
+        workspace("import", "table", jsonl(workspace.path / "rows.jsonl", rows), "--replace")
+        runs.append(workspace.run("-m", "py:scored_detectors:by_name", "--split", "none").name)
+    assert workspace("score").out.count("Function level") == 2
+    assert "different samples" in workspace.attempt("compare", *runs).error
+    assert runs[0] not in workspace("report").out
+
+    workspace.table("functions").assign(predicted=1)[["function_id", "predicted"]].to_csv("own.csv", index=False)
+    beside = workspace("score", "--predictions", "own.csv", "--name", "own", "--split", "none").out
+    assert runs[1] in beside and runs[0] not in beside

@@ -56,9 +56,11 @@ def score(path: Path | None, as_json: bool, **options: Any) -> None:
     from vuleval.stages.running.supplied import Supplied, store_predictions
 
     study = open_study()
-    own = stage.scores_of(study, store_predictions(study, Supplied(path, **options)))
+    stored = store_predictions(study, Supplied(path, **options))
     list(
         baseline_runs(study, RunRequest("function", [], options["split"], options["protocol"], limit=options["limit"]))
     )
-    beside = [row for row in stage.score(study, announce=False) if sample_of(row) == sample_of(own[0])]
+    rows = stage.score(study, announce=False)
+    own = [row for row in rows if row["run"] == stored.folder.name]
+    beside = [row for row in rows if sample_of(row) == sample_of(own[0])]
     print_scores(own if as_json else beside, as_json)

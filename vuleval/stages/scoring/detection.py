@@ -79,7 +79,8 @@ def _lines(judged: Judged) -> Iterator[Measured]:
     if not any(row["lines"] for row in judged.rows):
         return
     changed = [judged.functions[at]["changed_lines"] for at in judged.function_of.tolist()]
-    rows = np.array([at for at, lines in enumerate(changed) if lines], dtype=np.intp)
+    # An import may give changed lines for safe functions too, such as the fixed half of a pair.
+    rows = np.array([at for at, lines in enumerate(changed) if lines and judged.labels[at]], dtype=np.intp)
     draws = {}
     for k in LINE_CUTS:
         hits = [set(changed[at]).intersection(judged.rows[at]["lines"][:k]) for at in rows]

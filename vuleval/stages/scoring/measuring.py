@@ -46,7 +46,8 @@ def compare_runs(first: Artifact, second: Artifact) -> list[Row]:
     if one["sample"] != other["sample"] or _MEASURES[one["task"]] is not _MEASURES[other["task"]]:
         raise VulevalError(
             f"{first.folder.name} and {second.folder.name} were scored on different samples, so a difference would "
-            "say nothing about the methods. Run both with the same --split, --protocol and --limit."
+            "say nothing about the methods. Run both on the dataset as it now is, with the same --split, --protocol "
+            "and --limit."
         )
     theirs = {metric: draws for found in _measure(second, groups=False) for metric, draws in found.draws.items()}
     rows = []

@@ -43,7 +43,8 @@ def _build(run: Artifact, output: Output) -> dict[str, str]:
 
 def scores_of(study: Study, run: Artifact) -> list[Row]:
     inputs = {table: run.digest(table) for table in run.manifest["tables"]}
-    key = Key("score", VERSION, inputs, {"run": run.folder.name, "notes": notes_of(run)})
+    params = {"run": run.folder.name, "notes": notes_of(run), "sample": run.summary["sample"]}
+    key = Key("score", VERSION, inputs, params)
     folder = study.dataset.results_dir / ".cache" / "scores" / key.digest[:24]
     with study.locked():
         artifact = open_artifact(folder) or create_artifact(folder, key, lambda output: _build(run, output))
