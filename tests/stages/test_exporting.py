@@ -43,7 +43,10 @@ def test_a_collected_dataset_comes_back_unchanged(study, tmp_path, name):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_awkward_cells_and_nulls_come_back_unchanged(workspace, tmp_path, name):
-    rows = [{"code": text, "label": 1, "name": text, "part": "test", "pair_id": 1, "view": "v"} for text in TEXTS]
+    rows = [
+        {"code": text, "label": 1, "name": text, "part": "test", "pair_id": n, "view": "v"}
+        for n, text in enumerate(TEXTS)
+    ]
     rows += numbered(
         2, part="train", commit=COMMIT, language="java", dependencies=[{"kind": "caller", "code": "="}] * 2
     )

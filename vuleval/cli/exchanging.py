@@ -29,8 +29,8 @@ _COUNTS = {
 def _columns(given: Sequence[str]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for text in given:
-        field, _, name = (part.strip() for part in text.partition("="))
-        if not name or columns.setdefault(field, name) != name:
+        field, sign, name = (part.strip() for part in text.partition("="))
+        if not sign or (not name and field in ("code", "label")) or columns.setdefault(field, name) != name:
             raise UsageError(f"--column {text}: give each field once, as FIELD=NAME, such as code=func.")
     return columns
 
@@ -57,7 +57,9 @@ def _view_tables(summary: Mapping[str, Any]) -> list[Table]:
 @click.command("import", short_help="Bring a published dataset or a table in.")
 @click.argument("format_", metavar="FORMAT")
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="PATH...")
-@click.option("--column", "columns", multiple=True, metavar="FIELD=NAME", help="Read a field from the column NAME.")
+@click.option(
+    "--column", "columns", multiple=True, metavar="FIELD=NAME", help="Read a field from the column NAME, or from none."
+)
 @click.option("--language", "languages", multiple=True, metavar="NAME", help="Also keep this language, or 'all'.")
 @click.option("--replace", is_flag=True, help="Replace the import that the dataset holds.")
 @click.option(
@@ -124,7 +126,7 @@ def export(as_json: bool, **options: Any) -> None:
     if as_json:
         print_json(summary)
         return
-    held = " and ".join(what for what in ("labels", "dependencies") if summary[what]) or "no labels"
+    held = "dependencies and " * summary["dependencies"] + ("labels" if summary["labels"] else "no labels")
     print(one_line(f"Wrote {counted(summary['functions'], 'function')} with {held} to {', '.join(summary['files'])}"))
     if summary["left_out"]:
         print(f"The other {summary['left_out']:,} are outside the chosen parts of the {summary['split']} split.")

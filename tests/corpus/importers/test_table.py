@@ -120,3 +120,59 @@ def test_a_folder_with_two_splits_is_refused(workspace, tmp_path):
     for name in ("time/test.jsonl", "random/test.jsonl"):
         jsonl(tmp_path / "d" / name, numbered(1))
     assert "more than one split" in workspace.attempt("import", "table", tmp_path / "d").error
+
+
+def test_a_revision_that_is_no_hash_is_not_shared_by_projects_or_dates(workspace, tmp_path):
+    rows = numbered(6, commit="master", repo=lambda n: "abc"[n // 2], date=lambda n: f"202{n // 5}-01-01")
+    workspace("import", "table", jsonl(tmp_path / "t.jsonl", rows))
+    found = sorted((repo, date.year) for repo, date in rows_of(workspace, "fixes", "repo", "date"))
+    assert found == [("a", 2020), ("b", 2020), ("c", 2020), ("c", 2021)]
+
+
+def test_no_spelling_of_a_scope_keeps_a_row_out_of_runs_unseen(workspace, tmp_path):
+    rows = numbered(6, scope=lambda n: ["Function", "function", "local"][n % 3])
+    made = workspace("import", "table", as_csv(tmp_path / "t.csv", rows), "--json").json
+    assert (made["functions"], made["skipped"]) == (4, {"unreadable scope": 2})
+    assert workspace("run", "-m", "always", "--split", "none", "--json").json[0]["n"] == 4
+
+
+@pytest.mark.parametrize("write", [as_csv, jsonl])
+def test_a_column_that_only_shares_a_fields_name_can_be_left_unread(workspace, tmp_path, write):
+    command = "import", "table", write(tmp_path / "t", numbered(6, split=lambda n: n % 3))
+    assert "pass --column part=" in workspace.attempt(*command).error
+    made = workspace(*command, "--column", "part=", "--json").json
+    assert (made["functions"], made["parts"]) == (6, {})
+    assert workspace.attempt(*command, "--column", "label=").code == 2
+
+
+def test_each_part_may_number_its_pairs_from_0(workspace, tmp_path):
+    for at, part in enumerate(("train", "valid", "test")):
+        jsonl(tmp_path / "t" / f"{part}.jsonl", numbered(4, 4 * at, pair_id=lambda n: n % 4 // 2))
+    assert workspace("import", "table", tmp_path / "t", "--json").json["pairs"] == 6
+    pairs = dict(rows_of(workspace, "functions", "code", "pair_id"))
+    assert all(pairs[code(n)] == pairs[code(n + 1)] for n in range(0, 12, 2))
+    assert len(parts_of(workspace, "published")) == 12
+
+
+def test_a_placeholder_makes_no_pair(workspace, tmp_path):
+    error = workspace.attempt("import", "table", jsonl(tmp_path / "t.jsonl", numbered(4, pair_id=-1))).error
+    assert "line 3: pair_id '-1' is that of another function" in error and "line 1)" in error
+
+
+@pytest.mark.parametrize(("safe_with_some", "refused"), [(0, True), (1, True), (6, False)])
+def test_empty_dependencies_on_one_class_would_give_the_label_away(workspace, tmp_path, safe_with_some, refused):
+    some = [{"kind": "callee", "code": OTHER}]
+    rows = numbered(20, dependencies=lambda n: some if n % 2 or n < 2 * safe_with_some else [])
+    workspace("import", "table", jsonl(tmp_path / "t.jsonl", rows))
+    result = workspace.attempt("run", "--task", "repo", "-m", "always", "--split", "none")
+    assert (result.code, "would give the label away" in result.err) == (int(refused), refused)
+    assert workspace("export", tmp_path / "blind.jsonl", "--no-labels", "--json").json["dependencies"] != refused
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_an_exported_sample_that_is_blank_imports_again(workspace, tmp_path, suffix):
+    rows = [{"function_id": "a" * 20, "code": "\n", "label": 1, "vuleval_format": 1}]
+    workspace("import", "table", jsonl(tmp_path / "t.jsonl", rows))
+    workspace("export", tmp_path / f"out.{suffix}")
+    workspace("import", "table", tmp_path / f"out.{suffix}", "--replace")
+    assert rows_of(workspace, "functions", "function_id", "code") == [("a" * 20, "\n")]

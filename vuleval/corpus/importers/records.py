@@ -92,7 +92,7 @@ Item = FunctionRecord | Rejected | Noted
 @dataclass(frozen=True)
 class Source:
     members: Sequence[Member]
-    # The user's name in the file for a field of ours.
+    # The user's name in the file for a field of ours. An empty one leaves the field unread.
     columns: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -102,7 +102,7 @@ class Importer:
 
     read: Callable[[Source], Iterator[Item]]
     labels: str
-    version: int = 1
+    version: int = 2
     # The dataset's defaults. Without a split, it is the published one or else one that the data supports.
     split: str | None = None
     protocol: str = "strict"

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from vuleval.backends.remotes import without_credentials
 from vuleval.core.delimited import Column, shown
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import opaque_id
 from vuleval.core.paths import language_of
+from vuleval.core.records import FUNCTION, PROGRAM
 from vuleval.corpus.importers.cells import BadRowError, Cells
 from vuleval.corpus.importers.files import convert_rows, pick_files
 from vuleval.corpus.importers.records import Dependency, FixFacts, FunctionRecord, Importer, Item, Source
@@ -63,7 +67,7 @@ def language_for(stated: str | None, path: str | None, code: str) -> str | None:
 
 def columns_of(layout: Layout, source: Source, required: Sequence[str] = ("code", "label")) -> list[Column]:
     """The layout with the user's own names, each of which the file must have."""
-    names = {**layout, **{field: (name,) for field, name in source.columns.items()}}
+    names = {**layout, **{field: (name,) if name else () for field, name in source.columns.items()}}
     taken = set(source.columns.values())
     columns = []
     for field, spellings in names.items():
@@ -95,12 +99,20 @@ def fix_of(row: Cells) -> FixFacts:
     return FixFacts(repo and without_credentials(repo), *facts)
 
 
+def _scope(row: Cells) -> str | None:
+    """Runs select by it, so a row with any other would never be tested."""
+    if (text := row.text("scope")) and text.lower() not in (FUNCTION, PROGRAM):
+        raise BadRowError("unreadable scope", f"scope is {shown(text)}. Write {FUNCTION} or {PROGRAM}.")
+    return text and text.lower()
+
+
 def record_of(row: Cells) -> FunctionRecord:
-    if (code := row.code()) is None:
+    exported = row.text(EXPORT_MARK) is not None
+    # VulBench has blank samples, which its counts include.
+    if (code := row.verbatim("code") if exported else row.code()) is None:
         raise row.lacks("code")
     if (label := row.flag("label")) is None:
         raise row.lacks("label")
-    exported = row.text(EXPORT_MARK) is not None
     if exported and not _our_id(row, "id"):
         raise BadRowError("an exported id was changed", f"function_id is {shown(row.text('id') or '')}.")
     # Our own files spell a missing value one way, so a function may be named `nan`.
@@ -127,12 +139,33 @@ def record_of(row: Cells) -> FunctionRecord:
         part=row.part("part"),
         pair=row.key("pair_id"),
         view=text("view"),
-        scope=text("scope"),
+        scope=_scope(row),
         root_cause=text("root_cause"),
         function_id=_our_id(row, "id"),
         fix_id=_our_id(row, "fix_id"),
         pair_id=_our_id(row, "pair_id"),
     )
+
+
+class _Pairs:
+    """Keeps apart the pairs that share a number, as each part of a split may count from 0."""
+
+    def __init__(self) -> None:
+        # By pair and label: the code's hash and the place, in each part that has such a half.
+        self._halves: dict[tuple[str, int], dict[str | None, tuple[str, str]]] = {}
+
+    def apart(self, item: Item) -> Item:
+        if not isinstance(item, FunctionRecord) or item.pair_id or not item.pair:
+            return item
+        parts, text = self._halves.setdefault((item.pair, item.label), {}), opaque_id(item.code)
+        first_text, first_place = parts.setdefault(item.part, (text, item.place))
+        if first_text != text:
+            raise VulevalError(
+                f"{item.place}: pair_id {shown(item.pair)} is that of another function with this label "
+                f"({first_place}). Give each pair its own and leave the other rows' empty, or pass --column pair_id=."
+            )
+        turn = list(parts).index(item.part)
+        return replace(item, pair=opaque_id(item.pair, turn)) if turn else item
 
 
 def table_importer(
@@ -141,12 +174,18 @@ def table_importer(
     def read(source: Source) -> Iterator[Item]:
         def checked(row: Cells) -> Iterable[Item]:
             check_mapped(row, source)
-            return convert(row)
+            try:
+                return convert(row)
+            except BadRowError as error:
+                # The column may only share its name with a field of ours.
+                if (field := error.reason.removeprefix("unreadable ")) in FIELDS and field != "label":
+                    error.detail = f"{error.detail} To leave it unread, pass --column {field}="
+                raise
 
-        files = pick_files(source.members)
+        files, pairs = pick_files(source.members), _Pairs()
         yield from files.left_out
         for member in files.data:
-            yield from convert_rows(member, columns_of(layout, source), checked)
+            yield from map(pairs.apart, convert_rows(member, columns_of(layout, source), checked))
 
     return Importer(read, labels, fields=FIELDS)
 
@@ -154,7 +193,7 @@ def table_importer(
 def check_mapped(row: Cells, source: Source) -> None:
     """JSON has no header in which a misspelt `--column` would show."""
     for field, name in source.columns.items():
-        if field not in row.values:
+        if name and field not in row.values:
             raise BadRowError(f"no field named {shown(name)}", row.lacks(field).detail)
 
 

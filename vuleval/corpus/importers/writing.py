@@ -1,6 +1,7 @@
 """Streams an importer's records into a dataset's tables."""
 
 import hashlib
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -31,6 +32,9 @@ _TABLES = {
 }
 _COPIED = [name for name in schemas.IMPORTED_FUNCTIONS.names if name in FunctionRecord.__slots__]
 _BATCH_ROWS = 256
+_HASH = re.compile(r"[0-9a-f]{7,64}")
+# Real call graphs favour vulnerable functions, which are longer, but by far less than this factor.
+_MOST_LOPSIDED = 4
 
 
 def _text_hash(record: FunctionRecord) -> str:
@@ -54,6 +58,24 @@ def _merged(old: FixFacts, new: FixFacts) -> FixFacts:
         lists[name] = sorted(set().union(*given)) if given else None
     repo = min(filter(None, (old.repo, new.repo)), default=None)
     return replace(old, repo=repo, parent=old.parent or new.parent, date=old.date or new.date, **lists)
+
+
+def _commit_id(commit: str, fix: FixFacts) -> str:
+    """A hash is one commit in every fork. `master` or `v1.0` is another in each project, and on each date."""
+    if _HASH.fullmatch(commit):
+        return opaque_id(commit)
+    return opaque_id("revision", commit, fix.repo or "", fix.date.isoformat() if fix.date else "")
+
+
+def _linked(counts: Counter[str]) -> dict[str, int]:
+    """How many functions of each class have their dependencies given.
+
+    An empty list counts, unless one class has next to nothing else: then it stands for "nobody looked".
+    """
+    sizes = {"vulnerable": counts["vulnerable"], "safe": counts["functions"] - counts["vulnerable"]}
+    low, high = sorted(counts[f"filled_{name}"] / max(size, 1) for name, size in sizes.items())
+    counted = "filled" if all(sizes.values()) and low * _MOST_LOPSIDED < high else "linked"
+    return {f"linked_{name}": counts[f"{counted}_{name}"] for name in sizes}
 
 
 class _Batches:
@@ -123,9 +145,9 @@ class _Import:
         fix = record.fix
         if not (record.fix_id or fix.commit or fix.repo or fix.date or fix.cves or fix.cwes):
             return None
-        fix_id = record.fix_id or (opaque_id(fix.commit) if fix.commit else opaque_id("fix", unit))
         if fix.repo and (project := self._project(fix.repo)) != fix.repo:
             fix = replace(fix, repo=project)
+        fix_id = record.fix_id or (_commit_id(fix.commit, fix) if fix.commit else opaque_id("fix", unit))
         self.fixes[fix_id] = _merged(self.fixes.get(fix_id, fix), fix)
         return fix_id
 
@@ -160,8 +182,9 @@ class _Import:
         self.counts.update(functions=1, vulnerable=record.label)
         self.views.update([(record.view, record.scope or FUNCTION, record.label)] if record.view else ())
         self.counts["dated"] += record.fix.date is not None
-        if record.dependencies is not None:
-            self.counts["linked_vulnerable" if record.label else "linked_safe"] += 1
+        kind = "vulnerable" if record.label else "safe"
+        self.counts[f"linked_{kind}"] += record.dependencies is not None
+        self.counts[f"filled_{kind}"] += bool(record.dependencies)
 
 
 def _view_sizes(counts: Counter[tuple[str, str, int]]) -> list[Row]:
@@ -191,9 +214,10 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
     output.write("unresolved", schemas.UNRESOLVED, [])
     fixes = made.fixes.values()
     repos = {fix.repo for fix in fixes if fix.repo}
-    counted = ("functions", "vulnerable", "dependencies", "related", "dated", "linked_vulnerable", "linked_safe")
+    counted = ("functions", "vulnerable", "dependencies", "related", "dated")
     return {
         **{what: made.counts[what] for what in counted},
+        **_linked(made.counts),
         "fixes": sum(fix.commit is not None for fix in fixes),
         "repositories": len(repos),
         "cves": len({cve for fix in fixes for cve in fix.cves or ()}),
