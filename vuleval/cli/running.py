@@ -68,7 +68,8 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
     ]
     header = ["Method", "Checkpoint", *counts.values(), "Cost with longest replies"]
     note = "A cost needs --set input_price=N --set output_price=N, in dollars per million tokens."
-    print_tables([Table("Estimate", header, rows, "Nothing was asked.", [note]).without_empty_columns()])
+    notes = [note] * any(row["requests"] is not None and row["most_cost"] is None for row in found)
+    print_tables([Table("Estimate", header, rows, "Nothing was asked.", notes).without_empty_columns()])
 
 
 @click.command(short_help="Run detectors or retrievers, and print their scores.")

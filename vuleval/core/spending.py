@@ -35,9 +35,12 @@ class Budget:
         with self._changed:
             while self.limit is not None and self.spent + sum(self._held) + most > self.limit:
                 if self.spent + most > self.limit:
+                    remedy = "the same command goes on from there, and may spend as much again"
+                    if most > self.limit:
+                        remedy = "to go on, raise --max-cost or lower max_new_tokens"
                     raise VulevalError(
                         f"stopped at --max-cost {dollars(self.limit)}, as the next request could cost "
-                        f"{dollars(most)}. The replies so far are kept; the same command goes on from there."
+                        f"{dollars(most)}. The replies so far are kept; {remedy}."
                     )
                 self._changed.wait()
             self._held.append(most)

@@ -246,5 +246,6 @@ def test_the_cost_limit_holds_with_requests_in_flight(server, answer):
     server.answer = lambda call: time.sleep(0.05) or answer
     budget = Budget(7.5)
     with pytest.raises(VulevalError, match=r"stopped at --max-cost \$7.50"):
-        ask(server, samples(50), {"budget": budget}, output_price=1e5, max_new_tokens=10, concurrency=32)
-    assert (len(server.calls), budget.spent) == (7, 7)
+        prices = {"input_price": 1e-6, "output_price": 1e5}
+        ask(server, samples(50), {"budget": budget}, **prices, max_new_tokens=10, concurrency=32)
+    assert (len(server.calls), budget.spent) == (7, pytest.approx(7))

@@ -114,9 +114,10 @@ def test_a_dry_run_asks_nothing_and_totals_follow_the_prices(study, server):
 
 
 def test_max_cost_is_for_the_whole_command_and_the_next_goes_on(study, server):
-    command = server.command("-m", "llm,gpt-3.5", "--limit", 6, "--max-cost", 4, output_price=1e5, max_new_tokens=5)
-    command += ["--set", "gpt-3.5.model=second"]
-    assert "stopped at --max-cost $4.00" in study.attempt(*command).error
+    command = server.command("-m", "llm,gpt-3.5", "--limit", 6, "--max-cost", 4.2, output_price=1e5, max_new_tokens=5)
+    command += ["--set", "gpt-3.5.model=second", "--set", "input_price=1"]
+    assert "raise --max-cost" in study.attempt(*command, "--max-cost", 0.4).error
+    assert "stopped at --max-cost $4.20" in study.attempt(*command).error
     assert len(server.calls) == 8
     study(*command)
     assert len(server.calls) == 12
@@ -150,6 +151,8 @@ def test_the_key_reaches_no_file_and_no_output(study, server, monkeypatch):
         ((), {"prompt": "zeroshot"}, "Did you mean 'zero-shot'"),
         ((), {"window": 600}, "Lower max_new_tokens"),
         (("--max-cost", 1), {}, "needs prices"),
+        (("--max-cost", 1), {"input_price": 1}, "needs prices"),
+        (("--max-cost", 1), {"output_price": 1}, "needs prices"),
         (("--max-cost", "nan"), {}, "takes dollars"),
     ],
 )

@@ -58,7 +58,7 @@ def test_gpu_work_goes_to_the_worker_that_has_one_and_a_request_that_none_can_me
 
 def test_one_budget_holds_for_all_runs_and_the_key_stays_with_the_command(study, cluster, server, monkeypatch):
     monkeypatch.setenv("TEST_KEY", KEY)
-    params = server.params | {"api_key_env": "TEST_KEY", "output_price": 1e5, "max_new_tokens": 5}
+    params = server.params | {"api_key_env": "TEST_KEY", "input_price": 1, "output_price": 1e5, "max_new_tokens": 5}
     changes = "\n".join(f"set.{name} = {json.dumps(value)}" for name, value in params.items())
 
     # A reply costs $0.50 and a run has 15 functions, so the limit would pay for either run alone.

@@ -36,9 +36,11 @@ _DOWN_AFTER = 8
 class Endpoint:
     def __init__(self, settings: Settings, setup: Setup) -> None:
         self._settings, self._setup, self._access = settings, setup, Access(settings)
-        if setup.budget.limit is not None and not settings.priced:
+        # With one price alone, the other tokens would be spent past the limit.
+        if setup.budget.limit is not None and not (settings.input_price and settings.output_price):
             raise UsageError(
-                "--max-cost needs prices: --set input_price=N --set output_price=N, in dollars per million tokens."
+                "--max-cost needs prices, both above 0: --set input_price=N --set output_price=N, "
+                "in dollars per million tokens."
             )
 
     def identity(self) -> Mapping[str, Any]:
