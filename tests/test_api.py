@@ -54,7 +54,33 @@ def test_names_parameters_and_retrievers(study):
     assert metric(vuleval.evaluate(lambda a, b: len(b), dataset, task="dependency"), "coverage") == 1
 
 
-@pytest.mark.parametrize("wrong", [{"task": "repository"}, {"protocol": "lax"}, {"limit": 0}, {"params": {"x": 1}}])
+def test_a_parameter_is_checked_and_keyed_as_on_the_command_line(study):
+    dataset = vuleval.load_dataset(workspace=study.path)
+    with pytest.raises(vuleval.VulevalError, match="threshold=null: expected a value like"):
+        vuleval.evaluate(lambda code: 0.6, dataset, params={"threshold": None})
+    assert (
+        vuleval.evaluate("length", dataset, params={"c": 2})["run"][0] == study.run("-m", "length", "--set", "c=2").name
+    )
+
+
+def test_the_command_of_a_run_changes_no_parameter_of_its_retriever(study):
+    write("both.py", "def detect(code):\n    return True\n\ndef near(a, b):\n    return len(b)\n")
+    methods = "-m", "py:both:detect", "--retriever", "py:both:near"
+    run = study.run("--task", "repo", *methods, "--set", "py:both:detect.version=2")
+    assert study.run(*shlex.split(own.summary(run)["command"])[2:]) == run
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"task": "repository"},
+        {"protocol": "lax"},
+        {"limit": 0},
+        {"params": {"x": 1}},
+        {"params": [1]},
+        {"name": "tfidf"},
+    ],
+)
 def test_wrong_arguments_are_refused(study, wrong):
     with pytest.raises(vuleval.VulevalError, match=next(iter(wrong))[:5]):
         vuleval.evaluate(lambda code: True, vuleval.load_dataset(workspace=study.path), **wrong)

@@ -39,7 +39,7 @@ __all__ = [
 _CHOICES = {
     "table": ("fixes", "functions", "dependencies"),
     "part": ("train", "valid", "test"),
-    "task": ("function", "dependency", "repo"),
+    "task": ("function", "dependency", "repo", "type"),
     "split": ("time", "random", "project", "published", "none"),
     "protocol": ("strict", "paper"),
     "context": ("predicted", "upper"),
@@ -118,15 +118,19 @@ def load_dataset(name: str | None = None, *, workspace: str | PathLike[str] = ".
 
 
 def _live_card(target: Any, kind: str, name: str | None) -> Card:
+    from vuleval.core.registry import builtin_cards
     from vuleval.detectors.external.cards import python_fields
     from vuleval.detectors.external.python import adapt
     from vuleval.stages.running.in_memory import held_card
 
+    name = name or getattr(target, "__name__", type(target).__name__)
+    if not isinstance(name, str) or name in {card.name for card in builtin_cards(kind)}:
+        raise UsageError(f"name is {name!r}: pass a text as name= that no built-in method has.")
     # An object may depend on any state of this process, so no stored result can be known to fit it.
     marks = {"call": uuid.uuid4().hex}
     return held_card(
         lambda setup: adapt(setup, target, kind, marks),
-        name=name or getattr(target, "__name__", type(target).__name__),
+        name=name,
         entry="python",
         kind=kind,
         **python_fields(target, kind),
@@ -166,6 +170,8 @@ def evaluate(
     _check_counts(0, seed=seed)
     if not isinstance(dataset, Dataset | None):
         raise UsageError("dataset must come from vuleval.load_dataset().")
+    if not isinstance(params, Mapping | None):
+        raise UsageError('params must be a dict, such as {"threshold": 0.8}.')
     if isinstance(method, str | PathLike):
         if name is not None:
             raise UsageError("name is for a Python object. To rename another method, write a card.")

@@ -46,3 +46,14 @@ def test_values_in_quotes_take_the_type_of_their_default(tmp_path):
 def test_a_parameter_that_would_be_ignored_or_misread_is_named(tmp_path, line, said):
     with pytest.raises(VulevalError, match=f"OURS.TOML: .*{said}"):
         params_of(tmp_path, f"{CARD}{line}".encode())
+
+
+@pytest.mark.parametrize(("base", "key"), [("gpt-4", "model"), ("codet5", "checkpoint")])
+def test_a_card_with_other_weights_inherits_no_facts_about_the_original_ones(tmp_path, base, key):
+    def card(params):
+        (tmp_path / "c.toml").write_text(f'name = "ours"\nextends = "{base}"\n[params]\n{params}')
+        return find_card("detector", str(tmp_path / "c.toml"))
+
+    assert card("").training_cutoff == "2021-09-30"
+    other = card(f'{key} = "newer"')
+    assert (other.training_cutoff, other.training_data, other.retired) == ("", "", "")

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import json
 import math
+import os
 import shutil
 import tomllib
 from collections.abc import Mapping
@@ -27,6 +28,8 @@ EXTRAS = {
 BACKEND_EXTRAS = {"endpoint": "openai", "vllm": "vllm", "transformers": "torch"}
 # A card may add parameters of its own, but one this like a known name is a slip.
 _MISSPELT = 0.88
+# What a card says of its weights, and so not of any others.
+_OF_WEIGHTS = ("training_cutoff", "training_data", "retired", "licence")
 _CHOICES = {
     "kind": ("detector", "retriever"),
     "repo_input": ("context", "tree", "none"),
@@ -95,7 +98,7 @@ class Card:
         for key, value in (changes or {}).items():
             if key not in params:
                 raise unknown_name(f"{self.name} parameter", key, params)
-            params[key] = _typed(key, value, params[key]) if isinstance(value, str) else value
+            params[key] = _typed(key, value if isinstance(value, str) else _as_text(value), params[key])
         return params
 
     def missing(self, params: Mapping[str, Any] | None = None) -> str | None:
@@ -114,6 +117,12 @@ class Card:
             raise SetupError(f"{self.name} {lack}")
         module, _, name = self.entry.partition(":")
         return getattr(importlib.import_module(module), name)(setup)
+
+
+def _as_text(value: Any) -> str:
+    """A value from Python as `--set` spells it, so that it gets the same check and the same key."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    return os.fspath(plain) if isinstance(plain, os.PathLike) else json.dumps(plain, default=str)
 
 
 def _typed(key: str, text: str, default: object) -> Any:
@@ -153,6 +162,9 @@ def _extended(data: dict[str, Any], where: str) -> dict[str, Any]:
                 data[table][key] = _like(base["params"][key], value, f"{where}: '{key}'")
             elif "entry" not in data and (near := get_close_matches(key, base["params"], 1, _MISSPELT)):
                 raise VulevalError(f"{where}: {name} has no parameter '{key}'. Did you mean '{near[0]}'?")
+    weights = base["params"].keys() & data.get("params", {}).keys() & {"checkpoint", "model"}
+    if any(data["params"][key] != base["params"][key] for key in weights):
+        base |= dict.fromkeys(_OF_WEIGHTS, "")
     return base | data | {table: base[table] | data.get(table, {}) for table in ("params", "paper")}
 
 

@@ -94,7 +94,10 @@ class Plan:
         }
         words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
         words += ["--pairs"] * self.pairs + ["--perturb"] * self.perturb
-        words += [word for key, value in self.method.changes.items() for word in ("--set", f"{key}={value}")]
+        for key, value in self.method.changes.items():
+            # A bare key would also change the retriever's parameter of that name.
+            shared = self.retriever and key in self.retriever.card.params
+            words += ["--set", f"{self.method.card.name}.{key}={value}" if shared else f"{key}={value}"]
         if self.retriever:
             name = self.retriever.card.name
             words += [
