@@ -175,3 +175,11 @@ def test_findings_count_from_the_first_line_of_the_code(workspace, bring):
     run = workspace.run("-m", "flawfinder")
     assert sorted(pd.read_parquet(run / "findings.parquet").line) == [3, 102]
     assert "source trees" in workspace.attempt("run", "-m", "flawfinder", "--task", "repo").error
+
+
+def test_a_split_without_a_validation_part_has_a_remedy_that_works(workspace, tmp_path):
+    workspace("import", "table", jsonl(tmp_path / "t.jsonl", numbered(8, part=lambda n: "train" if n < 6 else "test")))
+    assert "--protocol paper needs no validation part" in workspace.attempt("run", "-m", "length").error
+    workspace("run", "-m", "length", "--protocol", "paper")
+    limited = workspace.attempt("run", "-m", "length", "--protocol", "paper", "--train-limit", 1)
+    assert limited.error.endswith("Raise --train-limit.")

@@ -134,3 +134,23 @@ def test_a_limit_gives_the_sample_of_a_limited_run(study):
 @pytest.mark.parametrize("arguments", [SCORE[:3], ("score", "--threshold", 0), (*SCORE, "--threshold", "nan")])
 def test_wrong_usage(study, arguments):
     assert study.attempt(*arguments).code == 2
+
+
+def test_the_ids_of_the_authors_layout_are_known(study):
+    study("export", "out", "--format", "vuleval", "--part", "test")
+    rows = pd.read_json("out/test_c_cpp.jsonl", lines=True, dtype={"function_id": str})
+    save("function_id,predicted", zip(rows["function_id"], rows["target"], strict=True))
+    found, _ = values(study)
+    assert (found["coverage"], found["mcc"]) == (1, 1)
+
+
+def test_a_file_cannot_pass_for_a_baseline(study):
+    save("function_id,predicted", ((key, 1) for key in functions_of(study).index))
+    assert "is a baseline's" in study.attempt(*SCORE, "--name", "tfidf").error
+
+
+def test_a_few_missing_scores_are_named_as_the_cause_of_missing_curves(study):
+    save("function_id,predicted,score", ((key, 1, at or "") for at, key in enumerate(functions_of(study).index)))
+    found, run = values(study)
+    assert found["pr_auc"] is None
+    assert "1 verdict without a score, so no curves" in summary(run)["notes"]

@@ -18,7 +18,7 @@ from vuleval.stages.detecting.answers import finding_rows, prediction_rows, repl
 from vuleval.stages.detecting.executables import with_executables
 from vuleval.stages.detecting.predicting import Journals, predict_all
 from vuleval.stages.detecting.typed import check_types, with_type
-from vuleval.stages.detecting.units import Unit, units_of
+from vuleval.stages.detecting.units import ORIGINAL, Unit, units_of
 from vuleval.stages.detecting.variants import fixed_texts, samples_for, with_variants
 from vuleval.stages.planning.inputs import Inputs
 from vuleval.stages.planning.plans import Plan
@@ -39,6 +39,22 @@ def _problem(part: str, rows: Sequence[Row]) -> str | None:
     return single_class(part, len(rows), sum(row["label"] for row in rows))
 
 
+def _remedy(study: Study, plan: Plan, inputs: Inputs, parts: Mapping[str, list[Row]]) -> str:
+    """For a method that cannot learn."""
+    trains = not _problem("train", parts["train"])
+    if (plan.limit if trains else plan.train_limit) == 1:
+        return f"Raise {'--limit' if trains else '--train-limit'}."
+    more = f"{(inputs.home.study if inputs.home else study).more_data}, or try another "
+    more += "split after the colon of --train-on NAME:SPLIT." if inputs.home else "--split."
+    return more + " --protocol paper needs no validation part." * trains
+
+
+def _unscored(predictions: Sequence[Row]) -> int:
+    """Verdicts without a score, if others have one. A single one costs the run its curves."""
+    scores = [row["score"] for row in predictions if row["status"] == "ok" and row["variant"] == ORIGINAL]
+    return scores.count(None) if any(score is not None for score in scores) else 0
+
+
 def _parts(study: Study, plan: Plan, inputs: Inputs) -> dict[str, list[Row]]:
     parts = {"test": inputs.described(inputs.part("test", plan.limit)), "valid": [], "train": []}
     if plan.selection.typed:
@@ -51,8 +67,9 @@ def _parts(study: Study, plan: Plan, inputs: Inputs) -> dict[str, list[Row]]:
         # Only the strict protocol picks a threshold, which takes both classes.
         needed = ("train", "valid") if plan.protocol == "strict" else ("train",)
         if problem := next(filter(None, (_problem(part, parts[part]) for part in needed)), None):
-            more = (inputs.home.study if inputs.home else study).more_data
-            raise VulevalError(f"{plan.method.card.name} cannot learn: {problem}. {more}, or try another --split.")
+            raise VulevalError(
+                f"{plan.method.card.name} cannot learn: {problem}. {_remedy(study, plan, inputs, parts)}"
+            )
     # Types can be scored without any safe sample.
     if not plan.selection.typed and (problem := _problem("test", parts["test"])):
         study.progress.warn(f"{problem}, so some scores are undefined. {study.more_data}, or try another --split.")
@@ -210,6 +227,7 @@ def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journals: Journal
         "threshold": threshold,
         "trained_on": len(parts["train"]),
         "leaked": leaked(study, inputs, parts) if plan.protocol == "strict" else None,
+        "unscored": _unscored(predictions),
         "truncated": sum(row["truncated"] for row in predictions),
         "unstable": len({row["function_id"] for row in predictions if row["unstable"]}),
         "usage": usage_of(replies) if replies else None,

@@ -13,6 +13,7 @@ from filelock import FileLock
 from vuleval import __version__
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
+from vuleval.core.progress import counted
 from vuleval.core.spending import dollars
 from vuleval.core.type_table import type_table
 from vuleval.stages.detecting.predicting import Journals, SampleShard
@@ -106,6 +107,7 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journals: Journ
         result = detect(study, plan, inputs, key, journals, output)
     usage = result.get("usage")
     leak = [f"leak: {result['leaked']:,} of the test functions seen in training"] if result.get("leaked") else []
+    unscored = [f"{counted(n, 'verdict')} without a score, so no curves"] if (n := result.get("unscored")) else []
     stand_in = plan.method.stand_in or bool(plan.method.named and usage and usage["other_models"])
     return {
         "method": plan.method.card.name,
@@ -115,7 +117,7 @@ def _execute(study: Study, plan: Plan, inputs: Inputs, key: Key, journals: Journ
         "training_cutoff": None if stand_in else plan.method.card.training_cutoff or None,
         **_settings(plan),
         "train_on": plan.train_on and str(plan.train_on),
-        "notes": _notes(study, plan, inputs) + leak + (_reply_notes(plan, usage) if usage else []),
+        "notes": _notes(study, plan, inputs) + leak + unscored + (_reply_notes(plan, usage) if usage else []),
         **result,
         "seconds": round(time.monotonic() - started, 2),
         "ended": datetime.now(UTC).isoformat(),
@@ -146,7 +148,9 @@ def _conclude(study: Study, run: Artifact, journals: Journals) -> None:
 
 def _named(plan: Plan, inputs: Inputs) -> tuple[Key, str]:
     key = run_key(plan, inputs.digests, inputs.home.inputs.digests if inputs.home else None)
-    return key, re.sub(r"[^\w+-]+", "_", plan.method.card.name)[:60].strip("_") + f"-{key.digest[:10]}"
+    stem = re.sub(r"[^\w+-]+", "_", plan.method.card.name)[:60].strip("_")
+    # With a dash in front, `compare` would take the run's name for an option.
+    return key, f"{stem.lstrip('-') or 'run'}-{key.digest[:10]}"
 
 
 @contextmanager

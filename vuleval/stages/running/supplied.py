@@ -13,17 +13,21 @@ from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample, Verdict
+from vuleval.metrics.names import BASELINES
 from vuleval.metrics.thresholds import best_threshold
 from vuleval.stages.planning.inputs import Inputs, gather
-from vuleval.stages.planning.plans import RunRequest, make_plans
+from vuleval.stages.planning.plans import ORACLE_CONTROL, RunRequest, make_plans
 from vuleval.stages.runner import Study
 from vuleval.stages.running.in_memory import held_card, with_command
 from vuleval.stages.running.run import run
 from vuleval.store.artifacts import Artifact
+from vuleval.store.dataset import Dataset
 from vuleval.store.prediction_files import Prediction, Predictions, read_predictions
 from vuleval.store.tables import read_rows
 
 _NAMED = 5
+# The authors' layout, which `export` writes, puts the commit before our id.
+_AFTER_COMMIT = re.compile(r"(?:.+_)?([0-9a-f]{20})")
 
 
 @dataclass(frozen=True)
@@ -77,21 +81,22 @@ def _lost_to_a_spreadsheet(text: str) -> bool:
     return bool(rounded) or text.lower() in ("inf", "#num!") or parse_number(text) == 0
 
 
-def _by_id(path: Path, found: Predictions, known: Collection[str], dataset: str) -> dict[str, Prediction]:
+def _by_id(path: Path, found: Predictions, known: Collection[str], dataset: Dataset) -> dict[str, Prediction]:
     """Stops at unknown or repeated ids, as the file may then be for other data, or may join two runs."""
     rows: dict[str, list[Prediction]] = defaultdict(list)
     unknown: list[Prediction] = []
     for row in found.rows:
-        key = row.id if row.id in known else row.id.lower()
+        key = ours[1] if (ours := _AFTER_COMMIT.fullmatch(row.id.lower())) else row.id
         (rows[key] if key in known else unknown).append(row)
     problems = []
+    origins = " The source's own ids are the key column of origins.parquet beside it." * dataset.is_imported
     numbers = [row for row in unknown if _lost_to_a_spreadsheet(row.id)]
     for group, what, remedy in (
         (numbers, "turned into a number, as spreadsheets do", "Write the file again with the ids kept as text."),
         (
             [row for row in unknown if not _lost_to_a_spreadsheet(row.id)],
-            f"unknown in the dataset '{dataset}'",
-            "Use the function_id column of its functions.parquet.",
+            f"unknown in the dataset '{dataset.name}'",
+            f"Use the function_id column of its functions.parquet.{origins}",
         ),
     ):
         if group:
@@ -143,6 +148,8 @@ def _check_coverage(study: Study, request: Supplied, inputs: Inputs, replay: _Re
 
 
 def store_predictions(study: Study, request: Supplied) -> Artifact:
+    if request.name in (*BASELINES, "coin", ORACLE_CONTROL):
+        raise UsageError(f"--name {request.name} is a baseline's, which every table compares with. Choose another.")
     found = read_predictions(request.path)
     replay = _Replay({}, request.threshold)
     if request.threshold is not None and all(row.score is None for row in found.rows):
@@ -152,7 +159,7 @@ def store_predictions(study: Study, request: Supplied) -> Artifact:
     (draft,) = make_plans(study, asked)
     inputs = gather(study, draft)
     known = {row["function_id"] for row in read_rows(inputs.functions.path("functions"), ["function_id"])}
-    replay.rows = _by_id(request.path, found, known, study.dataset.name)
+    replay.rows = _by_id(request.path, found, known, study.dataset)
     if request.threshold is None and all(row.predicted is None for row in found.rows):
         replay.threshold = _validation_threshold(study, request, inputs, replay.rows)
         replay.validated = True
