@@ -87,8 +87,8 @@ def test_missing_file(tmp_path):
 
 
 def test_labels_and_numbers(tmp_path):
-    assert [parse_label(text) for text in ("1", "1.0", "1,0", "True", " YES ")] == [1] * 5
-    assert [parse_label(text) for text in ("0", "0.0", "FALSE", "no")] == [0] * 4
+    assert [parse_label(text) for text in ("1", "1.0", "1,0", "True", " YES ", "Vulnerable")] == [1] * 6
+    assert [parse_label(text) for text in ("0", "0.0", "FALSE", "no", "safe", "Non-vulnerable")] == [0] * 6
     assert [parse_label(text) for text in ("", "2", "0.5", "maybe")] == [None] * 4
     assert [parse_number(text) for text in ("0,25", "2,5E-1", ".25", "\u22121")] == [0.25, 0.25, 0.25, -1]
     assert [parse_number(text) for text in ("nan", "1e999", "1,234.5", "1_0", "")] == [None] * 5

@@ -14,7 +14,10 @@ from vuleval.core.text_files import FENCE, open_text
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 200
 _LONGEST_HEADER = 100_000
-_LABELS = dict.fromkeys(("true", "yes", "y", "t"), 1) | dict.fromkeys(("false", "no", "n", "f"), 0)
+_LABELS = {
+    **dict.fromkeys(("true", "yes", "y", "t", "vulnerable"), 1),
+    **dict.fromkeys(("false", "no", "n", "f", "safe", "not vulnerable", "non-vulnerable"), 0),
+}
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _INVISIBLE = "\0 \t\r\n\xa0\u202f\u200b\ufeff"
 
