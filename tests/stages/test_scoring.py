@@ -6,7 +6,9 @@ import sys
 
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 
+from tests.importing import jsonl
 from tests.support import needs_program
 from vuleval.backends.renaming import perturbed
 from vuleval.core.tokens import tokens
@@ -19,6 +21,12 @@ def constant(code):
 
 def by_name(code):
     return "v1" in code
+
+def blind(code):
+    return False
+
+def crashing(code):
+    return 1 / (len(code) % 31) > 0.1
 
 def flaky(code):
     return None if len(code) % 2 else True
@@ -194,3 +202,52 @@ def test_compare_finds_a_real_lead(study, tmp_path):
     assert row["low"] < row["difference"] < row["high"] < 0
     assert row["p"] < 0.01
     assert f"{row['second']} leads in mcc" in study("compare", "coin", "truth").out
+
+
+def test_pairs_and_robustness_stay_on_show_beside_a_repository_table(study):
+    study("run", "-m", "tfidf", "--pairs", "--perturb")
+    study("run", "--task", "repo", "-m", "tfidf")
+    study("report")
+    for shown in (study("score").out, (study.results / "report.md").read_text()):
+        assert "vulnerable against fixed" in shown and "without comments and local names" in shown
+
+
+def test_a_share_of_none_or_all_has_an_exact_interval(workspace):
+    imported(workspace, [{"func": f"int v{n // 4 + 1}(void) {{ {n}; }}", "target": int(n < 4)} for n in range(9)])
+    command = ["run", "--split", "none", "--json", "-m"]
+    for method, hits in (("by_name", 4), ("blind", 0)):
+        found = cells(workspace(*command, f"py:scored_detectors:{method}").json)
+        expected = pytest.approx((hits / 4, *binomtest(hits, 4).proportion_ci()))
+        for row in (found["all", "recall"], found["cwe=unknown", "recall"]):
+            assert (row["value"], row["low"], row["high"]) == expected
+    assert cells(workspace(*command, "always").json)["all", "recall"]["low"] == 1
+
+
+def test_compare_says_that_a_run_is_provisional(study):
+    runs = [study.run("-m", method, "--split", "none").name for method in ("coin", "py:scored_detectors:crashing")]
+    assert f"{runs[1]}: synthetic data; provisional." in study("compare", *runs).out
+
+
+def test_lines_are_scored_on_vulnerable_functions_only(workspace):
+    rows = [
+        {"code": f"int f{n}(void)\n{{\n  g();\n}}", "label": int(n < 2), "changed_lines": [3 if n < 2 else 4]}
+        for n in range(6)
+    ]
+    workspace("import", "table", jsonl(workspace.path / "rows.jsonl", rows))
+    found = cells(workspace("run", "-m", "py:scored_detectors:Recording", "--split", "none", "--json").json)
+    assert (found["all", "line_top@1"]["n"], found["all", "line_top@1"]["value"]) == (2, 1)
+
+
+def test_a_replaced_import_with_the_same_ids_and_labels_is_another_sample(workspace):
+    runs = []
+    for name in ("v1", "v2"):
+        rows = [{"id": n, "code": f"int f{n}(int {name}) {{ }}", "label": n % 2} for n in range(6)]
+        workspace("import", "table", jsonl(workspace.path / "rows.jsonl", rows), "--replace")
+        runs.append(workspace.run("-m", "py:scored_detectors:by_name", "--split", "none").name)
+    assert workspace("score").out.count("Function level") == 2
+    assert "different samples" in workspace.attempt("compare", *runs).error
+    assert runs[0] not in workspace("report").out
+
+    workspace.table("functions").assign(predicted=1)[["function_id", "predicted"]].to_csv("own.csv", index=False)
+    beside = workspace("score", "--predictions", "own.csv", "--name", "own", "--split", "none").out
+    assert runs[1] in beside and runs[0] not in beside
