@@ -1,11 +1,14 @@
 """What must hold for any input: no crash, no overlap, and no effect of layout or of what was read before."""
 
 import random
+import re
 from itertools import pairwise
 
 import pytest
 
 from vuleval.backends.engines import open_engine
+from vuleval.backends.outlines import OutlineEngine
+from vuleval.backends.syntax import directives, scanner
 from vuleval.backends.syntax.engine import SyntaxEngine
 from vuleval.backends.syntax.memory import Memory
 from vuleval.backends.syntax.scanner import Scanner
@@ -107,6 +110,23 @@ def test_mangled_source_is_labelled_within_its_functions(language):
             assert set(changed_lines(function, fixed)).issubset(span)
             changes += 1
     assert changes > 100
+
+
+def test_the_short_cuts_change_no_summary(monkeypatch):
+    rng = random.Random(4)
+    defines = "|#define N 0x1fU /* n */| |# define  M\tN| |#include <a.h>| |#define L L'a'| |#define S 1 // s|"
+    gaps = [" ", "\n", "\n", "\r\n", "\n\t", "/*\n}*/", " // \\\n}\n"]
+    texts = [laid_out(rng.sample([*PIECES[:3], defines, PIECES[-1]], 4), lambda: rng.choice(gaps)) for _ in range(60)]
+    texts += [mangled(text, rng) for text in texts * 3]
+    quick = [OutlineEngine().summarise(text, "c") for text in texts]
+    monkeypatch.setattr(scanner, "simple_block", lambda *_: None)
+    monkeypatch.setattr(scanner, "notes_after", lambda *_: ())
+    monkeypatch.setattr(directives, "_CONSTANT", re.compile("(?!)"))
+    monkeypatch.setattr(directives, "_parse_short", directives._parse)
+    for text, found in zip(texts, quick, strict=True):
+        slow = OutlineEngine().summarise(text, "c")
+        assert found == slow
+        assert [each.calls.code for each in found.definitions] == [each.calls.code for each in slow.definitions]
 
 
 def test_long_repeats_of_anything_end_with_the_function_before_them():

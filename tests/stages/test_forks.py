@@ -52,6 +52,25 @@ with sharing_workers():
     assert printed(script).startswith(f"[] {message}")
 
 
+def test_a_worker_keeps_one_git_for_all_its_tasks_and_ends_it(project):
+    commit = project.commit({"a.c": "int a;"})
+    script = f"""
+from pathlib import Path
+from vuleval.stages.building.reading import for_task, repository_here
+
+def git_of_task():
+    with for_task(repository_here(Path({str(project.path)!r}))) as repository:
+        repository.commit({commit!r})
+        return repository._reader.pid
+
+with sharing_workers():
+    fork_workers(2)
+    gits = {{pid for _, pid in run_tasks(git_of_task, [()] * 6, 2)}}
+print(len(gits), [pid for pid in (*gits, git_of_task()) if os.path.exists(f"/proc/{{pid}}")])
+"""
+    assert printed(script) == "2 []\n"
+
+
 def test_a_process_with_another_thread_is_not_forked():
     script = """
 threading.Thread(target=time.sleep, args=(600,), daemon=True).start()
