@@ -22,6 +22,8 @@ if not shutil.which("git"):
 _ASKED_AT_ONCE = 48
 _READ_AT_ONCE = 16
 _LISTINGS_KEPT = 8
+# It may run for a whole build, and git's default cache is three times this without being quicker.
+_READER = ("-c", "core.deltaBaseCacheLimit=32m", "cat-file", "--batch")
 
 
 class MissingObjectError(VulevalError):
@@ -110,7 +112,7 @@ class Repository:
         found: list[tuple[str, bytes] | None] = []
         while len(found) < len(names):
             asked = names[len(found) : len(found) + _ASKED_AT_ONCE]
-            self._reader = self._reader or self._start("cat-file", "--batch", stderr=subprocess.DEVNULL)
+            self._reader = self._reader or self._start(*_READER, stderr=subprocess.DEVNULL)
             questions, answers = self._reader.stdin, self._reader.stdout
             assert questions and answers
             try:
