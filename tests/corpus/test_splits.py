@@ -70,6 +70,14 @@ def test_a_later_fix_of_an_earlier_cve_is_dropped():
     assert parts(paper)["x19.0"] == "test"
 
 
+def test_a_part_that_loses_all_its_fixes_is_cut_again():
+    specs = plain(10)
+    specs[9] = (9, ["cve0"], specs[9][2])
+    made = assign_parts(*dataset(specs), "time", "strict")
+    assert [fix["fix_id"] for fix in made.dropped_fixes] == ["x9"]
+    assert made.kept.part.value_counts().to_dict() == {"train": 70, "valid": 10, "test": 10}
+
+
 def test_the_paper_shuffles_functions_and_the_seed_matters():
     first, again, other = (assign_parts(*dataset(plain(30)), "random", "paper", seed) for seed in (1, 1, 2))
     assert first.kept.groupby("fix_id").part.nunique().max() > 1

@@ -150,10 +150,15 @@ def assign_parts(
         for fix_id, item in zip(functions["fix_id"].tolist(), counted, strict=True):
             items[fix_id].append(item)
         fixes = [fix for fix in fixes if fix["fix_id"] in items]
-        parts = _parts_of_fixes(fixes, items, by, strict, seed, dates)
-        dropped = _seen_earlier(fixes, parts) if strict else []
-        for fix in dropped:
-            del parts[fix["fix_id"]]
+        while True:
+            parts = _parts_of_fixes(fixes, items, by, strict, seed, dates)
+            seen = _seen_earlier(fixes, parts) if strict else []
+            for fix in seen:
+                del parts[fix["fix_id"]]
+            dropped, fixes = dropped + seen, [fix for fix in fixes if fix["fix_id"] in parts]
+            # In a small dataset the dropped fixes can be all that a part had. Given dates are the user's to move.
+            if not seen or by != "time" or dates or len(set(parts.values())) == len(PARTS):
+                break
         assigned = functions.assign(part=functions["fix_id"].map(parts)).dropna(subset="part")
     return Assignment(assigned, without_copies(assigned) if strict else assigned, dropped)
 

@@ -19,7 +19,7 @@ from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
 from vuleval.store.tables import read_frame, read_rows
 
-VERSION = 2
+VERSION = 3
 PART_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 # What a function must have to be placed, which an import may lack.
 _NEEDS = {"time": "date", "project": "project", "published": "published part"}
