@@ -120,3 +120,8 @@ def test_a_figure_draws_it_as_plain_text_with_its_marks(number):
         drawn = "".join("".join(element.text.split()) for element in root.iter() if element.tag.endswith("text"))
         assert drawn.count(expected) == (4 if number in (0, 2) else 3)
     assert figure_file(figure, "pdf").startswith(b"%PDF")
+
+
+def test_a_csv_keeps_its_tables_warnings():
+    table = Table("Scores", ["Method"], [["mine"]], warnings=["Only 3 vulnerable functions."])
+    assert to_csv(table) == "Method,Table,Warnings\nmine,Scores,Only 3 vulnerable functions.\n"

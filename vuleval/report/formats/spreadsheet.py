@@ -27,7 +27,7 @@ def _value(cell: Cell, part: str = "value") -> str | float | None:
 
 
 def to_csv(table: Table) -> str:
-    """Scores are in percent, with columns for their intervals. Every row has the title, which holds the marks."""
+    """Scores are in percent, with columns for their intervals. Every row has the title and the warnings."""
     columns = [
         (at, part, f"{name} {_PARTS[part]}" if part in _PARTS else name)
         for at, name in enumerate(table.header)
@@ -36,6 +36,7 @@ def to_csv(table: Table) -> str:
     ]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*(_text(name) for _, _, name in columns), "Table"])
-    writer.writerows([*(_value(row[at], part) for at, part, _ in columns), _text(table.title)] for row in table.rows)
+    shared = {"Table": _text(table.title)} | ({"Warnings": _text(" ".join(table.warnings))} if table.warnings else {})
+    writer.writerow([*(_text(name) for _, _, name in columns), *shared])
+    writer.writerows([*(_value(row[at], part) for at, part, _ in columns), *shared.values()] for row in table.rows)
     return text.getvalue()
