@@ -133,6 +133,20 @@ def test_help_and_cache_hits_import_nothing_heavy(study, arguments, absent):
     assert imported.isdisjoint(absent)
 
 
+def test_building_does_without_numpy_and_a_lock_file_still_rebuilds(project, tmp_path):
+    project.commit({"a.c": "int f(int n) { return n; }\n"})
+    fix = project.commit({"a.c": "int f(int n) { return -n; }\n"})
+    (tmp_path / "fixes.csv").write_text(f"repo,commit\n{project.path},{fix}\n")
+
+    def imports(*arguments):
+        command = [sys.executable, "-X", "importtime", "-m", "vuleval", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+
+    assert "numpy._core" not in imports("collect", "fixes.csv") + imports("slice") + imports("deps")
+    imports("lock")
+    imports("-d", "again", "collect", "default.lock.json")
+
+
 def test_hiding_pandas_from_pyarrow_does_not_last():
     script = """
 import sys, pyarrow as pa

@@ -1,5 +1,7 @@
 """The commands that build a dataset."""
 
+import atexit
+import gc
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,6 +17,16 @@ from vuleval.report.document import Cell, Table
 
 if TYPE_CHECKING:
     from vuleval.stages.runner import Study
+
+
+def _travel_light() -> None:
+    """For a command that only builds tables. Starting and ending are a quarter of a small build, on one core."""
+    from vuleval.store.arrow import do_without_numpy
+
+    if click.get_current_context().obj.owns_process:
+        do_without_numpy()
+        # Or Python would look through all that it has imported for garbage, just before it ends.
+        atexit.register(gc.freeze)
 
 
 def _study_to_build(create: str | None = None) -> "Study":
@@ -77,14 +89,20 @@ def collect(
     if dry_run:
         _dry_run(sources, repos, limit, as_json)
         return
+    from vuleval.store.lock_marks import is_lock_file
+
+    # Rebuilding from a lock file also splits, which takes numpy.
+    rebuilds = len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0]))
+    if not rebuilds:
+        _travel_light()
     from vuleval.stages.building import collect as stage
     from vuleval.store.dataset import DEFAULT_NAME
-    from vuleval.store.lock_files import is_lock_file
 
     study = _study_to_build(create=DEFAULT_NAME)
-    if len(sources) == 1 and not repos and not limit and is_lock_file(path := Path(sources[0])):
+    if rebuilds:
         from vuleval.stages.locking.lock import rebuild
 
+        path = Path(sources[0])
         conclude(rebuild(study, path, offline), path, as_json)
         return
     summary = stage.collect(study, stage.Request(sources, repos, limit, offline)).summary
@@ -99,6 +117,7 @@ def collect(
 @json_option
 def slice_(include_tests: bool | None, as_json: bool) -> None:
     """Cut the touched files into labelled functions."""
+    _travel_light()
     from vuleval.stages.building.slice import sliced
 
     study = _study_to_build()
@@ -112,6 +131,7 @@ def slice_(include_tests: bool | None, as_json: bool) -> None:
 @json_option
 def deps(engine: str | None, as_json: bool) -> None:
     """Find each function's callers and callees."""
+    _travel_light()
     from vuleval.stages.building import deps as stage
 
     study = _study_to_build()

@@ -58,7 +58,7 @@ def cli(context: click.Context, workspace: Path, dataset: str | None, jobs: int 
       vuleval run --task repo --method tfidf
       vuleval report
     """
-    context.obj = Place(workspace, dataset, jobs)
+    context.obj = Place(workspace, dataset, jobs, owns_process=bool(context.obj))
 
 
 for _command in (
@@ -110,7 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        code = cli.main(arguments, prog_name="vuleval", standalone_mode=False)
+        code = cli.main(arguments, prog_name="vuleval", standalone_mode=False, obj=arguments is None)
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

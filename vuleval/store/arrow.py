@@ -1,13 +1,35 @@
-"""Spares a process that only builds tables the import of pandas."""
+"""Spares a process that only builds tables the imports of pandas and numpy."""
 
+import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 
-class _HidePandas:
+class _Hider:
+    def __init__(self, package: str) -> None:
+        self._package = package
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
+        if name == self._package:
             raise ModuleNotFoundError(name)
+
+
+@contextmanager
+def _hidden(package: str) -> Iterator[None]:
+    sys.meta_path.insert(0, hider := _Hider(package))
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(hider)
+
+
+def do_without_numpy() -> None:
+    """Imports pyarrow while numpy is hidden. In this process it can then never give an array or a DataFrame."""
+    if "numpy" not in sys.modules:
+        with _hidden("numpy"):
+            importlib.import_module("pyarrow.compute")
 
 
 def skip_pandas_probe() -> None:
@@ -20,9 +42,5 @@ def skip_pandas_probe() -> None:
         return
     import pyarrow as pa
 
-    hider = _HidePandas()
-    sys.meta_path.insert(0, hider)
-    try:
+    with _hidden("pandas"):
         pa.array([datetime.now(UTC)]).to_pylist()
-    finally:
-        sys.meta_path.remove(hider)

@@ -10,12 +10,12 @@ from typing import Any
 from vuleval.core.errors import VulevalError
 from vuleval.core.text_files import open_text
 from vuleval.store.atomic import write_text
+from vuleval.store.lock_marks import LOCK_KIND
 from vuleval.store.manifests import check_version
 from vuleval.store.schemas import FORMAT_VERSION
 
 Lock = dict[str, Any]
 
-_KIND = "vuleval lock"
 _DIGEST = re.compile("[0-9a-f]+")
 _BY = re.compile("time|random|project|published|none")
 _PROTOCOL = re.compile("strict|paper")
@@ -90,15 +90,6 @@ def _unsound(lock: Lock) -> str | None:
     return next((place for place, sound in holds.items() if not sound), None)
 
 
-def is_lock_file(path: Path) -> bool:
-    """By its name or its first field, which stays first if a tool sorts the keys."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(4096).replace(b"\0", b"")
-    return path.name.endswith(".lock.json") or bool(re.search(rf'"about"\s*:\s*"{_KIND}"'.encode(), head))
-
-
 def read_lock(path: Path) -> Lock:
     remedy = "Get it again, or write it with 'vuleval lock'."
     try:
@@ -108,7 +99,7 @@ def read_lock(path: Path) -> Lock:
         raise VulevalError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}. {remedy}") from None
     except (ValueError, RecursionError):
         lock = None
-    if not isinstance(lock, dict) or lock.get("about") != _KIND or type(lock.get("format_version")) is not int:
+    if not isinstance(lock, dict) or lock.get("about") != LOCK_KIND or type(lock.get("format_version")) is not int:
         raise VulevalError(f"{path} is no lock file of vuleval. {remedy}")
     check_version(path, lock["format_version"])
     if place := _fault(lock, _SHAPE, "") or _unsound(lock):
@@ -117,7 +108,7 @@ def read_lock(path: Path) -> Lock:
 
 
 def write_lock(path: Path, lock: Mapping[str, Any]) -> None:
-    head = {"about": _KIND, "format_version": FORMAT_VERSION, **lock}
+    head = {"about": LOCK_KIND, "format_version": FORMAT_VERSION, **lock}
     blocks = [
         f"  {json.dumps(repo)}: [\n" + ",\n".join(f"   {json.dumps(fix, separators=(',', ':'))}" for fix in fixes)
         for repo, fixes in head.pop("repositories").items()

@@ -11,7 +11,8 @@ from vuleval.corpus.advisories.reading import holds_advisories, read_advisories
 from vuleval.corpus.claims import Claim
 from vuleval.corpus.fix_lists import read_catalogue, read_fix_list
 from vuleval.corpus.repositories import is_synthetic
-from vuleval.store.lock_files import is_lock_file, read_lock
+from vuleval.store.lock_files import read_lock
+from vuleval.store.lock_marks import is_lock_file
 
 
 @dataclass

@@ -14,7 +14,8 @@ from vuleval.stages.locking.describing import SETTINGS, describe
 from vuleval.stages.runner import Study
 from vuleval.store.artifacts import Artifact
 from vuleval.store.claims import read_claims
-from vuleval.store.lock_files import Lock, is_lock_file, read_lock, write_lock
+from vuleval.store.lock_files import Lock, read_lock, write_lock
+from vuleval.store.lock_marks import is_lock_file
 from vuleval.store.publishing import published
 
 

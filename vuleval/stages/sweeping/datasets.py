@@ -17,7 +17,8 @@ from vuleval.stages.locking import lock
 from vuleval.stages.runner import Study
 from vuleval.stages.sweeping.files import Entry, placed
 from vuleval.store.claims import read_claims
-from vuleval.store.lock_files import is_lock_file, read_lock
+from vuleval.store.lock_files import read_lock
+from vuleval.store.lock_marks import is_lock_file
 
 
 def _command(name: str, setting: str, value: Any) -> str:
