@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from vuleval.core.tokens import token_lines, tokens
 
+_LONGEST_REMEMBERED = 64 * 1024
 _END = "$end_of_line$"
 _RAW_STRING = re.compile(r'R"[^\s()\\]{0,16}\(')
 
@@ -35,6 +36,10 @@ def _slowly(code: str) -> list[str]:
 
 def tokens_by_line(code: str) -> list[str]:
     """For each line, the tokens that start on it, joined by NULs."""
+    return list(_remembered(code)) if len(code) <= _LONGEST_REMEMBERED else _by_line(code)
+
+
+def _by_line(code: str) -> list[str]:
     # Apart from a comment, only these let anything run on into the next line.
     if _RAW_STRING.search(code) or "\\\n" in code or "\\\r\n" in code or code.endswith(("\\", "\\\r")):
         return _slowly(code)
@@ -43,6 +48,10 @@ def tokens_by_line(code: str) -> list[str]:
         joined, in_comment = _read("/* " + line if in_comment else line.lstrip())
         found.append(joined)
     return found
+
+
+# A changed function is compared, then hashed, and its new version is often the next fix's old one.
+_remembered = lru_cache(maxsize=512)(_by_line)
 
 
 def joined_tokens(code: str) -> str:
