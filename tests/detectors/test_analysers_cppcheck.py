@@ -144,3 +144,10 @@ def test_silence_is_safe_only_if_both_the_file_and_its_twin_were_read(failing, f
     script.write_text(f'#!/bin/sh\ncase "$*" in {failing}) {fault};; esac\nexec cppcheck "$@"\n')
     script.chmod(0o755)
     assert in_file(detector, {"a.c": f"{OVERFLOW}\n{SAFE}"}, (1, 3), (4, 4)) == expected
+
+
+def test_the_class_around_a_lone_constructor_causes_no_alarm():
+    codes = {"sound": "Box(int size) : size(size) { }", "faulty": f"Box(int size) : size(size) {BODY}"}
+    found = outcomes(build("cppcheck"), [Sample(name, code, "c++") for name, code in codes.items()])
+    rules = {name: [item.rule for item in verdict.findings] for name, verdict in found.items()}
+    assert rules == {"sound": [], "faulty": ["arrayIndexOutOfBounds"]}

@@ -68,6 +68,9 @@ class Cppcheck(Analyser):
         options = ["--quiet", "--xml", "--platform=unix64", f"--max-configs={configs}"]
         # Or else the few configurations go to the headers' #ifs, which are for other compilers and platforms.
         options.append(f"--config-exclude={HEADER_PREFIX}")
+        if self.setup.task != "repo":
+            # The class that a lone constructor is put in has no members, so `size(size)` would be a false alarm.
+            options.append("--suppress=selfInitialization")
         return [*options, *(["--enable=warning"] if params["warnings"] else []), *files]
 
     def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
