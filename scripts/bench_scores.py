@@ -86,7 +86,7 @@ def stored_run(folder: Path, sample: World, scores: Any) -> Artifact:
         output.write("labels", schemas.LABELS, rows)
         output.write("predictions", schemas.PREDICTIONS, rows)
         output.write("validation", schemas.PREDICTIONS, [])
-        return {"task": "function"}
+        return {"task": "function", "method": "simulated"}
 
     return create_artifact(folder, Key("run", 1), build)
 

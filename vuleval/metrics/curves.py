@@ -10,13 +10,17 @@ from vuleval.metrics.values import Draws
 VDS_RATE = 0.005
 
 
-def _sums(counts: Floats, levels: Floats) -> Floats:
+def _sums(counts: Floats, levels: Floats, has_sample: bool) -> Floats:
     """`counts` has a row for the positives at each level, then for the negatives above, at and below each."""
     hits, safe = counts[: len(levels)], counts[len(levels) :]
     tp, passed = np.cumsum(hits, axis=0), np.cumsum(safe, axis=0)
     fp, negatives = passed[1::2], passed[-1]
     beaten = np.sum(hits * (negatives - fp + safe[1::2] / 2), axis=0)
-    precisions = np.sum(hits * tp / np.maximum(tp + fp, 1), axis=0)
+    # The top of a ranking is few functions, and resampling them never yields a false alarm that they lack. So each
+    # resample gets one there. Without it, intervals lie above the true PR AUC too often.
+    unseen = np.ones(counts.shape[1])
+    unseen[0] = not has_sample
+    precisions = np.sum(hits * tp / np.maximum(tp + fp + unseen, 1), axis=0)
     within = (fp <= VDS_RATE * negatives + 1e-9) & np.isfinite(levels)[:, None]
     return np.array([hits.sum(axis=0), negatives, beaten, precisions, np.max(tp * within, axis=0, initial=0)])
 
@@ -28,7 +32,8 @@ def curve_scores(resamples: Resamples, rows: Indices, labels: Codes, scores: Flo
     above, upto = (np.searchsorted(levels, falling, side) for side in ("left", "right"))
     cells = np.where(vulnerable, above, len(levels) + above + upto)
     blocks = resamples.blocks(rows, cells, 3 * len(levels) + 1)
-    positives, negatives, beaten, precisions, found = np.hstack([_sums(counts, levels) for counts in blocks])
+    sums = [_sums(counts, levels, has_sample=at == 0) for at, counts in enumerate(blocks)]
+    positives, negatives, beaten, precisions, found = np.hstack(sums)
     reason, usable = one_class_reason(positives), positives * (negatives > 0)
     return {
         "roc_auc": share(beaten, positives * negatives, reason),

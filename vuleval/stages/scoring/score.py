@@ -9,7 +9,7 @@ from vuleval.store.keys import Key
 from vuleval.store.runs import FAILED, notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows, replace_rows
 
-VERSION = 2
+VERSION = 3
 _FROM_RUN = (
     "task",
     "method",
