@@ -4,6 +4,7 @@ import pytest
 
 from tests.importing import code
 from tests.report.studies import answers, exported, imported, supply
+from tests.support import needs_program
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -93,3 +94,10 @@ def test_a_large_dataset_is_audited_only_when_asked(study, monkeypatch):
     study("audit")
     study("report")
     assert answers(study)[2].startswith("No, it is synthetic. The audit finds")
+
+
+@needs_program("semgrep")
+def test_semgrep_on_the_bundled_rules_is_marked_in_the_answers(study):
+    study("run", "--method", "semgrep", "--split", "none")
+    study("report")
+    assert answers(study)[0].startswith("semgrep (vuleval's rules).")

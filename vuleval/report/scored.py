@@ -61,6 +61,7 @@ class ScoredRun:
             "stand-in retriever": any(note.startswith("retriever stand-in") for note in notes),
             "reimplementation": "reimplementation" in notes,
             "reimplemented retriever": "retriever reimplementation" in notes,
+            "vuleval's rules": any(note.startswith("vuleval's own rules") for note in notes),
             "synthetic training": any(note.startswith("trained on synthetic ") for note in notes),
             "leak": any(note.startswith("leak: ") for note in notes),
             "provisional": "provisional" in notes,
