@@ -63,8 +63,10 @@ def run(folder: Path, arguments: list[str], kill_after_s: float | None = None, w
     started = time.monotonic()
     process.join(kill_after_s)
     if process.exitcode is None:
-        with suppress(ProcessLookupError):
-            (os.killpg if workers else os.kill)(process.pid, signal.SIGKILL)
+        # In its first moments it has no group of its own yet.
+        for kill in (os.killpg, os.kill) if workers else (os.kill,):
+            with suppress(ProcessLookupError):
+                kill(process.pid, signal.SIGKILL)
         process.join()
     if kill_after_s is not None and process.exitcode == -signal.SIGKILL:
         return None
