@@ -8,7 +8,7 @@ from typing import Any
 from vuleval.core.errors import UsageError, unknown_name
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Candidate, Sample
-from vuleval.retrievers.terms import Terms
+from vuleval.retrievers.terms import Terms, overlap
 
 _MATCHERS = ("difflib", "subsequence")
 
@@ -23,7 +23,7 @@ class Jaccard:
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
         query = set(self._terms.of_query(target.code))
         others = (set(self._terms.of_candidate(candidate.code)) for candidate in candidates)
-        return [len(query & other) / (len(query | other) or 1) for other in others]
+        return [overlap(query, other) for other in others]
 
 
 class Edit:

@@ -1,7 +1,7 @@
 """The ways to cut a query and its candidates into terms."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import lru_cache
 
 from vuleval.core.errors import unknown_name
@@ -39,3 +39,9 @@ class Terms:
 
     def of_query(self, code: str) -> list[str]:
         return self._split(code if self._split is tokens else strip_comments(code))
+
+
+def overlap(one: Set[object], other: Set[object]) -> float:
+    """The Jaccard index, and 0 for two empty sets."""
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared or 1)

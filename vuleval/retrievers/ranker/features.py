@@ -13,7 +13,8 @@ from sklearn.feature_extraction import FeatureHasher
 from vuleval.core.records import Candidate, Origin, Sample
 from vuleval.retrievers.ranker.flow import MEMORY
 from vuleval.retrievers.ranker.sites import site_numbers, site_terms, sites_in, terms_of
-from vuleval.retrievers.ranker.texts import ARITHMETIC, LOOPS, Text, overlap, own_name, share, subwords, text_of
+from vuleval.retrievers.ranker.texts import ARITHMETIC, LOOPS, Text, own_name, share, subwords, text_of
+from vuleval.retrievers.terms import overlap
 
 _HASHER = FeatureHasher(1 << 18, alternate_sign=False, dtype=np.float32)
 _MOST_CALLS_OF_A_CALLER = 3

@@ -53,11 +53,6 @@ def own_name(name: str) -> str:
     return re.split(r"::|\.", name)[-1]
 
 
-def overlap(one: Set[object], other: Set[object]) -> float:
-    shared = len(one & other)
-    return shared / (len(one) + len(other) - shared or 1)
-
-
 def share(part: Set[object], whole: Set[object]) -> float:
     return len(part & whole) / (len(part) or 1)
 
