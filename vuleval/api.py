@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vuleval.core.cards import Card
+from vuleval.core.choices import RUN_CHOICES
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.interfaces import Detector, Retriever, Setup
 from vuleval.core.progress import Progress
@@ -39,10 +40,7 @@ __all__ = [
 _CHOICES = {
     "table": ("fixes", "functions", "dependencies"),
     "part": ("train", "valid", "test"),
-    "task": ("function", "dependency", "repo", "type"),
-    "split": ("time", "random", "project", "published", "none"),
-    "protocol": ("strict", "paper"),
-    "context": ("predicted", "upper"),
+    **RUN_CHOICES,
 }
 
 

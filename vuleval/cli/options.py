@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from vuleval.cli.completion import dataset_names
+from vuleval.core import choices
 
 if TYPE_CHECKING:
     from vuleval.stages.runner import Study
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 ENGINES = click.Choice(["tree-sitter", "cflow"])
-PROTOCOLS = click.Choice(["strict", "paper"])
-SPLITS = ["time", "random", "project", "published"]
+PROTOCOLS = click.Choice(choices.PROTOCOLS)
+SPLITS = list(choices.SPLITS)
 COUNT = click.IntRange(min=1)
 SEED = click.IntRange(min=0, max=2**32 - 1)
 

@@ -10,6 +10,7 @@ from vuleval.cli import completion
 from vuleval.cli.options import COUNT, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.cli.scoring import print_scores
+from vuleval.core.choices import CONTEXTS, TASKS
 from vuleval.core.errors import UsageError
 from vuleval.core.spending import dollars
 from vuleval.report.document import Cell, Table
@@ -73,9 +74,7 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
 
 
 @click.command(short_help="Run detectors or retrievers, and print their scores.")
-@click.option(
-    "--task", type=click.Choice(["function", "dependency", "repo", "type"]), default="function", show_default=True
-)
+@click.option("--task", type=click.Choice(TASKS), default="function", show_default=True)
 @click.option(
     "-m",
     "--method",
@@ -93,9 +92,7 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
     help="'none' tests on everything.  [default: the last made, or time]",
 )
 @click.option("--protocol", type=PROTOCOLS, help="[default: the last split's, or strict]")
-@click.option(
-    "--context", type=click.Choice(["predicted", "upper"]), help="'upper' is an oracle.  [default: predicted]"
-)
+@click.option("--context", type=click.Choice(CONTEXTS), help="'upper' is an oracle.  [default: predicted]")
 @click.option(
     "--retriever",
     metavar="R",

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from vuleval.core.choices import SPLITS
 from vuleval.core.errors import UsageError
 from vuleval.stages.runner import Study
 from vuleval.store.dataset import find_dataset
@@ -25,7 +26,7 @@ class TrainOn:
         return replace(testing, dataset=find_dataset(testing.dataset.workspace, self.dataset))
 
 
-def train_on(study: Study, text: str, splits: Collection[str] = ("time", "random", "project", "published")) -> TrainOn:
+def train_on(study: Study, text: str, splits: Collection[str] = SPLITS) -> TrainOn:
     """`NAME`, on the split that it remembers, or `NAME:SPLIT`."""
     name, _, by = text.partition(":")
     dataset = find_dataset(study.dataset.workspace, name)

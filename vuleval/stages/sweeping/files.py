@@ -11,6 +11,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from vuleval.core.choices import RUN_CHOICES
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.core.text_files import open_text
@@ -21,10 +22,7 @@ _COUNT, _SEED = range(1, 2**63), range(2**32)
 # A key's values are of a type, in a range, or among some names. Every list in a grid is an axis of it.
 AXES: Mapping[str, Any] = {
     "dataset": str,
-    "task": ("function", "dependency", "repo", "type"),
-    "split": ("time", "random", "project", "published", "none"),
-    "protocol": ("strict", "paper"),
-    "context": ("predicted", "upper"),
+    **RUN_CHOICES,
     "retriever": str,
     "k": _COUNT,
     "view": str,
