@@ -1,14 +1,10 @@
-"""What a graph depends on besides the function: this package's own code, the lexer and the grammars."""
-
-import hashlib
-from functools import cache
-from pathlib import Path
+"""What a graph depends on besides the function: the version of our rules, the lexer and the grammars."""
 
 from vuleval.backends.syntax import fingerprint as syntax
 
+# Change it whenever any function's graph changes. Every model that reads graphs is then trained again.
+RULES = "825f461e9dbf"
 
-@cache
+
 def fingerprint() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    code = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
-    return f"{syntax.fingerprint()}, flow {code}"
+    return f"{syntax.fingerprint()}, flow {RULES}"

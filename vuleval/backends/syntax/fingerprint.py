@@ -1,16 +1,13 @@
-"""What a summary depends on besides the file: this package's own code and the grammars."""
+"""What a summary depends on besides the file: the version of our rules, and the grammars."""
 
-import hashlib
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 
-from vuleval.core import summaries, tokens
+# Change it whenever any file's tokens or summary change. Every dataset is then built again.
+RULES = "e15e14209022"
 
 
 @cache
 def fingerprint() -> str:
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(summaries.__file__), Path(tokens.__file__)]
-    code = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
     packages = ", ".join(f"{name} {version(name)}" for name in ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp"))
-    return f"{packages}, rules {code}"
+    return f"{packages}, rules {RULES}"
