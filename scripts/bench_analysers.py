@@ -21,9 +21,9 @@ from pathlib import Path
 from vuleval.core.errors import VulevalError
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Outcome, Sample, Verdict
-from vuleval.core.registry import find_card
-from vuleval.detectors.analysers.adapter import Analyser, last_words
-from vuleval.detectors.analysers.reports import Fault, FileResult, Report
+from vuleval.methods.analysers.adapter import Analyser, last_words
+from vuleval.methods.analysers.reports import Fault, FileResult, Report
+from vuleval.methods.registry import find_card
 from vuleval.store.tables import read_rows
 
 METHODS = ("cppcheck", "flawfinder", "semgrep")

@@ -23,9 +23,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from vuleval.core.paths import is_auxiliary, language_of
-from vuleval.corpus.repositories import locate
-from vuleval.stages.runner import usable_cores
+from vuleval.datasets.repositories import locate
+from vuleval.datasets.study import usable_cores
+from vuleval.languages.c.paths import is_auxiliary, language_of
 from vuleval.store.tables import Row, read_rows
 
 SAMPLE_EVERY_S = 0.2

@@ -18,8 +18,8 @@ from pathlib import Path
 from vuleval.core.interfaces import Setup
 from vuleval.core.progress import Progress
 from vuleval.core.records import Sample, Verdict
-from vuleval.core.registry import find_card
-from vuleval.stages.detecting.predicting import Journals, predict_all
+from vuleval.methods.registry import find_card
+from vuleval.tasks.base.journals import Journals, predict_all
 
 TARGET = 0.8
 

@@ -10,10 +10,10 @@ import argparse
 import time
 from pathlib import Path
 
-from vuleval.backends.git import MissingObjectError, Repository
-from vuleval.backends.syntax.engine import SyntaxEngine
 from vuleval.core.errors import VulevalError
-from vuleval.core.paths import language_of
+from vuleval.languages.c.paths import language_of
+from vuleval.languages.c.syntax.engine import SyntaxEngine
+from vuleval.system.git.repository import MissingObjectError, Repository
 
 
 def versions(repository: Repository, commits: int) -> list[tuple[str, str]]:

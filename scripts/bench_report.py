@@ -40,7 +40,7 @@ def blunt(code):
     return zlib.adler32(code.encode()) % 997 / 1900 + 0.1 * ("gets" in code)
 """
 # The command line, with a limit of 0 on the functions that a report audits by itself.
-PROGRAM = "import vuleval.report.study as s; s.MOST_AUDITED = 0; from vuleval.cli.main import main; main()"
+PROGRAM = "import vuleval.report.writing as s; s.MOST_AUDITED = 0; from vuleval.cli.main import main; main()"
 
 
 def rows() -> Iterator[dict[str, Any]]:

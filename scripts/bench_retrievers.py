@@ -17,13 +17,13 @@ import pandas as pd
 from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Failure
-from vuleval.core.registry import find_card
-from vuleval.corpus.splits import assign_parts
-from vuleval.stages.planning.methods import Method
-from vuleval.stages.retrieving.queries import labelled, queries_among
-from vuleval.stages.retrieving.ranking import rank
+from vuleval.datasets.splits.parts import assign_parts
+from vuleval.methods.binding import Method
+from vuleval.methods.registry import find_card
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import read_frame, read_rows
+from vuleval.tasks.retrieval.queries import labelled, queries_among
+from vuleval.tasks.retrieval.ranking import rank
 
 OTHERS = ("random", "call_count", "jaccard", "edit", "bm25", "bm25plus")
 FOLDS = 5

@@ -23,7 +23,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vuleval.report.study import MOST_AUDITED
+from vuleval.report.writing import MOST_AUDITED
 
 MOST_RATIO = 13
 MOST_BYTES = 4 << 30
@@ -52,7 +52,7 @@ class Code:
     """Functions with their own names over a stock of bodies, with a median of 0.5 kB and a mean of 1.3 kB."""
 
     def __init__(self) -> None:
-        from vuleval.core.tokens import tokens
+        from vuleval.languages.c.tokens import tokens
 
         rng = random.Random(0)
         words = ["".join(rng.choices("abcdefghiklmnoprstuv", k=6)) for _ in range(20_000)]
@@ -122,9 +122,9 @@ def identity(name: object) -> str:
 
 def generate(workspace: Path, size: int) -> tuple[int, int]:
     """Stores the tables as `slice` and `deps` would. With no clone to build them again from, they stay."""
-    from vuleval.stages.building.collect import collected
-    from vuleval.stages.building.deps import FILES
-    from vuleval.stages.runner import Study, run_stage
+    from vuleval.datasets.stages.collect import collected
+    from vuleval.datasets.stages.deps import FILES
+    from vuleval.datasets.study import Study, run_stage
     from vuleval.store import schemas
     from vuleval.store.artifacts import Output
     from vuleval.store.claims import write_claims

@@ -19,7 +19,7 @@ from vuleval.metrics.curves import curve_scores
 from vuleval.metrics.detection import verdict_scores
 from vuleval.metrics.resampling import RESAMPLES, Resamples, difference, estimate
 from vuleval.metrics.values import Draws
-from vuleval.stages.scoring.measuring import score_rows
+from vuleval.runs.measuring import score_rows
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output, create_artifact
 from vuleval.store.keys import Key

@@ -18,12 +18,12 @@ import torch
 
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Sample
-from vuleval.core.registry import find_card
-from vuleval.detectors.training.batches import shuffled_batches
-from vuleval.detectors.training.hardware import Hardware
-from vuleval.detectors.training.model import Part
-from vuleval.detectors.training.steps import Steps
-from vuleval.detectors.training.trainer import Trainer
+from vuleval.methods.registry import find_card
+from vuleval.methods.training.batches import shuffled_batches
+from vuleval.methods.training.hardware import Hardware
+from vuleval.methods.training.model import Part
+from vuleval.methods.training.steps import Steps
+from vuleval.methods.training.trainer import Trainer
 
 SAME_SCORE = 1e-5
 

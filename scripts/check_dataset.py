@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vuleval.corpus.repositories import locate
+from vuleval.datasets.repositories import locate
 
 
 def git(repo: str, *arguments: str) -> bytes:

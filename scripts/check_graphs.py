@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from vuleval.backends.flow.graphs import FlowGraph, NoGraph, function_graph
-from vuleval.core.tokens import token_lines
-from vuleval.stages.pool import run_tasks
+from vuleval.languages.c.flow.graphs import FlowGraph, NoGraph, function_graph
+from vuleval.languages.c.tokens import token_lines
+from vuleval.system.workers.pool import run_tasks
 
 WANTED = 0.98
 SOUND = "a graph, with neither doubt below"

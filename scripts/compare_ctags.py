@@ -15,13 +15,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from vuleval.backends.engines import ENGINES, open_engine
-from vuleval.backends.git import MissingObjectError, Repository
-from vuleval.backends.process import run_program
 from vuleval.core.errors import VulevalError
-from vuleval.core.paths import language_of
-from vuleval.core.summaries import Definition, Engine
-from vuleval.core.tokens import tokens
+from vuleval.languages.c.engines.registry import ENGINES, open_engine
+from vuleval.languages.c.paths import language_of
+from vuleval.languages.c.summaries import Definition, Engine
+from vuleval.languages.c.tokens import tokens
+from vuleval.system.git.repository import MissingObjectError, Repository
+from vuleval.system.process import run_program
 
 HEAD_LINES = 8
 KEYWORDS = {"if", "else", "for", "while", "switch", "catch", "return", "sizeof", "__attribute__", "__declspec"}

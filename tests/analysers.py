@@ -1,6 +1,6 @@
 """Source trees in memory, and short ways to ask an analyser."""
 
-from tests.methods import outcomes
+from tests.samples import outcomes
 from vuleval.core.records import Origin, Sample
 
 GETS, SAFE = "void f(char *b) {\n  gets(b);\n}", "int g(void) { return 1; }"

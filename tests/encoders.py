@@ -3,7 +3,7 @@
 import json
 import string
 
-from tests.methods import planted
+from tests.samples import planted
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 

@@ -33,12 +33,10 @@ def carry_out(workspace, commands=STUDY):
 
 def later_release(monkeypatch):
     """Every stage has another version, and the parser another fingerprint."""
-    from vuleval.stages import audit
-    from vuleval.stages.building import collect, deps, importing, split
-    from vuleval.stages.building import slice as slicing
-    from vuleval.stages.building.parsing import engine_here
-    from vuleval.stages.running import run
-    from vuleval.stages.scoring import score
+    from vuleval.datasets.dependencies.parsing import engine_here
+    from vuleval.datasets.stages import audit, collect, deps, importing, split
+    from vuleval.datasets.stages import slice as slicing
+    from vuleval.runs import run, score
 
     for stage in (collect, importing, slicing, deps, split, audit, run, score):
         monkeypatch.setattr(stage, "VERSION", stage.VERSION + 100)

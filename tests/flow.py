@@ -1,6 +1,6 @@
 """A short way to write functions and their edges."""
 
-from vuleval.backends.flow.graphs import FlowGraph, function_graph
+from vuleval.languages.c.flow.graphs import FlowGraph, function_graph
 
 
 def graph_of(lines, language="c"):

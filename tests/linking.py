@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from vuleval.backends.engines import open_engine
-from vuleval.backends.outlines import OutlineEngine
-from vuleval.core.paths import language_of
-from vuleval.corpus.linking.index import Index
-from vuleval.corpus.linking.linker import Linker
+from vuleval.languages.c.engines.outlines import OutlineEngine
+from vuleval.languages.c.engines.registry import open_engine
+from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.linker import Linker
+from vuleval.languages.c.paths import language_of
 
 
 class Graph(NamedTuple):

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from vuleval.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from vuleval.api import (
         Candidate,
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
         load_dataset,
     )
 
-__version__ = "0.1.0"
 __all__ = [
     "Candidate",
     "Dataset",

@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vuleval.core.cards import Card
 from vuleval.core.choices import RUN_CHOICES
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.interfaces import Detector, Retriever, Setup
 from vuleval.core.progress import Progress
 from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Sample, Verdict
+from vuleval.methods.cards.card import Card
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from vuleval.stages.runner import Study
+    from vuleval.datasets.study import Study
 
 __all__ = [
     "Candidate",
@@ -75,7 +75,7 @@ class Dataset:
         return f"<vuleval dataset {self.name!r} in {self._workspace}>"
 
     def _study(self) -> "Study":
-        from vuleval.stages.runner import Study
+        from vuleval.datasets.study import Study
         from vuleval.store.dataset import find_dataset
 
         return Study(find_dataset(self._workspace, self.name), _Logged())
@@ -84,9 +84,9 @@ class Dataset:
         """`fixes`, `functions` or `dependencies`."""
         import pandas as pd
 
-        from vuleval.stages.building.collect import collected
-        from vuleval.stages.building.deps import deps
-        from vuleval.stages.building.slice import sliced
+        from vuleval.datasets.stages.collect import collected
+        from vuleval.datasets.stages.deps import deps
+        from vuleval.datasets.stages.slice import sliced
 
         _check(table=name)
         study = self._study()
@@ -95,7 +95,7 @@ class Dataset:
 
     def part(self, name: str, *, split: str | None = None, protocol: str | None = None) -> "pd.DataFrame":
         """The functions of `train`, `valid` or `test`, in the order of their ids, which says nothing of a label."""
-        from vuleval.stages.building.split import split as make_split
+        from vuleval.datasets.stages.split import split as make_split
         from vuleval.store.tables import read_rows
 
         _check(part=name, split=split, protocol=protocol)
@@ -116,10 +116,10 @@ def load_dataset(name: str | None = None, *, workspace: str | PathLike[str] = ".
 
 
 def _live_card(target: Any, kind: str, name: str | None) -> Card:
-    from vuleval.core.registry import builtin_cards
-    from vuleval.detectors.external.cards import python_fields
-    from vuleval.detectors.external.python import adapt
-    from vuleval.stages.running.in_memory import held_card
+    from vuleval.methods.own.cards import python_fields
+    from vuleval.methods.own.python import adapt
+    from vuleval.methods.registry import builtin_cards
+    from vuleval.runs.in_memory import held_card
 
     name = name or getattr(target, "__name__", type(target).__name__)
     if not isinstance(name, str) or name in {card.name for card in builtin_cards(kind)}:
@@ -157,11 +157,11 @@ def evaluate(
     """
     import pandas as pd
 
-    from vuleval.stages.planning.inputs import gather
-    from vuleval.stages.planning.plans import RunRequest, make_plans
-    from vuleval.stages.running.in_memory import with_command
-    from vuleval.stages.running.run import run
-    from vuleval.stages.scoring.score import score, scores_of
+    from vuleval.runs.in_memory import with_command
+    from vuleval.runs.planning import RunRequest, make_plans
+    from vuleval.runs.run import run
+    from vuleval.runs.score import score, scores_of
+    from vuleval.tasks.base.inputs import gather
 
     _check(task=task, split=split, protocol=protocol, context=context)
     _check_counts(1, k=k, limit=limit, train_limit=train_limit)

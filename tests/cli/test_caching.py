@@ -150,7 +150,7 @@ def test_building_does_without_numpy_and_a_lock_file_still_rebuilds(project, tmp
 def test_hiding_pandas_from_pyarrow_does_not_last():
     script = """
 import sys, pyarrow as pa
-from vuleval.store.arrow import skip_pandas_probe
+from vuleval.system.workers.arrow import skip_pandas_probe
 skip_pandas_probe()
 table = pa.Table.from_pylist([{"a": 1}])
 assert "pandas" not in sys.modules

@@ -4,8 +4,8 @@ import pytest
 
 from tests.faults import STUDY, carry_out, contents, tables
 from tests.importing import jsonl, numbered
-from vuleval.backends.clones import clone_path, ensure_clone
 from vuleval.store.presence import at_work
+from vuleval.system.git.clones import clone_path, ensure_clone
 
 COSTLY = {
     "unfinished": "results/default/.cache/journals/llm-0123456789.jsonl",
@@ -74,7 +74,7 @@ def test_nothing_is_removed_while_a_command_is_at_work(finished, tmp_path):
 
 
 def test_a_running_method_counts_as_a_command_at_work(finished, monkeypatch):
-    from vuleval.detectors.baselines import Never
+    from vuleval.methods.baselines.trivial import Never
 
     codes = []
     monkeypatch.setattr(Never, "_score", lambda *_: codes.append(codes or finished.attempt("clean").code) or 0.0)

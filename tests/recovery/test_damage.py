@@ -55,7 +55,7 @@ def harm_all(workspace, patterns, harm):
 @pytest.mark.parametrize("group", GROUPS)
 def test_the_next_commands_end_with_the_same_tables(finished, expected, group, harm, monkeypatch):
     harm_all(finished, GROUPS[group], harm)
-    monkeypatch.setattr("vuleval.corpus.fixture.fixture_repository", lambda repo: pytest.fail("needed a clone"))
+    monkeypatch.setattr("vuleval.datasets.fixture.fixture_repository", lambda repo: pytest.fail("needed a clone"))
     # Without the commands that gave the claims and the seed.
     carry_out(finished, STUDY[3:])
     assert tables(finished) == expected

@@ -88,7 +88,7 @@ def test_a_leak_is_named_and_the_soundest_sample_comes_first(workspace):
 
 
 def test_a_large_dataset_is_audited_only_when_asked(study, monkeypatch):
-    monkeypatch.setattr("vuleval.report.study.MOST_AUDITED", 10)
+    monkeypatch.setattr("vuleval.report.writing.MOST_AUDITED", 10)
     assert "audit:" not in study("report").err
     assert "Run 'vuleval audit --split time --protocol strict'" in answers(study)[2]
     study("audit")

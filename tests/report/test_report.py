@@ -12,8 +12,8 @@ import pytest
 from tests.commands import Workspace
 from tests.report.studies import exported
 from tests.support import needs_program
-from vuleval.core.registry import builtin_cards
 from vuleval.core.resources import configs_dir
+from vuleval.methods.registry import builtin_cards
 from vuleval.report.analysis.contests import DETECTION, RETRIEVAL, TYPES
 from vuleval.report.sections.listings import code_lines, reply_lines
 from vuleval.report.sections.published import card_of, vulbench_paper, vuleval_paper

@@ -12,12 +12,12 @@ from markdown_it import MarkdownIt
 
 from vuleval.cli.output import print_tables
 from vuleval.core.display import one_line
-from vuleval.report.charts import Curve, Dot, HeatMap, Intervals, Lines, Overlap
-from vuleval.report.document import Amount, Answer, Document, Figure, Marked, Score, Section, Table
-from vuleval.report.figures.files import figure_file, inline_svg
-from vuleval.report.formats.latex import to_latex
-from vuleval.report.formats.markdown import to_markdown
-from vuleval.report.formats.spreadsheet import to_csv
+from vuleval.documents.charts import Curve, Dot, HeatMap, Intervals, Lines, Overlap
+from vuleval.documents.document import Amount, Answer, Document, Figure, Marked, Score, Section, Table
+from vuleval.documents.figures.files import figure_file, inline_svg
+from vuleval.documents.formats.latex import to_latex
+from vuleval.documents.formats.markdown import to_markdown
+from vuleval.documents.formats.spreadsheet import to_csv
 
 PIECES = ["</script>", "=cmd()", "|", "\\input{/etc/passwd}", "\x1b[2J", "$\\frac{$", "$x^2$", "_a_", "*", "[b](c)"]
 PIECES += [

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from vuleval.metrics.names import RETRIEVAL_CUTS
-from vuleval.report.comparison import comparison_table
-from vuleval.report.scores import score_tables
+from vuleval.report.analysis.comparison import comparison_table
+from vuleval.report.analysis.tables import score_tables
 
 
 def rows_of(method, cells, task="function", seed=0):

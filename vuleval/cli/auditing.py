@@ -4,8 +4,8 @@ import click
 
 from vuleval.cli.options import PROTOCOLS, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
-from vuleval.core.checks import CAUTION, CHECKS, NOT_CHECKED
 from vuleval.core.errors import UsageError, VulevalError
+from vuleval.datasets.auditing.checks import CAUTION, CHECKS, NOT_CHECKED
 
 _LEVELS = {"caution": CAUTION, "not-checked": NOT_CHECKED}
 
@@ -33,8 +33,8 @@ def audit(
     A leak makes scores on the split unsound. A caution is a trait that real datasets have too, to keep in mind
     when you read scores. A check that the data cannot support says why.
     """
-    from vuleval.report.audit import audit_tables
-    from vuleval.stages import audit as stage
+    from vuleval.datasets.stages import audit as stage
+    from vuleval.report.sections.audit import audit_tables
 
     if allow and not (fail or also):
         raise UsageError("--allow belongs to --fail or --fail-on.")

@@ -13,15 +13,15 @@ from vuleval.cli.locking import conclude
 from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.core.errors import UsageError
-from vuleval.report.document import Cell, Table
+from vuleval.documents.document import Cell, Table
 
 if TYPE_CHECKING:
-    from vuleval.stages.runner import Study
+    from vuleval.datasets.study import Study
 
 
 def _travel_light() -> None:
     """For a command that only builds tables. Starting and ending are a quarter of a small build, on one core."""
-    from vuleval.store.arrow import do_without_numpy
+    from vuleval.system.workers.arrow import do_without_numpy
 
     if click.get_current_context().obj.owns_process:
         do_without_numpy()
@@ -30,8 +30,8 @@ def _travel_light() -> None:
 
 
 def _study_to_build(create: str | None = None) -> "Study":
-    from vuleval.stages.keeping import Renewing
-    from vuleval.store.arrow import skip_pandas_probe
+    from vuleval.datasets.upgrades import Renewing
+    from vuleval.system.workers.arrow import skip_pandas_probe
 
     skip_pandas_probe()
     return open_study(create) if create else replace(open_study(), renewing=Renewing.CLONING)
@@ -39,7 +39,7 @@ def _study_to_build(create: str | None = None) -> "Study":
 
 def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[str, str], as_json: bool) -> None:
     """`counts` maps the summary's keys to their wording."""
-    from vuleval.stages.building.collect import collected
+    from vuleval.datasets.stages.collect import collected
 
     synthetic = collected(study).summary["synthetic"]
     if as_json:
@@ -52,8 +52,8 @@ def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[st
 
 
 def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, as_json: bool) -> None:
-    from vuleval.stages.building.sources import read_sources
-    from vuleval.stages.runner import count_reasons, list_reasons
+    from vuleval.datasets.sources.named import read_sources
+    from vuleval.datasets.study import count_reasons, list_reasons
 
     named = read_sources(sources, repos, Path())
     listed = [(claim.repo, claim.revision, claim.cves, claim.cwes) for claim in named.claims[:limit]]
@@ -89,18 +89,18 @@ def collect(
     if dry_run:
         _dry_run(sources, repos, limit, as_json)
         return
-    from vuleval.store.lock_marks import is_lock_file
+    from vuleval.datasets.locking.marks import is_lock_file
 
     # Rebuilding from a lock file also splits, which takes numpy.
     rebuilds = len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0]))
     if not rebuilds:
         _travel_light()
-    from vuleval.stages.building import collect as stage
+    from vuleval.datasets.stages import collect as stage
     from vuleval.store.dataset import DEFAULT_NAME
 
     study = _study_to_build(create=DEFAULT_NAME)
     if rebuilds:
-        from vuleval.stages.locking.lock import rebuild
+        from vuleval.datasets.locking.lock import rebuild
 
         path = Path(sources[0])
         conclude(rebuild(study, path, offline), path, as_json)
@@ -118,7 +118,7 @@ def collect(
 def slice_(include_tests: bool | None, as_json: bool) -> None:
     """Cut the touched files into labelled functions."""
     _travel_light()
-    from vuleval.stages.building.slice import sliced
+    from vuleval.datasets.stages.slice import sliced
 
     study = _study_to_build()
     counts = {"fixes": "Fixes", "functions": "Functions", "vulnerable": "Vulnerable"}
@@ -132,7 +132,7 @@ def slice_(include_tests: bool | None, as_json: bool) -> None:
 def deps(engine: str | None, as_json: bool) -> None:
     """Find each function's callers and callees."""
     _travel_light()
-    from vuleval.stages.building import deps as stage
+    from vuleval.datasets.stages import deps as stage
 
     study = _study_to_build()
     counts = {"dependencies": "Dependencies", "related": "Related", "unresolved": "Unresolved calls"}
@@ -151,8 +151,8 @@ def split(by: str | None, protocol: str | None, seed: int | None, dates: str | N
 
     The dataset remembers these settings, and later runs use this split unless they name another.
     """
-    from vuleval.report.statistics import split_table
-    from vuleval.stages.building import split as stage
+    from vuleval.datasets.stages import split as stage
+    from vuleval.report.sections.parts import split_table
 
     if dates is not None and by not in (None, "time"):
         raise UsageError("--dates belongs to --by time.")

@@ -7,7 +7,7 @@ import click
 from vuleval.cli.options import Place, in_dataset, json_option
 from vuleval.cli.output import print_json, print_tables
 from vuleval.core.errors import UsageError
-from vuleval.report.document import Cell, Table
+from vuleval.documents.document import Cell, Table
 
 
 def _size_text(size: int) -> str:
@@ -29,7 +29,7 @@ def clean(place: Place, /, dry_run: bool, as_json: bool, **flags: bool) -> None:
 
     Results, a dataset's current tables, its claims and an import's own tables are never removed.
     """
-    from vuleval.stages import cleaning
+    from vuleval.store import cleaning
 
     also = [kind for kind, given in flags.items() if given]
     for kind in (kind for kind in also if place.dataset and kind in ("replies", "clones")):

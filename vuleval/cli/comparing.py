@@ -44,9 +44,9 @@ def compare(names: tuple[str, str], as_json: bool) -> None:
 
     A RUN is a name from any table, its start, or a method's name. Both must have been scored on the same sample.
     """
-    from vuleval.report.comparison import comparison_table
-    from vuleval.stages.scoring.measuring import compare_runs
-    from vuleval.stages.scoring.score import scored_runs
+    from vuleval.report.analysis.comparison import comparison_table
+    from vuleval.runs.measuring import compare_runs
+    from vuleval.runs.score import scored_runs
 
     first, second = _choose(scored_runs(open_study()), names)
     rows = compare_runs(first, second)

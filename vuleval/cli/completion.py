@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from vuleval.core.registry import builtin_cards
+from vuleval.methods.registry import builtin_cards
 
 
 def _cards(kind: str, start: str) -> list[CompletionItem]:

@@ -12,7 +12,7 @@ from vuleval.cli.output import print_json, print_tables
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError
 from vuleval.core.progress import counted
-from vuleval.report.document import Cell, Table
+from vuleval.documents.document import Cell, Table
 
 _COUNTS = {
     "functions": "Functions",
@@ -82,9 +82,9 @@ def import_(
     table for any CSV, JSON or parquet. A PATH is a file, a folder or an archive, compressed or not. Files with train,
     valid or test in their names make the published split. Without a PATH, vulbench clones its authors' repository.
     """
-    from vuleval.backends.archives import GIB, MOST_UNPACKED_BYTES
-    from vuleval.stages.building.importing import Request, import_dataset
+    from vuleval.datasets.stages.importing import Request, import_dataset
     from vuleval.store.dataset import DEFAULT_NAME
+    from vuleval.system.files.archives import GIB, MOST_UNPACKED_BYTES
 
     if max_unpacked is not None and not 0 < max_unpacked < math.inf:
         raise UsageError("--max-unpacked takes a size in GiB, such as 100.")
@@ -120,7 +120,7 @@ def export(as_json: bool, **options: Any) -> None:
     With labels, 'import table' or 'import vuleval' reads it back unchanged. Without, rows have the ids that
     'score --predictions' takes.
     """
-    from vuleval.stages.building import exporting
+    from vuleval.datasets.stages import exporting
 
     summary = exporting.export(open_study(), exporting.Request(**options))
     if as_json:

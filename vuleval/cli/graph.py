@@ -15,8 +15,8 @@ from vuleval.cli.options import ENGINES
 def graph(path: Path, rev: str | None, engine: str) -> None:
     """Print one JSON line per function of a source folder or repository, with the functions that it calls."""
     from vuleval.cli.progress import TerminalProgress
-    from vuleval.stages.building import graph as stage
-    from vuleval.stages.runner import usable_cores
+    from vuleval.datasets.dependencies import graph as stage
+    from vuleval.datasets.study import usable_cores
 
     jobs = click.get_current_context().obj.jobs or usable_cores()
     for function in stage.graph(path, rev, engine, jobs, TerminalProgress()):

@@ -9,11 +9,11 @@ import click
 from vuleval.cli.options import in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.core.display import one_line, visible
-from vuleval.report.document import Cell, Table
+from vuleval.documents.document import Cell, Table
 
 
 def _print_heading(found: Mapping[str, Any]) -> None:
-    from vuleval.corpus.repositories import is_synthetic
+    from vuleval.datasets.repositories import is_synthetic
 
     def joined(separator: str, *parts: object) -> str:
         return separator.join(str(part) for part in parts if part)
@@ -115,7 +115,7 @@ def show(function: str, as_json: bool) -> None:
     ID is a function's id, the start of one, its name, or an import's own key for it. A star marks each line that
     the fix changes.
     """
-    from vuleval.stages.inspecting import inspect_function
+    from vuleval.datasets.stages.inspecting import inspect_function
 
     found = inspect_function(open_study(), function)
     if as_json:

@@ -9,10 +9,10 @@ import click
 from vuleval.cli.options import in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.core.errors import VulevalError
-from vuleval.report.document import Cell, Table
+from vuleval.documents.document import Cell, Table
 
 if TYPE_CHECKING:
-    from vuleval.stages.locking.comparing import Comparison
+    from vuleval.datasets.locking.comparing import Comparison
 
 _MOST_SHOWN = 20
 
@@ -52,7 +52,7 @@ def lock(path: Path | None, check: bool, as_json: bool) -> None:
 
     'vuleval collect FILE' rebuilds the dataset from it, and says whether the result is identical.
     """
-    from vuleval.stages.locking import lock as stage
+    from vuleval.datasets.locking import lock as stage
 
     study = open_study()
     path = path or click.get_current_context().obj.workspace / f"{study.dataset.name}.lock.json"

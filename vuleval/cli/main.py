@@ -10,7 +10,6 @@ from typing import NoReturn
 
 import click
 
-from vuleval import __version__
 from vuleval.cli import (
     auditing,
     building,
@@ -30,6 +29,7 @@ from vuleval.cli import (
 from vuleval.cli.options import Place
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.version import __version__
 
 
 class _InOrder(click.Group):

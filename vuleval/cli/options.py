@@ -11,7 +11,7 @@ from vuleval.cli.completion import dataset_names
 from vuleval.core import choices
 
 if TYPE_CHECKING:
-    from vuleval.stages.runner import Study
+    from vuleval.datasets.study import Study
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -53,7 +53,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON i
 def open_study(create: str | None = None) -> "Study":
     """The study of the chosen dataset. A command that may `create` one gives the name to use without -d."""
     from vuleval.cli.progress import TerminalProgress
-    from vuleval.stages.runner import Study, usable_cores
+    from vuleval.datasets.study import Study, usable_cores
     from vuleval.store.dataset import Dataset, find_dataset
     from vuleval.store.leftovers import tidy
     from vuleval.store.presence import at_work

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from vuleval.core.display import one_line
-from vuleval.report.document import Score, Table, cell_text
+from vuleval.documents.document import Score, Table, cell_text
 
 _LOG_WIDTH = 160
 

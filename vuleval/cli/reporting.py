@@ -7,7 +7,7 @@ import click
 from vuleval.cli.options import in_dataset, json_option, open_study
 from vuleval.cli.scoring import print_scores
 from vuleval.core.errors import unknown_name
-from vuleval.report.options import CASES, FIGURE_FORMATS, TABLE_FORMATS, Options
+from vuleval.report.sections.options import CASES, FIGURE_FORMATS, TABLE_FORMATS, Options
 
 _SPELLED = {"markdown": "md", "latex": "tex"}
 
@@ -37,8 +37,8 @@ def report(export: tuple[str, ...], vote: tuple[str, ...], cases: int, as_json: 
 
     Exported tables and figures go to results/NAME/export/, one file each.
     """
-    from vuleval.report.study import write_report
-    from vuleval.store.arrow import skip_pandas_probe
+    from vuleval.report.writing import write_report
+    from vuleval.system.workers.arrow import skip_pandas_probe
 
     formats = [_SPELLED.get(name.lower(), name.lower()) for name in _listed(export)]
     for name in (name for name in formats if name not in TABLE_FORMATS + FIGURE_FORMATS):

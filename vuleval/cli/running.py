@@ -13,11 +13,11 @@ from vuleval.cli.scoring import print_scores
 from vuleval.core.choices import CONTEXTS, TASKS
 from vuleval.core.errors import UsageError
 from vuleval.core.spending import dollars
-from vuleval.report.document import Cell, Table
+from vuleval.documents.document import Cell, Table
 
 if TYPE_CHECKING:
-    from vuleval.stages.planning.plans import RunRequest
-    from vuleval.stages.runner import Study
+    from vuleval.datasets.study import Study
+    from vuleval.runs.planning import RunRequest
 
 
 def method_names(given: Sequence[str]) -> list[str]:
@@ -41,9 +41,9 @@ def parse_changes(given: Sequence[str]) -> dict[str, str]:
 
 
 def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> None:
-    from vuleval.stages.detecting.detect import estimate
-    from vuleval.stages.planning.inputs import gather
-    from vuleval.stages.planning.plans import make_plans
+    from vuleval.runs.planning import make_plans
+    from vuleval.tasks.base.inputs import gather
+    from vuleval.tasks.detection.detect import estimate
 
     if request.task == "dependency":
         raise UsageError("--dry-run belongs to detectors. Leave it out, or change the task.")
@@ -145,9 +145,9 @@ def run(
     repo        judge each function with its callers and callees
     type        name each function's type of vulnerability
     """
-    from vuleval.stages.planning.plans import RunRequest
-    from vuleval.stages.planning.presets import with_preset
-    from vuleval.stages.running.requests import run_request
+    from vuleval.runs.planning import RunRequest
+    from vuleval.runs.presets import with_preset
+    from vuleval.runs.requests import run_request
 
     options["seed"], *options["more_seeds"] = _seeds(seeds)
     request = RunRequest(methods=method_names(methods + more_methods), changes=parse_changes(changes), **options)

@@ -13,7 +13,7 @@ from vuleval.core.errors import UsageError
 
 
 def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
-    from vuleval.report.scores import score_tables
+    from vuleval.report.analysis.tables import score_tables
 
     if as_json:
         print_json(rows)
@@ -38,7 +38,7 @@ def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
 @json_option
 def score(path: Path | None, as_json: bool, **options: Any) -> None:
     """Score all stored runs, or store a file of predictions as a run and score it beside the others on its sample."""
-    from vuleval.stages.scoring import score as stage
+    from vuleval.runs import score as stage
 
     if path is None:
         for name in (name for name, value in options.items() if value is not None):
@@ -50,10 +50,10 @@ def score(path: Path | None, as_json: bool, **options: Any) -> None:
     if not math.isfinite(options["threshold"] or 0):
         raise UsageError("--threshold must be a finite number.")
 
-    from vuleval.report.scored import sample_of
-    from vuleval.stages.planning.plans import RunRequest
-    from vuleval.stages.running.baselines import baseline_runs
-    from vuleval.stages.running.supplied import Supplied, store_predictions
+    from vuleval.runs.baselines import baseline_runs
+    from vuleval.runs.planning import RunRequest
+    from vuleval.runs.supplied import Supplied, store_predictions
+    from vuleval.tasks.base.scored import sample_of
 
     study = open_study()
     stored = store_predictions(study, Supplied(path, **options))

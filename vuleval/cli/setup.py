@@ -7,10 +7,18 @@ import click
 from vuleval.cli.options import in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.cli.scoring import print_scores
-from vuleval.core.cards import Card
 from vuleval.core.errors import VulevalError, unknown_name
-from vuleval.core.registry import KINDS, BrokenPlugin, builtin_cards, find_card, is_card_file, plugins, read_card_file
-from vuleval.report.document import Cell, Table
+from vuleval.documents.document import Cell, Table
+from vuleval.methods.cards.card import Card
+from vuleval.methods.registry import (
+    KINDS,
+    BrokenPlugin,
+    builtin_cards,
+    find_card,
+    is_card_file,
+    plugins,
+    read_card_file,
+)
 
 
 def _card_table(card: Card) -> Table:
@@ -76,7 +84,7 @@ def methods(name: str | None, as_json: bool) -> None:
 @json_option
 def doctor(as_json: bool) -> None:
     """Check the installation, and say how to add what is missing."""
-    from vuleval.stages.checking import check_installation
+    from vuleval.cli.checking import check_installation
 
     checks = check_installation(click.get_current_context().obj.workspace)
     if as_json:
@@ -99,12 +107,12 @@ def demo(as_json: bool) -> None:
 
     It needs no network, so methods that download a model are left out.
     """
-    from vuleval.backends.remotes import SYNTHETIC
-    from vuleval.report.study import write_report
-    from vuleval.stages.building.collect import Request, collect
-    from vuleval.stages.planning.plans import RunRequest
-    from vuleval.stages.running.requests import run_request
+    from vuleval.datasets.stages.collect import Request, collect
+    from vuleval.report.writing import write_report
+    from vuleval.runs.planning import RunRequest
+    from vuleval.runs.requests import run_request
     from vuleval.store.dataset import DEMO_NAME
+    from vuleval.system.git.remotes import SYNTHETIC
 
     study = open_study(create=DEMO_NAME)
     study.progress.note("The demo's projects and CVE ids are synthetic. Its scores say nothing about real code.")

@@ -14,19 +14,19 @@ from vuleval.cli.running import method_names, parse_changes
 from vuleval.cli.scoring import print_scores
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.progress import counted
-from vuleval.report.document import Cell as Text
-from vuleval.report.document import Score, Table
+from vuleval.documents.document import Cell as Text
+from vuleval.documents.document import Score, Table
 
 if TYPE_CHECKING:
-    from vuleval.stages.sweeping.cells import Cell, Ending
-    from vuleval.stages.sweeping.sweep import Sweep
+    from vuleval.runs.sweeps.cells import Cell, Ending
+    from vuleval.runs.sweeps.sweep import Sweep
 
 Row = dict[str, Any]
 _METRICS = {"prevalence": "Vulnerable", "roc_auc": "ROC AUC", "pr_auc": "PR AUC", "f1": "F1", "mcc": "MCC"}
 
 
 def _print_builtin(as_json: bool) -> None:
-    from vuleval.stages.sweeping.files import builtin_sweeps, read_sweep
+    from vuleval.runs.sweeps.files import builtin_sweeps, read_sweep
 
     found = [(name, read_sweep(name).summary, str(path)) for name, path in builtin_sweeps().items()]
     if as_json:
@@ -72,7 +72,7 @@ def _score(facts: Mapping[str, Any], key: str) -> Score | None:
 
 
 def _contrast_tables(rows: Sequence[Row]) -> Iterator[Table]:
-    from vuleval.report.scored import few_warning
+    from vuleval.tasks.base.scored import few_warning
 
     grouped: dict[str, dict[tuple[str, ...], dict[str, Row]]] = {}
     for row in rows:
@@ -98,9 +98,9 @@ def _contrast_tables(rows: Sequence[Row]) -> Iterator[Table]:
 
 
 def _conclude(planned: "Sweep", endings: Mapping["Cell", "Ending"], as_json: bool) -> None:
-    from vuleval.report.study import write_report
-    from vuleval.stages.scoring.score import score
-    from vuleval.stages.sweeping.sweep import contrast_rows, unfinished
+    from vuleval.report.writing import write_report
+    from vuleval.runs.score import score
+    from vuleval.runs.sweeps.sweep import contrast_rows, unfinished
 
     runs = _run_rows(endings)
     names = dict.fromkeys(row["dataset"] for row in runs if row["run"])
@@ -164,15 +164,15 @@ def sweep(
         raise UsageError("--wait belongs to --scheduler, and takes minutes, such as 30.")
     if bounds["max_cost"] is not None and not 0 <= bounds["max_cost"] < math.inf:
         raise UsageError("--max-cost takes dollars, such as 2.50.")
-    from vuleval.backends.cluster import connect
     from vuleval.cli.progress import TerminalProgress
-    from vuleval.stages.runner import usable_cores
-    from vuleval.stages.sweeping.files import read_sweep
-    from vuleval.stages.sweeping.grid import Overrides
-    from vuleval.stages.sweeping.sweep import forecast, plan_sweep, run_sweep
-    from vuleval.stages.sweeping.work import Site
+    from vuleval.datasets.study import usable_cores
+    from vuleval.runs.sweeps.files import read_sweep
+    from vuleval.runs.sweeps.grid import Overrides
+    from vuleval.runs.sweeps.sweep import forecast, plan_sweep, run_sweep
+    from vuleval.runs.sweeps.work import Site
     from vuleval.store.leftovers import tidy
     from vuleval.store.presence import at_work
+    from vuleval.system.workers.cluster import connect
 
     place, file = click.get_current_context().obj, read_sweep(name)
     site = Site(place.workspace.absolute(), TerminalProgress(), place.jobs or usable_cores())

@@ -8,12 +8,12 @@ from typing import Any
 
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
+from vuleval.documents.document import Cell, Marked, Score
 from vuleval.metrics.names import FEW_POSITIVES
 from vuleval.report.analysis.outcomes import Outcomes
-from vuleval.report.document import Cell, Marked, Score
-from vuleval.report.run_tables import sample_notes
-from vuleval.report.scored import ScoredRun, mean_of, split_title, summary_cell
 from vuleval.store.artifacts import Artifact
+from vuleval.tasks.base.scored import ScoredRun, mean_of, split_title, summary_cell
+from vuleval.tasks.base.tables import sample_notes
 
 DETECTION, RETRIEVAL, TYPES = "detection", "dependency", "type"
 EARLIER = "on an earlier state of the dataset or its split"

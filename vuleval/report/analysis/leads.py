@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from vuleval.documents.document import Amount, Cell, Score
 from vuleval.metrics.resampling import Difference, difference
 from vuleval.metrics.values import Draws
+from vuleval.report.analysis.comparison import LEVEL, p_text
 from vuleval.report.analysis.contests import DETECTION, RETRIEVAL, Contest, Entrant
-from vuleval.report.comparison import LEVEL, p_text
-from vuleval.report.document import Amount, Cell, Score
-from vuleval.stages.scoring.retrieval import measure_retrieval
-from vuleval.stages.scoring.types import measure_types
 from vuleval.store.artifacts import Artifact
+from vuleval.tasks.retrieval.measures import measure_retrieval
+from vuleval.tasks.types.measures import measure_types
 
 
 def difference_cells(found: Difference) -> list[Cell]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from vuleval.core.type_table import NO_VULNERABILITY
 from vuleval.report.analysis.contests import TYPES, Contest
-from vuleval.stages.scoring.verdicts import Judged
 from vuleval.store.artifacts import Artifact
+from vuleval.tasks.detection.verdicts import Judged
 
 MISS, FALSE_ALARM, WRONG_TYPE = "Missed", "False alarm", "Wrong type"
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from vuleval.core.checks import CAUTION, LEAK, NOT_CHECKED
 from vuleval.core.progress import counted
+from vuleval.datasets.auditing.checks import CAUTION, LEAK, NOT_CHECKED
+from vuleval.documents.charts import Dot, Intervals
+from vuleval.documents.document import Answer, Block, Cell, Figure, Section, Table, cell_text, folded
+from vuleval.report.analysis.comparison import LEVEL, p_text
 from vuleval.report.analysis.contests import DETECTION, EARLIER, RETRIEVAL, Contest, Entrant
 from vuleval.report.analysis.leads import Lead, Tests, difference_cells
-from vuleval.report.charts import Dot, Intervals
-from vuleval.report.comparison import LEVEL, p_text
-from vuleval.report.document import Answer, Block, Cell, Figure, Section, Table, cell_text, folded
-from vuleval.report.scored import LOW_COVERAGE, split_title
 from vuleval.store.tables import Row
+from vuleval.tasks.base.scored import LOW_COVERAGE, split_title
 
 LEADS, AUDIT = "Paired tests", "Audit"
 _BEST, _REAL, _TRUST = "Which method is best?", "Is the lead real?", "Can I trust this dataset?"

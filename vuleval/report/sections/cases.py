@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from vuleval.core.progress import counted
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
+from vuleval.documents.document import Block, Case, Cases, Line, Listing, Section, folded
 from vuleval.report.analysis.contests import RETRIEVAL, TYPES, Contest, Entrant
 from vuleval.report.analysis.mistakes import FALSE_ALARM, MISS, Mistake, Mistakes, mistakes_of
-from vuleval.report.document import Block, Case, Cases, Line, Listing, Section, folded
 from vuleval.report.sections.listings import code_lines, first_difference, fix_lines, reply_lines
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows

@@ -6,16 +6,16 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from vuleval import __version__
-from vuleval.backends.remotes import SYNTHETIC
 from vuleval.core.display import one_line
 from vuleval.core.errors import VulevalError
-from vuleval.report.document import Section
-from vuleval.stages.building.sources import read_sources
+from vuleval.core.version import __version__
+from vuleval.datasets.sources.named import read_sources
+from vuleval.documents.document import Section
 from vuleval.store.artifacts import Artifact
 from vuleval.store.claims import read_claims
 from vuleval.store.dataset import Dataset
 from vuleval.store.tables import read_rows
+from vuleval.system.git.remotes import SYNTHETIC
 
 FIX_LIST = "report-fixes.csv"
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from vuleval.documents.charts import Dot, Intervals
+from vuleval.documents.document import Block, Cell, Figure, Section, Table, folded
 from vuleval.report.analysis.contests import EARLIER, MOST_FEATURED, SPLIT_ORDER, Contest, Entrant
 from vuleval.report.analysis.leads import Tests, difference_cells
-from vuleval.report.charts import Dot, Intervals
-from vuleval.report.document import Block, Cell, Figure, Section, Table, folded
-from vuleval.report.run_tables import UNITS
+from vuleval.tasks.base.tables import UNITS
 
 _MOST_ROWS = 12
 

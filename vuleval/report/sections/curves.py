@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from vuleval.documents.charts import Curve, Lines
+from vuleval.documents.document import Figure, percent
 from vuleval.metrics.names import RETRIEVAL_CUTS
 from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.report.analysis.outcomes import precision_recall
-from vuleval.report.charts import Curve, Lines
-from vuleval.report.document import Figure, percent
 
 # Below this recall a curve rests on a few functions, and so does not set the height of the figure.
 _STEADY_RECALL = 0.1

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vuleval.core.progress import counted
+from vuleval.documents.document import Block, Cell, Section, Table, folded
 from vuleval.report.analysis.counts import Counts
-from vuleval.report.document import Block, Cell, Section, Table, folded
-from vuleval.report.statistics import split_table
+from vuleval.report.sections.parts import split_table
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_batches, read_rows
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from vuleval.documents.charts import HeatMap
+from vuleval.documents.document import Block, Cell, Figure, Section, Table, folded
 from vuleval.report.analysis.contests import Contest, Entrant
-from vuleval.report.charts import HeatMap
-from vuleval.report.document import Block, Cell, Figure, Section, Table, folded
-from vuleval.report.run_tables import UNITS
 from vuleval.store.tables import Row
+from vuleval.tasks.base.tables import UNITS
 
 _MOST_GROUPS = 40
 _MOST_CWES_DRAWN = 9

@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import eq
 
 from vuleval.core.progress import counted
-from vuleval.report.document import Line
+from vuleval.documents.document import Line
 
 _WIDEST = 300
 _LONGEST_REPLY = 4000

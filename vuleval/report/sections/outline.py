@@ -4,26 +4,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from vuleval.core.progress import counted
+from vuleval.documents.document import Block, Document, Figure, Fold, Section, Table, folded
 from vuleval.report.analysis.contests import DETECTION, EARLIER, RETRIEVAL, Contest, contests_in
 from vuleval.report.analysis.leads import Tests
-from vuleval.report.audit import audit_tables
-from vuleval.report.document import Block, Document, Figure, Fold, Section, Table, folded
-from vuleval.report.options import Options
-from vuleval.report.scored import TASK_TITLES, by_sample, runs_in, sample_of, split_title
-from vuleval.report.scores import sample_tables
+from vuleval.report.analysis.tables import sample_tables
 from vuleval.report.sections import answers
+from vuleval.report.sections.audit import audit_tables
 from vuleval.report.sections.cases import cases_section
 from vuleval.report.sections.commands import commands_section
 from vuleval.report.sections.contrasts import contrasts_section
 from vuleval.report.sections.curves import precision_recall_figures, retrieval_figures
 from vuleval.report.sections.dataset import dataset_section, skipped_section
 from vuleval.report.sections.groups import groups_section
+from vuleval.report.sections.options import Options
 from vuleval.report.sections.overlap import overlap_section
 from vuleval.report.sections.published import published_section
 from vuleval.report.sections.runs import run_sections
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import Dataset
 from vuleval.store.tables import Row
+from vuleval.tasks.base.scored import TASK_TITLES, by_sample, runs_in, sample_of, split_title
 
 _SYNTHETIC = "This dataset holds synthetic projects with made-up CVE ids. Its scores say nothing about real code."
 _STAND_IN = "A method marked as a stand-in ran on other weights than its own, and the scores are not that method's."

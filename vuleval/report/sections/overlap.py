@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from vuleval.core.errors import UsageError, unknown_name
+from vuleval.documents.charts import Overlap
+from vuleval.documents.document import Block, Cell, Figure, Score, Section, Table, folded
 from vuleval.metrics.detection import Codes
 from vuleval.metrics.resampling import difference, estimate
 from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.report.analysis.leads import difference_cells
 from vuleval.report.analysis.outcomes import at_least
-from vuleval.report.charts import Overlap
-from vuleval.report.document import Block, Cell, Figure, Score, Section, Table, folded
-from vuleval.report.run_tables import UNITS
+from vuleval.tasks.base.tables import UNITS
 
 _MOST_MEMBERS = 5
 _MOST_COMBINATIONS = 10

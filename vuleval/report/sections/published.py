@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from vuleval.core.resources import configs_dir
+from vuleval.documents.document import Block, Cell, Marked, Section, Table, folded
 from vuleval.metrics.names import RETRIEVAL_CUTS
 from vuleval.report.analysis.contests import DETECTION, RETRIEVAL, TYPES, Contest, Entrant
-from vuleval.report.document import Block, Cell, Marked, Section, Table, folded
-from vuleval.report.run_tables import UNITS
+from vuleval.tasks.base.tables import UNITS
 
 _CARDS = {"jaccard similarity": "jaccard", "edit similarity": "edit", "bm25+": "bm25plus"}
 _CARDS |= {"codellama-34b-instruct": "codellama-34b"}

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from vuleval.core.progress import duration
 from vuleval.core.spending import dollars
+from vuleval.documents.document import Amount, Block, Cell, Marked, Section, Table, folded
 from vuleval.report.analysis.contests import plain_name
-from vuleval.report.document import Amount, Block, Cell, Marked, Section, Table, folded
-from vuleval.report.scored import ScoredRun, split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.store.runs import FAILED, PROVISIONAL
+from vuleval.tasks.base.scored import ScoredRun, split_title
 
 _STATES = {FAILED: "too many failures to score", PROVISIONAL: "the same command tries again"}
 

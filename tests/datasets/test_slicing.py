@@ -1,0 +1,54 @@
+import pytest
+
+from tests.support import Project
+from vuleval.datasets.functions.slicing import NO_FUNCTION_CHANGED, UNPARSED_CHANGE, slice_fix
+from vuleval.languages.c.engines.registry import open_engine
+from vuleval.system.git.repository import Repository
+
+ENGINE = open_engine("tree-sitter")
+AT = "static int at(int n)\n{\n    return table[n];\n}\n"
+KEPT = "int size(void)\n{\n    return 4;\n}\n"
+# A macro stands for the whole parameter list.
+UNREADABLE = "static int bind ARGUMENTS {\n    return first + 1;\n}\n"
+
+
+@pytest.fixture
+def cut(tmp_path):
+    def cut(before, after):
+        project = Project(tmp_path / "project")
+        fix = {"parent": project.commit(before), "commit": project.commit(after), "repo": "", "fix_id": "", "cwes": []}
+        with Repository(project.path) as repository:
+            return slice_fix(repository, lambda version, data: ENGINE.summarise(data, version.language), fix, False)
+
+    return cut
+
+
+def vulnerable(found):
+    return [(row["name"], row["changed_lines"], row["sole_change"]) for row in found.functions if row["label"]]
+
+
+@pytest.mark.parametrize("home", ["other.c", "at.inc", "tests/at.c"])
+def test_a_move_is_no_change_wherever_it_goes(cut, home):
+    found = cut({"a.c": AT + KEPT}, {"a.c": KEPT, home: AT.replace("    ", "\t")})
+    assert (found.functions, found.skipped[-1].reason) == ([], NO_FUNCTION_CHANGED)
+
+
+def test_a_copy_that_a_test_already_had_does_not_hide_a_deletion(cut):
+    found = cut({"a.c": AT + KEPT, "tests/at.c": AT}, {"a.c": KEPT, "tests/at.c": AT + KEPT})
+    assert vulnerable(found) == [("at", [1, 2, 3, 4], True)]
+
+
+def test_a_copy_of_the_old_text_does_not_hide_an_edit(cut):
+    found = cut({"a.c": AT + KEPT}, {"a.c": AT.replace("[n]", "[n & 3]") + KEPT, "legacy.c": AT})
+    assert vulnerable(found) == [("at", [3], True)]
+
+
+def test_a_fix_to_unparsed_code_is_skipped_for_that_reason(cut):
+    found = cut({"a.c": KEPT + UNREADABLE}, {"a.c": KEPT + UNREADABLE.replace("+", "-")})
+    assert (found.functions, found.skipped[-1].reason) == ([], UNPARSED_CHANGE)
+
+
+@pytest.mark.parametrize(("operator", "sole"), [("-", False), ("/* more */\n +", True)])
+def test_a_change_is_not_the_sole_one_if_unparsed_code_changes_too(cut, operator, sole):
+    found = cut({"a.c": KEPT + UNREADABLE}, {"a.c": KEPT.replace("4", "5") + UNREADABLE.replace("+", operator)})
+    assert vulnerable(found) == [("size", [3], sole)]

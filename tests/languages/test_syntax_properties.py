@@ -1,0 +1,159 @@
+"""What must hold for any input: no crash, no overlap, and no effect of layout or of what was read before."""
+
+import random
+import re
+from itertools import pairwise
+
+import pytest
+
+from vuleval.datasets.functions.labelling import changed_functions, changed_lines, functions_of
+from vuleval.languages.c.engines.outlines import OutlineEngine
+from vuleval.languages.c.engines.registry import open_engine
+from vuleval.languages.c.syntax import directives, scanner
+from vuleval.languages.c.syntax.engine import SyntaxEngine
+from vuleval.languages.c.syntax.memory import Memory
+from vuleval.languages.c.syntax.scanner import Scanner
+from vuleval.languages.c.tokens import tokens
+
+# Tokens are set apart by spaces, and a directive stands between bars.
+PIECES = [
+    "static int CALL plain ( int a , char * b ) { if ( a ) { g ( b , \"}\" ) ; } return h ( '{' ) ; }",
+    "int old ( a , b ) int a ; char * b ; { return g ( a ) ; }",
+    "HOOK ( a , b ) PUBLIC ( int ) PREFIX ( scan ) ( int n ) { EACH ( n ) { g ( n ) ; } }",
+    "int split ( void ) { |#ifdef A| if ( a ( ) ) { |#else| if ( b ( ) ) { |#endif| c ( ) ; } }",
+    "|#if A| int two ( int a ) { |#else| int two ( long a ) { |#endif| g ( ) ; }",
+    "|#if A| int each ( void ) { } |#elif 0| int dead ( void ) { |#else| int each ( void ) { } |#endif|",
+    "int ends ( void ) { |#if A| a ( ) ; } |#else| b ( ) ; } |#endif|",
+    "struct s { int a ; } table [ ] = { { 1 } , { 2 } } ; int declared ( int ) ; |#define M(x) g(x)|",
+    "namespace n { class API C : public B { public : C ( ) : a { 1 } { } int at ( ) const { return p -> q ( ) ; } "
+    "P * p ; } ; int inner ( ) { return n :: g ( ) ; } }",
+    "template < class T > T A < T > :: get ( ) try { g ( ) ; } catch ( ... ) { h ( ) ; }",
+    "TEST ( a , b ) { g ( ) ; } END_TEST",
+    '|#ifdef __cplusplus| extern "C" { |#endif| int linked ( void ) { } |#ifdef __cplusplus| } |#endif|',
+    "HEAD { return g ( ) ; }",
+]
+GAPS = [" ", " ", " ", "\n", "\r\n", "\n\n\t", "\f", " /* } ' */ ", ' // { "\n', "/*\n}\n#if 0\n*/", " \\\n"]
+SCRAPS = [
+    *"{}()[]<>;:,=*#'\"\\\n\0\xff~",
+    *["/*", "*/", "//", "::", 'R"(', "\n#if A\n", "\n#if 0\n", "\n#else\n", "\n#endif\n", "\n#define ", " operator "],
+    *[" class ", " namespace ", " template ", " try ", " catch ", " using ", " new ", " extern ", "->", " A ", "(("],
+]
+
+
+def laid_out(pieces, gap):
+    parts = " ".join(pieces).split("|")
+    code = [f"\n{part}\n" if part.startswith("#") else "".join(t + gap() for t in part.split()) for part in parts]
+    return "".join(code).encode()
+
+
+def mangled(data, rng):
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(len(data) + 1)
+        data = (
+            data[:at] + rng.choice([b"", rng.choice(SCRAPS).encode("latin-1")]) + data[at + rng.choice([0, 0, 1, 9]) :]
+        )
+    return data
+
+
+def meaning(data, language):
+    found = open_engine("tree-sitter").summarise(data, language)
+    assert (found.failure, found.unparsed) == (None, ())
+    return [
+        (each.name, tokens(data[each.start_byte : each.end_byte].decode()), [call.name for call in each.calls])
+        for each in found.definitions
+    ]
+
+
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_comments_layout_and_line_ends_change_no_function(language):
+    rng = random.Random(1)
+    for _ in range(60):
+        pieces = rng.sample(PIECES, 6)
+        expected = meaning(laid_out(pieces, lambda: " "), language)
+        assert len(expected) >= 5
+        assert meaning(laid_out(pieces, lambda: rng.choice(GAPS)), language) == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_mangled_versions_are_sound_and_do_not_depend_on_memory(seed, monkeypatch):
+    rng, engine = random.Random(seed), SyntaxEngine()
+    for _ in range(25):
+        original = laid_out(rng.sample(PIECES, 5), lambda: rng.choice(GAPS[:4]))
+        language = rng.choice(["c", "c++"])
+        for data in [original, *(mangled(original, rng) for _ in range(8)), original[: rng.randrange(len(original))]]:
+            found = engine.summarise(data, language)
+            assert found == SyntaxEngine(memory_bytes=0).summarise(data, language)
+            with monkeypatch.context() as patch:
+                patch.setattr(Scanner, "_is_settled", lambda _: False)
+                assert found == SyntaxEngine(memory_bytes=0).summarise(data, language), "read as one chunk"
+            assert all(a.end_byte <= b.start_byte for a, b in pairwise(found.definitions))
+            for each in found.definitions:
+                assert data[each.end_byte - 1 : each.end_byte] == b"}"
+                assert each.start_line == data.count(b"\n", 0, each.start_byte) + 1
+                assert each.end_line == data.count(b"\n", 0, each.end_byte) + 1
+                assert all(0 <= call.first <= call.last <= each.end_line - each.start_line for call in each.calls)
+
+
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_mangled_source_is_labelled_within_its_functions(language):
+    rng, engine, changes = random.Random(3), SyntaxEngine(), 0
+
+    def changed(before, after):
+        old, new = (functions_of(0, data, engine.summarise(data, language)) for data in (before, after))
+        return changed_functions(old, new, {0: after})
+
+    for _ in range(150):
+        before = mangled(laid_out(rng.sample(PIECES, 5), lambda: rng.choice(GAPS[:4])), rng)
+        assert changed(before, before) == {}
+        for function, fixed in changed(before, mangled(before, rng)).items():
+            span = range(function.definition.start_line, function.definition.end_line + 1)
+            assert set(changed_lines(function, fixed)).issubset(span)
+            changes += 1
+    assert changes > 100
+
+
+def test_the_short_cuts_change_no_summary(monkeypatch):
+    rng = random.Random(4)
+    defines = "|#define N 0x1fU /* n */| |# define  M\tN| |#include <a.h>| |#define L L'a'| |#define S 1 // s|"
+    gaps = [" ", "\n", "\n", "\r\n", "\n\t", "/*\n}*/", " // \\\n}\n"]
+    texts = [laid_out(rng.sample([*PIECES[:3], defines, PIECES[-1]], 4), lambda: rng.choice(gaps)) for _ in range(60)]
+    texts += [mangled(text, rng) for text in texts * 3]
+    quick = [OutlineEngine().summarise(text, "c") for text in texts]
+    monkeypatch.setattr(scanner, "simple_block", lambda *_: None)
+    monkeypatch.setattr(scanner, "notes_after", lambda *_: ())
+    monkeypatch.setattr(directives, "_CONSTANT", re.compile("(?!)"))
+    monkeypatch.setattr(directives, "_parse_short", directives._parse)
+    for text, found in zip(texts, quick, strict=True):
+        slow = OutlineEngine().summarise(text, "c")
+        assert found == slow
+        assert [each.calls.code for each in found.definitions] == [each.calls.code for each in slow.definitions]
+
+
+def test_long_repeats_of_anything_end_with_the_function_before_them():
+    rng = random.Random(2)
+    for _ in range(60):
+        unit = "".join(rng.choices([*SCRAPS, "a(", "a<", "f(){"], k=rng.randint(1, 3)))
+        opening = rng.choice(["", "int f() {", "class A {", "void f("])
+        data = f"int first() {{}}\n{opening}{unit * (6000 // len(unit))}) {{}} }}".encode("latin-1")
+        found = open_engine("tree-sitter").summarise(data, rng.choice(["c", "c++"]))
+        assert found.failure == "nested more than 256 deep" or found.definitions[0].name == "first"
+
+
+def test_a_next_version_shares_what_did_not_change():
+    engine = open_engine("tree-sitter")
+    code = "%sint a() { g(); }\nint b() { h(%s); }\nclass C { int c() { k(); } int d() { m(%s); } };"
+    old = engine.summarise((code % ("", 1, 1)).encode(), "c++").definitions
+    new = engine.summarise((code % ("// new\n", 2, 2)).encode(), "c++").definitions
+    assert [before.calls is after.calls for before, after in zip(old, new, strict=True)] == [True, False, True, False]
+    assert [each.start_line for each in new] == [2, 3, 4, 4]
+
+
+def test_memory_forgets_what_was_used_longest_ago():
+    memory = Memory(capacity=80)
+    for key in range(8):
+        memory.put(key, f"value {key}", 10)
+    memory.get(0)
+    memory.put(8, "value 8", 10)
+    memory.put(9, "too large", 11)
+    assert [key for key in range(10) if memory.get(key)] == [0, 2, 3, 4, 5, 6, 7, 8]
+    assert memory.size == 80

@@ -1,0 +1,261 @@
+"""Each encoder learns, and has what sets its method apart."""
+
+import json
+import math
+import shutil
+
+import pytest
+from sklearn.metrics import f1_score
+
+from tests.encoders import tiny_bert, tiny_roberta
+from tests.samples import Heard, build, candidate, needs_torch, outcomes, planted, scores
+from vuleval.core.records import LabelledSample, Sample
+from vuleval.languages.c.flow.graphs import function_graph
+from vuleval.methods.finetuned.paths import choose_paths, path_texts
+
+pytestmark = needs_torch
+NAMES = ["codebert", "unixcoder", "linevul", "epvd", "pilot", "pdbert", "codexglue", "vulberta"]
+TRAIN, VALID, TEST = planted(16, 1), planted(8, 2), planted(40, 3)
+BRANCHES = """int f(int n) {
+  if (n < 0)
+    return -1; // early
+  int m = n;
+  while (m)
+    m = g(m,
+          2);
+  return m;
+}"""
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return str(tiny_roberta(tmp_path_factory.mktemp("roberta"), num_hidden_layers=1))
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    return str(tiny_bert(tmp_path_factory.mktemp("bert")))
+
+
+def trained(name, checkpoint, params=None, train=TRAIN, **setup):
+    quick = {
+        "checkpoint": checkpoint,
+        "epochs": 1,
+        "learning_rate": 5e-3,
+        "batch_size": 8,
+        "accumulate": 1,
+        "patience": 0,
+    }
+    detector = build(name, quick | (params or {}), **setup)
+    detector.fit(train, VALID)
+    return detector
+
+
+def words(network, item):
+    return network.tokenizer.convert_ids_to_tokens(item.ids.tolist())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_learns_a_planted_signal(name, tiny):
+    detector = trained(
+        name,
+        tiny,
+        {"epochs": 8 if name == "pdbert" else 6, "learning_rate": 2e-3 if name == "pdbert" else 5e-3},
+        planted(96, 1),
+    )
+    assert f1_score([item.label for item in TEST], [score >= 0.5 for score in scores(detector, TEST)]) > 0.9
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_seed_decides_the_predictions_in_berts_layout_too(name, bert):
+    params = {"rounds": 1} if name == "pilot" else {}
+    first, again, other = (scores(trained(name, bert, params, seed=seed), VALID) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("codebert", "<s>int f() { /* c */ } int g;</s>"),
+        ("codexglue", "<s>int f() { /* c */ } int g;</s>"),
+        ("pilot", "<s>int f() { /* c */ } int g;</s>"),
+        ("unixcoder", "<s><encoder-only></s>int f() { /* c */ } int g;</s>"),
+        ("linevul", "<s>int  f() {\n\t/* c */ }\n\nint g;</s>"),
+        ("pdbert", "<s>int f() {\n /* c */ }\n\nint g;</s>"),
+        ("vulberta", "<s>intf(){}intg;</s>"),
+    ],
+)
+def test_each_reads_the_target_and_then_the_context_in_its_own_way(name, text, tiny):
+    network = build(name, {"checkpoint": tiny}).network()
+    (item,) = network.encode([Sample("a", "int  f() {\n\t/* c */ }", context=(candidate("int g;"),))])
+    assert network.tokenizer.decode(item.ids.tolist(), clean_up_tokenization_spaces=False) == text
+
+
+def test_the_first_tokens_state_and_its_gradients_are_those_of_the_whole_encoder(tiny, bert):
+    import torch
+
+    for checkpoint in (tiny, bert):
+        network = build("codebert", {"checkpoint": checkpoint}).network().eval()
+        items = network.encode([Sample("short", "a;"), Sample("long", BRANCHES)])
+        for item, vector in zip(items, network.vectors(items), strict=True):
+            states = network.encoder(item.ids[None].long()).last_hidden_state[0]
+            assert len(states) == len(item.ids) and vector.allclose(states[0], atol=1e-5)
+            weights = list(network.encoder.parameters())
+            ours, whole = (torch.autograd.grad(each[0], weights, retain_graph=True) for each in (vector, states[0]))
+            torch.testing.assert_close(ours, whole, atol=1e-5, rtol=1e-3)
+
+
+def test_codexglue_reads_400_tokens_and_a_smaller_window_is_noted(tiny):
+    assert build("codexglue", {"checkpoint": tiny}).notes() == ["reads 128 tokens, not 400"]
+
+
+def test_vulberta_merges_within_c_tokens_and_never_across_them(tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "copy")
+    vocabulary = json.loads((folder / "vocab.json").read_text())
+    (folder / "vocab.json").write_text(json.dumps(vocabulary | {"x_": len(vocabulary)}))
+    (folder / "merges.txt").write_text((folder / "merges.txt").read_text() + "x _\n")
+    network = build("vulberta", {"checkpoint": str(folder)}).network()
+    assert words(network, network.encode([Sample("a", "x_();")])[0]) == ["<s>", "x_", "(", ")", ";", "</s>"]
+
+
+def test_linevul_ranks_the_targets_lines_by_first_layer_attention(bert):
+    lines = ["void f() {", "a;", "", "strcpy(a, b); n += 1;", "b++; }"]
+    sample = Sample("a", "\n".join(lines), context=(candidate("int g;\nint h;"),))
+    detector = trained("linevul", bert)
+    found = outcomes(detector, [sample, Sample("longer", "a + " * 40)])["a"]
+    network = detector.model
+    (item,) = network.encode([sample])
+    received = network.encoder(item.ids[None].long(), output_attentions=True).attentions[0].sum(dim=(0, 1, 2))
+    totals, at = {}, 1
+    for number, line in enumerate(lines, start=1):
+        count = len(network.tokenizer.tokenize(line))
+        totals[number], at = received[at : at + count].sum().item(), at + count
+    assert found.lines == tuple(sorted((1, 2, 4, 5), key=totals.get, reverse=True))
+    assert found.score == pytest.approx(network.probabilities([item])[0], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("code", "paths"),
+    [
+        (BRANCHES, [[1, 2, 3], [1, 2, 4, 5, 8], [1, 2, 4, 5, 6, 8]]),
+        ("void f() {\na();\n}", [[1, 2]]),
+        ("void f() {\nwhile (a)\nwhile (b)\nc();\nd();\n}", [[1, 2, 5], [1, 2, 3, 5], [1, 2, 3, 4, 5]]),
+        ("void f() {\nfor (;;)\na();\n}", [[1, 2, 3]]),
+    ],
+)
+def test_epvds_paths_match_worked_cases(code, paths):
+    assert choose_paths(function_graph(code, "c")) == paths
+
+
+def test_epvds_texts_are_whole_statements_and_missing_paths_are_the_function():
+    texts = path_texts(BRANCHES, function_graph(BRANCHES, "c"))
+    assert texts[0] == "int f(int n) { if (n < 0) return -1;"
+    assert texts[2] == "int f(int n) { if (n < 0) int m = n; while (m) m = g(m, 2); return m;"
+    code = 'void f() {\n/* a\nb */ g("//");\n}'
+    assert path_texts(code, function_graph(code, "c")) == ['void f() { g("//");', *['void f() { g("//"); }'] * 2]
+
+
+def test_epvd_uses_each_path_and_fails_a_function_with_no_graph(tiny):
+    heard, broken = Heard(), Sample("broken", "}}} (((")
+    detector = trained("epvd", tiny, train=[*TRAIN, LabelledSample(broken, 1)], progress=heard)
+    assert heard.warnings == ["Left out of the training part: 1 function with no graph."]
+    assert outcomes(detector, [broken, TEST[0].sample])["broken"].kind == "unparsable"
+    network = detector.model
+    (item,) = network.encode([Sample("a", BRANCHES, context=(candidate("int z;"),))])
+    assert all(network.tokenizer.decode(path.ids.tolist()).endswith("; int z;</s>") for path in item.paths)
+    vectors = network.vectors([item]).detach().requires_grad_()
+    network.odds_of(vectors).backward()
+    assert vectors.grad[0].abs().sum(dim=1).min() > 0
+    assert [layer.kernel_size[0] for layer in network.head.filters if layer.weight.grad.any()] == [1, 2, 3]
+
+
+def test_pilots_reliable_negatives_are_far_by_both_measures():
+    import torch
+
+    from vuleval.methods.finetuned.pilot import reliable_negatives
+
+    # From the origin, Euclidean: 1, 5, 4.24, 12.7. L1: 1, 5, 6, 18.
+    unlabelled = torch.tensor([[1.0, 0], [5, 0], [3, 3], [9, 9]])
+    positives = torch.tensor([[0.0, 0], [-50, -50], [-60, -60]])
+    assert [reliable_negatives(positives, unlabelled, share) for share in (0.5, 0.75)] == [[3], [1, 2, 3]]
+
+
+def test_pilots_pseudo_labels_and_contrast_match_worked_cases():
+    import torch
+
+    from vuleval.methods.finetuned.pilot import contrastive_loss, pseudo_labels
+
+    rest = {10: 0.05, 11: 0.31, 12: 0.33, 13: 0.6, 14: 0.9}
+    assert pseudo_labels([0, 0.1, 0.2, 0.3, 0.4, 0.99], rest, 0.5) == {10: 0, 11: 0, 14: 1}
+    views = torch.tensor([[1.0, 0], [2, 0], [0, 1], [0, 3]])
+    total = math.log(math.exp(10) + 2)
+    assert contrastive_loss(views, torch.tensor([0, 0, 1, 1])).tolist() == pytest.approx([total - 10] * 4, abs=1e-5)
+    assert contrastive_loss(views, torch.tensor([0, 1, 0, 1])).tolist() == pytest.approx([total] * 4)
+
+
+def test_pilot_takes_five_steps_and_resumes_among_them(tiny, tmp_path):
+    import torch
+
+    class Interrupts(Heard):
+        def note(self, text):
+            super().note(text)
+            if "round 1" in text:
+                raise KeyboardInterrupt
+
+    params, train = {"epochs": 4, "patience": 0, "labelled_share": 0.5, "rounds": 2}, planted(64, 1)
+    before, after = Interrupts(), Heard()
+    with pytest.raises(KeyboardInterrupt):
+        trained("pilot", tiny, params, train, model_dir=tmp_path, progress=before, seed=1)
+    resumed = trained("pilot", tiny, params, train, model_dir=tmp_path, progress=after, seed=1)
+    assert scores(resumed, VALID) == scores(trained("pilot", tiny, params, train, seed=1), VALID)
+    steps = ["".join(note[11] for note in heard.notes if note.startswith("PILOT")) for heard in (before, after)]
+    assert steps == ["1234", "3445"]
+    known = list(torch.load(tmp_path / "labels.pt").values())
+    assert known.count((1, 1.0)) == 8
+    assert (0, 1 - 2 / 3) in known
+    assert not [*tmp_path.glob("step-*"), *tmp_path.glob("round-*")]
+
+
+def test_pilots_last_loss_depends_on_the_rest_of_the_batch(tiny):
+    network = trained("pilot", tiny, protocol="paper").model.eval()
+    items = network.encode([item.sample for item in TRAIN[:3]])
+    whole = network.losses(items, [1, 0, 0])
+    assert whole[0] > network.losses(items[:1], [1])[0] + 0.01
+    network.cpu_piece = 1
+    assert network.losses(items, [1, 0, 0]).allclose(whole, atol=1e-4)
+
+
+def test_pdbert_pretrains_on_the_dependences_of_the_target(bert):
+    import torch
+
+    from vuleval.methods.finetuned.pretraining import Pretraining
+
+    torch.manual_seed(0)
+    heads = Pretraining(build("pdbert", {"checkpoint": bert}).network(), 5, 20)
+    code = "void f(int n) {\n\tif  (n)\n\t\tg(n);\n}"
+    item, broken = heads.encode([Sample("a", code, context=(candidate("int z;"),)), Sample("b", "")])
+    assert "z" not in words(heads, item)
+    assert item.lines[item.control].tolist() == [[2, 3]]
+    defined, *used = [place for place, word in enumerate(words(heads, item)) if word == "n"]
+    assert item.names[item.data].tolist() == [[defined, place] for place in used] and len(used) == 2
+    optimizer = torch.optim.Adam(heads.parameters(), 5e-3)
+    for _ in range(80):
+        optimizer.zero_grad()
+        heads.losses([item, broken], [0, 0]).sum().backward()
+        optimizer.step()
+    control, data = heads.edge_odds(heads.eval().encoder(item.ids[None].long()).last_hidden_state[0], item)
+    assert ((control > 0).nonzero().tolist(), (data > 0).nonzero().tolist()) == (
+        item.control.tolist(),
+        item.data.tolist(),
+    )
+
+
+def test_pdbert_says_where_its_pretraining_came_from(tiny, tmp_path):
+    published = str(shutil.copytree(tiny, tmp_path / "pdbert-base"))
+    found = [trained("pdbert", published), trained("pdbert", tiny, {"pretrain_epochs": 0}), trained("pdbert", tiny)]
+    assert [detector.notes()[0] for detector in found] == [
+        "published pre-training",
+        "no dependence pre-training",
+        "dependence pre-training on the training part",
+    ]
+    assert scores(found[0], VALID) == scores(found[1], VALID) != scores(found[2], VALID)

@@ -1,0 +1,100 @@
+"""The trainer on a plain torch model, against a loop written out by hand."""
+
+from dataclasses import replace
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from tests.samples import Heard  # noqa: E402
+from vuleval.core.errors import SetupError  # noqa: E402
+from vuleval.core.interfaces import Setup  # noqa: E402
+from vuleval.methods.training import epochs  # noqa: E402
+from vuleval.methods.training.model import Model, Part  # noqa: E402
+from vuleval.methods.training.recipe import Recipe  # noqa: E402
+from vuleval.methods.training.trainer import Trainer  # noqa: E402
+
+POINTS = list(torch.randn(40, 3, generator=torch.Generator().manual_seed(0)))
+TRAIN = Part(POINTS, [int(point[0] > 0.5) for point in POINTS])
+RECIPE = Recipe(epochs=3, batch_size=8, learning_rate=0.1, device="cpu")
+
+
+class Linear(Model):
+    def __init__(self, dropout=0.0, before=lambda batch: None):
+        super().__init__()
+        self.layers, self.before = torch.nn.Sequential(torch.nn.Dropout(dropout), torch.nn.Linear(3, 1)), before
+
+    def log_odds(self, batch):
+        self.before(batch)
+        return self.layers(torch.stack(list(batch)))[:, 0]
+
+
+def fitted(make=Linear, recipe=RECIPE, valid=None, **setup):
+    trainer = Trainer(recipe, Setup(**setup))
+    model = trainer.build(make)
+    with trainer.folder():
+        trainer.fit(model, TRAIN, valid)
+    return [score for _, score in sorted(trainer.scores(model, POINTS))]
+
+
+def test_accumulated_steps_equal_a_plain_loop_with_class_weights():
+    recipe = replace(RECIPE, batch_size=7, accumulate=6, schedule="constant", optimizer="adam", weight_decay=0.3)
+    model = Trainer(recipe, Setup()).build(Linear)
+    optimizer = torch.optim.Adam(model.parameters(), 0.1, weight_decay=0.3)
+    labels = torch.tensor(TRAIN.labels)
+    for _ in range(3):
+        optimizer.zero_grad()
+        losses = model.losses(POINTS, TRAIN.labels)
+        ((losses[labels == 0].mean() + losses[labels == 1].mean()) / 2).backward()
+        optimizer.step()
+    assert fitted(recipe=replace(recipe, class_weights=True)) == pytest.approx(model.probabilities(POINTS), abs=1e-5)
+
+
+def ask_for_too_much():
+    torch.empty(2**60, dtype=torch.int8)
+
+
+def fail_as_cuda_does():
+    raise torch.OutOfMemoryError
+
+
+@pytest.mark.parametrize("fail", [ask_for_too_much, fail_as_cuda_does])
+def test_a_lack_of_memory_halves_the_batch_and_leaves_the_model_the_same(fail):
+    heard = Heard()
+    found = fitted(lambda: Linear(before=lambda batch: len(batch) > 2 and fail()), progress=heard)
+    assert found == pytest.approx(fitted(), abs=1e-5)
+    assert [warning.split("batch ")[1][:11] for warning in heard.warnings] == ["from 8 to 4", "from 4 to 2"]
+    with pytest.raises(SetupError, match="even one function"):
+        fitted(lambda: Linear(before=lambda batch: fail()))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_kill_within_an_epoch_resumes_to_the_same_model(tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(epochs, "SAVE_EVERY_S", 0)
+    recipe, calls, heard = replace(RECIPE, precision=precision), [], Heard()
+
+    def kill(batch):
+        calls.append(batch)
+        # Two passes for the estimate, five steps of the first epoch, and two of the second.
+        if len(calls) == 10:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fitted(lambda: Linear(0.5, kill), recipe, model_dir=tmp_path)
+    resumed = fitted(lambda: Linear(0.5), recipe, model_dir=tmp_path, progress=heard)
+    assert resumed == fitted(lambda: Linear(0.5), recipe)
+    assert heard.notes[0] == "Resuming after step 2 of epoch 2."
+
+
+def test_it_stops_early_and_keeps_the_best_epoch():
+    heard, contrary = Heard(), Part(POINTS, [1 - label for label in TRAIN.labels])
+    recipe = replace(RECIPE, epochs=50, patience=2, schedule="constant")
+    assert fitted(recipe=recipe, valid=contrary, progress=heard) == fitted(recipe=replace(recipe, epochs=1))
+    assert heard.notes[-1].startswith("Epoch 3 of 50") and heard.notes[-1].endswith("early and keeping epoch 1.")
+
+
+def test_a_single_epoch_is_not_validated():
+    seen, unseen = [], Part([torch.full((3,), 9.0)] * 2, [0, 1])
+    for count in (1, 2):
+        fitted(lambda: Linear(before=seen.extend), replace(RECIPE, epochs=count), unseen)
+        assert any(point[0] == 9 for point in seen) == (count > 1)

@@ -1,0 +1,85 @@
+"""Checks what this machine offers, without any network."""
+
+import os
+import platform
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from vuleval.core.errors import SetupError
+from vuleval.core.interfaces import Setup
+from vuleval.core.resources import how_to_install
+from vuleval.core.version import __version__
+from vuleval.languages.c.engines.registry import open_engine
+from vuleval.methods.cards.card import EXTRAS, Card
+from vuleval.methods.registry import builtin_cards
+from vuleval.system.git.clones import clones_root
+from vuleval.system.process import run_program
+
+_PROBE = b"static int one(void) { return 1; }\nint two(void) { return one() + 1; }\n"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    required: bool = False
+
+
+def _git() -> Check:
+    if shutil.which("git") is None:
+        return Check("git", False, "not on PATH. Install it, for example with: apt-get install git", required=True)
+    done = run_program(["git", "--version"], timeout_s=30)
+    return Check("git", done.returncode == 0, (done.stdout or done.stderr).decode(errors="replace").strip(), True)
+
+
+def _engine(name: str) -> Check:
+    try:
+        engine = open_engine(name)
+        engine.fingerprint()
+        found = [(item.name, [call.name for call in item.calls]) for item in engine.summarise(_PROBE, "c").definitions]
+    except (SetupError, ImportError) as error:
+        ok, detail = False, str(error)
+    else:
+        ok = found == [("one", []), ("two", ["one"])]
+        detail = "reads a test file rightly" if ok else "misreads a test file. Install it again."
+    return Check(f"{name} engine", ok, detail, required=name == "tree-sitter")
+
+
+def _program(card: Card) -> Check:
+    try:
+        found = card.build(Setup(card.resolve())).fingerprint()
+    except SetupError as error:
+        return Check(card.program, False, str(error))
+    return Check(card.program, True, str(found.get(card.program, "found")))
+
+
+def _extra(name: str) -> Check:
+    try:
+        return Check(f"{name} extra", True, ", ".join(f"{each} {metadata.version(each)}" for each in EXTRAS[name]))
+    except metadata.PackageNotFoundError:
+        return Check(f"{name} extra", False, how_to_install(name))
+
+
+def _folder(name: str, path: Path, remedy: str) -> Check:
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        return Check(name, False, f"{path} cannot be written. {remedy}", required=name == "workspace")
+    return Check(name, True, f"{path}, {shutil.disk_usage(nearest).free / 2**30:.0f} GiB free")
+
+
+def _checks(workspace: Path) -> Iterator[Check]:
+    yield Check("vuleval", True, f"{__version__} on Python {platform.python_version()}", required=True)
+    yield _git()
+    yield from map(_engine, ("tree-sitter", "cflow"))
+    yield from (_program(card) for card in builtin_cards("detector") if card.program)
+    yield from map(_extra, EXTRAS)
+    yield _folder("workspace", workspace.absolute(), "Pass another with -w.")
+    yield _folder("clones", clones_root(), "Only the clones that are there can be used, unless you set VULEVAL_CLONES.")
+
+
+def check_installation(workspace: Path) -> list[Check]:
+    return list(_checks(workspace))

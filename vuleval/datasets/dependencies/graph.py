@@ -1,0 +1,137 @@
+"""The call graph of one folder or one commit, by the same engines and linker as `deps`."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.progress import Progress, counted
+from vuleval.core.records import MISSING_OBJECT
+from vuleval.datasets.dependencies.finding import call_lines
+from vuleval.datasets.dependencies.parsing import rare_collections, summarise
+from vuleval.datasets.dependencies.snapshots import TreeWalker, fault_of
+from vuleval.datasets.functions.summary_cache import Version
+from vuleval.languages.c.engines.registry import open_engine
+from vuleval.languages.c.linking.files import Function
+from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.linker import Linker
+from vuleval.languages.c.paths import language_of
+from vuleval.languages.c.summaries import FileSummary
+from vuleval.system.files.decoding import decode
+from vuleval.system.git.repository import Repository, git_dir_of
+from vuleval.system.workers.pool import run_tasks
+
+UNREADABLE = "file could not be read"
+
+_FILES_PER_TASK = 200
+_FAULTS_SHOWN = 10
+
+# Every body is wanted here, so the workers read them at once.
+_engine = cache(open_engine)
+
+
+def _folder_files(root: Path, faults: dict[str, str]) -> list[Version]:
+    """In place of a blob id, each has its path on disk. As in a commit, links are left out."""
+
+    def name_of(path: str | Path) -> str:
+        return decode(os.fsencode(Path(path).relative_to(root).as_posix()))
+
+    if root.is_file():
+        root, paths = root.parent, [root]
+    else:
+        paths = []
+        for folder, folders, names in os.walk(root, onerror=lambda e: faults.update({name_of(e.filename): UNREADABLE})):
+            folders[:] = [name for name in folders if name != ".git"]
+            paths += [Path(folder, name) for name in names if not Path(folder, name).is_symlink()]
+    languages = ((path, language_of(path.name)) for path in paths)
+    return [Version(name_of(path), os.fspath(path), found) for path, found in languages if found and path.is_file()]
+
+
+def _commit_files(root: Path, revision: str, faults: dict[str, str]) -> list[Version]:
+    with Repository(root) as repository:
+        if not (commit := repository.commit(revision)):
+            raise VulevalError(f"{root} has no commit '{revision}'. Give --rev a branch, a tag or a hash that it has.")
+        walker = TreeWalker(repository, include_tests=True)
+        versions = list(filter(None, walker.step(commit.id).values()))
+    faults.update(dict.fromkeys(walker.missing, MISSING_OBJECT))
+    return versions
+
+
+def _read_file(engine: str, version: Version) -> FileSummary:
+    try:
+        data = Path(version.blob).read_bytes()
+    except OSError:
+        return FileSummary(version.language, failure=UNREADABLE)
+    return _engine(engine).summarise(data, version.language)
+
+
+def _parse(engine: str, clone: Path | None, versions: Sequence[Version]) -> list[FileSummary]:
+    with rare_collections(), ExitStack() as stack:
+        if clone is None:
+            return [_read_file(engine, version) for version in versions]
+        repository = stack.enter_context(Repository(clone))
+        return [summarise(repository, _engine(engine), version) for version in versions]
+
+
+def index_of(root: Path, revision: str | None, engine: str, jobs: int, progress: Progress) -> Index:
+    """Without a revision, the files on disk are read; a bare repository has none, and is read at HEAD."""
+    _engine(engine).fingerprint()
+    root = root.absolute()
+    revision = "HEAD" if revision is None and git_dir_of(root) == root else revision
+    faults: dict[str, str] = {}
+    versions = sorted(_folder_files(root, faults) if revision is None else _commit_files(root, revision, faults))
+    if not versions:
+        raise VulevalError(f"no C or C++ file in {root}. Give a folder of sources, or a repository and --rev.")
+    batches = [versions[at : at + _FILES_PER_TASK] for at in range(0, len(versions), _FILES_PER_TASK)]
+    tasks = [(engine, None if revision is None else root, batch) for batch in batches]
+    index = Index()
+    with progress.task("graph: parsing", len(versions)) as advance, rare_collections():
+        for position, summaries in run_tasks(_parse, tasks, jobs):
+            for version, summary in zip(batches[position], summaries, strict=True):
+                index.put(version.path, summary)
+                if fault := fault_of(summary):
+                    faults[version.path] = f"{fault[0]} ({fault[1]})" if fault[1] else fault[0]
+            advance(len(summaries))
+    for path in sorted(faults)[:_FAULTS_SHOWN]:
+        progress.warn(f"{path or '.'}: {faults[path]}")
+    if len(faults) > _FAULTS_SHOWN:
+        progress.warn(f"{counted(len(faults) - _FAULTS_SHOWN, 'more file')} could not be read in full")
+    return index
+
+
+def _place(function: Function) -> dict[str, Any]:
+    return {"path": function.file.path, "name": function.definition.name, "start_line": function.definition.start_line}
+
+
+def graph(
+    root: Path,
+    revision: str | None = None,
+    engine: str = "tree-sitter",
+    jobs: int = 1,
+    progress: Progress | None = None,
+) -> Iterator[dict[str, Any]]:
+    """One record per function, by path and position."""
+    progress = progress or Progress()
+    index = index_of(root, revision, engine, jobs, progress)
+    linker = Linker(index)
+    totals: Counter[str] = Counter()
+    for path in sorted(index.files):
+        for function in index.files[path].functions():
+            callees, unresolved = linker.links(function)
+            totals.update(functions=1, callees=len(callees), unresolved=len(unresolved))
+            yield {
+                **_place(function),
+                "end_line": function.definition.end_line,
+                "callees": [_place(callee) for callee in sorted(callees, key=lambda callee: callee.place)],
+                "unresolved": [
+                    {**call._asdict(), "call_lines": call_lines(spans)} for call, spans in sorted(unresolved.items())
+                ],
+            }
+    progress.note(
+        f"graph: {counted(totals['functions'], 'function')} in {counted(len(index.files), 'file')}, "
+        f"{counted(totals['callees'], 'call')}, {totals['unresolved']:,} unresolved"
+    )

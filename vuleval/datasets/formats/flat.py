@@ -1,0 +1,132 @@
+"""The published formats that are one function a row."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from vuleval.core.errors import VulevalError
+from vuleval.datasets.formats.cells import Cells
+from vuleval.datasets.formats.files import OUTSIDE_SPLIT, convert_rows, part_of, pick_files, words_of
+from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Rejected, Source
+from vuleval.datasets.formats.table import columns_of, record_of, table_importer
+from vuleval.system.files.archives import Member
+from vuleval.system.files.text_files import as_text
+
+_BY_FIX = "a function is vulnerable if a security fix changed it"
+
+# `vul_func_with_fix` and `flaw_line` give the label away, and `Publish Date` is the CVE's, not the commit's.
+BIGVUL = table_importer(
+    {
+        "code": ("processed_func", "func_before"),
+        "label": ("vul", "target"),
+        "id": ("index", "Unnamed: 0"),
+        "fixed_code": ("func_after",),
+        "language": ("lang",),
+        "path": ("file_name",),
+        "repo": ("project",),
+        "commit": ("commit_id",),
+        "cves": ("CVE ID",),
+        "cwes": ("CWE ID",),
+    },
+    f"The labels are Big-Vul's, by Fan, Li, Wang and Nguyen: {_BY_FIX}.",
+)
+
+_DEVIGN_ROWS = table_importer(
+    {"code": ("func",), "label": ("target",), "id": ("idx", "id"), "repo": ("project",), "commit": ("commit_id",)},
+    "The labels are Devign's, by Zhou, Liu, Siow, Du and Liu, who judged commits by hand and labelled the functions "
+    "that those change.",
+)
+
+
+def _listed_rows(member: Member) -> Iterator[int]:
+    with member.open() as stream, as_text(stream, Path(member.place)) as file:
+        for number, line in enumerate(file, 1):
+            if line.strip() and not re.fullmatch(r"\s*[0-9]{1,9}\s*", line):
+                raise VulevalError(f"{member.place}, line {number}: write one row number of function.json a line.")
+            yield from map(int, line.split())
+
+
+def _read_devign(source: Source) -> Iterator[Item]:
+    """CodeXGLUE publishes its split as train.txt, valid.txt and test.txt, which list places in function.json."""
+    by_name = {posixpath.basename(member.name): member for member in source.members}
+    lists = [by_name.get(f"{part}.txt") for part in ("train", "valid", "test")]
+    whole = by_name.get("function.json")
+    if not (whole and all(lists)):
+        yield from _DEVIGN_ROWS.read(source)
+        return
+    parts = {row: part_of(member) for member in filter(None, lists) for row in _listed_rows(member)}
+    others = (member for member in source.members if member not in (whole, *lists))
+    yield from (Rejected(member.place, OUTSIDE_SPLIT) for member in others)
+    for row, item in enumerate(_DEVIGN_ROWS.read(replace(source, members=[whole]))):
+        yield replace(item, key=str(row), part=parts.get(row)) if isinstance(item, FunctionRecord) else item
+
+
+DEVIGN = replace(_DEVIGN_ROWS, read=_read_devign)
+
+DIVERSEVUL = table_importer(
+    {"code": ("func",), "label": ("target",), "repo": ("project",), "commit": ("commit_id",), "cwes": ("cwe",)},
+    f"The labels are DiverseVul's, by Chen, Ding, Alowain, Chen and Wagner: {_BY_FIX}.",
+)
+
+
+def _looks_like_java(code: str) -> bool:
+    words = code.partition("{")[0].split()
+    return bool(words) and (words[0].startswith("@") or words[0] in ("public", "private", "protected"))
+
+
+def _megavul_row(row: Cells) -> list[FunctionRecord]:
+    # In a vulnerable row, `func` is the fixed version.
+    before, after = row.values.get("before"), row.values.get("after")
+    texts = {"code": before, "fixed_code": after} if row.flag("label") else {"code": after or before}
+    record = record_of(replace(row, values=texts | dict(row.values)))
+    # MegaVul has a Java edition in the same layout, and people's cuts of it drop the path.
+    return [replace(record, language="java") if not record.path and _looks_like_java(record.code) else record]
+
+
+MEGAVUL = table_importer(
+    {
+        "before": ("func_before",),
+        "after": ("func",),
+        "label": ("is_vul",),
+        "path": ("file_path",),
+        "name": ("func_name",),
+        "repo": ("repo_name",),
+        "commit": ("commit_hash",),
+        "parent": ("parent_commit_hash",),
+        "date": ("commit_date",),
+        "cves": ("cve_id",),
+        "cwes": ("cwe_ids",),
+    },
+    f"The labels are MegaVul's, by Ni, Shen, Yang, Zhu and Wang: {_BY_FIX}.",
+    _megavul_row,
+)
+
+
+def _reveal_label(name: str) -> int | None:
+    words = words_of(posixpath.basename(name))
+    if not any("vulnerable" in word for word in words):
+        return None
+    return int(not any(word == "not" or word.startswith("non") for word in words))
+
+
+def _reveal_row(label: int, row: Cells) -> list[FunctionRecord]:
+    return [record_of(replace(row, values={**row.values, "label": label}))]
+
+
+def _read_reveal(source: Source) -> Iterator[Item]:
+    # `project` is the tracker that listed the fix, and no repository.
+    columns = columns_of({"code": ("code",)}, source)
+    files = pick_files(source.members)
+    yield from files.left_out
+    for member in files.data:
+        if (label := _reveal_label(member.name)) is None:
+            remedy = "name it vulnerables.json or non-vulnerables.json"
+            yield Rejected(member.place, "the file's name gives no label", remedy)
+        else:
+            yield from convert_rows(member, columns, partial(_reveal_row, label))
+
+
+REVEAL = Importer(_read_reveal, f"The labels are ReVeal's, by Chakraborty, Krishna, Ding and Ray: {_BY_FIX}.")

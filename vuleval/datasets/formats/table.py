@@ -1,0 +1,200 @@
+"""Any table with one function a row. Most published formats are this one, with their own names for the columns."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import opaque_id
+from vuleval.core.records import FUNCTION, PROGRAM
+from vuleval.datasets.formats.cells import BadRowError, Cells
+from vuleval.datasets.formats.files import convert_rows, pick_files
+from vuleval.datasets.formats.records import Dependency, FixFacts, FunctionRecord, Importer, Item, Source
+from vuleval.datasets.formats.rows import EXPORT_MARK
+from vuleval.languages.c.paths import language_of
+from vuleval.system.files.delimited import Column, shown
+from vuleval.system.git.remotes import without_credentials
+
+# Each field of ours, with its names in a file. The first that the file has is read.
+Layout = Mapping[str, Sequence[str]]
+
+_PLAIN = (
+    "fix_id", "parent", "start_line", "end_line", "start_byte", "types", "sole_change", "changed_lines", "pair_id",
+    "view", "scope", "root_cause", "dependencies", EXPORT_MARK,
+)  # fmt: skip
+TABLE_LAYOUT: Layout = {
+    # Where a file has both, `func` is the fixed version.
+    "code": ("code", "func_before", "func", "function", "source_code"),
+    "label": ("label", "target", "vul", "is_vul", "vulnerable", "is_vulnerable"),
+    "id": ("function_id", "id", "idx"),
+    "language": ("language", "lang"),
+    "path": ("path", "file_path", "file_name"),
+    "name": ("name", "func_name", "function_name"),
+    "fixed_code": ("fixed_code", "func_after"),
+    "repo": ("repo", "project", "repository"),
+    "commit": ("commit", "commit_id", "commit_hash"),
+    "date": ("date", "commit_date"),
+    "cves": ("cves", "cve", "cve_id"),
+    "cwes": ("cwes", "cwe", "cwe_id", "cwe_ids"),
+    "part": ("part", "split"),
+    **{name: (name,) for name in _PLAIN},
+}
+FIELDS = tuple(name for name in TABLE_LAYOUT if name != EXPORT_MARK)
+
+_OUR_ID = re.compile(r"[0-9a-f]{20}")
+_LANGUAGES = {
+    "cplusplus": "c++", "c/c++": "c", "py": "python", "js": "javascript", "ts": "typescript", "rb": "ruby",
+    "rs": "rust", "cs": "c#", "kt": "kotlin",
+}  # fmt: skip
+_OTHER_SUFFIXES = {"java", "py", "js", "ts", "rb", "rs", "cs", "kt", "go", "php"}
+_SHOWS_CPP = re.compile(r"\w::[~A-Za-z_]")
+
+
+def language_named(text: str) -> str:
+    """Our name for a language or a file suffix."""
+    word = text.strip().lower()
+    return language_of(f".{word}") or _LANGUAGES.get(word, word)
+
+
+def language_for(stated: str | None, path: str | None, code: str) -> str | None:
+    """What the row says, unless that is C and the file is C++. With nothing to go by, `A::b` shows C++."""
+    suffix = (path or "").rpartition(".")[2].lower()
+    by_path = language_of(path or "") or (language_named(suffix) if suffix in _OTHER_SUFFIXES else None)
+    if stated:
+        return "c++" if by_path == "c++" and language_named(stated) == "c" else language_named(stated)
+    return "c++" if (not by_path or suffix == "h") and _SHOWS_CPP.search(code) else by_path
+
+
+def columns_of(layout: Layout, source: Source, required: Sequence[str] = ("code", "label")) -> list[Column]:
+    """The layout with the user's own names, each of which the file must have."""
+    names = {**layout, **{field: (name,) if name else () for field, name in source.columns.items()}}
+    taken = set(source.columns.values())
+    columns = []
+    for field, spellings in names.items():
+        # A column that the user gave to one field does not also fill another.
+        free = [name for name in spellings if field in source.columns or name not in taken]
+        needed = field in required or field in source.columns
+        if free:
+            columns.append(Column(field, tuple(free), needed, verbatim=True, own_name=False))
+    return columns
+
+
+def _dependency(place: str, value: object) -> Dependency:
+    row = Cells(place, value if isinstance(value, dict) else {})
+    kind, code = row.text("kind"), row.verbatim("code")
+    if kind not in ("caller", "callee") or code is None:
+        raise BadRowError("unreadable dependencies", "Give each a 'code', and a 'kind' of caller or callee.")
+    spot = row.verbatim("name"), row.verbatim("path"), row.whole("start_line"), row.wholes("call_lines")
+    return Dependency(kind, code, *spot, bool(row.flag("related")), _our_id(row, "dependency_id"))
+
+
+def _our_id(row: Cells, name: str) -> str | None:
+    text = row.key(name)
+    return text if text and _OUR_ID.fullmatch(text) else None
+
+
+def fix_of(row: Cells) -> FixFacts:
+    repo = row.text("repo")
+    facts = row.commit("commit"), row.commit("parent"), row.date("date"), row.cves("cves"), row.cwes("cwes")
+    return FixFacts(repo and without_credentials(repo), *facts)
+
+
+def _scope(row: Cells) -> str | None:
+    """Runs select by it, so a row with any other would never be tested."""
+    if (text := row.text("scope")) and text.lower() not in (FUNCTION, PROGRAM):
+        raise BadRowError("unreadable scope", f"scope is {shown(text)}. Write {FUNCTION} or {PROGRAM}.")
+    return text and text.lower()
+
+
+def record_of(row: Cells) -> FunctionRecord:
+    exported = row.text(EXPORT_MARK) is not None
+    # VulBench has blank samples, which its counts include.
+    if (code := row.verbatim("code") if exported else row.code()) is None:
+        raise row.lacks("code")
+    if (label := row.flag("label")) is None:
+        raise row.lacks("label")
+    if exported and not _our_id(row, "id"):
+        raise BadRowError("an exported id was changed", f"function_id is {shown(row.text('id') or '')}.")
+    # Our own files spell a missing value one way, so a function may be named `nan`.
+    text = row.verbatim if exported else row.text
+    fix, path, fixed = fix_of(row), text("path"), row.code("fixed_code")
+    types, sole, dependencies = row.texts("types"), row.flag("sole_change"), row.items("dependencies")
+    return FunctionRecord(
+        row.place,
+        code,
+        label,
+        key=row.key("id"),
+        language=text("language") if exported else language_for(row.text("language"), path, code),
+        path=path,
+        name=text("name"),
+        start_line=row.whole("start_line"),
+        end_line=row.whole("end_line"),
+        start_byte=row.whole("start_byte"),
+        types=(fix.cwes or ()) if types is None else types,
+        sole_change=None if sole is None else bool(sole),
+        changed_lines=row.wholes("changed_lines"),
+        fixed_code=fixed if exported or (label and row.text("fixed_code") and fixed != code) else None,
+        fix=fix,
+        dependencies=dependencies and [_dependency(row.place, value) for value in dependencies],
+        part=row.part("part"),
+        pair=row.key("pair_id"),
+        view=text("view"),
+        scope=_scope(row),
+        root_cause=text("root_cause"),
+        function_id=_our_id(row, "id"),
+        fix_id=_our_id(row, "fix_id"),
+        pair_id=_our_id(row, "pair_id"),
+    )
+
+
+class _Pairs:
+    """Keeps apart the pairs that share a number, as each part of a split may count from 0."""
+
+    def __init__(self) -> None:
+        # By pair and label: the code's hash and the place, in each part that has such a half.
+        self._halves: dict[tuple[str, int], dict[str | None, tuple[str, str]]] = {}
+
+    def apart(self, item: Item) -> Item:
+        if not isinstance(item, FunctionRecord) or item.pair_id or not item.pair:
+            return item
+        parts, text = self._halves.setdefault((item.pair, item.label), {}), opaque_id(item.code)
+        first_text, first_place = parts.setdefault(item.part, (text, item.place))
+        if first_text != text:
+            raise VulevalError(
+                f"{item.place}: pair_id {shown(item.pair)} is that of another function with this label "
+                f"({first_place}). Give each pair its own and leave the other rows' empty, or pass --column pair_id=."
+            )
+        turn = list(parts).index(item.part)
+        return replace(item, pair=opaque_id(item.pair, turn)) if turn else item
+
+
+def table_importer(
+    layout: Layout, labels: str, convert: Callable[[Cells], Iterable[Item]] = lambda row: [record_of(row)]
+) -> Importer:
+    def read(source: Source) -> Iterator[Item]:
+        def checked(row: Cells) -> Iterable[Item]:
+            check_mapped(row, source)
+            try:
+                return convert(row)
+            except BadRowError as error:
+                # The column may only share its name with a field of ours.
+                if (field := error.reason.removeprefix("unreadable ")) in FIELDS and field != "label":
+                    error.detail = f"{error.detail} To leave it unread, pass --column {field}="
+                raise
+
+        files, pairs = pick_files(source.members), _Pairs()
+        yield from files.left_out
+        for member in files.data:
+            yield from map(pairs.apart, convert_rows(member, columns_of(layout, source), checked))
+
+    return Importer(read, labels, fields=FIELDS)
+
+
+def check_mapped(row: Cells, source: Source) -> None:
+    """JSON has no header in which a misspelt `--column` would show."""
+    for field, name in source.columns.items():
+        if name and field not in row.values:
+            raise BadRowError(f"no field named {shown(name)}", row.lacks(field).detail)
+
+
+TABLE = table_importer(TABLE_LAYOUT, "The labels came with the imported table, and are the work of its authors.")

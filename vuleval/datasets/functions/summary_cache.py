@@ -1,0 +1,167 @@
+"""File summaries on disk by blob id and language, and function bodies by their text, for one engine fingerprint."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from vuleval.core.hashing import opaque_id
+from vuleval.languages.c.summaries import Call, Class, Definition, FileSummary, Macro, quickly
+from vuleval.languages.c.unread import Body, Unread
+from vuleval.store.packs import FORMAT_VERSION, Packs, PackWriter, from_json, read_text, to_json
+
+_Pair = tuple[Any, Any]
+# A record's name, which is the same in every pack that holds its text, and its offset in this one.
+_Place = tuple[str, int]
+
+
+class Version(NamedTuple):
+    """One version of a file. The path is no part of the key: it only says which versions have much in common."""
+
+    path: str
+    blob: str
+    language: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.blob} {self.language}"
+
+
+def _folder(root: Path, fingerprint: str, group: str) -> Path:
+    return root / f"summaries-{FORMAT_VERSION}" / opaque_id(fingerprint) / opaque_id(group)
+
+
+def _name_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _body_text(definition: Definition) -> str:
+    """An unread body's source follows the JSON as it is, which spares escaping it."""
+    if isinstance(definition.calls, Unread):
+        source, *rest = definition.calls.code
+        return to_json((None, rest)) + source
+    return to_json((definition.calls, definition.mentions))
+
+
+def _write_versions(writer: PackWriter, versions: Iterable[tuple[Version, FileSummary]]) -> None:
+    """Versions of a file point to one record for a function that they share, and for their macros and classes."""
+    places: dict[str, _Place] = {}
+
+    def place(text: str) -> _Place:
+        if (name := _name_of(text)) not in places:
+            places[name] = name, writer.add(text)
+        return places[name]
+
+    # An engine hands back the same objects for a function that it remembers. Holding them keeps their ids unique.
+    bodies: dict[tuple[int, int], tuple[_Place, Definition]] = {}
+    declared: tuple[object, _Place] | None = None
+    for version, summary in versions:
+        last, bodies, definitions = bodies, {}, []
+        for each in summary.definitions:
+            identity = id(each.calls), id(each.mentions)
+            found = bodies[identity] = last.get(identity) or (place(_body_text(each)), each)
+            definitions.append((*each[:7], found[0], each.specifiers))
+        # Macros move far more often than they change, so their lines are kept apart.
+        declarations = [(name, names, body) for name, _, names, body in summary.macros], summary.classes
+        if not declared or declared[0] != declarations:
+            declared = declarations, place(to_json(declarations))
+        outline = summary.language, definitions, declared[1], [macro.line for macro in summary.macros], summary.includes
+        writer.directory[version.key] = writer.add(to_json(outline + summary[5:]))
+
+
+def _body(calls: Any, mentions: Any) -> Body:
+    return (
+        tuple([Call(c[0], c[1], c[2], None if c[3] is None else tuple(c[3]), *c[4:]) for c in calls]),
+        tuple([(name, tuple(offsets)) for name, offsets in mentions]),
+    )
+
+
+def _stored_body(text: str) -> Body:
+    (calls, rest), end = from_json(text)
+    if calls is not None:
+        return _body(calls, rest)
+    line, parameters, cpp = rest
+    return Unread.of((text[end:], line, tuple(map(tuple, parameters)), cpp)), ()
+
+
+def _declarations(text: str) -> _Pair:
+    macros, classes = from_json(text)[0]
+    return (
+        [(name, None if names is None else tuple(names), tuple(body)) for name, names, body in macros],
+        tuple([Class(*_tuples(record)) for record in classes]),
+    )
+
+
+def _tuples(value: list[Any]) -> tuple[Any, ...]:
+    return tuple([_tuples(item) if type(item) is list else item for item in value])
+
+
+class SummaryCache:
+    """Sees what is stored at its first look-up. `group`, such as a repository, keeps that listing short."""
+
+    def __init__(self, root: Path, fingerprint: str, group: str) -> None:
+        self._packs = Packs(_folder(root, fingerprint, group))
+        # For each path, the records of the version read last.
+        self._recent: dict[str, dict[str, _Pair]] = {}
+
+    def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> None:
+        """Versions of a file should come in a row."""
+        with self._packs.writer() as writer:
+            for _, versions in groupby(summaries, lambda pair: pair[0].path):
+                _write_versions(writer, versions)
+
+    def __contains__(self, version: Version) -> bool:
+        return version.key in self._packs
+
+    def get(self, version: Version) -> FileSummary | None:
+        """Functions that are as in the last version read of this path are mostly the same objects."""
+        return self._packs.get(version.key, partial(self._summary, version.path))
+
+    def _summary(self, path: str, pack: BinaryIO, record: Any) -> FileSummary:
+        known, used = self._recent.get(path, {}), {}
+
+        def shared(place: _Place, build: Callable[[str], _Pair]) -> _Pair:
+            name, offset = place
+            found = used[name] = known.get(name) or build(read_text(pack, offset))
+            return found
+
+        language, outlines, declarations, lines, includes, *rest = record
+        definitions = [
+            quickly(
+                Definition,
+                (name, first, last, start, end, static, tuple(arity), *shared(body, _stored_body), tuple(words)),
+            )
+            for name, first, last, start, end, static, arity, body, words in outlines
+        ]
+        placeless, classes = shared(declarations, _declarations)
+        macros = [
+            quickly(Macro, (name, line, names, body))
+            for (name, names, body), line in zip(placeless, lines, strict=True)
+        ]
+        self._recent[path] = used
+        return FileSummary(language, tuple(definitions), tuple(macros), tuple(includes), classes, *_tuples(rest))
+
+
+class BodyCache:
+    """Has each distinct function body read once, in this build or a later one."""
+
+    def __init__(self, root: Path, fingerprint: str, group: str, read: Callable[[Unread], Body]) -> None:
+        self._packs = Packs(_folder(root, fingerprint, group) / "bodies")
+        self._read = read
+        self._unsaved: dict[str, Body] = {}
+
+    def get(self, unread: Unread) -> Body:
+        key = hashlib.sha256(f"{unread.code[1:]!a}{unread.code[0]}".encode()).hexdigest()[:32]
+        known = self._unsaved.get(key) or self._packs.get(key, lambda _, record: _body(*record))
+        return known or self._unsaved.setdefault(key, self._read(unread))
+
+    def save(self) -> int:
+        """Stores the bodies that had to be read, and returns their number. Other processes' come into view."""
+        unsaved, self._unsaved = self._unsaved, {}
+        if unsaved:
+            with self._packs.writer() as writer:
+                writer.directory = {key: writer.add(to_json(body)) for key, body in unsaved.items()}
+        self._packs.refresh()
+        return len(unsaved)

@@ -1,0 +1,104 @@
+"""What differs between a lock file and a dataset here."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from vuleval.datasets.locking.files import Lock
+from vuleval.store.tables import Row
+
+_ABSENT = "absent"
+
+
+@dataclass(frozen=True)
+class Difference:
+    table: str
+    # Null where the whole table is meant.
+    repo: str | None
+    commit: str | None
+    locked: str
+    here: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    # One row for each table and split that the lock file has.
+    tables: list[Row]
+    differences: list[Difference]
+    # Settings and tools that are not the same. They may explain a difference, and are none themselves.
+    causes: list[str]
+
+    @property
+    def identical(self) -> bool:
+        return all(row["identical"] for row in self.tables) and not self.differences
+
+
+def _fixes(lock: Lock) -> dict[str, tuple[str, Row]]:
+    return {fix["commit"]: (repo, fix) for repo, fixes in lock["repositories"].items() for fix in fixes}
+
+
+def _ids(fix: Row) -> str:
+    return " ".join(fix["cves"] + fix["cwes"]) or "no ids"
+
+
+def _counts(fix: Row, table: str) -> str:
+    vulnerable = f", {fix['rows'].get('vulnerable', 0):,} vulnerable" * (table == "functions")
+    return f"{fix['rows'].get(table, 0):,} rows{vulnerable}"
+
+
+def _in_fixes(locked: Lock, here: Lock, reasons: Mapping[str, str]) -> Iterator[Difference]:
+    theirs, ours = _fixes(locked), _fixes(here)
+    for commit, (repo, fix) in theirs.items():
+        if commit not in ours:
+            yield Difference("fixes", repo, commit, _ids(fix), reasons.get(commit, _ABSENT))
+            continue
+        own = ours[commit][1]
+        if _ids(fix) != _ids(own):
+            yield Difference("fixes", repo, commit, _ids(fix), _ids(own))
+        for table, found in own["digests"].items():
+            if fix["digests"].get(table, found) != found:
+                before, now = _counts(fix, table), _counts(own, table)
+                yield Difference(table, repo, commit, before, now + ", with other content" * (before == now))
+                # Other functions have other dependencies.
+                break
+    yield from (
+        Difference("fixes", repo, key, _ABSENT, _ids(fix)) for key, (repo, fix) in ours.items() if key not in theirs
+    )
+
+
+def _tables(lock: Lock) -> dict[str, Row]:
+    splits = {
+        f"splits/{name}": split | {"rows": sum(split["parts"].values())} for name, split in lock["splits"].items()
+    }
+    return lock["tables"] | splits
+
+
+def _parts(split: Row) -> str:
+    return ", ".join(f"{part} {size:,}" for part, size in split["parts"].items())
+
+
+def _causes(locked: Lock, here: Lock) -> Iterator[str]:
+    def facts(lock: Lock) -> dict[str, Any]:
+        settings = {name: lock["settings"][name] for name in ("include_tests", "engine", "seed", "dates")}
+        imported = {f"the import's {name}": value for name, value in (lock["import"] or {}).items()}
+        return settings | imported | {f"the {stage} stage": text for stage, text in lock["builders"].items()}
+
+    theirs, ours = facts(locked), facts(here)
+    for name, value in theirs.items():
+        if ours.get(name, value) != value:
+            yield f"{name[0].upper()}{name[1:]} is {ours[name]} here, and {value} in the lock file."
+    if locked["vuleval"] != here["vuleval"]:
+        yield f"This is vuleval {here['vuleval']}, and the lock file is from {locked['vuleval']}."
+
+
+def compare(locked: Lock, here: Lock, reasons: Mapping[str, str]) -> Comparison:
+    """`reasons` says why each commit that could not be collected was not. Splits that only we have do not count."""
+    ours, rows, differences = _tables(here), [], list(_in_fixes(locked, here, reasons))
+    for name, table in _tables(locked).items():
+        own = ours.get(name, {})
+        same = own.get("digest") == table["digest"]
+        rows.append({"table": name, "locked_rows": table["rows"], "rows": own.get("rows"), "identical": same})
+        if not same and "parts" in own:
+            other = ", with other members" * (_parts(table) == _parts(own))
+            differences.append(Difference(name, None, None, _parts(table), _parts(own) + other))
+    return Comparison(rows, differences, list(_causes(locked, here)))

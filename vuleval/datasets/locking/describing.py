@@ -1,0 +1,139 @@
+"""A dataset as its lock file describes it. No digest depends on where the repositories are, or on their order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from vuleval.core.hashing import digest
+from vuleval.core.version import __version__
+from vuleval.datasets.locking.files import Lock
+from vuleval.store.artifacts import Artifact
+from vuleval.store.tables import Row, TableDigest, read_batches, read_rows
+from vuleval.system.git.remotes import is_remote, normalise_repo
+
+SETTINGS = ("include_tests", "engine", "by", "protocol", "seed", "dates")
+# Spelled out, so that a column added by a later release leaves old lock files true.
+_COLUMNS = {
+    "functions": [
+        "function_id", "fix_id", "path", "name", "language", "start_line", "end_line", "code", "label", "types",
+        "sole_change", "changed_lines", "fixed_code",
+    ],
+    "dependencies": [
+        "dependency_id", "function_id", "kind", "path", "name", "start_line", "code", "call_lines", "related",
+    ],
+}  # fmt: skip
+_SLOTS = {"functions": "slice", "dependencies": "deps"}
+_IMPORTS_ALSO = ["pair_id", "view", "scope"]
+
+
+class _ByFix:
+    """The number and the digest of each fix's rows in one table."""
+
+    def __init__(self, artifact: Artifact, table: str, fix_of: Mapping[str, str]) -> None:
+        self.rows: Counter[str] = Counter()
+        self.digests: dict[str, TableDigest] = defaultdict(lambda: TableDigest(_COLUMNS[table]))
+        for batch in read_batches(artifact.path(table), _COLUMNS[table]):
+            start = 0
+            for fix_id, run in groupby(map(fix_of.__getitem__, batch["function_id"].to_pylist())):
+                size = len(list(run))
+                self.digests[fix_id].update(batch.slice(start, size))
+                self.rows[fix_id] += size
+                start += size
+
+
+def _origin(repo: str) -> str | None:
+    from vuleval.system.process import plain_environment, run_program
+
+    if not Path(repo).is_dir():
+        return None
+    command = ["git", "config", "--local", "--get", "remote.origin.url"]
+    said = run_program(command, timeout_s=60, cwd=Path(repo), environment=plain_environment()).stdout
+    url = normalise_repo(said.decode(errors="replace"), Path(repo))
+    return url if is_remote(url) else None
+
+
+def _portable_names(repos: Sequence[str], base: Path) -> dict[str, str]:
+    """A local repository under the lock file's folder keeps its relative path, and any other only its name."""
+    local = [repo for repo in repos if Path(repo).is_absolute()]
+    names = {repo: repo for repo in repos if repo not in local}
+    names |= {repo: f"./{Path(repo).relative_to(base)}" for repo in local if Path(repo).is_relative_to(base)}
+    for repo in (repo for repo in local if repo not in names):
+        spellings = (f"./{Path(repo).name}{f'-{n}' * (n > 1)}" for n in range(1, len(repos) + 2))
+        names[repo] = next(name for name in spellings if name not in names.values())
+    return names
+
+
+def _collected(shown: Mapping[str, Artifact], base: Path) -> Lock:
+    fixes = read_rows(shown["collect"].path("fixes"))
+    fix_of: dict[str, str] = {}
+    vulnerable: Counter[str] = Counter()
+    for batch in read_batches(shown["slice"].path("functions"), ["function_id", "fix_id", "label"]):
+        for function_id, fix_id, label in zip(*batch.to_pydict().values(), strict=True):
+            fix_of[function_id] = fix_id
+            vulnerable[fix_id] += label
+    tables = {table: _ByFix(shown[slot], table, fix_of) for table, slot in _SLOTS.items() if slot in shown}
+
+    def entry(fix: Row) -> Row:
+        key = fix["fix_id"]
+        return {
+            **{name: fix[name] for name in ("commit", "cves", "cwes")},
+            "rows": {"vulnerable": vulnerable[key]} | {table: found.rows[key] for table, found in tables.items()},
+            "digests": {table: found.digests[key].hexdigest()[:12] for table, found in tables.items()},
+        }
+
+    names = _portable_names(list(dict.fromkeys(fix["repo"] for fix in fixes)), base)
+    ordered = sorted(fixes, key=lambda fix: fix["fix_id"])
+    claims = [[fix["commit"], fix["cves"], fix["cwes"]] for fix in ordered]
+    whole: dict[str, tuple[int, object]] = {"fixes": (len(fixes), claims)}
+    for table, found in tables.items():
+        whole[table] = found.rows.total(), [found.digests[fix["fix_id"]].hexdigest() for fix in ordered]
+    return {
+        "import": None,
+        "tables": {table: {"rows": rows, "digest": digest(content)} for table, (rows, content) in whole.items()},
+        "origins": {name: url for repo, name in names.items() if repo != name and (url := _origin(repo))},
+        "repositories": {names[repo]: list(map(entry, own)) for repo, own in groupby(fixes, lambda fix: fix["repo"])},
+    }
+
+
+def _imported(artifact: Artifact) -> Lock:
+    """Its rows are in the source's order, and it names no clone."""
+    columns = _COLUMNS | {"functions": _COLUMNS["functions"] + _IMPORTS_ALSO, "parts": ["function_id", "part"]}
+    tables = {}
+    for table, names in ({"fixes": ["fix_id", "repo", "commit", "date", "cves", "cwes"]} | columns).items():
+        found = TableDigest(names)
+        for batch in read_batches(artifact.path(table), names):
+            found.update(batch)
+        tables[table] = {"rows": artifact.rows(table), "digest": found.hexdigest()}
+    key = artifact.manifest["key"]
+    return {"import": key["params"] | key["inputs"], "tables": tables, "origins": {}, "repositories": {}}
+
+
+def _builder(artifact: Artifact) -> str:
+    key = artifact.manifest["key"]
+    return ", ".join([f"version {key['version']}", *map(str, key["fingerprints"].values())])
+
+
+def _split(artifact: Artifact) -> Row:
+    found = TableDigest(["function_id", "part"])
+    for batch in read_batches(artifact.path("split")):
+        found.update(batch)
+    parts = {part["part"]: part["functions"] for part in artifact.summary["parts"]}
+    return {
+        **{name: artifact.summary[name] for name in ("by", "protocol")},
+        "parts": parts,
+        "digest": found.hexdigest(),
+    }
+
+
+def describe(shown: Mapping[str, Artifact], settings: Mapping[str, object], base: Path) -> Lock:
+    """`base` is the lock file's folder."""
+    return {
+        "vuleval": __version__,
+        "settings": {name: settings[name] for name in SETTINGS},
+        "builders": {found.manifest["key"]["stage"]: _builder(found) for _, found in sorted(shown.items())},
+        "splits": {
+            found.summary["name"]: _split(found) for slot, found in sorted(shown.items()) if slot.startswith("split:")
+        },
+        **(_imported(shown["import"]) if "import" in shown else _collected(shown, base.resolve())),
+    }

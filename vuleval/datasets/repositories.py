@@ -1,0 +1,20 @@
+"""Finds the repository that a `repo` cell names."""
+
+from pathlib import Path
+
+from vuleval.system.git.clones import ensure_clone
+from vuleval.system.git.remotes import SYNTHETIC
+
+
+def is_synthetic(repo: str) -> bool:
+    """Whether it is one of the embedded fixture's projects, whose code and CVE ids are made up."""
+    return repo.startswith(SYNTHETIC)
+
+
+def locate(repo: str, *, offline: bool = False) -> Path:
+    """The repository's folder, cloned or built if need be. Raises `clones.UnreachableError`."""
+    if is_synthetic(repo):
+        from vuleval.datasets.fixture import fixture_repository
+
+        return fixture_repository(repo)
+    return ensure_clone(repo, offline=offline)

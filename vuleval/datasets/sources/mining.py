@@ -1,0 +1,72 @@
+"""Finds fixes by their commit messages. A message is weak evidence, so each must also change a function."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from vuleval.core.hashing import digest
+from vuleval.datasets.claims import Claim
+from vuleval.datasets.functions.slicing import Summarise, slice_fix
+from vuleval.datasets.sources.commits import resolve
+from vuleval.datasets.sources.messages import fixed_cves, reverted_commits
+from vuleval.languages.c.tokens import tokens
+from vuleval.system.git.repository import Repository
+
+REVERTED = "reverted later"
+BACKPORT = "same change as an earlier fix"
+MERGE = "merge of an earlier fix"
+
+
+def _undone(repository: Repository) -> dict[str, str]:
+    """Commit to the revert that undid it for good."""
+    undone: dict[str, str] = {}
+    # Newest first, so that a revert which was itself reverted is known to have no effect.
+    for revert, message in reversed(list(repository.search_messages("reverts commit"))):
+        for target in map(repository.commit, () if revert in undone else reverted_commits(message)):
+            if target:
+                undone[target.id] = revert
+    return undone
+
+
+def _edit(functions: Sequence[Mapping[str, Any]]) -> str:
+    """What a fix takes out of and puts into each function, which a backport shares with its original."""
+    edits = []
+    for function in functions:
+        if function["label"]:
+            before, after = Counter(tokens(function["code"])), Counter(tokens(function["fixed_code"] or ""))
+            edits.append(digest([function["name"], before - after, after - before]))
+    return digest(sorted(edits))
+
+
+def candidates(repository: Repository, repo: str) -> list[Claim]:
+    """Commits whose message claims to fix a CVE, oldest first."""
+    found = repository.search_messages("CVE[^0-9a-z]{0,3}[0-9]{4}")
+    return [Claim(repo, commit, cves, mined=True) for commit, message in found if (cves := fixed_cves(message))]
+
+
+def check(
+    repository: Repository, claims: Sequence[Claim], summarise: Summarise, include_tests: bool
+) -> Iterator[dict[str, Any]]:
+    """A row of `claims.parquet` for each candidate, with the reason if it is no fix of its own."""
+    undone = _undone(repository)
+    earlier: dict[tuple[str, str], str] = {}
+    fixed: set[str] = set()
+    for claim in claims:
+        row = resolve(repository, claim)
+        commit = repository.commit(claim.revision)
+        if commit and len(commit.parents) > 1 and fixed.issuperset(claim.cves):
+            # It repeats the fix, along with whatever else was on the branch.
+            row["reason"] = MERGE
+        if row["reason"] is None and row["commit"] in undone:
+            row |= {"reason": REVERTED, "detail": f"by {undone[row['commit']]}"}
+        if row["reason"] is None:
+            found = slice_fix(repository, summarise, row | {"fix_id": ""}, include_tests)
+            edit = _edit(found.functions)
+            if not found.functions:
+                row["reason"] = found.skipped[-1].reason
+            elif all((cve, edit) in earlier for cve in claim.cves):
+                row |= {"reason": BACKPORT, "detail": earlier[claim.cves[0], edit]}
+            else:
+                earlier = {(cve, edit): row["commit"] for cve in claim.cves} | earlier
+                fixed.update(claim.cves)
+        yield row

@@ -1,0 +1,198 @@
+"""Assigns functions to the training, validation and test parts."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from vuleval.core.errors import SplitError
+from vuleval.core.hashing import opaque_id
+from vuleval.datasets.splits.pairs import as_units, groups_of, without_copies_in_pairs
+
+PARTS = ("train", "valid", "test")
+
+Fix = Mapping[str, Any]
+# What 8:1:1 counts in a unit: its functions, or under the strict protocol its distinct texts, as copies will go.
+Items = Collection[str]
+Unit = TypeVar("Unit", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Both frames hold the functions' columns and `part`; `kept` is `assigned` less the copies."""
+
+    assigned: pd.DataFrame
+    kept: pd.DataFrame
+    dropped_fixes: list[Fix]
+    # Imported functions that lack what the split goes by.
+    unplaced: list[str] = field(default_factory=list)
+
+
+def _need_three(units: int, what: str) -> None:
+    if units < len(PARTS):
+        raise SplitError(
+            f"three parts need at least three {what}, and this dataset has {units}. "
+            "Use a larger dataset, split another way, or test on everything with --split none."
+        )
+
+
+def _cut_in_order(units: Mapping[Unit, Items]) -> dict[Unit, str]:
+    """Cuts at the boundaries nearest to 80% and 90%, leaving no part empty. An item counts in its last unit."""
+    last = Counter({item: index for index, items in enumerate(units.values()) for item in items}.values())
+    totals = list(accumulate(last[index] for index in range(len(units))))
+    first = min(range(1, len(totals) - 1), key=lambda cut: abs(totals[cut - 1] - 0.8 * totals[-1]))
+    second = min(range(first + 1, len(totals)), key=lambda cut: abs(totals[cut - 1] - 0.9 * totals[-1]))
+    return {unit: PARTS[(index >= first) + (index >= second)] for index, unit in enumerate(units)}
+
+
+def _cut_at_random(units: Mapping[str, Items], seed: int) -> dict[str, str]:
+    """Fills the two small parts from a shuffle, passing over a unit that would take one further from its tenth."""
+    rest = sorted(units, key=lambda unit: opaque_id("split", seed, unit))
+    target = len(set().union(*units.values())) / 10
+    parts: dict[str, str] = {}
+    placed: set[str] = set()
+
+    def gain(unit: str) -> int:
+        return sum(item not in placed for item in units[unit])
+
+    for part, spared in (("test", 2), ("valid", 1)):
+        size, room = 0, len(rest) - spared
+        for unit in rest:
+            if size >= target or not room:
+                break
+            if abs(size + (more := gain(unit)) - target) < abs(size - target):
+                size, room, parts[unit] = size + more, room - 1, part
+                placed.update(units[unit])
+        if not size:
+            smallest = min(rest, key=lambda unit: gain(unit) or math.inf)
+            parts[smallest] = part
+            placed.update(units[smallest])
+        rest = [unit for unit in rest if unit not in parts]
+    return parts | dict.fromkeys(rest, "train")
+
+
+def _cve_groups(fixes: Sequence[Fix]) -> dict[str, str]:
+    """Each fix's group, named by its least member. Fixes that share a CVE, even through others, are one group."""
+    return groups_of((fix["fix_id"], name) for fix in fixes for name in (fix["fix_id"], *(fix["cves"] or ())))
+
+
+def _parts_of_fixes(
+    fixes: Sequence[Fix], items: Mapping[str, Items], by: str, strict: bool, seed: int, dates: Sequence[datetime] | None
+) -> dict[str, str]:
+    if by == "time" and dates:
+        return {fix["fix_id"]: PARTS[sum(fix["date"] >= date for date in dates)] for fix in fixes}
+    units: dict[str, Any]
+    if by == "time":
+        ordered = sorted(fixes, key=lambda fix: (fix["date"], fix["fix_id"]))
+        units, what = (
+            {fix["fix_id"]: fix["date" if strict else "fix_id"] for fix in ordered},
+            "fixes of different dates",
+        )
+    elif by == "project":
+        # A local repository's path differs between machines, and must not decide the shuffle.
+        local = {fix["repo"]: fix["fix_id"] for fix in sorted(fixes, key=lambda fix: fix["fix_id"], reverse=True)}
+        local = {repo: fix_id for repo, fix_id in local.items() if repo.startswith("/")}
+        units, what = {fix["fix_id"]: local.get(fix["repo"], fix["repo"]) for fix in fixes}, "projects"
+    else:
+        groups = _cve_groups(fixes)
+        units, what = {fix["fix_id"]: groups[fix["fix_id"]] for fix in fixes}, "fixes of different CVEs"
+    held: dict[Any, set[str]] = {}
+    for fix_id, unit in units.items():
+        held.setdefault(unit, set()).update(items[fix_id])
+    _need_three(len(held), what)
+    parts = _cut_in_order(held) if by == "time" else _cut_at_random(held, seed)
+    return {fix_id: parts[unit] for fix_id, unit in units.items()}
+
+
+def _seen_earlier(fixes: Sequence[Fix], parts: Mapping[str, str]) -> list[Fix]:
+    """The fixes that have a CVE in an earlier part."""
+    earlier: set[str] = set()
+    dropped = []
+    for part in PARTS:
+        members = [fix for fix in fixes if parts[fix["fix_id"]] == part]
+        dropped += [fix for fix in members if not earlier.isdisjoint(fix["cves"] or ())]
+        earlier |= {cve for fix in members if earlier.isdisjoint(fix["cves"] or ()) for cve in fix["cves"] or ()}
+    return dropped
+
+
+def without_copies(functions: pd.DataFrame) -> pd.DataFrame:
+    """One function per text: from the latest part that has the text, and there a vulnerable one if there is any."""
+    ranked = functions.assign(order=functions["part"].map(PARTS.index))
+    ranked = ranked.sort_values(["order", "label", "function_id"], ascending=[False, False, True])
+    return ranked.drop_duplicates("text_hash").drop(columns="order").sort_index()
+
+
+def assign_parts(
+    functions: pd.DataFrame,
+    fixes: Sequence[Fix],
+    by: str,
+    protocol: str,
+    seed: int = 0,
+    dates: Sequence[datetime] | None = None,
+) -> Assignment:
+    """`functions` has `function_id`, `fix_id`, `text_hash` and `label`. With `by="none"` all of it is the test part."""
+    strict = protocol == "strict"
+    dropped: list[Fix] = []
+    if by == "none":
+        assigned = functions.assign(part="test")
+    elif by == "random" and not strict:
+        _need_three(len(functions), "functions")
+        parts = _cut_at_random({key: (key,) for key in functions["function_id"].tolist()}, seed)
+        assigned = functions.assign(part=functions["function_id"].map(parts))
+    else:
+        items = defaultdict(list)
+        counted = functions["text_hash" if strict else "function_id"].tolist()
+        for fix_id, item in zip(functions["fix_id"].tolist(), counted, strict=True):
+            items[fix_id].append(item)
+        fixes = [fix for fix in fixes if fix["fix_id"] in items]
+        while True:
+            parts = _parts_of_fixes(fixes, items, by, strict, seed, dates)
+            seen = _seen_earlier(fixes, parts) if strict else []
+            for fix in seen:
+                del parts[fix["fix_id"]]
+            dropped, fixes = dropped + seen, [fix for fix in fixes if fix["fix_id"] in parts]
+            # In a small dataset the dropped fixes can be all that a part had. Given dates are the user's to move.
+            if not seen or by != "time" or dates or len(set(parts.values())) == len(PARTS):
+                break
+        assigned = functions.assign(part=functions["fix_id"].map(parts)).dropna(subset="part")
+    return Assignment(assigned, without_copies(assigned) if strict else assigned, dropped)
+
+
+def assign_imported(
+    functions: pd.DataFrame,
+    fixes: Sequence[Fix],
+    published: Mapping[str, str],
+    by: str,
+    protocol: str,
+    seed: int = 0,
+    dates: Sequence[datetime] | None = None,
+) -> Assignment:
+    """As `assign_parts`, where `fix_id` and a fix's facts may be null, and `pair_id` joins what must stay together."""
+    strict = protocol == "strict"
+    dropped: list[Fix] = []
+    if by == "published":
+        parts = functions["function_id"].map(published)
+        placed = parts.notna()
+    else:
+        # The papers' random split knows no commits.
+        loose = by == "random" and not strict
+        units, joined = as_units(functions.assign(fix_id=None) if loose else functions, [] if loose else fixes)
+        if needed := {"time": "date", "project": "repo"}.get(by):
+            joined = [fix for fix in joined if fix[needed]]
+        placed = units.isin({fix["fix_id"] for fix in joined})
+        frame = functions.assign(fix_id=units)[placed]
+        if loose:
+            held = frame.groupby("fix_id")["function_id"].agg(list).to_dict()
+            _need_three(len(held), "functions or pairs")
+            parts = units.map(_cut_at_random(held, seed))
+        else:
+            result = assign_parts(frame, joined, by, protocol, seed, dates)
+            parts, dropped = result.assigned["part"], result.dropped_fixes
+    assigned = functions.assign(part=parts).dropna(subset="part")
+    kept = without_copies_in_pairs(assigned, PARTS) if strict else assigned
+    return Assignment(assigned, kept, dropped, functions["function_id"][~placed].tolist())

@@ -1,0 +1,133 @@
+"""The `collect` stage: what sources claim, kept in `claims.parquet`, and the fixes that follow from it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import opaque_id
+from vuleval.core.progress import counted
+from vuleval.core.records import Skipped
+from vuleval.datasets.repositories import is_synthetic
+from vuleval.datasets.stages.imported import imported
+from vuleval.datasets.study import Study, count_reasons, list_reasons, run_stage
+from vuleval.store import schemas
+from vuleval.store.artifacts import Artifact, Output
+from vuleval.store.claims import claims_digest, read_claims, write_claims
+from vuleval.store.keys import Key
+from vuleval.store.tables import Row
+
+VERSION = 1
+
+
+def _merged(rows: Iterable[Row], column: str) -> list[str]:
+    return sorted({value for row in rows for value in row[column]})
+
+
+def _build(study: Study, output: Output) -> dict[str, Any]:
+    claims = read_claims(study.dataset)
+    by_commit: dict[str, list[Row]] = {}
+    for claim in claims:
+        if claim["reason"] is None:
+            by_commit.setdefault(claim["commit"], []).append(claim)
+    # A hash that one repository lacks may be a fix in another, and its ids hold for it all the same.
+    ids = {commit: list(same) for commit, same in by_commit.items()}
+    for claim in claims:
+        if claim["reason"] and not claim["mined"] and claim["revision"] in ids:
+            ids[claim["revision"]].append(claim)
+    fixes: list[Row] = [
+        # The same commit in two forks is one fix, whichever was collected first.
+        min(same, key=lambda claim: claim["repo"])
+        | {"fix_id": opaque_id(commit), "cves": _merged(ids[commit], "cves"), "cwes": _merged(ids[commit], "cwes")}
+        for commit, same in by_commit.items()
+    ]
+    fixes.sort(key=lambda fix: (fix["repo"], fix["date"], fix["commit"]))
+    skipped = [
+        asdict(Skipped("collect", claim["revision"] or claim["repo"], claim["reason"], claim["repo"], claim["detail"]))
+        for claim in claims
+        if claim["reason"] and claim["revision"] not in by_commit
+    ]
+    output.write("fixes", schemas.FIXES, fixes)
+    output.write("skipped", schemas.SKIPPED, skipped)
+    repos = {fix["repo"] for fix in fixes}
+    return {
+        "fixes": len(fixes),
+        "repositories": len(repos),
+        "cves": len(_merged(fixes, "cves")),
+        "cwes": len(_merged(fixes, "cwes")),
+        "synthetic": any(map(is_synthetic, repos)),
+        "skipped": count_reasons(skipped),
+    }
+
+
+def _describe(summary: Mapping[str, Any]) -> str:
+    repositories = counted(summary["repositories"], "repository", "repositories")
+    return f"{counted(summary['fixes'], 'fix', 'fixes')} in {repositories}" + (
+        ", synthetic" if summary["synthetic"] else ""
+    )
+
+
+def _nothing_left(study: Study, reasons: Mapping[str, int], example: str | None = None) -> VulevalError:
+    return VulevalError(
+        f"no fix is left ({list_reasons(reasons) or 'nothing was collected'}). "
+        + (f"{example.rstrip('.')}. " if example else "")
+        + f"{study.dataset.data_dir / 'skipped.parquet'} lists each; mend the source and collect again."
+    )
+
+
+def _stage(study: Study) -> Artifact:
+    key = Key("collect", VERSION, {"claims": claims_digest(study.dataset)})
+    return run_stage(study, key, lambda output: _build(study, output), {"fixes": "fixes.parquet"}, _describe)
+
+
+def collected(study: Study) -> Artifact:
+    """The fixes collected so far. This needs no clone."""
+    if found := imported(study):
+        return found
+    with study.locked():
+        artifact = _stage(study)
+    if not artifact.summary["fixes"]:
+        raise _nothing_left(study, artifact.summary["skipped"])
+    return artifact
+
+
+@dataclass(frozen=True)
+class Request:
+    """`sources` are as the user typed them, with paths relative to `base`."""
+
+    sources: Sequence[str] = ()
+    repos: Sequence[str] = ()
+    limit: int | None = None
+    offline: bool = False
+    base: Path = Path()
+    # Refuse a dataset that holds fixes from anywhere else.
+    alone: bool = False
+
+
+def collect(study: Study, request: Request) -> Artifact:
+    """Add what the sources name to the dataset."""
+    from vuleval.datasets.sources.named import read_sources
+    from vuleval.datasets.sources.resolving import resolve_sources
+
+    if study.dataset.is_imported:
+        raise VulevalError(f"the dataset '{study.dataset.name}' holds an import. Name a new one with -d.")
+    named = read_sources(request.sources, request.repos, request.base)
+    with study.locked():
+        stored = {(row["repo"], row["revision"], row["mined"]): row for row in read_claims(study.dataset)}
+        if request.alone and not {repo for repo, _, _ in stored}.issubset(named.repos):
+            raise VulevalError(f"the dataset '{study.dataset.name}' holds other fixes. Name a new one with -d.")
+        found = resolve_sources(study, named, stored, request.limit, request.offline)
+        # An empty revision stands for a repository that could not be mined, and the new attempt replaces it.
+        for repo in {row["repo"] for row in found if row["mined"]}:
+            stored.pop((repo, "", True), None)
+        for row in found:
+            key = row["repo"], row["revision"], row["mined"]
+            both = [row, stored.get(key, row)]
+            stored[key] = row | {"cves": _merged(both, "cves"), "cwes": _merged(both, "cwes")}
+        write_claims(study.dataset, [stored[key] for key in sorted(stored)])
+        study.dataset.remember()
+        artifact = _stage(study)
+    if all(row["reason"] for row in found):
+        raise _nothing_left(study, count_reasons(found), next((row["detail"] for row in found), None))
+    return artifact

@@ -1,0 +1,59 @@
+"""An imported dataset, as the stages see it: one artifact in place of `collect`, `slice` and `deps`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vuleval.core.errors import VulevalError
+from vuleval.datasets.study import Study
+from vuleval.store.artifacts import Artifact, open_artifact
+from vuleval.store.publishing import on_show, publish
+
+# By how much the shares of vulnerable and of safe functions whose dependencies are known may differ.
+_MOST_UNEVEN = 0.05
+
+
+def has_dependencies(summary: Mapping[str, Any]) -> bool:
+    return bool(summary["dependencies"])
+
+
+def imported(study: Study) -> Artifact | None:
+    """None for a collected dataset."""
+    dataset = study.dataset
+    if not dataset.is_imported:
+        return None
+    with study.locked():
+        if not (artifact := open_artifact(dataset.import_dir) or on_show(dataset, "import")):
+            raise VulevalError(f"{dataset.import_dir} is damaged. Restore it, or import the data again.")
+        tables = ["fixes", "functions", "origins", *["dependencies"] * has_dependencies(artifact.summary)]
+        publish(dataset, "import", artifact, {table: f"{table}.parquet" for table in tables}, study.progress.warn)
+    return artifact
+
+
+def lacking(study: Study, what: str, remedy: str) -> VulevalError:
+    return VulevalError(f"the dataset '{study.dataset.name}' was imported without {what}. {remedy}")
+
+
+def uneven_dependencies(summary: Mapping[str, Any]) -> str | None:
+    """Says so if merely having dependencies would tell a function's label."""
+    sizes = summary["vulnerable"], summary["functions"] - summary["vulnerable"]
+    if not all(sizes):
+        return None
+    vulnerable, safe = summary["linked_vulnerable"] / sizes[0], summary["linked_safe"] / sizes[1]
+    if abs(vulnerable - safe) <= _MOST_UNEVEN:
+        return None
+    return f"dependencies are given for {vulnerable:.0%} of the vulnerable functions and {safe:.0%} of the safe ones"
+
+
+def check_task(study: Study, task: str, context: str | None) -> None:
+    """Refuses a task that an import cannot support."""
+    if not (found := imported(study)):
+        return
+    if context == "tree":
+        raise lacking(study, "its projects' source trees, which this method reads", "Use --task function.")
+    if task in ("dependency", "repo") and not has_dependencies(found.summary):
+        raise lacking(study, f"dependencies, which --task {task} needs", "Use --task function.")
+    if context == "predicted" and (problem := uneven_dependencies(found.summary)):
+        raise VulevalError(
+            f"in the dataset '{study.dataset.name}', {problem}, so having a context would give the label away. "
+            "Use --task function, or --context upper, which is marked as an oracle."
+        )

@@ -1,0 +1,160 @@
+"""The `import` stage. Its tables are the dataset's own data, and need the source no more."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.hashing import digest
+from vuleval.core.progress import counted
+from vuleval.datasets.formats.records import Importer, Item, Source
+from vuleval.datasets.formats.registry import find_importer
+from vuleval.datasets.formats.table import language_named
+from vuleval.datasets.formats.writing import write_import
+from vuleval.datasets.stages.split import split, with_defaults
+from vuleval.datasets.study import Study, list_reasons
+from vuleval.store.artifacts import MANIFEST, Artifact, Output, create_artifact, mark_of, matches, open_artifact
+from vuleval.store.keys import Key
+from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
+from vuleval.system.files.archives import MOST_UNPACKED_BYTES, files_under, open_members
+
+VERSION = 3
+_NOTE_EVERY_S = 30
+
+
+@dataclass(frozen=True)
+class Request:
+    format: str
+    paths: Sequence[Path] = ()
+    # The name in the file for a field of ours.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    # Languages to keep beside C and C++, or `all`.
+    languages: Sequence[str] = ()
+    replace: bool = False
+    most_unpacked_bytes: int = MOST_UNPACKED_BYTES
+
+
+def _own_folders(study: Study) -> set[Path]:
+    """A source folder may hold the workspace."""
+    dataset = study.dataset
+    datasets = [path.parent for path in dataset.data_dir.parent.glob("*/.lock")]
+    return {path.resolve() for path in (*datasets, dataset.results_dir.parent)}
+
+
+def _digest_of(study: Study, files: Sequence[tuple[str, Path]]) -> str:
+    """Of names and contents. A file that has not been touched since the last import is not read again."""
+    memory, known = study.dataset.cache_dir / "sources.json", {}
+    with suppress(DamagedError, KeyError):
+        known = read_manifest(memory)["files"]
+    marks = {}
+    for _, path in files:
+        mark = known.get(str(path.absolute()))
+        marks[str(path.absolute())] = mark if mark and matches(path, mark) else mark_of(path)
+    if marks != known:
+        write_manifest(memory, {"files": marks})
+    return digest([[name, marks[str(path.absolute())]["sha256"]] for name, path in files])
+
+
+def _paths(request: Request, importer: Importer) -> list[Path]:
+    if request.paths:
+        return list({path.resolve(): path for path in request.paths}.values())
+    if not importer.fetch:
+        raise UsageError(f"name the file, folder or archive to read: vuleval import {request.format} PATH")
+    return [importer.fetch()]
+
+
+def _check_columns(request: Request, importer: Importer) -> None:
+    for name in request.columns:
+        if not importer.fields:
+            raise UsageError(f"--column has no effect on the format {request.format}. Leave it out.")
+        if name not in importer.fields:
+            raise unknown_name("field", name, importer.fields)
+
+
+def _check_replacing(study: Study, key: Key) -> None:
+    """The same source may be read again, as after damage or an upgrade."""
+    try:
+        old = read_manifest(study.dataset.import_dir / MANIFEST)["key"]
+    except (DamagedError, KeyError):
+        return
+    if (old["inputs"], old["params"]) != (key.inputs, key.params):
+        raise VulevalError(
+            f"the dataset '{study.dataset.name}' holds another import ({old['params']['format']}). "
+            "Name a new one with -d, or pass --replace."
+        )
+
+
+def _reported(study: Study, items: Iterable[Item]) -> Iterator[Item]:
+    """The number of rows is unknown until the end, so there is no bar."""
+    due = monotonic() + _NOTE_EVERY_S
+    for number, item in enumerate(items, 1):
+        if monotonic() >= due:
+            due = monotonic() + _NOTE_EVERY_S
+            study.progress.note(f"import: {number:,} rows so far")
+        yield item
+
+
+def _build(
+    study: Study, request: Request, importer: Importer, paths: Sequence[Path], key: Key, output: Output
+) -> dict[str, Any]:
+    with open_members(paths, request.most_unpacked_bytes, _own_folders(study)) as members:
+        items = _reported(study, importer.read(Source(members, request.columns)))
+        summary = write_import(output, request.format, items, key.params["languages"])
+    if not summary["functions"]:
+        example = f" {summary['examples'][next(iter(summary['skipped']))].rstrip('.')}." if summary["skipped"] else ""
+        raise VulevalError(
+            f"nothing to import from {', '.join(map(str, paths))} ({list_reasons(summary['skipped']) or 'no rows'})."
+            f"{example} Check the format's name" + (", or name columns with --column." if importer.fields else ".")
+        )
+    splits = ["published"] * ("test" in summary["parts"]) + ["time"] * (summary["dated"] == summary["functions"])
+    return summary | {
+        "format": request.format,
+        "labels": importer.labels,
+        # The first of these that the data supports is the default.
+        "splits": [importer.split] if importer.split else [*splits, "random", "none"],
+        "protocol": importer.protocol,
+    }
+
+
+def _announce(study: Study, summary: Mapping[str, Any], cached: bool) -> None:
+    study.progress.note(
+        f"import: {'cache hit, ' * cached}{counted(summary['functions'], 'function')}, "
+        f"{summary['vulnerable']:,} vulnerable"
+    )
+    for reason, number in summary["skipped"].items():
+        study.progress.warn(f"{number:,} skipped{', such as' * (number > 1)} {summary['examples'][reason]}")
+    if summary["parts"] and "test" not in summary["parts"]:
+        study.progress.warn("the published split has no test part, so it is not the default.")
+
+
+def import_dataset(study: Study, request: Request) -> Artifact:
+    importer, dataset = find_importer(request.format), study.dataset
+    _check_columns(request, importer)
+    if dataset.exists and not dataset.is_imported and (dataset.data_dir / "claims.parquet").exists():
+        raise VulevalError(f"the dataset '{dataset.name}' holds collected fixes. Name a new one with -d.")
+    paths = _paths(request, importer)
+    files = [item for path in paths for item in files_under(path, _own_folders(study)).items()]
+    languages = sorted(set(map(language_named, request.languages)) - {"c", "c++"})
+    params = {"format": request.format, "columns": dict(request.columns), "languages": languages}
+    with study.locked():
+        key = Key("import", VERSION, {"source": _digest_of(study, files)}, params, {"importer": importer.version})
+        artifact = open_artifact(dataset.import_dir)
+        cached = artifact is not None and artifact.manifest["key"] == key.as_json()
+        if artifact is None or not cached:
+            if not request.replace:
+                _check_replacing(study, key)
+            artifact = create_artifact(
+                dataset.import_dir, key, lambda output: _build(study, request, importer, paths, key, output)
+            )
+        _announce(study, artifact.summary, cached)
+        if dataset.settings.get("import") != key.digest:
+            dataset.remember(dates=None)
+            by, protocol = with_defaults(study, None, None)
+            dataset.remember(by=by, protocol=protocol, **{"import": key.digest})
+        split(study, dataset.settings["by"], dataset.settings["protocol"])
+        if artifact.summary["parts"]:
+            split(study, "published", "paper")
+    return artifact

@@ -1,0 +1,68 @@
+"""Gathers all that is stored about one function."""
+
+from vuleval.core.errors import VulevalError
+from vuleval.datasets.stages.deps import deps
+from vuleval.datasets.stages.refreshing import refresh
+from vuleval.datasets.study import Study
+from vuleval.store.artifacts import Artifact
+from vuleval.store.runs import stored_runs
+from vuleval.store.tables import Row, read_batches, read_rows
+
+_MOST_LISTED = 8
+
+
+def _find(functions: Artifact, text: str) -> str:
+    """The one function whose id starts with the text, or whose name or imported key is the text."""
+    origins = read_rows(functions.path("origins"), where=("key", [text])) if functions.has("origins") else []
+    keyed = {row["function_id"] for row in origins}
+    found = []
+    for batch in read_batches(functions.path("functions"), ["function_id", "name", "label"]):
+        rows = zip(*batch.to_pydict().values(), strict=True)
+        found += [
+            (not label, key)
+            for key, name, label in rows
+            if name == text or key in keyed or key.startswith(text.lower())
+        ]
+    if not found:
+        raise VulevalError(f"no function has the id or name '{text}'. Ids are in functions.parquet and in each run.")
+    if len(found) > 1:
+        listed = ", ".join(key + ("" if safe else " (vulnerable)") for safe, key in sorted(found)[:_MOST_LISTED])
+        more = ", ..." if len(found) > _MOST_LISTED else ""
+        raise VulevalError(f"'{text}' fits {len(found):,} functions. Give one id: {listed}{more}")
+    return found[0][1]
+
+
+def _verdicts(study: Study, function_id: str) -> list[Row]:
+    verdicts = []
+    for run in stored_runs(study.dataset, study.progress.warn):
+        facts = {key: run.summary[key] for key in ("task", "method", "checkpoint", "stand_in", "notes")}
+        stored = read_rows(run.path("replies"), where=("function_id", [function_id])) if run.has("replies") else []
+        replies = {(row["variant"], row["trial"]): row for row in stored}
+        for table, part in (("predictions", "test"), ("validation", "valid")):
+            rows = read_rows(run.path(table), where=("function_id", [function_id])) if run.has(table) else []
+            for row in rows:
+                reply = replies.get((row["variant"], row["trial"]))
+                verdicts.append({"run": run.folder.name, **facts, "part": part, **row, "reply": reply})
+    return verdicts
+
+
+def inspect_function(study: Study, text: str) -> Row:
+    shown = refresh(study)
+    own = ("function_id", [_find(shown["slice"], text)])
+    (function,) = read_rows(shown["slice"].path("functions"), where=own)
+    fixes = read_rows(shown["collect"].path("fixes"), where=("fix_id", list(filter(None, [function["fix_id"]]))))
+    parts = {}
+    for slot, artifact in sorted(shown.items()):
+        if slot.startswith("split:"):
+            rows = read_rows(artifact.path("split"), where=own)
+            parts[artifact.summary["name"]] = rows[0]["part"] if rows else None
+    dependencies = shown.get("import") or deps(study)
+    return function | {
+        "fix": fixes[0] if fixes else None,
+        "imported": "import" in shown,
+        "key": read_rows(shown["import"].path("origins"), where=own)[0]["key"] if "import" in shown else None,
+        "parts": parts,
+        "dependencies": read_rows(dependencies.path("dependencies"), where=own),
+        "unresolved": read_rows(dependencies.path("unresolved"), where=own),
+        "verdicts": _verdicts(study, function["function_id"]),
+    }

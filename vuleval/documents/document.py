@@ -1,0 +1,201 @@
+"""What a report is made of, before it has a format. Every string here is plain text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from vuleval.documents.charts import Chart
+
+# A column with a cell longer than this wraps.
+_PROSE = 45
+
+
+@dataclass(frozen=True)
+class Score:
+    """A fraction with its 95% interval, or with its standard deviation over seeds."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    spread: float | None = None
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The ends of its bar in a figure."""
+        if self.spread is not None:
+            return self.value - self.spread, self.value + self.spread
+        return (self.value, self.value) if self.low is None or self.high is None else (self.low, self.high)
+
+    @property
+    def doubt(self) -> str:
+        """What follows the value. An interval of no width is not shown."""
+        if self.spread is not None:
+            return f"± {percent(self.spread, 1)}"
+        if self.low is None or self.high is None or self.high - self.low < 1e-9:
+            return ""
+        return f"[{percent(self.low, 1)}, {percent(self.high, 1)}]"
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A number that is no fraction, such as seconds or a p-value, and how it reads."""
+
+    value: float
+    text: str
+
+
+class Marked(str):
+    """A method's name, with what a page shows as badges beside it, such as "oracle"."""
+
+    bare: str
+    marks: tuple[str, ...]
+
+    @classmethod
+    def of(cls, bare: str, marks: Sequence[str], spelled: bool = True) -> Self:
+        """The text spells the marks out, unless the row has them in a column of its own."""
+        made = cls(f"{bare} ({', '.join(marks)})" if marks and spelled else bare)
+        made.bare, made.marks = bare, tuple(marks)
+        return made
+
+
+Cell = str | int | float | Score | Amount | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """A float is a fraction and shows as percent. None is an undefined number."""
+
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    caption: str = ""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def is_numeric(self, column: int) -> bool:
+        return not any(isinstance(row[column], str) and row[column] for row in self.rows)
+
+    def is_prose(self, column: int) -> bool:
+        return any(isinstance(cell := row[column], str) and len(cell) > _PROSE for row in self.rows)
+
+    def without_empty_columns(self) -> "Table":
+        kept = [column for column in range(len(self.header)) if any(row[column] != "" for row in self.rows)]
+        rows = [[row[column] for column in kept] for row in self.rows]
+        return replace(self, header=[self.header[column] for column in kept], rows=rows)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The title and subtitle are drawn too, so that an exported figure keeps its marks."""
+
+    title: str
+    subtitle: str
+    chart: "Chart"
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Line:
+    """`kind` is "changed", "added", "removed", "gap" or empty."""
+
+    text: str
+    number: int | None = None
+    kind: str = ""
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    lines: list[Line]
+    # Code keeps its lines, and a reply wraps.
+    is_code: bool = True
+
+
+@dataclass(frozen=True)
+class Case:
+    """One wrong verdict. The first of its facts is the function's id."""
+
+    kind: str
+    name: str
+    place: str
+    facts: list[tuple[str, str]]
+    listings: list[Listing]
+
+
+@dataclass(frozen=True)
+class Cases:
+    method: Marked
+    caption: str
+    cases: list[Case]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """What a page keeps closed until it is asked for or printed."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Table | Figure | Cases | Fold
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    blocks: Sequence[Block] = ()
+    commands: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`tone` is "good", "caution", "bad" or "plain"."""
+
+    question: str
+    verdict: str
+    tone: str
+    sentences: list[str]
+    # The title of the section that has the evidence.
+    section: str = ""
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    warnings: list[str]
+    sections: list[Section]
+    # The first screen.
+    subtitle: str = ""
+    answers: list[Answer] = field(default_factory=list)
+    opening: Sequence[Block] = ()
+
+    def contents(self) -> Iterator[Table | Figure | Cases]:
+        yield from unfolded(self.opening)
+        for section in self.sections:
+            yield from unfolded(section.blocks)
+
+
+def unfolded(blocks: Iterable[Block]) -> Iterator[Table | Figure | Cases]:
+    for block in blocks:
+        yield from unfolded(block.blocks) if isinstance(block, Fold) else [block]
+
+
+def folded(title: str, blocks: Sequence[Block]) -> list[Block]:
+    return [Fold(title, blocks)] if blocks else []
+
+
+def percent(fraction: float, digits: int = 2) -> str:
+    # Adding zero turns -0.0 into 0.0.
+    return f"{round(100 * fraction, digits) + 0:.{digits}f}"
+
+
+def cell_text(cell: Cell) -> str:
+    if isinstance(cell, Score):
+        return f"{percent(cell.value)} {cell.doubt}".rstrip()
+    if isinstance(cell, Amount):
+        return cell.text
+    if isinstance(cell, float):
+        return percent(cell)
+    return "n/a" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell

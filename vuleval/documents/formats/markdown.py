@@ -1,0 +1,62 @@
+"""Writes a report as Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from vuleval.core.display import one_line, visible
+from vuleval.documents.charts import Intervals
+from vuleval.documents.document import Block, Cases, Document, Figure, Table, cell_text, unfolded
+
+_IN_THE_PAGE = "Figures, and the code behind each wrong verdict, are in report.html."
+
+
+def _escaped(text: str) -> str:
+    # An underscore inside a word is not emphasis, and metric names read better without the backslash.
+    return re.sub(r"[\\`*\[\]<>|~$&#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text).strip())
+
+
+def _paragraph(text: str) -> str:
+    """Its start must not open a list or draw a rule."""
+    return re.sub(r"^(?:\d+(?=[.)](?:\s|$))|(?=[-+=]))", r"\g<0>\\", _escaped(text))
+
+
+def markdown_table(table: Table) -> str:
+    rule = ["--:" if table.is_numeric(column) else ":--" for column in range(len(table.header))]
+    lines = [map(_escaped, table.header), rule, *([_escaped(cell_text(cell)) for cell in row] for row in table.rows)]
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    blocks = [f"### {_escaped(table.title)}", _paragraph(table.caption), grid, *map(_paragraph, table.notes)]
+    blocks += [f"**Warning:** {_escaped(text)}" for text in table.warnings]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _listed(title: str, caption: str, items: Iterable[str]) -> list[str]:
+    return [f"### {_escaped(title)}", _paragraph(caption), "\n".join(f"- {_paragraph(item)}" for item in items)]
+
+
+def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in unfolded(blocks):
+        if isinstance(block, Table):
+            yield markdown_table(block)
+        elif isinstance(block, Cases):
+            cases = (f"{case.kind}: {case.name}, {case.place} ({case.facts[0][1]})" for case in block.cases)
+            yield from _listed(f"Wrong verdicts of {block.method}", block.caption, cases)
+        elif isinstance(block, Figure) and isinstance(block.chart, Intervals) and block.chart.series:
+            # These may set samples side by side, which no table does.
+            yield from _listed(f"{block.title}: {block.subtitle}", block.caption, block.chart.in_words())
+
+
+def to_markdown(document: Document) -> str:
+    blocks = [f"# {_escaped(document.title)}", _paragraph(document.subtitle)]
+    blocks += [f"> **{_escaped(text)}**" for text in document.warnings]
+    for answer in document.answers:
+        blocks.append(
+            f"**{_escaped(answer.question)}** {_escaped(' '.join([f'{answer.verdict}.', *answer.sentences]))}"
+        )
+    blocks += [_IN_THE_PAGE] * bool(document.opening)
+    for section in document.sections:
+        if not (own := list(_blocks(section.blocks))) and section.blocks:
+            continue
+        blocks += [f"## {_escaped(section.title)}", _paragraph(section.text), *own]
+        # Unlike a fence, an indented block has no end marker for a command to hold.
+        blocks.append("\n".join(f"    {line}" for command in section.commands for line in visible(command).split("\n")))
+    return "\n\n".join(filter(None, blocks)) + "\n"

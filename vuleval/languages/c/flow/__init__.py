@@ -1,0 +1,1 @@
+"""Control flow, control dependence and reaching definitions of one function, from its text alone."""

@@ -1,0 +1,116 @@
+"""One version of one file, arranged for looking names up."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+from vuleval.languages.c.linking.names import Scope, made_by_macro, own_name, split_name
+from vuleval.languages.c.linking.triggers import Replacement
+from vuleval.languages.c.paths import is_auxiliary
+from vuleval.languages.c.summaries import Class, Definition, FileSummary, Macro
+from vuleval.languages.c.unread import Unread, words_of
+
+_FEW_NAMES = 8
+_WITHOUT_LINE = attrgetter("name", "parameters", "body")
+
+
+def _names_in(definition: Definition) -> Iterable[str]:
+    if isinstance(definition.calls, Unread):
+        return words_of(definition.calls.code[0])
+    names = {mention[0] for mention in definition.mentions}
+    for call in definition.calls:
+        names.add(call.name)
+        if call.arguments:
+            names.update(call.arguments)
+        if "(" in call.name and (made := made_by_macro(call.name)):
+            names.update(made[:1], made[1])
+    return names
+
+
+def _written(definition: Definition, names: set[str]) -> Collection[str]:
+    calls = definition.calls
+    if not isinstance(calls, Unread):
+        return names.intersection(_names_in(definition))
+    # A search for a few names is quicker than a set of words for every function, and needs no memory.
+    source = calls.code[0]
+    if len(names) < _FEW_NAMES and source.isascii() and not any(map(source.__contains__, names)):
+        return ()
+    return names & calls.words
+
+
+class SourceFile:
+    def __init__(self, path: str, summary: FileSummary, previous: "SourceFile | None" = None) -> None:
+        self.path = path
+        self.summary = summary
+        self.folders: tuple[str, ...] = previous.folders if previous else tuple(path.split("/")[:-1])
+        self.auxiliary: bool = previous.auxiliary if previous else is_auxiliary(path)
+        self.header = path.rpartition(".")[2].lower() not in ("c", "cc", "cp", "cpp", "cxx", "c++")
+        self.cpp = summary.language == "c++"
+        self.positions: dict[str, list[int]] = {}
+        for position, definition in enumerate(summary.definitions):
+            self.positions.setdefault(own_name(definition.name), []).append(position)
+        self.replacements: set[Replacement] = set(map(_WITHOUT_LINE, summary.macros))
+        self.classes: dict[str, list[Class]] = {}
+        for record in summary.classes:
+            self.classes.setdefault(own_name(record.name), []).append(record)
+        self.aliases: dict[str, list[tuple[str, str]]] = {}
+        for alias in summary.aliases:
+            self.aliases.setdefault(own_name(alias[0]), []).append(alias)
+
+        self._names: set[str] | None = None
+        if previous and previous._names is not None:
+            # Versions of a file share most bodies, as the very same objects.
+            known = {(id(old.calls), id(old.mentions)) for old in previous.summary.definitions}
+            fresh = [new for new in summary.definitions if (id(new.calls), id(new.mentions)) not in known]
+            self._names = previous._names
+            self._names.update(*map(_names_in, fresh))
+
+    def users(self, names: set[str]) -> list[tuple["Function", Collection[str]]]:
+        """The functions that write some of the names, each with those, and perhaps a few more."""
+        if self._names is None:
+            self._names = set().union(*map(_names_in, self.summary.definitions))
+        if names.isdisjoint(self._names):
+            return []
+        hits = names & self._names
+        written = [_written(definition, hits) for definition in self.summary.definitions]
+        return [(Function(self, at), found) for at, found in enumerate(written) if found]
+
+    @cached_property
+    def macros(self) -> dict[str, list[Macro]]:
+        """Most versions of a file are replaced before anything is linked in them."""
+        macros: dict[str, list[Macro]] = {}
+        for macro in self.summary.macros:
+            macros.setdefault(macro.name, []).append(macro)
+        return macros
+
+    @cached_property
+    def redefined(self) -> set[str]:
+        return {name for name, macros in self.macros.items() if len(macros) > 1}
+
+    @property
+    def is_program(self) -> bool:
+        return "main" in self.positions
+
+    def functions(self) -> list["Function"]:
+        return [Function(self, position) for position in range(len(self.summary.definitions))]
+
+
+class Function(NamedTuple):
+    file: SourceFile
+    position: int
+
+    @property
+    def definition(self) -> Definition:
+        return self.file.summary.definitions[self.position]
+
+    @property
+    def scope(self) -> Scope:
+        """The namespaces and classes around it."""
+        name = self.definition.name
+        return split_name(name)[0] if "::" in name else ()
+
+    @property
+    def place(self) -> tuple[str, int]:
+        """For sorting."""
+        return self.file.path, self.position

@@ -1,0 +1,205 @@
+"""Expands the macros that a place in a file sees, as far as calls go."""
+
+from collections.abc import Iterator
+from itertools import islice, product
+from typing import NamedTuple
+
+from vuleval.languages.c.linking.files import Function, SourceFile
+from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.templates import Word, Words, uses_of
+from vuleval.languages.c.summaries import Macro, quickly
+
+Arguments = tuple[str, ...]
+
+# Metaprogramming libraries expand without practical end.
+MOST_STEPS = 2000
+# Of a name or an argument list, either of which a macro can double at each step.
+_LONGEST = 1024
+# An argument that stands for any other, to learn whether the arguments matter at all.
+_PROBE = "?"
+_DEEPEST_SPECIFIER = 3
+
+
+class Reference(NamedTuple):
+    """A call with its macros expanded."""
+
+    name: str
+    # How many arguments it has, if that is known.
+    arity: int | None
+    qualifier: str = ""
+    receiver: str | None = None
+
+
+class Expansion(NamedTuple):
+    references: tuple[Reference, ...]
+    cut_short: bool
+    needs_arguments: bool
+
+
+class _Step(NamedTuple):
+    name: str
+    lists: tuple[Arguments, ...]
+    qualifier: str
+    receiver: str | None
+
+
+class Expander:
+    """A macro with several visible definitions is expanded by each, as any `#if` branch may be the one built."""
+
+    def __init__(self, index: Index, file: SourceFile, line: int, contested: set[str]) -> None:
+        self._index = index
+        self._file = file
+        self._line = line
+        self._contested = contested
+        self._visible: dict[str, list[Macro]] = {}
+        self._expansions: dict[tuple[str, tuple[Arguments, ...]], Expansion] = {}
+        # By the name and the length of each argument list.
+        self._general: dict[tuple[str | int, ...], Expansion] = {}
+
+    def visible(self, name: str) -> list[Macro]:
+        if name not in self._index.macro_paths:
+            return []
+        if name not in self._visible:
+            self._visible[name] = [
+                macro
+                for path in sorted(macro_homes(self._index, self._file, name))
+                for macro in (self._own(name) if path == self._file.path else self._index.files[path].macros[name])
+            ]
+        return self._visible[name]
+
+    def _own(self, name: str) -> list[Macro]:
+        """Definitions above this place, less those that a function used before the name was defined anew."""
+        macros = self._file.macros[name]
+        if name not in self._contested:
+            return macros
+        above = [macro for macro in macros if macro.line <= self._line]
+        if len(above) < 2:
+            return above
+        ends = [user.definition.end_line for user, _ in self._file.users({name})]
+        spent = max((end for end in ends if end < above[-1].line), default=0)
+        return [macro for macro in above if macro.line > spent]
+
+    def expand(self, name: str, lists: tuple[Arguments, ...]) -> Expansion:
+        """Every call that `name`, followed by these argument lists, can come to; the call as written is one."""
+        shape: tuple[str | int, ...] = name, *map(len, lists)
+        if not (general := self._general.get(shape)):
+            general = self._remembered(name, tuple((_PROBE,) * len(arguments) for arguments in lists))
+            self._general[shape] = general
+        return self._remembered(name, lists) if general.needs_arguments else general
+
+    def names_made(self, name: str, arguments: Arguments) -> list[str]:
+        """What a function defined as `name(arguments)` is really called."""
+        # The macro may supply the parameter list as well, as in `#define HANDLER(x) on_##x(int code)`.
+        references = self._remembered(name, (arguments, ())).references
+        made = [found.name for found in references if "(" not in found.name and not self.visible(found.name)]
+        return [found for found in dict.fromkeys(made) if any(argument in found for argument in arguments if argument)]
+
+    def _remembered(self, name: str, lists: tuple[Arguments, ...]) -> Expansion:
+        if (name, lists) not in self._expansions:
+            self._expansions[name, lists] = self._expand(_Step(name, lists, "", None))
+        return self._expansions[name, lists]
+
+    def _expand(self, first: _Step) -> Expansion:
+        references = []
+        needs_arguments = False
+        seen = {first}
+        pending: list[tuple[_Step, tuple[str, ...]]] = [(first, ())]
+        for step, active in islice(pending, MOST_STEPS):
+            if _PROBE in step.name:
+                needs_arguments |= bool(step.lists) or step.name != _PROBE
+                continue
+            if step.lists:
+                references.append(Reference(step.name, len(step.lists[0]), step.qualifier, step.receiver))
+            if len(step.lists) > 1:
+                # The literal spelling, for a function that is itself defined as `PREFIX(name)`.
+                spelled = f"{step.name}({', '.join(step.lists[0])})"
+                needs_arguments |= _PROBE in spelled
+                references.append(Reference(spelled, len(step.lists[1]), step.qualifier, step.receiver))
+            # As in the preprocessor, a macro is not expanded inside itself.
+            for macro in self.visible(step.name) if step.name not in active else ():
+                for inner in self._replace(macro, step):
+                    if inner not in seen:
+                        seen.add(inner)
+                        pending.append((inner, (*active, step.name)))
+        return Expansion(tuple(dict.fromkeys(references)), len(pending) > MOST_STEPS, needs_arguments)
+
+    def _replace(self, macro: Macro, step: _Step) -> Iterator[_Step]:
+        if macro.parameters is None:
+            arguments: Arguments = ()
+            following = step.lists
+        elif step.lists:
+            arguments, following = step.lists[0], step.lists[1:]
+        else:
+            return
+        rest = len(macro.parameters or ()) - 1
+        for use in uses_of(macro.parameters, macro.body):
+            lists = tuple([_fill(words, arguments, rest) for words in use.lists]) if use.lists else ()
+            qualifier, receiver = use.qualifier, use.receiver
+            if use.last:
+                lists += following
+                qualifier, receiver = qualifier or step.qualifier, step.receiver if receiver is None else receiver
+            for name in self._spellings(use.word, arguments):
+                if lists or _PROBE in name or name in self._index.macro_paths:
+                    yield quickly(_Step, (name, lists, qualifier, receiver))
+
+    def _spellings(self, word: Word, arguments: Arguments) -> list[str]:
+        if len(word) == 1:
+            name = _join(word, arguments)
+            return [name] if name else []
+        # An argument that is itself a macro is replaced first if it came through another macro, so try both.
+        choices = [[piece] if isinstance(piece, str) else self.renamings(_join((piece,), arguments)) for piece in word]
+        return ["".join(pieces) for pieces in islice(product(*choices), 64) if all(pieces)]
+
+    def renamings(self, name: str) -> list[str]:
+        """The name, and every single name that object-like macros turn it into."""
+        names = [name]
+        for known in names:
+            bodies = [macro.body for macro in self.visible(known) if macro.parameters is None]
+            names += dict.fromkeys(b[0] for b in bodies if len(b) == 1 and b[0] not in names)
+        return names
+
+
+def macro_homes(index: Index, file: SourceFile, name: str) -> set[str]:
+    """The files whose definitions of a macro this file sees."""
+    paths = index.macro_paths.get(name)
+    if not paths:
+        return set()
+    found = paths & index.includes.unit(file.path)
+    # An included source file is a template, whose own definitions are defaults that its includer overrides.
+    if not found or not file.header:
+        found |= paths & index.includes.surroundings(file.path)
+    return found
+
+
+def is_static(index: Index, function: Function) -> bool:
+    """Whether it is written `static`, or with a macro that means so in every `#if` branch."""
+
+    def means_static(word: str, active: tuple[str, ...]) -> bool:
+        if word not in index.macro_paths or word in active or len(active) > _DEEPEST_SPECIFIER:
+            return word == "static"
+        bodies = [m.body for home in macro_homes(index, function.file, word) for m in index.files[home].macros[word]]
+        return bool(bodies) and all(any(means_static(t, (*active, word)) for t in body[:4]) for body in bodies)
+
+    definition = function.definition
+    return definition.static or any(means_static(word, ()) for word in definition.specifiers)
+
+
+def contested(index: Index, file: SourceFile) -> set[str]:
+    """The macros of this file that have rivals for their names, so that the place of a use matters."""
+    return file.redefined | (file.macros.keys() & index.function_paths.keys())
+
+
+def _join(word: Word, arguments: Arguments) -> str:
+    if len(word) == 1:
+        (piece,) = word
+        return (piece if isinstance(piece, str) else arguments[piece] if piece < len(arguments) else "")[:_LONGEST]
+    pieces = [piece if isinstance(piece, str) else "".join(arguments[piece : piece + 1]) for piece in word]
+    return "".join(pieces)[:_LONGEST] if all(pieces) else ""
+
+
+def _fill(words: Words, arguments: Arguments, rest: int) -> Arguments:
+    """An argument list with the parameters replaced. The last parameter takes all arguments that are left."""
+    filled: list[str] = []
+    for word in words:
+        filled += arguments[rest:] if word == (rest,) else [_join(word, arguments)]
+    return tuple(filled[:_LONGEST])

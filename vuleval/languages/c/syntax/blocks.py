@@ -1,0 +1,172 @@
+"""Finds the brace that closes a block, when `#if` branches may each open or close a different number."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from vuleval.languages.c.lexing import MAX_NESTING, TooDeepError, match_at, pattern, skip_gap, text_without
+from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
+
+_PLAIN = text_without("{}#")
+_TO_ANY = pattern(_PLAIN)
+# Innermost blocks are passed over inside the pattern, which is what makes data tables quick.
+_TO_EVENT = pattern(rf"{_PLAIN}(?:\{{{_PLAIN}\}}{_PLAIN})*+")
+
+
+class Edit(NamedTuple):
+    """A stretch of text that must change before it can be parsed: it is dropped, or only its braces are."""
+
+    start: int
+    end: int
+    drop: bool
+
+
+class _Branch(NamedTuple):
+    directive: Directive
+    start: int
+    end: int
+    opens: int
+
+
+@dataclass
+class _Conditional:
+    depth: int
+    directive: Directive
+    start: int
+    # It began before the declaration did, so its other branches hold other heads for the same body.
+    around_head: bool = False
+    branches: list[_Branch] = field(default_factory=list)
+
+
+class Block:
+    """Reads one block. Of each conditional it counts the braces of one branch, and keeps its choices consistent."""
+
+    def __init__(self, text: str, note: Callable[[Directive, int], None]) -> None:
+        self._text = text
+        self._note = note
+        self._depth = 1
+        self._open: list[_Conditional] = []
+        self._assumed: dict[str, bool] = {}
+        self.edits: list[Edit] = []
+        # Just past the closing brace, where reading goes on, and how far the text was looked at.
+        self.end = self.resume = self.seen = 0
+        # How many conditionals that were open before the block have ended in it.
+        self.ended = 0
+
+    @classmethod
+    def ending_at(cls, text: str, end: int) -> Self:
+        """One that is known to hold no directive."""
+        block = cls(text, lambda *_: None)
+        block.end = block.resume = end
+        return block
+
+    @property
+    def begun(self) -> int:
+        """How many conditionals are left open by the block."""
+        return len(self._open)
+
+    def read(self, brace: int, adopted: int = 0) -> bool:
+        """Whether the block ever closes. `adopted` conditionals stand between its head and its brace."""
+        text, position = self._text, brace + 1
+        self._open = [_Conditional(0, Directive("if"), brace) for _ in range(adopted)]
+        self.ended = adopted
+        while (position := match_at(_TO_EVENT if self._depth > 0 else _TO_ANY, text, position).end()) < len(text):
+            if text[position] == "{":
+                position += 1
+                self._depth += 1
+                if self._depth >= MAX_NESTING:
+                    raise TooDeepError
+                continue
+            if text[position] == "}":
+                self.end = position = position + 1
+                self._depth -= 1
+                done = self._depth <= 0 and not self._goes_on(position)
+            else:
+                nesting = len(self._open)
+                position = self._directive(position)
+                done = self._depth <= 0 and len(self._open) < nesting and not self._goes_on(position)
+            if done:
+                self.resume = position
+                self.seen = max(self.seen, position + (position > self.end))
+                return True
+        return False
+
+    def _goes_on(self, position: int) -> bool:
+        """Whether a brace that seems to close the block does so in one branch only."""
+        if not self._open:
+            return False
+        if any(each.around_head or self._known(each.directive) is False for each in self._open):
+            return True
+        position = skip_gap(self._text, position)
+        self.seen = position + 1
+        if not self._text.startswith("#", position):
+            return False
+        directive, end = read_directive(self._text, position)
+        self.seen = end + 1
+        return directive.kind in ALTERNATIVE or directive.kind == "endif"
+
+    def _directive(self, start: int) -> int:
+        directive, end = read_directive(self._text, start)
+        if directive.dead:
+            self.edits.append(Edit(start, end, drop=True))
+        if directive.kind in OPENING:
+            self._open.append(_Conditional(self._depth, directive, end))
+            if len(self._open) > MAX_NESTING:
+                raise TooDeepError
+        elif directive.kind in ALTERNATIVE:
+            if self._open:
+                self._end_branch(start)
+                self._open[-1].directive, self._open[-1].start = directive, end
+            else:
+                self.ended += 1
+                self._open.append(_Conditional(self._depth, directive, end, around_head=True))
+        elif directive.kind != "endif":
+            self._note(directive, start)
+        elif self._open:
+            self._end_branch(start)
+            self._choose(self._open.pop())
+        else:
+            self.ended += 1
+        return end
+
+    def _end_branch(self, end: int) -> None:
+        conditional = self._open[-1]
+        conditional.branches.append(
+            _Branch(conditional.directive, conditional.start, end, self._depth - conditional.depth)
+        )
+        self._depth = conditional.depth
+
+    def _known(self, directive: Directive) -> bool | None:
+        if directive.dead:
+            return False
+        return self._assumed[directive.test] == directive.holds if directive.test in self._assumed else None
+
+    def _choose(self, conditional: _Conditional) -> None:
+        branches = conditional.branches
+        if conditional.around_head:
+            for branch in branches:
+                self._drop_head(branch)
+            return
+        if not any(branch.opens for branch in branches):
+            return
+        possible = []
+        for branch in branches:
+            if (known := self._known(branch.directive)) is not False:
+                possible.append(branch)
+            if known:
+                break
+        # Taking the branch that does most pairs an optional `{` with its optional `}`, however each test is spelled.
+        chosen = max(possible, key=lambda branch: abs(branch.opens), default=None)
+        self.edits += [Edit(each.start, each.end, drop=False) for each in branches if each.opens and each is not chosen]
+        if chosen is None:
+            return
+        self._depth += chosen.opens
+        for branch in branches:
+            if branch.directive.test:
+                self._assumed.setdefault(branch.directive.test, branch.directive.holds == (branch is chosen))
+            if branch is chosen:
+                break
+
+    def _drop_head(self, branch: _Branch) -> None:
+        brace = match_at(_TO_EVENT, self._text, branch.start, branch.end).end()
+        self.edits += [Edit(branch.start, brace, drop=True), Edit(brace, branch.end, drop=False)]

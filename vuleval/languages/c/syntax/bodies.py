@@ -1,0 +1,283 @@
+"""The calls and names in one function's body: from tree-sitter's tree, and by spelling where the tree has none."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from vuleval.languages.c.lexing import (
+    C_KEYWORDS,
+    CPP_KEYWORDS,
+    STATEMENTS,
+    is_word,
+    pattern,
+    spelled,
+    tokens_of,
+)
+from vuleval.languages.c.summaries import Call
+from vuleval.languages.c.syntax.declarations import Parameters, items_of, type_name
+from vuleval.languages.c.syntax.grammars import Grammars
+from vuleval.languages.c.syntax.sites import Site, Text
+
+_SHOWS_CPP = pattern(r"(?<!\[\[)\b\w++\s*+::\s*+[A-Za-z_]")
+_MADE_NAME = pattern(r"\(\s*+(\w++(?:\s*+,\s*+\w++){0,3}+)\s*+\)\s*+\(")
+_MAKER = pattern(r"\s*+(?:new\s++([\w:]++)|[\w:]*?(?:make_\w++|_cast)\s*+<\s*+(?:const\s++)?([\w:]++))")
+_NAMED_TYPES = ("type_identifier", "qualified_identifier", "template_type")
+_WRAPPERS = ("reference_declarator", "parenthesized_declarator", "attributed_declarator", "variadic_declarator")
+_LONGEST_NAME = 1000
+_LONGEST_PATH = 6
+
+
+class Code(NamedTuple):
+    """A repaired body, with all else that its reading depends on."""
+
+    source: str
+    # The offset of its first line from the definition's.
+    line: int
+    parameters: tuple[tuple[str, str], ...]
+    cpp: bool
+
+
+class Body(NamedTuple):
+    calls: tuple[Call, ...]
+    mentions: tuple[tuple[str, tuple[int, ...]], ...]
+    cpp: bool
+
+
+class _Variable(NamedTuple):
+    # 0 for a parameter of the function itself.
+    start: int
+    type: str
+    # A number cannot be called, so `max(a, b)` beside `int max` is a macro.
+    callable: bool = True
+
+
+class _Reader:
+    def __init__(self, code: Code, cpp: bool) -> None:
+        # The real head is left out, as macros in it are what most often derails the grammar.
+        head = "" if code.source.startswith("{") else "f()"
+        self._text = Text(head + code.source)
+        self._source = self._text.source
+        self._line, self._cpp = code.line, cpp
+        self._keywords = CPP_KEYWORDS if cpp else C_KEYWORDS
+        self._variables = {name: [_Variable(0, kind)] for name, kind in code.parameters}
+        self._calls: list[tuple[int, Call]] = []
+        # Opening brackets that the tree accounts for.
+        self._explained = {head.find("(")}
+
+    def read(self, grammars: Grammars) -> Body:
+        nodes = grammars.nodes(self._source, self._cpp)
+        for node in sorted(nodes.get("variable", ()), key=lambda node: node.start_byte):
+            self._declaration(node)
+        for node in nodes.get("call", ()):
+            self._call(node)
+        for node in nodes.get("new", ()):
+            self._construct(node.child_by_field_name("type"), node, node.child_by_field_name("arguments"))
+        for node in nodes.get("initialiser", ()):
+            self._initialiser(node)
+        for node in nodes.get("method", ()):
+            self._explain(node.child_by_field_name("parameters"))
+        for site in self._text.sites():
+            if site.bracket not in self._explained and site.name not in self._keywords and is_word(site.name):
+                self._site(site)
+        mentions = tuple(
+            (spelled(name), tuple(lines))
+            for name, lines in self._text.names(self._line).items()
+            if name[-1] != "(" and name not in self._keywords and name not in self._variables and is_word(name)
+        )
+        return Body(tuple(call for _, call in sorted(self._calls, key=lambda pair: pair[0])), mentions, self._cpp)
+
+    def _spelling(self, node: Node) -> str:
+        return self._source[node.start_byte : min(node.end_byte, node.start_byte + _LONGEST_NAME)]
+
+    def _explain(self, group: Node | None) -> None:
+        if group:
+            self._explained.add(group.start_byte)
+
+    def _variable(self, name: str, position: int) -> _Variable | None:
+        """The declaration in scope. Only the nearest few are tried, so that thousands of one name stay quick."""
+        known = self._variables.get(name, ())
+        at = bisect_right(known, position, key=lambda variable: variable.start)
+        for variable in reversed([*known[:1], *known[max(at - 8, 1) : at]] if at else []):
+            if not variable.start or position < self._text.block_end(variable.start):
+                return variable
+        return None
+
+    def _receiver(self, path: Sequence[str], position: int) -> str:
+        """`path` is an object's name and then the fields that lead from it to the one that is called."""
+        if not path or not is_word(path[0]):
+            return ""
+        fields = "".join(f".{name}" for name in path[1:])
+        if path[0] == "this":
+            return spelled(fields or "this")
+        if variable := self._variable(path[0], position):
+            return f"={variable.type}{spelled(fields)}" if variable.type else ""
+        return spelled(f".{path[0]}{fields}")
+
+    def _add(
+        self,
+        name: str,
+        start: int,
+        end: int,
+        arguments: tuple[str, ...] | None,
+        qualifier: str = "",
+        receiver: str | None = None,
+    ) -> None:
+        first, last = self._line + self._text.line(start), self._line + self._text.line(end - 1)
+        self._calls.append(
+            (end, Call(spelled(name), first, last, arguments, qualifier and spelled(qualifier), receiver))
+        )
+
+    def _is_pointer(self, name: str, position: int) -> bool:
+        return name in self._variables and (found := self._variable(name, position)) is not None and found.callable
+
+    def _made_name(self, site: Site) -> None:
+        """The outer call in `PREFIX(scan)(x)`."""
+        if found := _MADE_NAME.match(self._source, site.bracket):
+            arguments, end = self._text.arguments(found.end() - 1)
+            inner = ", ".join(part.strip() for part in found[1].split(","))
+            self._add(f"{site.name}({inner})", site.start, end, arguments)
+
+    def _site(self, site: Site) -> None:
+        owner = self._text.object_before(site.start)
+        qualifier = self._text.qualifier_before(site.start) if self._cpp else ""
+        if owner is None and not qualifier:
+            if self._is_pointer(site.name, site.start):
+                return
+            self._made_name(site)
+        arguments, end = self._text.arguments(site.bracket)
+        receiver = None if owner is None else self._receiver([owner], site.start)
+        self._add(site.name, site.start, end, arguments, qualifier, receiver)
+
+    def _arguments(self, group: Node | None) -> tuple[str, ...] | None:
+        if group is None:
+            return ()
+        if (plain := self._text.plain_arguments(group.start_byte)) is not None:
+            return plain
+        if group.has_error or group.type == "parameter_list":
+            return self._text.arguments(group.start_byte)[0]
+        if self._text.has_directive(group.start_byte, group.end_byte):
+            return None
+        return tuple([self._text.single_name(*each.byte_range) for each in group.named_children])
+
+    def _call(self, node: Node) -> None:
+        callee, group = node.child_by_field_name("function"), node.child_by_field_name("arguments")
+        if callee is None or group is None or group.has_error:
+            return
+        start, receiver, qualifier = node.start_byte, None, ""
+        if callee.type == "parenthesized_expression" and callee.named_child_count == 1:
+            callee = callee.named_children[0]
+        if callee.type == "identifier":
+            name = self._spelling(callee)
+            if self._is_pointer(name, start):
+                return
+            self._made_name(Site(name, start, group.start_byte))
+        elif callee.type == "field_expression" and (member := callee.child_by_field_name("field")):
+            qualifier, name = self._split(member)
+            receiver = self._receiver(self._object(callee.child_by_field_name("argument")), start)
+        elif callee.type in ("qualified_identifier", "template_function"):
+            qualifier, name = self._split(callee)
+        else:
+            return
+        self._explained.add(group.start_byte)
+        if name and name not in self._keywords:
+            self._add(name, start, node.end_byte, self._arguments(group), qualifier, receiver)
+
+    def _object(self, node: Node | None) -> list[str]:
+        """The names in `a->b.c` or `(*a).b`. Empty if anything else is part of it."""
+        fields: list[str] = []
+        while node and len(fields) < _LONGEST_PATH:
+            if node.type in ("identifier", "this"):
+                return [self._spelling(node), *reversed(fields)]
+            if node.type == "field_expression":
+                fields.append("".join(self._spelling(node.children[-1]).split()))
+            elif node.type not in ("parenthesized_expression", "pointer_expression"):
+                break
+            node = node.named_child(0) if node.named_child_count else None
+        return []
+
+    def _split(self, node: Node) -> tuple[str, str]:
+        """A name's qualifier and last part, without template arguments."""
+        spelling = self._spelling(node)
+        if not spelling.isidentifier():
+            tokens = [token for token in tokens_of(spelling) if token not in ("template", "typename")]
+            # An operator's name ends at a bracket.
+            spelling = items_of([*tokens, "(", ")"])[0].text
+        qualifier, colons, name = spelling.rpartition("::")
+        return qualifier.removeprefix("::") or colons, name if is_word(name.lstrip("~")) else ""
+
+    def _construct(self, kind: Node | None, whole: Node, group: Node | None) -> None:
+        self._explain(group)
+        if kind and kind.type in _NAMED_TYPES:
+            qualifier, name = self._split(kind)
+            if name:
+                self._add(name, whole.start_byte, whole.end_byte, self._arguments(group), qualifier)
+
+    def _initialiser(self, node: Node) -> None:
+        """A base class is constructed. It is told from a field by its capital, qualifier or template arguments."""
+        target, group = node.children[0], node.children[-1]
+        self._explain(group)
+        qualifier, name = self._split(target)
+        if name and (name[0].isupper() or target.type != "field_identifier"):
+            self._add(name, node.start_byte, node.end_byte, self._arguments(group), qualifier)
+
+    def _type(self, kind: Node, value: Node | None) -> str:
+        if kind.type in ("struct_specifier", "class_specifier"):
+            kind = kind.child_by_field_name("name") or kind
+        if kind.type == "type_identifier":
+            return spelled(self._spelling(kind))
+        if kind.type in _NAMED_TYPES and (items := items_of(tokens_of(self._spelling(kind)))):
+            return type_name(items[0])
+        if kind.type == "placeholder_type_specifier" and value and (made := _MAKER.match(self._spelling(value))):
+            return spelled(made[1] or made[2])
+        return ""
+
+    def _declaration(self, node: Node) -> None:
+        kind = node.child_by_field_name("type")
+        # Recovering from an error, the grammar may take `else` or `return` for a type.
+        if kind is None or self._spelling(kind) in STATEMENTS:
+            return
+        for whole in node.children_by_field_name("declarator"):
+            name, around = _declared_name(whole)
+            if name is None:
+                continue
+            value = whole.child_by_field_name("value") or node.child_by_field_name("value")
+            direct = around is None or around.type == "init_declarator"
+            if around and around.type == "function_declarator":
+                value = around.child_by_field_name("parameters")
+                if value is None or self._is_prototype(kind, whole, value):
+                    self._explain(value)
+                    continue
+                if not self._cpp or kind.type not in (*_NAMED_TYPES, "primitive_type"):
+                    # A macro with no semicolon, and then a call.
+                    continue
+                direct = True
+            if self._cpp and value and value.type in ("parameter_list", "argument_list", "initializer_list"):
+                self._construct(kind if direct else None, whole, value)
+            number = direct and kind.type in ("primitive_type", "sized_type_specifier")
+            variable = _Variable(name.start_byte, self._type(kind, value), callable=not number)
+            self._variables.setdefault(self._spelling(name), []).append(variable)
+
+    def _is_prototype(self, kind: Node, whole: Node, group: Node) -> bool:
+        parameters = Parameters(tokens_of(self._spelling(group))[1:-1])
+        if whole.type == "pointer_declarator" or kind.type not in (*_NAMED_TYPES, "macro_type_specifier"):
+            return not self._cpp or not parameters.are_bare_names
+        return parameters.are_declarations and (not self._cpp or parameters.tokens[0] in C_KEYWORDS)
+
+
+def _declared_name(declarator: Node) -> tuple[Node | None, Node | None]:
+    """The name in a declarator, and the part that is directly around it."""
+    node: Node | None = declarator
+    around = None
+    while node and node.type != "identifier":
+        around = node
+        wraps = node.type in _WRAPPERS and node.named_child_count
+        node = node.named_children[-1] if wraps else node.child_by_field_name("declarator")
+    return node, around
+
+
+def read_body(code: Code, grammars: Grammars) -> Body:
+    return _Reader(code, code.cpp or ("::" in code.source and _SHOWS_CPP.search(code.source) is not None)).read(
+        grammars
+    )

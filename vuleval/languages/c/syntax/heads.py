@@ -1,0 +1,222 @@
+"""Says what the tokens before a `{` or a `;` declare: a function, a class, a namespace, or none of these."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vuleval.languages.c.lexing import (
+    C_KEYWORDS,
+    CLASS_KEYS,
+    STATEMENTS,
+    is_word,
+    looks_like_macro,
+    spelled,
+    words,
+)
+from vuleval.languages.c.syntax.declarations import Item, Parameters, declared, items_of, joined, split_at_commas
+from vuleval.languages.c.syntax.declarators import Declarator, declaration_start, find_declarator, has_type_before
+from vuleval.languages.c.syntax.memory import remembering_short
+
+_ACCESS = words("public private protected signals slots")
+_MOST_OLD_STYLE_TRIES = 8
+
+
+class FunctionHead(NamedTuple):
+    name: str
+    # Indexes of tokens: the declaration's first, and the `try` or `:` where code begins before the brace.
+    start: int
+    code: int | None
+    specifiers: tuple[str, ...]
+    arity: tuple[int, int]
+    variables: tuple[tuple[str, str], ...]
+    # Without a return type it may as well be a loop made by a macro.
+    typed: bool
+    cpp: bool
+
+
+class ScopeHead(NamedTuple):
+    # `namespace`, `class`, `struct` (which C has too), or `linkage` for a block that adds nothing to names.
+    kind: str
+    name: str = ""
+    bases: tuple[str, ...] = ()
+
+
+class MacroHead(NamedTuple):
+    """A word in capitals. Only its block can show whether it stands for a function's head or a namespace's."""
+
+    name: str
+    start: int
+
+    def as_function(self, cpp: bool) -> FunctionHead:
+        return FunctionHead(self.name, self.start, None, (), (0, -1), (), typed=False, cpp=cpp)
+
+
+def _own_items(tokens: Sequence[str]) -> list[Item]:
+    """Without access labels, and without what is left of an earlier statement."""
+    items = items_of(tokens)
+    start, may_be_label = 0, True
+    for at, item in enumerate(items):
+        if item.text == "(" or item.text in CLASS_KEYS or item.text == "interface":
+            may_be_label = False
+        elif item.text in (")", "]") or (
+            item.text == ":" and (may_be_label or any(each.text in _ACCESS for each in items[max(at - 2, 0) : at]))
+        ):
+            start, may_be_label = at + 1, True
+    return items[start:]
+
+
+def _index(texts: Sequence[str], *wanted: str, start: int = 0) -> int:
+    return next((at for at in range(start, len(texts)) if texts[at] in wanted), len(texts))
+
+
+def _declarator_end(texts: Sequence[str]) -> int:
+    return _index(texts, ":", "->", "requires", "=", ",", start=_index(texts, "("))
+
+
+def _namespace(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
+    if "namespace" not in texts:
+        return None
+    at = texts.index("namespace")
+    after = [item for item in items[at + 1 :] if item.text != "["]
+    if (at and texts[at - 1] in CLASS_KEYS) or (after and not is_word(after[0].text)):
+        return None
+    if at and texts[at - 1] == "inline":
+        return ScopeHead("linkage")
+    return ScopeHead("namespace", spelled(after[0].text) if after and after[0].is_name else "")
+
+
+def _class(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
+    """An enum comes back as kind `enum`."""
+    keys = [at for at, text in enumerate(texts) if text in CLASS_KEYS and not (at and texts[at - 1] in CLASS_KEYS)]
+    if not keys and "interface" in texts[:-1] and items[_index(texts, ":") - 1].is_name:
+        keys = [texts.index("interface")]
+    if not keys or texts[keys[-1] : keys[-1] + 2] == ["class", "("]:
+        return None
+    key = keys[-1]
+    colon = _index(texts, ":", start=key)
+    names: list[str] = []
+    for at in range(key + 1, colon):
+        if texts[at] in ("*", "&", "&&"):
+            return None
+        if not items[at].is_name or texts[at] == "final":
+            continue
+        if at + 1 == colon or texts[at + 1] != "(":
+            names.append(texts[at])
+        elif names and (not looks_like_macro(texts[at]) or not looks_like_macro(names[-1])):
+            return None
+    while len(names) > 1 and looks_like_macro(names[-1]) and not looks_like_macro(names[-2]):
+        names.pop()
+    listed = [[each.text for each in part if each.is_name] for part in split_at_commas(items[colon + 1 :])]
+    bases = tuple(spelled(part[-1].removeprefix("::")) for part in listed if part)
+    kind = "enum" if texts[key] == "enum" else "class" if texts[key] == "class" or bases else "struct"
+    return ScopeHead(kind, spelled(names[-1]) if names else "", bases)
+
+
+def _wrapped(found: Declarator) -> Declarator | None:
+    """The real declarator in `EXPORT(int, name, (int a))`."""
+    for before, part in zip(found.parameters.parts, found.parameters.parts[1:], strict=False):
+        if before and before[-1].is_name and len(part) == 1 and part[0].text == "(":
+            parameters = Parameters(part[0].inner)
+            if parameters.are_declarations:
+                return found._replace(name=before[-1].text, parameters=parameters)
+    return None
+
+
+def _is_macro_call(found: Declarator, typed: bool, cpp: bool) -> bool:
+    """Whether the declarator is really a macro that makes one, like `TEST(a, b)`."""
+    parameters = found.parameters
+    if not parameters.parts or parameters.are_declarations or not found.name.isidentifier():
+        return False
+    if not parameters.are_possible:
+        return True
+    if typed:
+        return not cpp and found.name.isupper() and parameters.are_bare_names
+    return cpp or not found.name.islower()
+
+
+def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = False) -> FunctionHead | None:
+    texts = [item.text for item in items]
+    end = _declarator_end(texts)
+    if "=" in texts[: end + 1] or not STATEMENTS.isdisjoint(texts):
+        return None
+    found = find_declarator(items[:end])
+    if found is None or (found.name == "catch" and not found.first):
+        return None
+    *scopes, last = found.name.split("::")
+    special = last == (scopes[-1] if scopes else owner) or last.startswith(("~", "operator "))
+    typed = has_type_before(items, found.first)
+    made = not special and not old_style and _is_macro_call(found, typed, cpp)
+    if made and (inner := _wrapped(found)):
+        found, made = inner, False
+        special = True
+    start = declaration_start(items, found.first, needs_type=not (special or made))
+    cpp = cpp or bool(scopes) or "template" in texts or (last.startswith("operator") and not last.isidentifier())
+    code = _index(texts, "try", ":", start=found.end)
+    return FunctionHead(
+        name=spelled(f"{found.name}({joined(found.parameters.tokens)})" if made else found.name.removeprefix("::")),
+        start=items[start].at,
+        code=items[code].at if code < len(items) else None,
+        specifiers=tuple(spelled(text) for text in texts[start : found.first] if is_word(text)),
+        arity=(0, -1) if made else found.parameters.arity(cpp),
+        variables=() if made else found.parameters.variables(old_style),
+        typed=typed or special,
+        cpp=cpp,
+    )
+
+
+@remembering_short
+def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | ScopeHead | MacroHead | None:
+    """What a `{` after these tokens opens. `owner` is the class that they stand in."""
+    if not tokens or tokens[-1] == "=":
+        return None
+    items = _own_items(tokens)
+    texts = [item.text for item in items]
+    if scope := _namespace(items, texts) or ("=" not in texts and _class(items, texts)):
+        return None if scope.kind == "enum" else scope
+    if "(" in texts:
+        return _function(items, owner, cpp)
+    if texts and not owner and all(text.isupper() for text in texts):
+        return MacroHead(spelled(texts[-1]), items[-1].at)
+    return None
+
+
+def read_old_style_head(tokens: Sequence[str]) -> FunctionHead | None:
+    """The function in `int f(a, b) int a`, which is a K&R head up to its first semicolon."""
+    items = _own_items(tokens)
+    cuts = [at for at in range(1, len(items)) if items[at - 1].text == "(" and items[at].text not in "(["]
+    for cut in reversed(cuts[-_MOST_OLD_STYLE_TRIES:]):
+        found = find_declarator(items[:cut])
+        listed = found.parameters.tokens if found else ()
+        names = {*listed[::2]} - (C_KEYWORDS - {"bool"})
+        if {*listed[1::2]} <= {","} and any(is_word(name) for name in names.intersection(tokens[items[cut].at :])):
+            return _function(items[:cut], "", cpp=False, old_style=True)
+    return None
+
+
+def read_alias(tokens: Sequence[str]) -> tuple[str, str] | None:
+    """The new name and the old one in a `typedef`, a `using A = B` or a `namespace a = b`, if both are names."""
+    items = _own_items(tokens)
+    texts = [item.text for item in items]
+    equals = _index(texts, "=")
+    name = target = ""
+    if "(" in texts[equals:]:
+        return None
+    if 1 < equals < len(texts) and texts[equals - 2] in ("using", "namespace"):
+        name, target = texts[equals - 1], declared(items[equals + 1 :])[1]
+    elif "typedef" in texts and "(" not in (texts := texts[texts.index("typedef") :]):
+        name, target = declared(split_at_commas(items[-len(texts) :])[0])
+    return (spelled(name), target) if name and target and name != target else None
+
+
+@remembering_short
+def read_member(tokens: Sequence[str]) -> tuple[list[tuple[str, str]], list[tuple[str, int, int]]]:
+    """The fields and the methods that one statement in a class declares."""
+    items = _own_items(tokens)
+    texts = [item.text for item in items]
+    if not texts or not {"typedef", "using", "friend"}.isdisjoint(texts):
+        return [], []
+    if "(" in texts[: _index(texts, "=")] and (found := find_declarator(items[: _declarator_end(texts)])):
+        return [], [(spelled(found.name), *found.parameters.arity(cpp=True))]
+    first, *others = split_at_commas(items)
+    name, kind = declared(first)
+    names = [name, *(next((item.text for item in part if item.is_name), "") for part in others)]
+    return [(spelled(each), kind) for each in names if each and kind and each not in C_KEYWORDS], []

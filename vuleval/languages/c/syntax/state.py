@@ -1,0 +1,58 @@
+"""Where a scan stands between two statements, and what it has found."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vuleval.languages.c.summaries import Class, Definition, Macro
+from vuleval.languages.c.syntax.heads import ScopeHead
+from vuleval.languages.c.syntax.pending import Pending
+
+
+@dataclass(eq=False)
+class Members:
+    fields: list[tuple[str, str]] = field(default_factory=list)
+    methods: list[tuple[str, int, int]] = field(default_factory=list)
+    closed: bool = False
+
+
+class Scope(NamedTuple):
+    head: ScopeHead
+    members: Members | None = None
+
+
+class Place(NamedTuple):
+    scopes: tuple[Scope, ...]
+    pending: Pending | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it refers to no earlier text, as an unfinished statement or class does."""
+        return not self.pending and not any(scope.members for scope in self.scopes)
+
+
+class Conditional(NamedTuple):
+    before: Place
+    # Where its first live branch ended, which is where the text after `#endif` goes on from.
+    after: Place | None = None
+    dead: bool = False
+    # C++ that is offered to C++ compilers alone does not make a header C++.
+    tests_cpp: bool = False
+
+
+class State(NamedTuple):
+    cpp: bool
+    scopes: tuple[Scope, ...] = ()
+    conditionals: tuple[Conditional, ...] = ()
+
+
+@dataclass(slots=True)
+class Findings:
+    """What a chunk holds. Lines and bytes count from 0 at the chunk's start."""
+
+    definitions: list[Definition] = field(default_factory=list)
+    macros: list[Macro] = field(default_factory=list)
+    includes: list[str] = field(default_factory=list)
+    classes: list[Class] = field(default_factory=list)
+    usings: list[str] = field(default_factory=list)
+    aliases: list[tuple[str, str]] = field(default_factory=list)
+    unparsed: list[tuple[int, int]] = field(default_factory=list)

@@ -1,0 +1,84 @@
+"""RATS, the Rough Auditing Tool for Security: a lexical search for risky library calls.
+
+Its text output is read, not its XML, which gives a whole group of findings the severity of the first, and loses
+closing tags when `-w` leaves a member out.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from vuleval.core.errors import SetupError, UsageError
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import FailureKind, Finding
+from vuleval.methods.analysers.adapter import Analyser, last_words
+from vuleval.methods.analysers.reports import Fault, FileResult, Report
+from vuleval.methods.analysers.sources import Source
+from vuleval.system.process import Finished
+
+_LEVELS = ("high", "medium", "low")
+_ANALYSED = re.compile(r"^Analyzing (\S+)$", re.MULTILINE)
+_FINDING = re.compile(r"^(\./\S+):(\d+): (High|Medium|Low|Default): (.+)$", re.MULTILINE)
+_IGNORE = re.compile(r"(?:rats|its4)(?=:\s*ignore)", re.IGNORECASE)
+_TEXT = re.compile(
+    r"""//[^\n]* | /\*.*?\*/ | (?P<character>'(?:\\.|[^'\\\n])*') | (?P<string>"(?:\\\r\n|\\.|[^"\\\n])*") | " """,
+    re.DOTALL | re.VERBOSE,
+)
+# RATS names no CWE, so this mapping is ours.
+_CWES = {
+    "CWE-120": r"gets|v?[fs]?scanf|(?:str|wcs)n?(?:cpy|cat)|v?sprintf|memcpy|bcopy|realpath|getwd",
+    "CWE-119": r"fixed size \w+ buffer",
+    "CWE-134": r"v?f?printf|v?snprintf|syslog",
+    "CWE-78": r"system|popen|exec[lv]p",
+    "CWE-367": r"access|l?stat",
+    "CWE-377": r"mktemp|tmpnam|tempnam|tmpfile",
+    "CWE-338": r"s?rand(?:om)?|[delmnjs]rand48",
+}
+
+
+def _quotes_paired(found: re.Match[str]) -> str:
+    """RATS reads from any other double quote to the next as one string, and stops counting lines meanwhile."""
+    return found[0].replace('"', " ") if found["character"] or found[0] == '"' else found[0]
+
+
+class Rats(Analyser):
+    program = "rats"
+    # `Default` is for an entry of its database that names no severity. It is reported at every level.
+    scores: ClassVar[Mapping[str, float]] = {"High": 1.0, "Medium": 0.6, "Default": 0.6, "Low": 0.3}
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        if setup.params["min_severity"] not in _LEVELS:
+            raise UsageError(f"--set min_severity={setup.params['min_severity']}: it must be high, medium or low.")
+
+    def version(self) -> str:
+        # It has no --version, and exits 1 after its help.
+        finished = self.ask("-h")
+        if not (found := re.match(rb"RATS v(\S+)", finished.stdout)):
+            raise SetupError(f"'rats -h' does not name a version of RATS ({last_words(finished)}). Install it again.")
+        return found[1].decode(errors="replace")
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        # With only another language's database, it finds nothing and exits 0.
+        found = re.search(rb"Entries in c database: ([1-9]\d*)", self.ask("-l", "c", "--nofooter", ".").stdout)
+        if not found:
+            raise SetupError("rats cannot load rats-c.xml, its database for C. Install it again.")
+        return {**super().fingerprint(), "entries": int(found[1])}
+
+    def prepare(self, source: Source) -> tuple[str, Mapping[str, str]]:
+        return _TEXT.sub(_quotes_paired, _IGNORE.sub("note", source.text())), {}
+
+    def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
+        level = _LEVELS.index(self.setup.params["min_severity"]) + 1
+        return ["--noheader", "-l", "c", "-w", str(level), *files]
+
+    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
+        text = finished.stdout.decode(errors="replace")
+        if "Total lines analyzed" not in text:
+            return Fault(FailureKind.CRASH, "rats did not finish its report")
+        reports = {file: Report() for file in _ANALYSED.findall(text)}
+        for file, line, severity, rule in _FINDING.findall(text):
+            cwes = tuple(cwe for cwe, names in _CWES.items() if re.fullmatch(names, rule))
+            reports.setdefault(file, Report()).findings.append(Finding(rule, int(line), severity, cwes))
+        return reports

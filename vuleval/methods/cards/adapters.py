@@ -1,0 +1,30 @@
+"""Finds the class that a built-in card's `entry` names.
+
+An entry is part of every key of its method, and users' cards repeat it, so it never changes. It names the module that
+the adapter was first released in. When an adapter moves, its line here says where to.
+"""
+
+import importlib
+from typing import Any
+
+_MOVED = {
+    "vuleval.detectors.analysers.binabsinspector": "vuleval.methods.analysers.binabsinspector",
+    "vuleval.detectors.analysers.cppcheck": "vuleval.methods.analysers.cppcheck",
+    "vuleval.detectors.analysers.flawfinder": "vuleval.methods.analysers.flawfinder",
+    "vuleval.detectors.analysers.rats": "vuleval.methods.analysers.rats",
+    "vuleval.detectors.analysers.semgrep": "vuleval.methods.analysers.semgrep",
+    "vuleval.detectors.baselines": "vuleval.methods.baselines.trivial",
+    "vuleval.detectors.finetuned.adapter": "vuleval.methods.finetuned.adapter",
+    "vuleval.detectors.graphs.adapter": "vuleval.methods.graphs.adapter",
+    "vuleval.detectors.linear": "vuleval.methods.baselines.linear",
+    "vuleval.detectors.prompted.adapter": "vuleval.methods.llm.adapter",
+    "vuleval.retrievers.chance": "vuleval.methods.retrievers.chance",
+    "vuleval.retrievers.embedding": "vuleval.methods.retrievers.embedding",
+    "vuleval.retrievers.lexical": "vuleval.methods.retrievers.lexical",
+    "vuleval.retrievers.ranker.adapter": "vuleval.methods.retrievers.ranker.adapter",
+}
+
+
+def adapter_class(entry: str) -> Any:
+    module, _, name = entry.partition(":")
+    return getattr(importlib.import_module(_MOVED.get(module, module)), name)

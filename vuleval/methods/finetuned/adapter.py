@@ -1,0 +1,202 @@
+"""Detectors that fine-tune a pretrained model. torch is imported only once there is work to do."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from vuleval.core.interfaces import Setup
+from vuleval.core.progress import counted
+from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
+from vuleval.languages.c.flow.fingerprint import fingerprint as flow_fingerprint
+from vuleval.methods.pretrained.checkpoints import Checkpoint, locate
+from vuleval.methods.pretrained.encoders import UNIXCODER_MODE, window
+from vuleval.methods.training.labels import training_labels
+from vuleval.methods.training.recipe import Recipe, require
+
+if TYPE_CHECKING:
+    from vuleval.methods.finetuned.network import Network
+    from vuleval.methods.training.model import Part
+
+_CHUNK = 2000
+
+
+class FineTuned:
+    model: Any
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.params = setup, setup.params
+        self.recipe = Recipe.of(setup.params)
+        self.max_tokens = setup.params["max_tokens"]
+        require(setup.params, "max_tokens", self.max_tokens >= 8, "8 or more")
+
+    def network(self) -> "Network":
+        """The pretrained model, ready to be fine-tuned."""
+        raise NotImplementedError
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return locate(self.params["checkpoint"], self.params["revision"], self.setup.progress)
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return self.checkpoint.identity
+
+    def notes(self) -> list[str]:
+        fits = window(self.checkpoint, self.max_tokens)
+        return [f"reads {fits} tokens, not {self.max_tokens}"] if fits < self.max_tokens else []
+
+    def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
+        training_labels(train)
+        from vuleval.methods.training.trainer import Trainer
+
+        self.trainer = Trainer(self.recipe, self.setup)
+        self.model = self.trainer.build(self.network)
+        with self.trainer.folder():
+            if not self.trainer.load(self.model):
+                self.learn(train, valid)
+
+    def learn(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
+        self.trainer.fit(self.model, *self.parts(train, valid))
+
+    def parts(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> tuple["Part", "Part"]:
+        return self.part(self.model, train, "training"), self.part(self.model, valid, "validation")
+
+    def part(self, network: "Network", labelled: Sequence[LabelledSample], name: str) -> "Part":
+        from vuleval.methods.training.model import Part
+
+        items: list[Any] = []
+        with self.setup.progress.task(f"Tokenizing the {name} part", len(labelled)) as advance:
+            for start in range(0, len(labelled), _CHUNK):
+                items += network.encode([each.sample for each in labelled[start : start + _CHUNK]])
+                advance(len(items) - start)
+        kept = [index for index, item in enumerate(items) if not isinstance(item, Failure)]
+        if lost := len(items) - len(kept):
+            self.setup.progress.warn(f"Left out of the {name} part: {counted(lost, 'function')} with no graph.")
+        if name == "training":
+            training_labels([labelled[index] for index in kept])
+        return Part([items[index] for index in kept], [labelled[index].label for index in kept])
+
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        for start in range(0, len(samples), _CHUNK):
+            chunk = samples[start : start + _CHUNK]
+            encoded = list(zip(chunk, self.model.encode(chunk), strict=True))
+            yield from (item for _, item in encoded if isinstance(item, Failure))
+            read = [(sample, item) for sample, item in encoded if not isinstance(item, Failure)]
+            judged: Iterator[Any] = self.trainer.each(self.model, [item for _, item in read], self.model.judge)
+            for index, (score, lines) in judged:
+                sample, item = read[index]
+                if math.isnan(score):
+                    yield Failure(sample.id, FailureKind.UNREADABLE, "the model's score is not a number")
+                else:
+                    yield Verdict(sample.id, score >= 0.5, score, item.truncated, lines=lines)
+
+
+class CodeT5(FineTuned):
+    def network(self) -> "Network":
+        from vuleval.methods.finetuned.generative import TrueOrFalse
+
+        return TrueOrFalse(self.checkpoint, self.max_tokens)
+
+
+class CodeBERT(FineTuned):
+    mode = ""
+
+    def network(self) -> "Network":
+        from vuleval.methods.finetuned.classifiers import Collapsing
+
+        return Collapsing(self.checkpoint, self.max_tokens, self.mode)
+
+
+class UniXcoder(CodeBERT):
+    mode = UNIXCODER_MODE
+
+
+class LineVul(FineTuned):
+    def network(self) -> "Network":
+        from vuleval.methods.finetuned.classifiers import LineRanking
+
+        return LineRanking(self.checkpoint, self.max_tokens)
+
+
+class VulBERTa(FineTuned):
+    def network(self) -> "Network":
+        from vuleval.methods.finetuned.classifiers import Lexing
+
+        return Lexing(self.checkpoint, self.max_tokens)
+
+
+class EPVD(FineTuned):
+    def network(self) -> "Network":
+        from vuleval.methods.finetuned.epvd import PathReading
+
+        return PathReading(self.checkpoint, self.max_tokens)
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {**super().fingerprint(), "graphs": flow_fingerprint()}
+
+
+class PILOT(FineTuned):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        for name in ("labelled_share", "reliable_share"):
+            require(self.params, name, 0 < self.params[name] <= 1, "above 0 and at most 1")
+        require(self.params, "rounds", self.params["rounds"] >= 0, "0 or more")
+
+    def network(self) -> "Network":
+        from vuleval.methods.finetuned.pilot import TwoLayers
+
+        return TwoLayers(self.checkpoint, self.max_tokens)
+
+    def learn(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
+        from vuleval.methods.finetuned.pilot import Pilot
+
+        Pilot(self.trainer, self.network, self.params, *self.parts(train, valid)).fit(self.model)
+
+
+class PDBERT(FineTuned):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        for name in ("pretrain_epochs", "control_weight", "data_weight"):
+            require(self.params, name, self.params[name] >= 0, "0 or more")
+        require(self.params, "pretrain_rate", self.params["pretrain_rate"] > 0, "above 0")
+        self._published = PurePath(self.params["checkpoint"]).name == "pdbert-base"
+        self._pretrains = not self._published and self.params["pretrain_epochs"] > 0
+
+    def network(self) -> "Network":
+        from vuleval.methods.finetuned.classifiers import DependenceAware
+
+        return DependenceAware(self.checkpoint, self.max_tokens)
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {**super().fingerprint(), "graphs": flow_fingerprint() if self._pretrains else None}
+
+    def notes(self) -> list[str]:
+        own = "dependence pre-training on the training part" if self._pretrains else "no dependence pre-training"
+        return ["published pre-training" if self._published else own, *super().notes()]
+
+    def learn(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
+        if self._pretrains:
+            self._pretrain(train)
+        super().learn(train, valid)
+        self.trainer.forget("pretraining")
+
+    def _pretrain(self, train: Sequence[LabelledSample]) -> None:
+        from vuleval.methods.finetuned.pretraining import Pretraining
+
+        params, stage = self.params, "pretraining"
+        heads = self.trainer.build(
+            lambda: Pretraining(self.model, params["control_weight"], params["data_weight"]), stage
+        )
+        recipe = replace(
+            self.recipe,
+            epochs=params["pretrain_epochs"],
+            learning_rate=params["pretrain_rate"],
+            schedule="linear",
+            warmup=0.1,
+            class_weights=False,
+            patience=0,
+        )
+        self.setup.progress.note("Pre-training on masked tokens, control dependence and data dependence.")
+        self.trainer.fit(heads, self.part(heads, train, "pre-training"), None, stage, recipe, self.recipe.epochs)

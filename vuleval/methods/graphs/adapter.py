@@ -1,0 +1,149 @@
+"""Devign and ReVeal. torch is imported only once there is work to do."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import digest, opaque_id
+from vuleval.core.interfaces import Setup
+from vuleval.core.progress import counted
+from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
+from vuleval.languages.c.flow.fingerprint import fingerprint
+from vuleval.methods.training.labels import training_labels
+from vuleval.methods.training.recipe import Recipe, require
+
+if TYPE_CHECKING:
+    from vuleval.methods.graphs.features import Encoded
+    from vuleval.methods.training.model import Part
+
+# Raise it when the features or the graph network change, as both detectors keep that network in one place.
+_NETWORK_VERSION = 1
+_SHAPE = ("word_size", "word_epochs", "hidden", "steps")
+_CHUNK = 2000
+
+Parts = Callable[[], tuple["Part", "Part"]]
+
+
+class Devign:
+    def __init__(self, setup: Setup) -> None:
+        self.setup, params = setup, setup.params
+        for name in _SHAPE:
+            require(params, name, params[name] > 0, "above 0")
+        require(params, "hidden", params["hidden"] >= max(2, params["word_size"]), "at least word_size, and above 1")
+        recipe = Recipe.of(params)
+        # The authors sum a batch's losses and the trainer averages them. To Adam, only the decay's share differs.
+        self.recipe = replace(recipe, weight_decay=recipe.weight_decay / recipe.batch_size)
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {"graphs": fingerprint(), "network": _NETWORK_VERSION}
+
+    def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
+        training_labels(train)
+        from vuleval.methods.graphs.features import learn_words
+        from vuleval.methods.graphs.network import GatedNetwork
+        from vuleval.methods.training.trainer import Trainer
+
+        params = self.setup.params
+        parts = cache(lambda: (self._part(train, "training"), self._part(valid, "validation")))
+        self.trainer = trainer = Trainer(self.recipe, self._shared_setup(train, valid))
+        with trainer.folder():
+            codes, seed = (item.sample.code for item in train), trainer.seed("words")
+            words = trainer.remembered(
+                "words", lambda: learn_words(codes, params["word_size"], params["word_epochs"], seed)
+            )
+            self._rows = {spelling: row for row, spelling in enumerate(words["spellings"], 1)}
+            self.network = trainer.build(lambda: GatedNetwork(words["vectors"], params["hidden"], params["steps"]))
+            if not trainer.load(self.network):
+                trainer.fit(self.network, *parts())
+        self._fit_classifier(parts)
+
+    def _shared_setup(self, *parts: Sequence[LabelledSample]) -> Setup:
+        """ReVeal starts from Devign's network, so its folder is named by all that shapes it and not by the method."""
+        if self.setup.cache_dir is None:
+            return self.setup
+        seen = [[opaque_id(item.sample.code, item.sample.language, item.label) for item in part] for part in parts]
+        shape = {name: self.setup.params[name] for name in _SHAPE}
+        key = digest([dict(self.fingerprint()), shape, asdict(self.recipe), self.setup.seed, seen])
+        return replace(self.setup, model_dir=self.setup.cache_dir / "graph-networks" / key[:24])
+
+    def _fit_classifier(self, parts: Parts) -> None:
+        """Devign's readout has been trained with its network."""
+
+    def _encoded(self, sample: Sample) -> "Encoded | Failure":
+        from vuleval.languages.c.flow.graphs import NoGraph, function_graph
+        from vuleval.methods.graphs.features import encode
+
+        graph = function_graph(sample.code, sample.language)
+        if isinstance(graph, NoGraph):
+            return Failure(sample.id, FailureKind.UNPARSABLE, f"no graph, as {graph.reason}")
+        return encode(sample.code, graph, self._rows)
+
+    def _part(self, labelled: Sequence[LabelledSample], name: str) -> "Part":
+        from vuleval.methods.training.model import Part
+
+        items, labels = [], []
+        with self.setup.progress.task(f"Graphs of the {name} part", len(labelled)) as advance:
+            for item in labelled:
+                if not isinstance(encoded := self._encoded(item.sample), Failure):
+                    items.append(encoded)
+                    labels.append(item.label)
+                advance(1)
+        if name == "training" and len(set(labels)) < 2:
+            raise VulevalError("no function of one class has a graph in the training part: use a larger one.")
+        if lost := len(labelled) - len(items):
+            self.setup.progress.note(f"Learning without {counted(lost, 'function')} of the {name} part: no graph.")
+        return Part(items, labels)
+
+    def _scores(self, graphs: Sequence["Encoded"]) -> Iterator[tuple[int, float]]:
+        return self.trainer.scores(self.network, graphs)
+
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        for start in range(0, len(samples), _CHUNK):
+            ids, graphs = [], []
+            for sample in samples[start : start + _CHUNK]:
+                if isinstance(encoded := self._encoded(sample), Failure):
+                    yield encoded
+                else:
+                    ids.append(sample.id)
+                    graphs.append(encoded)
+            for index, score in self._scores(graphs):
+                if math.isnan(score):
+                    yield Failure(ids[index], FailureKind.UNREADABLE, "the model's score is not a number")
+                else:
+                    yield Verdict(ids[index], score >= 0.5, score)
+
+
+class ReVeal(Devign):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        params = setup.params
+        for name in ("mlp_epochs", "mlp_learning_rate"):
+            require(params, name, params[name] > 0, "above 0")
+        for name in ("mlp_patience", "triplet_weight", "margin", "norm_weight"):
+            require(params, name, params[name] >= 0, "0 or more")
+        require(params, "dropout", 0 <= params["dropout"] < 1, "at least 0 and under 1")
+        own = {name: params[f"mlp_{name}"] for name in ("epochs", "learning_rate", "patience")}
+        self.mlp_recipe = replace(self.recipe, **own, weight_decay=0.0, class_weights=False)
+
+    def _fit_classifier(self, parts: Parts) -> None:
+        from vuleval.methods.graphs.triplets import TripletNetwork, oversampled
+        from vuleval.methods.training.trainer import Trainer
+
+        self.mlp_trainer = trainer = Trainer(self.mlp_recipe, self.setup)
+        self.mlp = trainer.build(lambda: TripletNetwork(self.setup.params), "triplets")
+        with trainer.folder():
+            if not trainer.load(self.mlp, "triplets"):
+                train, valid = (replace(part, items=self._vectors(part.items)) for part in parts())
+                train = oversampled(train, trainer.seed("smote"))
+                self.mlp.draw_from(train)
+                trainer.fit(self.mlp, train, valid, "triplets")
+
+    def _vectors(self, graphs: Sequence["Encoded"]) -> list[Any]:
+        return self.trainer.gather(self.network, graphs, self.network.summed_states, "Summing node states")
+
+    def _scores(self, graphs: Sequence["Encoded"]) -> Iterator[tuple[int, float]]:
+        vectors = dict(self.trainer.each(self.network, graphs, self.network.summed_states))
+        return self.mlp_trainer.scores(self.mlp, [vectors[index] for index in range(len(graphs))])

@@ -1,0 +1,173 @@
+"""The detector behind every LLM card."""
+
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+from vuleval.core.errors import UsageError
+from vuleval.core.hashing import digest
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import Failure, FailureKind, Outcome, Reply, Sample, Verdict
+from vuleval.core.spending import Estimate
+from vuleval.core.type_table import NO_VULNERABILITY, type_table
+from vuleval.methods.llm.backends.cache import ReplyCache
+from vuleval.methods.llm.backends.endpoint import Endpoint
+from vuleval.methods.llm.backends.interface import Backend, Completion, Fault, Request
+from vuleval.methods.llm.backends.on_transformers import Transformers
+from vuleval.methods.llm.backends.on_vllm import Vllm
+from vuleval.methods.llm.backends.settings import Settings
+from vuleval.methods.llm.fitting import Prompt, fit
+from vuleval.methods.llm.templates import Template, load_template
+
+_BACKENDS: dict[str, Callable[[Settings, Setup], Backend]] = {
+    "endpoint": Endpoint,
+    "vllm": Vllm,
+    "transformers": Transformers,
+}
+# Raise it when a back end would get another reply to the same request. A better parser raises the card's version.
+_REQUEST_VERSION = 1
+# A prompt that the server finds too long is sent again with this share of its code.
+_SHRINK = 0.7
+
+
+class _Asker(NamedTuple):
+    sample: Sample
+    truncated: bool
+
+
+class _Form(NamedTuple):
+    """How the samples that offer the same answers are asked."""
+
+    template: Template
+    # The replies that a constraint allows, if there is one.
+    choices: tuple[str, ...]
+    # The tokens of a prompt without any code.
+    overhead: int
+    key: str
+
+
+class Prompted:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._settings = setup, Settings.of(setup.params)
+        self._backend = _BACKENDS[self._settings.backend](self._settings, setup)
+        self._written = load_template(self._settings.prompt, self._settings.shots)
+        self._cache = ReplyCache(setup.cache_dir)
+        self._warned: set[str] = set()
+        self._forms: dict[tuple[str, ...], _Form] = {}
+        if setup.task == "type":
+            # A template that cannot ask for a type should stop the command at once.
+            self._written.offering(type_table().choices(None))
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {"model": dict(self._backend.identity()), "prompt": digest(asdict(self._written))}
+
+    def _form(self, sample: Sample) -> _Form:
+        if sample.choices not in self._forms:
+            template = replace(self._written.offering(sample.choices), markers=tuple(self._backend.markers()))
+            choices = template.answer.lines if self._settings.constrain and not template.reasons_first else ()
+            backend = dict(self._backend.identity())
+            key = digest([_REQUEST_VERSION, backend, self._settings.sampling, choices, self._setup.seed])
+            self._forms[sample.choices] = _Form(template, choices, self._backend.count(template.messages("")), key)
+        return self._forms[sample.choices]
+
+    def _room(self, samples: Sequence[Sample]) -> float:
+        overhead = max((self._form(sample).overhead for sample in samples), default=0)
+        window, reply = self._backend.window(), self._settings.max_new_tokens
+        room = min(window - reply if window else math.inf, self._settings.max_prompt_tokens or math.inf)
+        if room <= overhead:
+            raise UsageError(
+                f"the prompt takes {overhead:,} tokens without any code, and there is room for {max(room, 0):,}. "
+                "Lower max_new_tokens or shots, or raise window or max_prompt_tokens."
+            )
+        return room
+
+    def _request(self, prompt: Prompt, sample: Sample) -> Request:
+        key = digest([self._form(sample).key, prompt.messages, sample.trial])
+        # With one seed for all, every sample would make the same draw, and their errors would go together.
+        return Request(key, prompt.messages, int(key[:8], 16) >> 1, self._form(sample).choices)
+
+    def _requests(self, rooms: Iterable[tuple[Sample, float]]) -> tuple[dict[Request, list[_Asker]], list[Sample]]:
+        """The samples behind each distinct request, and those that do not fit."""
+        prompts: dict[object, Prompt | None] = {}
+        askers: dict[Request, list[_Asker]] = {}
+        unfit = []
+        for sample, room in rooms:
+            if (same := (sample.code, sample.context, sample.choices, room)) not in prompts:
+                prompts[same] = fit(self._form(sample).template, sample, self._backend.count, room)
+            if prompt := prompts[same]:
+                askers.setdefault(self._request(prompt, sample), []).append(_Asker(sample, prompt.truncated))
+            else:
+                unfit.append(sample)
+        return askers, unfit
+
+    def estimate(self, samples: Sequence[Sample]) -> Estimate:
+        room = self._room(samples)
+        askers, _ = self._requests((sample, room) for sample in samples)
+        new = [request for request in askers if self._cache.get(request) is None]
+        tokens = sum(self._backend.count(request.messages) for request in new), len(new) * self._settings.max_new_tokens
+        return Estimate(len(new), len(askers) - len(new), *tokens, self._settings.cost(*tokens))
+
+    def _results(self, requests: Iterable[Request]) -> Generator[tuple[Request, Completion | Fault], None, None]:
+        new = []
+        for request in requests:
+            if stored := self._cache.get(request):
+                yield request, stored
+            else:
+                new.append(request)
+        if new:
+            yield from self._backend.complete(new, self._cache.put)
+
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        room = self._room(samples)
+        rooms = [(sample, room) for sample in samples]
+        complaints: dict[str, str] = {}
+        while rooms:
+            askers, unfit = self._requests(rooms)
+            for sample in unfit:
+                detail = complaints.get(sample.id, "not even the start of the function fits the window")
+                yield Failure(sample.id, FailureKind.TOO_LONG, detail)
+            rooms = []
+            with closing(self._results(askers)) as results:
+                for request, result in results:
+                    if isinstance(result, Fault) and result.kind == FailureKind.TOO_LONG:
+                        overhead = self._form(askers[request][0].sample).overhead
+                        code_tokens = self._backend.count(request.messages) - overhead
+                        less = overhead + math.floor(_SHRINK * code_tokens) - 1
+                        rooms += [(asker.sample, less) for asker in askers[request]]
+                        complaints |= {asker.sample.id: result.detail for asker in askers[request]}
+                    else:
+                        yield from (self._outcome(asker, result) for asker in askers[request])
+
+    def _checked(self, completion: Completion, choices: Sequence[str]) -> Reply:
+        """The reply with its cost, and with each option that it shows to have had no effect."""
+        reply, settings = completion.reply, self._settings
+        spoke = bool(reply.text.strip()) and reply.finish not in ("refusal", "content_filter")
+        in_format = any(choice.startswith(reply.text.strip()) for choice in choices)
+        ignored = {
+            "format constraint": spoke and bool(choices) and not in_format,
+            "logprobs": spoke and bool(settings.top_logprobs) and not completion.tokens,
+            "max_new_tokens": (reply.output_tokens or 0) > settings.max_new_tokens,
+        }
+        if reply.other_model and reply.other_model not in self._warned:
+            self._warned.add(reply.other_model)
+            self._setup.progress.warn(f"'{settings.model}' was asked for, and '{reply.other_model}' answers.")
+        return replace(
+            reply,
+            cost=settings.cost(reply.prompt_tokens, reply.output_tokens),
+            ignored=(*reply.ignored, *filter(ignored.get, ignored)),
+        )
+
+    def _outcome(self, asker: _Asker, result: Completion | Fault) -> Outcome:
+        if isinstance(result, Fault):
+            return Failure(asker.sample.id, result.kind, result.detail)
+        form = self._form(asker.sample)
+        reply, answer = self._checked(result, form.choices), form.template.answer
+        label = answer.read(reply)
+        if isinstance(label, Fault):
+            return Failure(asker.sample.id, label.kind, label.detail, reply)
+        if asker.sample.choices:
+            return Verdict(asker.sample.id, label != NO_VULNERABILITY, None, asker.truncated, label, reply=reply)
+        score = answer.chance("YES", label, result.tokens)
+        return Verdict(asker.sample.id, label == "YES", score, asker.truncated, reply=reply)

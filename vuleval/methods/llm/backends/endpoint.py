@@ -1,0 +1,196 @@
+"""Any OpenAI-compatible server, through the `openai` client."""
+
+import json
+import random
+import re
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vuleval.core.errors import SetupError, UsageError, VulevalError
+from vuleval.core.interfaces import Setup
+from vuleval.core.progress import duration
+from vuleval.core.records import FailureKind
+from vuleval.core.spending import Budget, dollars
+from vuleval.methods.llm.backends import wire
+from vuleval.methods.llm.backends.access import Access
+from vuleval.methods.llm.backends.interface import Completion, Fault, Keep, Message, Request, Results
+from vuleval.methods.llm.backends.settings import Settings
+from vuleval.methods.llm.backends.workers import in_threads
+
+# Tokenizers of code seldom split it more finely than this.
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,4}|[A-Z]{1,2}| {2,4}|[^ ]")
+_TOKENS_PER_MESSAGE = 8
+# For the cost limit: what a chat template may add to a message, at the very most.
+_MOST_TOKENS_PER_MESSAGE = 64
+_LONGEST_BACKOFF_S = 60
+_LONGEST_RETRY_AFTER_S = 900
+# How long the others wait for the first request to show that the key and the model are right.
+_HEAD_START_S = 5
+# After this many requests in a row have lost every attempt to connect, the server is taken to be down.
+_DOWN_AFTER = 8
+
+
+class Endpoint:
+    def __init__(self, settings: Settings, setup: Setup) -> None:
+        self._settings, self._setup, self._access = settings, setup, Access(settings)
+        # With one price alone, the other tokens would be spent past the limit.
+        if setup.budget.limit is not None and not (settings.input_price and settings.output_price):
+            raise UsageError(
+                "--max-cost needs prices, both above 0: --set input_price=N --set output_price=N, "
+                "in dollars per million tokens."
+            )
+
+    def identity(self) -> Mapping[str, Any]:
+        return {"base_url": self._access.base_url, "model": self._settings.model, "revision": self._settings.revision}
+
+    def window(self) -> int:
+        return self._settings.window
+
+    def count(self, messages: Sequence[Message]) -> int:
+        """An estimate on the high side, which needs no tokenizer."""
+        return sum(len(_PIECE.findall(content)) + _TOKENS_PER_MESSAGE for _, content in messages)
+
+    def markers(self) -> Sequence[str]:
+        return ()
+
+    def complete(self, requests: Sequence[Request], keep: Keep) -> Results:
+        self._access.require_key()
+        budget, before = self._setup.budget, self._setup.budget.spent
+        session = _Session(self._settings, self._access, budget, keep)
+        try:
+            yield from in_threads(session.ask, requests, self._settings.concurrency, session.stop)
+        finally:
+            session.clients.close()
+            if budget.spent > before:
+                self._setup.progress.note(f"{self._settings.model}: new requests cost {dollars(budget.spent - before)}")
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """`result` is None if the request should be sent again at once, without the options that were refused."""
+
+    result: Completion | Fault | None
+    # Whether the server may have done the work, and so may charge for it.
+    billable: bool = False
+
+
+class _Session:
+    """What the threads of one batch of requests share."""
+
+    def __init__(self, settings: Settings, access: Access, budget: Budget, keep: Keep) -> None:
+        import openai
+
+        from vuleval.methods.llm.backends.clients import Clients
+
+        self._openai, self._settings, self._access, self._budget, self._keep = openai, settings, access, budget, keep
+        self.stop = threading.Event()
+        self._first, self._opened = threading.Lock(), threading.Event()
+        path = "/chat/completions" if settings.api == "chat" else "/completions"
+        self.clients = Clients(access, path, settings.timeout_s)
+        self._refused = frozenset(("grammar", "structured_outputs") if access.is_openai else ())
+        self._resume_at, self._overrun = 0.0, 0.0
+        self._answered, self._unreached = False, 0
+
+    def ask(self, request: Request) -> Completion | Fault | None:
+        if self._unreached >= _DOWN_AFTER:
+            return Fault(FailureKind.CONNECTION, f"not sent, as {self._access.base_url} does not answer")
+        self.clients.own()
+        if not self._first.acquire(blocking=False):
+            self._opened.wait(_HEAD_START_S)
+        try:
+            return self._persist(request)
+        except Exception:
+            # Before the others are let go, so that none of them repeats the mistake.
+            self.stop.set()
+            raise
+        finally:
+            self._opened.set()
+
+    def _persist(self, request: Request) -> Completion | Fault | None:
+        failures, wait_until = 0, 0.0
+        while self._waited(wait_until):
+            if (result := self._within_budget(request)) is None:
+                continue
+            self._opened.set()
+            if isinstance(result, Completion) or not result.kind.transient or failures == self._settings.retries:
+                lost = isinstance(result, Fault) and result.kind == FailureKind.CONNECTION
+                self._unreached = self._unreached + 1 if lost else 0
+                return result
+            pause = min(self._settings.backoff_s * 2 ** min(failures, 20), _LONGEST_BACKOFF_S)
+            failures, wait_until = failures + 1, time.monotonic() + pause * random.uniform(0.5, 1)
+        return None
+
+    def _waited(self, until: float) -> bool:
+        """Waits out this request's pause and any that the server set for all. False if told to stop."""
+        while (left := max(until, self._resume_at) - time.monotonic()) > 0 and not self.stop.wait(left):
+            pass
+        return not self.stop.is_set()
+
+    def _within_budget(self, request: Request) -> Completion | Fault | None:
+        # No tokenizer makes more tokens than there are bytes.
+        most_tokens = sum(len(content.encode()) + _MOST_TOKENS_PER_MESSAGE for _, content in request.messages)
+        bound = self._settings.cost(most_tokens, self._settings.max_new_tokens) or 0.0
+        held, cost = bound + self._overrun, 0.0
+        self._budget.hold(held)
+        try:
+            attempt = _Attempt(None) if self.stop.is_set() else self._send(request)
+            cost = held if attempt.billable else 0.0
+            if isinstance(attempt.result, Completion):
+                self._keep(request, attempt.result)
+                reply = attempt.result.reply
+                if (known := self._settings.cost(reply.prompt_tokens, reply.output_tokens)) is not None:
+                    # A server that ignores the limit on a reply's length will do so again.
+                    cost, self._overrun = known, max(self._overrun, known - bound)
+            return attempt.result
+        finally:
+            self._budget.settle(held, cost)
+
+    def _send(self, request: Request) -> _Attempt:
+        body = wire.request_body(request, self._settings, self._refused)
+        try:
+            data = self.clients.own().send(body)
+        except self._openai.APIStatusError as error:
+            return self._declined(error.response, body)
+        except self._openai.APITimeoutError:
+            return _Attempt(Fault(FailureKind.TIMEOUT, f"no reply in {self._settings.timeout_s:g} s"), True)
+        except self._openai.APIConnectionError as error:
+            detail = f"{self._access.base_url}: {self._quoted(str(error.__cause__ or error))}"
+            return _Attempt(Fault(FailureKind.CONNECTION, detail), type(error.__cause__).__name__ != "ConnectError")
+        text = self._access.redacted(data.decode(errors="replace"))
+        try:
+            completion = wire.read_completion(json.loads(text), self._settings)
+        except (ValueError, RecursionError):
+            completion = None
+        self._answered |= completion is not None
+        return _Attempt(completion or Fault(FailureKind.SERVER_ERROR, f"not a completion: {self._quoted(text)}"), True)
+
+    def _quoted(self, text: str) -> str:
+        return " ".join(self._access.redacted(text).split())[:300]
+
+    def _declined(self, response: Any, body: Mapping[str, Any]) -> _Attempt:
+        status, text, url = response.status_code, response.text, self._access.base_url
+        said = f"HTTP {status}: {self._quoted(text)}"
+        if refused := wire.refused_options(status, text, body):
+            self._refused |= refused
+            return _Attempt(None)
+        # Once the key has worked, a 403 is a filter's verdict on one prompt.
+        if status == 401 or (status == 403 and not self._answered):
+            raise self._access.denied(status)
+        if status < 400:
+            raise SetupError(f"{url} redirects (HTTP {status}), and is not followed. Give the final URL as base_url.")
+        if status == 402 or "insufficient_quota" in text:
+            raise SetupError(f"the account at {url} has no credit ({said}). Add some, and run this again.")
+        if wire.lacks_model(status, text):
+            raise SetupError(
+                f"{url} does not serve '{self._settings.model}' ({said}). Check model, api and base_url, "
+                "which mostly ends in /v1."
+            )
+        kind = wire.failure_kind(status, text)
+        if kind.transient and (wait := wire.retry_after_s(response.headers)) is not None:
+            if wait > _LONGEST_RETRY_AFTER_S:
+                raise VulevalError(f"{url} asks for a pause of {duration(wait)}. The same command goes on after that.")
+            self._resume_at = max(self._resume_at, time.monotonic() + wait)
+        return _Attempt(Fault(kind, said), status == 504)

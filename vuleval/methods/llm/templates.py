@@ -1,0 +1,148 @@
+"""Prompt templates: TOML files in `configs/prompts/`, or a user's own."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.resources import configs_dir
+from vuleval.core.type_table import NO_VULNERABILITY, type_table
+from vuleval.methods.llm.answers import AnswerFormat
+from vuleval.methods.llm.backends.interface import Message
+from vuleval.system.files.text_files import toml_text
+
+VERDICT = AnswerFormat("VULNERABLE", ("YES", "NO"))
+_TYPE, _TYPES_GO_HERE = "TYPE", "{types}"
+
+_FIELDS = {
+    "version": int,
+    "reasons_first": bool,
+    "shots": int,
+    "system": str,
+    "callee": str,
+    "caller": str,
+    "target": str,
+    "question": str,
+    "type_question": str,
+}
+# The control tokens of common chat formats. A server would read them as the end of the user's turn.
+_CONTROL = (
+    r"<[|\uff5c][^\s<>]{1,60}[|\uff5c]?>|<[^\s<>]{1,60}\|>|<</?SYS>>|\[/?(?:INST|SYSTEM_PROMPT|THINK)\]"
+    r"|</?(?i:s|unk|bos|eos|eoh|eoa|think|thinking|reasoning|(?:start|end)_of_turn|reserved_\d+)>"
+)
+
+
+@dataclass(frozen=True)
+class Example:
+    code: str
+    reasoning: str
+    label: str
+    # Of a vulnerable example, for the type task.
+    type: str = ""
+
+
+@dataclass(frozen=True)
+class Template:
+    name: str
+    version: int
+    reasons_first: bool
+    system: str
+    callee: str
+    caller: str
+    target: str
+    question: str
+    examples: tuple[Example, ...]
+    type_question: str = ""
+    answer: AnswerFormat = VERDICT
+    # The model's own control tokens, where the back end knows them.
+    markers: tuple[str, ...] = ()
+
+    def offering(self, types: tuple[str, ...]) -> "Template":
+        """The template that asks for one of these types. With none, it asks for a verdict."""
+        if not types:
+            return self
+        if _TYPES_GO_HERE not in self.type_question:
+            raise UsageError(f"the prompt '{self.name}' cannot ask for a type. Give it a type_question with {{types}}.")
+        if any(example.label == "YES" and example.type not in type_table().types for example in self.examples):
+            raise UsageError(f"give each vulnerable example of the prompt '{self.name}' a type from types.toml.")
+        examples = (
+            replace(each, label=each.type if each.label == "YES" else NO_VULNERABILITY) for each in self.examples
+        )
+        return replace(self, examples=tuple(examples), answer=AnswerFormat(_TYPE, types))
+
+    def _question(self, *also: str) -> str:
+        """An example's own type joins its list, as the examples are the same whatever is on offer."""
+        if self.answer.keyword != _TYPE:
+            return self.question
+        return self.type_question.replace(
+            _TYPES_GO_HERE, ", ".join(sorted({*self.answer.labels, *also}, key=str.lower))
+        )
+
+    @cached_property
+    def _control(self) -> re.Pattern[str]:
+        # A look-ahead finds those that overlap too.
+        return re.compile(f"(?={'|'.join([_CONTROL, *map(re.escape, self.markers)])})(.)", re.S)
+
+    def fenced(self, code: str) -> str:
+        """The code as data: it can end neither its fence nor the turn, and holds no answer."""
+        code = self._control.sub(r"\1 ", self.answer.defused(code.encode(errors="replace").decode()))
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+        return f"{fence}\n{code}\n{fence}"
+
+    def _query(self, code: str, context: Sequence[tuple[str, str]], question: str) -> Message:
+        parts = [f"{self.caller if kind == 'caller' else self.callee}\n{self.fenced(text)}" for kind, text in context]
+        return Message("user", "\n\n".join([*parts, f"{self.target}\n{self.fenced(code)}", question]))
+
+    @cached_property
+    def _opening(self) -> tuple[Message, ...]:
+        messages = [Message("system", self.system)]
+        for example in self.examples:
+            line = f"{self.answer.keyword}: {example.label}"
+            said = f"{example.reasoning}\n{line}" if self.reasons_first else line
+            messages += [self._query(example.code, (), self._question(example.label)), Message("assistant", said)]
+        return tuple(messages)
+
+    def messages(self, code: str, context: Sequence[tuple[str, str]] = ()) -> tuple[Message, ...]:
+        """All that is shared comes first, where a server can cache it. `context` is pairs of kind and code."""
+        return (*self._opening, self._query(code, context, self._question()))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(toml_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise VulevalError(f"{path}: not valid TOML: {error}.") from None
+
+
+def _examples(data: Mapping[str, Any], path: Path) -> list[Example]:
+    given = data.get("examples") or _read(configs_dir() / "prompts" / "examples" / "verdict.toml")["examples"]
+    try:
+        examples = [Example(**{name: text.strip() for name, text in example.items()}) for example in given]
+    except (TypeError, AttributeError):
+        raise VulevalError(f"{path}: give each of [[examples]] the texts 'code', 'reasoning' and 'label'.") from None
+    if any(example.label not in VERDICT.labels for example in examples):
+        raise VulevalError(f"{path}: the label of an example must be YES or NO.")
+    return examples
+
+
+def load_template(name: str, shots: int = 0) -> Template:
+    """A built-in template, or a TOML file. With no `shots` it has as many examples as it says itself."""
+    builtin = {path.stem: path for path in (configs_dir() / "prompts").glob("*.toml")}
+    if name not in builtin and not name.lower().endswith(".toml"):
+        raise unknown_name("prompt", name, builtin)
+    path = builtin.get(name, Path(name))
+    data: dict[str, Any] = {"type_question": ""} | _read(path)
+    for key in sorted(data.keys() - _FIELDS.keys() - {"examples"}):
+        raise VulevalError(f"{path}: {unknown_name('field', key, [*_FIELDS, 'examples'])}")
+    for key, kind in _FIELDS.items():
+        if type(data.get(key)) is not kind:
+            raise VulevalError(f"{path}: give '{key}' a value of type {kind.__name__}.")
+    examples, shots = _examples(data, path), shots or data["shots"]
+    if not 0 <= shots <= len(examples):
+        raise UsageError(f"shots is {shots}, and {path.name} has {len(examples)} examples. Ask for no more than that.")
+    texts = {key: data[key].strip() for key, kind in _FIELDS.items() if kind is str}
+    return Template(path.stem, data["version"], data["reasons_first"], examples=tuple(examples[:shots]), **texts)

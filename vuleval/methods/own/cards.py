@@ -1,0 +1,111 @@
+"""Makes the card of a user's method, from a name on the command line, a card file or a package's entry point."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import SetupError, UsageError
+from vuleval.core.hashing import digest
+from vuleval.core.interfaces import Setup
+from vuleval.methods.cards.card import Card
+from vuleval.methods.own import command
+from vuleval.methods.own.files import declared_paths, path_digest
+from vuleval.methods.own.loading import load
+from vuleval.methods.own.python import adapt, is_function
+from vuleval.methods.own.template import ORIGIN, Template
+from vuleval.methods.registry import KINDS, builtin_cards
+
+_SHARED: Mapping[str, Any] = {"version": "", "files": []}
+
+
+@dataclass(frozen=True)
+class OwnCard(Card):
+    # What the user typed to name it.
+    given_as: str = ""
+    # Where its relative paths count from. A plugin has no such place.
+    folder: str = ""
+    # A plugin's distribution and version.
+    package: str = ""
+
+    @property
+    def reference(self) -> str:
+        return self.given_as
+
+    @property
+    def edition(self) -> dict[str, str]:
+        outside = ("given_as", "folder", "params")
+        return {"card": digest({key: value for key, value in asdict(self).items() if key not in outside})}
+
+    def build(self, setup: Setup) -> Any:
+        if _is_ours(self.entry):
+            return super().build(setup)
+        if lack := self.missing():
+            raise SetupError(f"{self.name} {lack}")
+        folder = Path(self.folder).absolute()
+        if self.entry.startswith("cmd:"):
+            return command.Command(setup, Template(self.entry.removeprefix("cmd:"), folder), folder)
+        loaded = load(self.entry.removeprefix("py:"), folder if self.folder else None)
+        files = [path_digest(path) for path in declared_paths(setup.params, folder)]
+        return adapt(setup, loaded.target, self.kind, {"source": loaded.digest, "files": files})
+
+
+def _is_ours(entry: str) -> bool:
+    return any(entry == card.entry for kind in KINDS for card in builtin_cards(kind))
+
+
+def python_fields(target: Any, kind: str) -> dict[str, Any]:
+    """What a Python object says of its own card."""
+    plain = is_function(target, kind)
+    params = {"threshold": 0.5} if plain and kind == "detector" else {}
+    return {"params": params, "learns": not plain and hasattr(target, "fit")}
+
+
+def _command_fields(card: Card, folder: Path) -> dict[str, Any]:
+    if card.kind != "detector" or card.learns:
+        raise UsageError(f"{card.name}: a command can only be a detector that does not learn. Use py:MODULE:NAME.")
+    uses = Template(card.entry.removeprefix("cmd:"), folder).uses
+    reads = next((name for name in ("tree", "context") if name in uses), "none")
+    return {"params": command.PARAMS, "repo_input": reads, "origin": bool(uses & {"tree", *ORIGIN})}
+
+
+def _params(card: Card, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    params = {**defaults, **card.params}
+    for key, default in defaults.items():
+        if (type(default), type(params[key])) in ((float, int), (str, int), (str, float)):
+            params[key] = type(default)(params[key])
+        if type(params[key]) is not type(default):
+            raise UsageError(f"{card.name}: the parameter '{key}' must be a value like {default!r}.")
+    for key in sorted(params.keys() - defaults.keys()) if card.entry.startswith("cmd:") else ():
+        raise UsageError(f"{card.name}: a command has no parameter '{key}'. Known: {', '.join(defaults)}.")
+    return params
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    if isinstance(value, list):
+        return [_anchored(item, folder) for item in value]
+    return str(folder / value) if isinstance(value, str) and value.startswith(("./", "../")) else value
+
+
+def own_card(card: Card, given_as: str, folder: Path | None, package: str = "") -> Card:
+    """Completes a card with what its entry implies. This imports a Python entry."""
+    values = {item.name: getattr(card, item.name) for item in fields(Card)}
+    if folder:
+        values["params"] = {key: _anchored(value, folder) for key, value in card.params.items()}
+        card = Card(**values)
+    if not _is_ours(card.entry):
+        if card.entry.startswith("cmd:"):
+            values |= _command_fields(card, folder or Path.cwd())
+        else:
+            values |= python_fields(load(card.entry.removeprefix("py:"), folder).target, card.kind)
+            if card.learns and not values["learns"]:
+                raise UsageError(f"{card.name}: its card says that it learns, but {card.entry} has no fit().")
+        values["params"] = _params(card, {**values["params"], **_SHARED})
+    return OwnCard(**values, given_as=given_as, folder=str(folder or ""), package=package)
+
+
+def plugin_card(kind: str, point: EntryPoint) -> Card:
+    package = f"{point.dist.name} {point.dist.version}" if point.dist else "a package"
+    entry = "py:" + "".join(point.value.partition("[")[0].split())
+    return own_card(Card(point.name, entry, kind, f"From {package}."), point.name, None, package)

@@ -1,0 +1,143 @@
+"""Runs a user's program on each function, each call in a folder of its own."""
+
+import json
+import os
+import site
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import Failure, FailureKind, Outcome, Sample
+from vuleval.methods.own.answers import Shown, read_output
+from vuleval.methods.own.files import declared_paths, path_digest, script_modules, stamp
+from vuleval.methods.own.sarif import NoVerdictError
+from vuleval.methods.own.template import Template
+from vuleval.system import process
+from vuleval.system.threads import in_threads
+
+PARAMS: Mapping[str, Any] = {"timeout_s": 60.0, "ok_exits": [0], "env": [], "threshold": 0.5}
+# Every file that a call is given dates from the first day of 2000.
+_FILE_TIME = 946_684_800
+_CONTEXT_FIELDS = ("kind", "path", "name", "start_line", "code", "call_lines")
+
+
+class Command:
+    def __init__(self, setup: Setup, template: Template, folder: Path) -> None:
+        self._setup, self._params, self._template = setup, setup.params, template
+        if self._params["timeout_s"] <= 0:
+            raise UsageError(f"timeout_s is {self._params['timeout_s']}: it must be above 0.")
+        if any(type(code) is not int for code in self._params["ok_exits"]):
+            raise UsageError("ok_exits must be a list of exit codes, such as [0, 1].")
+        for name in self._params["env"]:
+            if not isinstance(name, str) or name not in os.environ:
+                raise UsageError('env must list the names of variables that are set, such as ["MY_API_KEY"].')
+        if "tree" in template.uses and setup.task != "repo":
+            raise UsageError("{tree} shows more than the function, so it needs --task repo.")
+        self._one_function = bool(template.uses - {"tree", "path"})
+        self._program = template.program()
+        named = [self._program, *template.paths, *declared_paths(self._params, folder)]
+        self._paths = [*named, *(module for path in named for module in script_modules(path))]
+        self._stamps = self._script_stamps()
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {"files": [path_digest(path) for path in self._paths]}
+
+    def _script_stamps(self) -> dict[Path, list[int]]:
+        scripts = (path for path in self._paths if path.suffix in (".py", ".sh") or path == self._program)
+        return {path: stamp(path) for path in scripts}
+
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        if self._setup.task == "repo" and not self._template.uses & {"tree", "context"}:
+            self._setup.progress.warn("the command has no {context} or {tree}, so it sees each function alone.")
+        yield from in_threads(self._judge, self._calls(samples), self._setup.jobs)
+
+    def _calls(self, samples: Sequence[Sample]) -> list[list[Sample]]:
+        """Functions share a call when nothing in the command tells them apart."""
+        calls = defaultdict(list)
+        for sample in samples:
+            tree = sample.origin.tree.id if sample.origin and sample.origin.tree else ""
+            path = sample.origin.path if sample.origin and "path" in self._template.uses else ""
+            calls[tree, sample.id if self._one_function else path, sample.trial].append(sample)
+        return [calls[key] for key in sorted(calls)]
+
+    def _judge(self, samples: Sequence[Sample], stop: threading.Event) -> list[Outcome]:
+        with tempfile.TemporaryDirectory(prefix="vuleval-", ignore_cleanup_errors=True) as name:
+            folder = Path(name).resolve()
+            values, shown = self._lay_out(samples, folder)
+            lacking = {s.id for s in samples if shown.tree and s.origin and s.origin.path not in shown.tree_paths}
+            if stop.is_set():
+                raise CancelledError
+            try:
+                outcomes = read_output(self._run(values, shown, folder), shown, self._params["threshold"])
+            except NoVerdictError as error:
+                outcomes = [Failure(sample.id, error.kind, error.detail) for sample in samples]
+        for path, now in self._script_stamps().items():
+            if now != self._stamps[path]:
+                raise VulevalError(f"{path} changed during the run, which would mix two versions. Run it again.")
+        return [
+            Failure(outcome.id, FailureKind.REJECTED, "the clone lacks its file") if outcome.id in lacking else outcome
+            for outcome in outcomes
+        ]
+
+    def _lay_out(self, samples: Sequence[Sample], folder: Path) -> tuple[dict[str, str], Shown]:
+        """Writes what the placeholders name. No name or time there depends on the sample."""
+        sample, uses = samples[0], self._template.uses
+        origin, file, tree = sample.origin, None, None
+        for name in ("input", "home", "tmp"):
+            (folder / name).mkdir()
+        values = {name: str(getattr(origin, name)) for name in uses - {"file", "context", "tree"}}
+        if "file" in uses:
+            file = folder / "input" / ("function.cpp" if sample.language == "c++" else "function.c")
+            file.write_bytes(sample.code.encode(errors="replace") + b"\n")
+        if "context" in uses:
+            context = [{name: getattr(item, name) for name in _CONTEXT_FIELDS} for item in sample.context]
+            (folder / "input" / "context.json").write_text(json.dumps(context), encoding="ascii")
+        if "tree" in uses:
+            assert origin and origin.tree
+            tree = folder / "tree"
+            tree.mkdir()
+            origin.tree.export(tree)
+        written = list(folder.rglob("*"))
+        for path in written:
+            os.utime(path, (_FILE_TIME, _FILE_TIME))
+        paths = {str(path.relative_to(tree)) for path in written if tree and path.is_relative_to(tree) and path != tree}
+        values |= {"file": str(file), "tree": str(tree), "context": str(folder / "input" / "context.json")}
+        return values, Shown(samples, file, tree, paths, self._one_function)
+
+    def _run(self, values: Mapping[str, str], shown: Shown, folder: Path) -> bytes:
+        environment = process.plain_environment() | {
+            "HOME": str(folder / "home"),
+            "TMPDIR": str(folder / "tmp"),
+            # Python would look for the user's packages under the empty home.
+            "PYTHONUSERBASE": site.getuserbase(),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "GIT_CEILING_DIRECTORIES": str(folder),
+        }
+        finished = process.run_program(
+            [str(self._program), *self._template.arguments(values)],
+            timeout_s=self._params["timeout_s"],
+            cwd=shown.tree or folder / "input",
+            environment=environment | {name: os.environ[name] for name in self._params["env"]},
+        )
+        if finished.timed_out:
+            raise NoVerdictError(FailureKind.TIMEOUT, f"it took more than {self._params['timeout_s']:g} s")
+        code, stdout, stderr = finished.returncode, *map(self._without_secrets, (finished.stdout, finished.stderr))
+        # A program that exits 1 on findings often exits 1 on an error too, and then prints no result.
+        if code != 0 and (code not in self._params["ok_exits"] or not stdout.strip()):
+            said = stderr.decode(errors="replace").strip().splitlines()[-1:] or ["no message"]
+            hint = f" (if that means findings, add --set 'ok_exits=[0,{code}]')" if code > 0 and stdout.strip() else ""
+            raise NoVerdictError(FailureKind.CRASH, f"it exited {code}{hint}: {said[0][:200]}")
+        return stdout
+
+    def _without_secrets(self, output: bytes) -> bytes:
+        """A failure's detail is stored, and a tool may echo the key that it was given."""
+        for name in self._params["env"]:
+            if len(secret := os.environ[name]) >= 8 and not secret.startswith("/"):
+                output = output.replace(os.fsencode(secret), f"${name}".encode())
+        return output

@@ -1,0 +1,122 @@
+"""Retrievers that compare pretrained encoders' vectors. torch is imported only once a text lacks one."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vuleval.core.errors import SetupError, UsageError, unknown_name
+from vuleval.core.hashing import digest, opaque_id
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import Candidate, Sample
+from vuleval.methods.pretrained.checkpoints import Checkpoint, locate
+from vuleval.methods.pretrained.encoders import Reader, load_encoder
+from vuleval.methods.retrievers.arrays import load_arrays, save_arrays
+from vuleval.methods.retrievers.terms import strip_comments
+
+# Raise it whenever a text's vector changes, as vectors outlive runs.
+_VERSION = 1
+_DEVICES = ("auto", "cpu", "cuda")
+_LEAST_TOKENS = 8
+_TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 16384}
+_MOST_IN_MEMORY = 20_000
+
+
+def _batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Places of texts of like length, so that little is padding."""
+    order = sorted(range(len(lengths)), key=lambda at: -lengths[at])
+    start = 0
+    while start < len(order):
+        size = max(1, budget // max(lengths[order[start]], 1))
+        yield order[start : start + size]
+        start += size
+
+
+class Encoder:
+    """Gives each text the mean of its tokens' last states, at length 1."""
+
+    def __init__(self, checkpoint: Checkpoint, params: Mapping[str, Any]) -> None:
+        import torch
+
+        if params["device"] == "cuda" and not torch.cuda.is_available():
+            raise SetupError("torch finds no GPU here. Leave out --set device=cuda.")
+        self._device = "cuda" if params["device"] != "cpu" and torch.cuda.is_available() else "cpu"
+        self._reader = Reader(checkpoint, params["max_tokens"], params["mode"], params["markers"])
+        # A stand-in gets a new, random embedding for each token that it lacks.
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            self._model = load_encoder(checkpoint, self._reader).eval().to(self._device)
+
+    def _pooled(self, rows: Sequence[list[int]]) -> Any:
+        import torch
+
+        width, padding = max(1, *map(len, rows)), self._reader.tokenizer.pad_token_id
+        ids = torch.tensor([row + [padding] * (width - len(row)) for row in rows], device=self._device)
+        mask = (torch.arange(width) < torch.tensor(list(map(len, rows)))[:, None]).to(self._device)
+        with torch.inference_mode():
+            states = self._model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+            # The sum has the mean's direction, and is 0 for a text without tokens.
+            return torch.nn.functional.normalize(states.masked_fill(~mask[..., None], 0).sum(1)).cpu().numpy()
+
+    def embed(self, texts: Sequence[str]) -> Iterator[tuple[str, Any]]:
+        rows = [tokens.ids for tokens in self._reader.read(texts)]
+        for batch in _batches(list(map(len, rows)), _TOKENS_PER_BATCH[self._device]):
+            yield from zip((texts[at] for at in batch), self._pooled([rows[at] for at in batch]), strict=True)
+
+
+class Cosine:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._params = setup, setup.params
+        if self._params["device"] not in _DEVICES:
+            raise unknown_name("device", self._params["device"], _DEVICES)
+        if self._params["max_tokens"] < _LEAST_TOKENS:
+            raise UsageError(f"--set max_tokens must be at least {_LEAST_TOKENS}.")
+        self._vectors: dict[str, Any] = {}
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        return locate(self._params["checkpoint"], self._params["revision"], self._setup.progress)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self._checkpoint, self._params)
+
+    @cached_property
+    def _model_key(self) -> str:
+        layout = [self._params[key] for key in ("max_tokens", "mode", "markers")]
+        return digest([_VERSION, dict(self._checkpoint.identity), layout])[:24]
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return self._checkpoint.identity
+
+    def _file(self, text: str) -> Any:
+        folder, key = self._setup.cache_dir, opaque_id(text)
+        return folder and folder / "embeddings" / self._model_key / key[:2] / f"{key[2:]}.npz"
+
+    def _texts(self, target: Sample, candidates: Sequence[Candidate]) -> list[str]:
+        codes = (candidate.code for candidate in candidates)
+        return [strip_comments(target.code), *(codes if self._params["comments"] else map(strip_comments, codes))]
+
+    def _fetch(self, texts: Iterable[str]) -> None:
+        missing = []
+        for text in dict.fromkeys(texts):
+            if text not in self._vectors:
+                if stored := load_arrays(self._file(text)):
+                    self._vectors[text] = stored["vector"]
+                else:
+                    missing.append(text)
+        for text, vector in self._encoder.embed(missing) if missing else ():
+            self._vectors[text] = vector
+            if np.isfinite(vector).all():
+                save_arrays(self._file(text), {"vector": vector})
+
+    def prepare(self, queries: Sequence[tuple[Sample, Sequence[Candidate]]]) -> None:
+        if self._setup.cache_dir and len(self._vectors) > _MOST_IN_MEMORY:
+            self._vectors.clear()
+        self._fetch(text for target, candidates in queries for text in self._texts(target, candidates))
+
+    def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
+        query, *others = texts = self._texts(target, candidates)
+        self._fetch(texts)
+        return [float(self._vectors[query] @ self._vectors[other]) for other in others]

@@ -1,0 +1,84 @@
+"""Retrievers that compare the terms of a target with those of its callers and callees."""
+
+from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
+from importlib import metadata
+from typing import Any
+
+from vuleval.core.errors import UsageError, unknown_name
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import Candidate, Sample
+from vuleval.methods.retrievers.terms import Terms, overlap
+
+_MATCHERS = ("difflib", "subsequence")
+
+
+class Jaccard:
+    def __init__(self, setup: Setup) -> None:
+        self._terms = Terms(setup.params["terms"])
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {}
+
+    def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
+        query = set(self._terms.of_query(target.code))
+        others = (set(self._terms.of_candidate(candidate.code)) for candidate in candidates)
+        return [overlap(query, other) for other in others]
+
+
+class Edit:
+    """Twice the matched terms over all terms of both texts."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._terms = Terms(setup.params["terms"])
+        self._matcher, self._most = setup.params["matcher"], setup.params["max_terms"]
+        if self._matcher not in _MATCHERS:
+            raise unknown_name("matcher", self._matcher, _MATCHERS)
+        if self._most < 1:
+            raise UsageError("edit needs max_terms of 1 or more: change --set max_terms.")
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {}
+
+    def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
+        from rapidfuzz.distance import Indel
+
+        query = self._terms.of_query(target.code)[: self._most]
+        others = (self._terms.of_candidate(candidate.code)[: self._most] for candidate in candidates)
+        if self._matcher == "difflib":
+            return [SequenceMatcher(None, query, other).ratio() for other in others]
+        return [Indel.normalized_similarity(query, other) for other in others]
+
+
+class Bm25:
+    """Okapi BM25, or BM25+ if the card has a `delta`, with one target's candidates as the whole corpus."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._terms = Terms(setup.params["terms"])
+        self._k1, self._b = setup.params["k1"], setup.params["b"]
+        if self._k1 <= 0 or not 0 <= self._b <= 1:
+            raise UsageError("bm25 needs k1 above 0 and b from 0 to 1: change --set k1 or --set b.")
+        self._delta = setup.params.get("delta")
+        if self._delta is not None and self._delta < 0:
+            raise UsageError("bm25plus needs a delta of 0 or more: change --set delta.")
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {"rank-bm25": metadata.version("rank-bm25")}
+
+    def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
+        import numpy as np
+        from rank_bm25 import BM25Okapi, BM25Plus
+
+        corpus = [self._terms.of_candidate(candidate.code) for candidate in candidates]
+        if not any(corpus):
+            # rank-bm25 divides by the size of the vocabulary.
+            return [0.0] * len(corpus)
+        if self._delta is None:
+            index = BM25Okapi(corpus, k1=self._k1, b=self._b)
+        else:
+            index = BM25Plus(corpus, k1=self._k1, b=self._b, delta=self._delta)
+        # A term that no candidate has adds nothing, yet would cost a pass over the corpus.
+        query = [term for term in self._terms.of_query(target.code) if term in index.idf]
+        # With b = 1, an empty candidate scores 0/0.
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(index.get_scores(query)).tolist()

@@ -1,0 +1,41 @@
+"""The `ranker` card's adapter. scikit-learn is imported only once it trains."""
+
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
+
+from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import Candidate, LabelledQuery, Sample
+
+if TYPE_CHECKING:
+    from vuleval.methods.retrievers.ranker.model import Model
+
+
+class Ranker:
+    def __init__(self, setup: Setup) -> None:
+        self._penalty, self._trees, self._seed = setup.params["penalty"], setup.params["trees"], setup.seed
+        if self._penalty <= 0:
+            raise UsageError("ranker needs a penalty above 0: change --set penalty.")
+        if self._trees < 0:
+            raise UsageError("ranker needs 0 trees or more: change --set trees.")
+        self._model: Model | None = None
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        return {name: metadata.version(name) for name in ("scikit-learn", "scipy")}
+
+    def fit(self, train: Sequence[LabelledQuery]) -> None:
+        from vuleval.methods.retrievers.ranker.model import Model
+
+        if all(len(query.related) == len(query.candidates) for query in train):
+            raise VulevalError(
+                "ranker cannot learn: no training query has both a related and an unrelated dependency. "
+                "Collect more fixes, raise --train-limit, or try another --split."
+            )
+        self._model = Model(train, self._penalty, self._trees, self._seed)
+
+    def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
+        from vuleval.methods.retrievers.ranker.features import describe
+
+        assert self._model is not None, "fit comes first"
+        return self._model.scores(describe(target, candidates)).tolist() if candidates else []

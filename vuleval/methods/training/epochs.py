@@ -1,0 +1,149 @@
+"""The loop over epochs, with early stopping, and checkpoints from which it goes on to the very same model."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import torch
+
+from vuleval.core.progress import Progress, counted, duration
+from vuleval.methods.training.batches import shuffled_batches
+from vuleval.methods.training.hardware import Hardware
+from vuleval.methods.training.model import Model, Part
+from vuleval.methods.training.recipe import Recipe
+from vuleval.methods.training.saved import Saved
+from vuleval.methods.training.steps import Steps
+
+SAVE_EVERY_S = 300
+_LONG_S = 3600
+_TIMED_ON_CPU = 2
+
+Merit = tuple[float, float]
+
+
+@dataclass
+class _Standing:
+    # Finished epochs, and then the finished steps of the next one with their summed loss.
+    epochs: int = 0
+    steps: int = 0
+    loss: float = 0.0
+    best_epoch: int = 0
+    best: Merit = (-math.inf, -math.inf)
+
+
+class Epochs:
+    def __init__(
+        self,
+        model: Model,
+        train: Part,
+        recipe: Recipe,
+        hardware: Hardware,
+        saved: Saved,
+        progress: Progress,
+        seed: Callable[[int], int],
+    ) -> None:
+        self._model, self._recipe, self._hardware = model, recipe, hardware
+        self._saved, self._progress, self._seed = saved, progress, seed
+        self._steps = Steps(model, train, recipe, hardware)
+        self._at = _Standing()
+        self._saved_at = time.monotonic()
+        if saved.resume.exists():
+            self._resume()
+
+    def _resume(self) -> None:
+        state = self._saved.read(self._saved.resume)
+        self._model.load_state_dict(state["model"])
+        self._steps.optimizer.load_state_dict(state["optimizer"])
+        self._steps.scaler.load_state_dict(state["scaler"])
+        self._hardware.restore_chance(state["chance"])
+        self._at = at = _Standing(**state["standing"])
+        where = f"step {at.steps:,} of epoch {at.epochs + 1}" if at.steps else f"epoch {at.epochs}"
+        self._progress.note(f"Resuming after {where}.")
+
+    def _save(self) -> None:
+        parts = {"model": self._model, "optimizer": self._steps.optimizer, "scaler": self._steps.scaler}
+        state = {name: part.state_dict() for name, part in parts.items()}
+        self._saved.write(self._saved.resume, state | {"chance": self._hardware.chance(), "standing": asdict(self._at)})
+        self._saved.drop_epochs(keep=self._at.best_epoch)
+        self._saved_at = time.monotonic()
+
+    def _batches(self, epoch: int) -> list[list[int]]:
+        size = self._recipe.batch_size * self._recipe.accumulate
+        return shuffled_batches(self._steps.sizes, size, self._seed(epoch))
+
+    def announce(self, judged: int, later_epochs: float) -> None:
+        """Time a batch of the mean size, without learning from it. `judged` is the validation part's total size."""
+        sizes, batches = self._steps.sizes, self._batches(1)
+        padded = sum(len(batch) * sizes[batch[0]] for batch in batches)
+        typical = min(batches, key=lambda batch: abs(sizes[batch[0]] - padded / len(sizes)))
+        if self._model.cpu_piece and not self._hardware.on_gpu:
+            # Small pieces hold next to no padding.
+            padded = sum(sizes)
+            nearest = sorted(range(len(sizes)), key=lambda index: abs(sizes[index] - padded / len(sizes)))
+            typical = sorted(nearest[:_TIMED_ON_CPU], key=lambda index: -sizes[index])
+        # Judging a sample is a forward pass alone, about a third of the work.
+        epoch_s = self._time(typical) / max(1, len(typical) * sizes[typical[0]]) * (padded + judged / 3)
+        epochs = self._recipe.epochs - self._at.epochs
+        seconds = epoch_s * (epochs - self._at.steps / len(batches))
+        text = (
+            f"Training for {'up to ' if self._recipe.patience and epochs > 1 else ''}{counted(epochs, 'epoch')}"
+            f" on {counted(len(sizes), 'function')} will take roughly {duration(seconds)} on {self._hardware.name}"
+            + (f", and the later stages {duration(epoch_s * later_epochs)}." if later_epochs else ".")
+        )
+        if seconds + epoch_s * later_epochs < _LONG_S:
+            self._progress.note(text)
+        else:
+            self._progress.warn(f"{text} Ctrl-C keeps the last checkpoint; --train-limit or --set epochs=N is quicker.")
+
+    def _time(self, batch: list[int]) -> float:
+        chance, buffers = self._hardware.chance(), [each.clone() for each in self._model.buffers()]
+        self._model.train()
+        # The first pass also pays for loading weights and kernels.
+        self._steps.gradients(batch[-1:])
+        started = time.monotonic()
+        self._steps.gradients(batch)
+        seconds = time.monotonic() - started
+        for buffer, before in zip(self._model.buffers(), buffers, strict=True):
+            buffer.copy_(before)
+        self._hardware.restore_chance(chance)
+        return seconds
+
+    def run(self, judge: Callable[[], Merit] | None) -> None:
+        """Leaves the best epoch's weights as the finished file. With no `judge`, the best is the last."""
+        recipe, at = self._recipe, self._at
+        while True:
+            started, skipped = time.monotonic(), at.steps
+            steps = self._epoch(at.epochs + 1)
+            loss, at.epochs, at.steps, at.loss = at.loss / steps, at.epochs + 1, 0, 0.0
+            merit = judge() if judge else (0.0, float(at.epochs))
+            if merit > at.best:
+                at.best_epoch, at.best = at.epochs, merit
+                self._saved.write(self._saved.of_epoch(at.epochs), self._model.state_dict())
+            text = f"Epoch {at.epochs} of {recipe.epochs}: loss {loss:.4f}"
+            text += f", validation {recipe.select} {merit[0]:.3f}" if judge else ""
+            if at.epochs == recipe.epochs or 0 < recipe.patience <= at.epochs - at.best_epoch:
+                break
+            self._save()
+            left = (time.monotonic() - started) * steps / (steps - skipped) * (recipe.epochs - at.epochs)
+            self._progress.note(f"{text}; about {duration(left)} left.")
+        early = "stopping early and " if at.epochs < recipe.epochs else ""
+        self._progress.note(f"{text}; {early}keeping epoch {at.best_epoch}.")
+        self._saved.finish(at.best_epoch)
+
+    def _epoch(self, epoch: int) -> int:
+        recipe, at, batches = self._recipe, self._at, self._batches(epoch)
+        if not at.steps:
+            torch.manual_seed(self._seed(epoch))
+        self._model.train()
+        left = batches[at.steps :]
+        with self._progress.task(f"Epoch {epoch} of {recipe.epochs}", sum(map(len, left))) as advance:
+            for batch in left:
+                at.loss += self._steps.gradients(batch)
+                self._steps.update(recipe.rate_at((epoch - 1) * len(batches) + at.steps, recipe.epochs * len(batches)))
+                at.steps += 1
+                if at.steps < len(batches) and time.monotonic() - self._saved_at >= SAVE_EVERY_S:
+                    self._save()
+                advance(len(batch))
+        self._model.zero_grad()
+        return len(batches)

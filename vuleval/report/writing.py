@@ -1,0 +1,120 @@
+"""Writes a study's report from stored rows, unless it is up to date. It never runs a method."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.hashing import digest
+from vuleval.core.progress import counted
+from vuleval.core.version import __version__
+from vuleval.datasets.stages.audit import audit_shown
+from vuleval.datasets.stages.refreshing import refresh
+from vuleval.datasets.study import Study
+from vuleval.metrics.names import BASELINES
+from vuleval.report.sections.options import Options
+from vuleval.runs import score as scoring
+from vuleval.store.artifacts import Artifact, mark_of, matches
+from vuleval.store.atomic import atomic_file
+from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
+from vuleval.store.runs import FAILED, stored_runs
+from vuleval.store.tables import Row, read_rows
+from vuleval.tasks.base.scored import by_sample, sample_of
+
+VERSION = 2
+# An audit reads all of the code. Beyond this many functions the report shows one only if 'vuleval audit' has run.
+MOST_AUDITED = 300_000
+
+_PAGE, _SCORES = "page", "scores.parquet"
+
+
+@dataclass(frozen=True)
+class Report:
+    html: Path
+    markdown: Path
+    # The scores of the latest detection run, and of every run on the same sample.
+    headline: list[Row]
+
+
+class _Written:
+    """The files of the page and of each exported format, with the key that they were written for."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._stamp = folder, folder / ".cache" / "report.json"
+        self.parts: dict[str, dict[str, Any]] = {}
+        with suppress(DamagedError):
+            self.parts = read_manifest(self._stamp).get("parts", {})
+
+    def is_current(self, part: str, key: str) -> bool:
+        stored = self.parts.get(part, {"key": None})
+        return stored["key"] == key and all(
+            matches(self._folder / name, mark) for name, mark in stored["files"].items()
+        )
+
+    def write(self, part: str, key: str, files: Iterable[tuple[str, bytes]], **more: object) -> None:
+        """A file of the last report that this one lacks is removed, unless someone has edited it."""
+        marks = {}
+        for name, content in files:
+            with atomic_file(self._folder / name) as temporary:
+                temporary.write_bytes(content)
+            marks[name] = mark_of(self._folder / name)
+        for name, mark in self.parts.get(part, {}).get("files", {}).items():
+            if name not in marks and matches(self._folder / name, mark):
+                (self._folder / name).unlink()
+        self.parts[part] = {"key": key, "files": marks, **more}
+        write_manifest(self._stamp, {"parts": self.parts})
+
+
+def _headline(runs: Sequence[Artifact], scores: Sequence[Row]) -> list[str]:
+    tables = by_sample(scores)
+    scored = [dict(run.summary) for run in runs if run.summary["state"] != FAILED]
+    scored = [facts for facts in scored if sample_of(facts) in tables]
+    # A function-level baseline may have run unasked, and so says nothing of what the user is after.
+    scored.sort(key=lambda run: (run["task"] != "dependency", run["task"] == "repo" or run["method"] not in BASELINES))
+    return [run.facts["run"] for run in tables[sample_of(scored[-1])]] if scored else []
+
+
+def _key(shown: Mapping[str, Artifact], runs: Sequence[Artifact], audited: Sequence[Row], options: Options) -> str:
+    """The scores follow from the runs, so a hit need not read them."""
+    manifests = [artifact.manifest for artifact in (*(shown[slot] for slot in sorted(shown)), *runs)]
+    return digest([VERSION, scoring.VERSION, __version__, manifests, audited, options.as_words()])
+
+
+def write_report(study: Study, options: Options | None = None) -> Report:
+    folder, options = study.dataset.results_dir, options or Options()
+    html, markdown = folder / "report.html", folder / "report.md"
+    with study.locked():
+        shown = refresh(study)
+        runs = stored_runs(study.dataset, study.progress.warn)
+        audited = audit_shown(study, shown, build=shown["slice"].rows("functions") <= MOST_AUDITED)
+        key, written = _key(shown, runs, audited, options), _Written(folder)
+        stale = [part for part in dict.fromkeys([_PAGE, *options.export]) if not written.is_current(part, key)]
+        if _PAGE not in stale and (mark := written.parts[_PAGE]["scores"]) and not matches(folder / _SCORES, mark):
+            stale.insert(0, _PAGE)
+        if stale:
+            from vuleval.documents.formats.exports import exported
+            from vuleval.documents.formats.markdown import to_markdown
+            from vuleval.documents.formats.page import to_html
+            from vuleval.report.sections.outline import compose
+
+            scores = scoring.score(study) if any(run.summary["state"] != FAILED for run in runs) else []
+            document, texts = compose(study.dataset, shown, runs, scores, audited, options)
+            for part in stale:
+                if part == _PAGE:
+                    texts |= {html.name: to_html(document), markdown.name: to_markdown(document)}
+                    files = ((name, text.encode()) for name, text in texts.items())
+                    mark = mark_of(folder / _SCORES) if scores else None
+                    written.write(part, key, files, headline=_headline(runs, scores), scores=mark)
+                else:
+                    written.write(part, key, ((f"export/{name}", data) for name, data in exported(document, part)))
+        study.progress.note(f"report: {'' if _PAGE in stale else 'cache hit, '}{html}")
+        for part, stored in written.parts.items():
+            if part in options.export:
+                files_there = f"{counted(len(stored['files']), f'{part} file')} in {folder / 'export'}"
+                study.progress.note(f"export: {'' if part in stale else 'cache hit, '}{files_there}")
+            elif stored["key"] != key and any((folder / name).exists() for name in stored["files"]):
+                study.progress.warn(
+                    f"the {part} files in {folder / 'export'} are of an earlier report. Add --export {part}."
+                )
+        return Report(html, markdown, read_rows(folder / _SCORES, where=("run", written.parts[_PAGE]["headline"])))

@@ -1,0 +1,69 @@
+"""The `score` stage. A run holds its own labels, so scoring needs neither the dataset nor a clone."""
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import digest
+from vuleval.datasets.study import Study
+from vuleval.store import schemas
+from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
+from vuleval.store.keys import Key
+from vuleval.store.runs import FAILED, notes_of, stored_runs
+from vuleval.store.tables import Row, read_rows, replace_rows
+
+VERSION = 3
+_FROM_RUN = (
+    "task",
+    "method",
+    "checkpoint",
+    "stand_in",
+    "split",
+    "protocol",
+    "context",
+    "retriever",
+    "k",
+    "seed",
+    "sample",
+)
+
+
+def _setting(run: Artifact) -> str:
+    """Equal for runs that differ in their seed alone."""
+    key = run.manifest["key"]
+    return digest(key | {"params": key["params"] | {"seed": None}})[:12]
+
+
+def _build(run: Artifact, output: Output) -> dict[str, str]:
+    from vuleval.runs.measuring import score_rows
+
+    summary = run.summary
+    shared = {column: summary[column] for column in _FROM_RUN}
+    shared |= {"run": run.folder.name, "notes": notes_of(run), "setting": _setting(run)}
+    output.write("scores", schemas.SCORES, (shared | row for row in score_rows(run)))
+    return {}
+
+
+def scores_of(study: Study, run: Artifact) -> list[Row]:
+    inputs = {table: run.digest(table) for table in run.manifest["tables"]}
+    params = {"run": run.folder.name, "notes": notes_of(run), "sample": run.summary["sample"]}
+    key = Key("score", VERSION, inputs, params)
+    folder = study.dataset.results_dir / ".cache" / "scores" / key.digest[:24]
+    with study.locked():
+        artifact = open_artifact(folder) or create_artifact(folder, key, lambda output: _build(run, output))
+    return read_rows(artifact.path("scores"))
+
+
+def scored_runs(study: Study) -> list[Artifact]:
+    runs = [run for run in stored_runs(study.dataset, study.progress.warn) if run.summary["state"] != FAILED]
+    if not runs:
+        raise VulevalError("there is no run to score. Try: vuleval run --task function --method tfidf")
+    return sorted(runs, key=lambda run: run.folder.name)
+
+
+def score(study: Study, announce: bool = True) -> list[Row]:
+    """The rows of `scores.parquet`, brought up to date with the stored runs."""
+    with study.locked():
+        runs = scored_runs(study)
+        rows = [row for run in runs for row in scores_of(study, run)]
+        changed = replace_rows(study.dataset.results_dir / "scores.parquet", schemas.SCORES, rows)
+    if announce:
+        study.progress.note(f"score: {'' if changed else 'cache hit, '}{len(runs)} run{'s' * (len(runs) != 1)}")
+    return rows

@@ -1,0 +1,174 @@
+"""Stores a user's file of predictions as a run."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.hashing import digest
+from vuleval.core.progress import counted
+from vuleval.core.records import Failure, FailureKind, Outcome, Sample, Verdict
+from vuleval.datasets.study import Study
+from vuleval.metrics.names import BASELINES
+from vuleval.metrics.thresholds import best_threshold
+from vuleval.runs.in_memory import held_card, with_command
+from vuleval.runs.planning import ORACLE_CONTROL, RunRequest, make_plans
+from vuleval.runs.prediction_files import Prediction, Predictions, read_predictions
+from vuleval.runs.run import run
+from vuleval.store.artifacts import Artifact
+from vuleval.store.dataset import Dataset
+from vuleval.store.tables import read_rows
+from vuleval.system.files.delimited import parse_number, shown
+from vuleval.tasks.base.inputs import Inputs, gather
+
+_NAMED = 5
+# The authors' layout, which `export` writes, puts the commit before our id.
+_AFTER_COMMIT = re.compile(r"(?:.+_)?([0-9a-f]{20})")
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """None means the dataset's remembered setting, or none at all."""
+
+    path: Path
+    name: str
+    split: str | None = None
+    protocol: str | None = None
+    threshold: float | None = None
+    limit: int | None = None
+
+
+@dataclass
+class _Replay:
+    """Answers from the file. With a threshold, the scores decide."""
+
+    rows: Mapping[str, Prediction]
+    threshold: float | None = None
+    validated: bool = False
+
+    def notes(self) -> list[str]:
+        source = " from validation" * self.validated
+        return ["supplied predictions", *([] if self.threshold is None else [f"threshold {self.threshold:g}{source}"])]
+
+    def fingerprint(self) -> Mapping[str, Any]:
+        rows = {key: [row.predicted, row.score] for key, row in self.rows.items()}
+        return {"predictions": digest(rows), "threshold": self.threshold, "validated": self.validated}
+
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        return (self.outcome(sample.id) for sample in samples)
+
+    def outcome(self, key: str) -> Outcome:
+        if (row := self.rows.get(key)) is None:
+            return Failure(key, FailureKind.MISSING, "the file has no row for it")
+        if self.threshold is None and row.predicted is not None:
+            return Verdict(key, bool(row.predicted), row.score)
+        if self.threshold is not None and row.score is not None:
+            return Verdict(key, row.score >= self.threshold, row.score)
+        return Failure(key, FailureKind.EMPTY, "its row has no value")
+
+
+def _some(items: Sequence[str]) -> str:
+    return ", ".join(items[:_NAMED]) + (f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else "")
+
+
+def _lost_to_a_spreadsheet(text: str) -> bool:
+    """Whether it reads like a hash that was taken for a number and then rounded, shortened or overflowed."""
+    rounded = re.fullmatch(r"(?i)\d[.,]\d+e[+-]?\d+|\de[+-]\d+|\d{12,}(?:[.,]0+)?|\d{1,3}(?:[,. ]\d{3}){4,}", text)
+    return bool(rounded) or text.lower() in ("inf", "#num!") or parse_number(text) == 0
+
+
+def _by_id(path: Path, found: Predictions, known: Collection[str], dataset: Dataset) -> dict[str, Prediction]:
+    """Stops at unknown or repeated ids, as the file may then be for other data, or may join two runs."""
+    rows: dict[str, list[Prediction]] = defaultdict(list)
+    unknown: list[Prediction] = []
+    for row in found.rows:
+        key = ours[1] if (ours := _AFTER_COMMIT.fullmatch(row.id.lower())) else row.id
+        (rows[key] if key in known else unknown).append(row)
+    problems = []
+    origins = " The source's own ids are the key column of origins.parquet beside it." * dataset.is_imported
+    numbers = [row for row in unknown if _lost_to_a_spreadsheet(row.id)]
+    for group, what, remedy in (
+        (numbers, "turned into a number, as spreadsheets do", "Write the file again with the ids kept as text."),
+        (
+            [row for row in unknown if not _lost_to_a_spreadsheet(row.id)],
+            f"unknown in the dataset '{dataset.name}'",
+            f"Use the function_id column of its functions.parquet.{origins}",
+        ),
+    ):
+        if group:
+            named = _some([f"{shown(row.id)} ({found.unit} {row.place})" for row in group])
+            problems.append(f"{counted(len(group), 'id')} {what}: {named}. {remedy}")
+    repeated = [
+        f"{shown(key)} ({found.unit}s {_some([str(row.place) for row in same])})"
+        for key, same in rows.items()
+        if len(same) > 1
+    ]
+    if repeated:
+        problems.append(f"{counted(len(repeated), 'id')} repeated: {_some(repeated)}. Keep one row for each.")
+    if problems:
+        raise VulevalError(f"{path}: {' '.join(problems)}")
+    return {key: same[0] for key, same in rows.items()}
+
+
+def _validation_threshold(study: Study, request: Supplied, inputs: Inputs, rows: Mapping[str, Prediction]) -> float:
+    scored = [
+        (row["label"], rows[row["function_id"]].score if row["function_id"] in rows else None)
+        for row in inputs.part("valid", request.limit)
+    ]
+    given = [label for label, score in scored if score is not None]
+    if not given:
+        raise UsageError(f"{request.path} has scores alone. Pass --threshold, or add rows for the validation part.")
+    if len(set(given)) < 2 or (threshold := best_threshold(scored)) is None:
+        raise VulevalError(f"{request.path}: its validation rows have one class or one score. Pass --threshold.")
+    if len(given) < len(scored):
+        study.progress.warn(f"the threshold rests on {len(given):,} of the {len(scored):,} validation functions.")
+    return threshold
+
+
+def _check_coverage(study: Study, request: Supplied, inputs: Inputs, replay: _Replay, unit: str) -> None:
+    tested = [row["function_id"] for row in inputs.part("test", request.limit)]
+    missing = [key for key in tested if key not in replay.rows]
+    if tested and missing == tested:
+        name = inputs.split.summary["name"]
+        raise VulevalError(f"{request.path} has no row for the test part of the {name} split. Check --split.")
+    failed = [key for key in tested if key in replay.rows and isinstance(replay.outcome(key), Failure)]
+    empty = [f"{key} ({unit} {replay.rows[key].place})" for key in failed]
+    for named, lack in ((missing, "no row"), (empty, "no value")):
+        if named:
+            study.progress.warn(
+                f"{request.path} has {lack} for {counted(len(named), 'test function')}: {_some(named)}. "
+                "Each counts as a failure, and lowers coverage."
+            )
+    if others := len(replay.rows) - len(tested) + len(missing):
+        study.progress.note(f"{request.path}: {counted(others, 'row')} outside the test sample, and so not scored")
+
+
+def store_predictions(study: Study, request: Supplied) -> Artifact:
+    if request.name in (*BASELINES, "coin", ORACLE_CONTROL):
+        raise UsageError(f"--name {request.name} is a baseline's, which every table compares with. Choose another.")
+    found = read_predictions(request.path)
+    replay = _Replay({}, request.threshold)
+    if request.threshold is not None and all(row.score is None for row in found.rows):
+        raise UsageError(f"--threshold needs a 'score' column, and {request.path} has none.")
+    card = held_card(lambda _: replay, name=request.name, entry="predictions")
+    asked = RunRequest("function", [card], request.split, request.protocol, limit=request.limit)
+    (draft,) = make_plans(study, asked)
+    inputs = gather(study, draft)
+    known = {row["function_id"] for row in read_rows(inputs.functions.path("functions"), ["function_id"])}
+    replay.rows = _by_id(request.path, found, known, study.dataset)
+    if request.threshold is None and all(row.predicted is None for row in found.rows):
+        replay.threshold = _validation_threshold(study, request, inputs, replay.rows)
+        replay.validated = True
+    _check_coverage(study, request, inputs, replay, found.unit)
+
+    options: dict[str, object] = {"-d": study.dataset.name, "--predictions": request.path, "--name": request.name}
+    options |= {"--split": draft.split, "--protocol": draft.protocol}
+    options |= {"--threshold": request.threshold, "--limit": request.limit}
+    words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
+    # The draft's key was made before the file's rows were known.
+    (plan,) = make_plans(study, asked)
+    return run(study, with_command(plan, shlex.join(["vuleval", "score", *words])), inputs)

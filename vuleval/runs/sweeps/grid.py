@@ -1,0 +1,206 @@
+"""Expands a sweep's grids into distinct cells."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.methods.binding import changes_for, check_changes
+from vuleval.methods.cards.card import Card
+from vuleval.methods.registry import find_card, is_card_file
+from vuleval.runs.baselines import baseline_requests
+from vuleval.runs.planning import DEFAULT_K, DEFAULT_RETRIEVER, ORACLE_CONTROL, RunRequest
+from vuleval.runs.presets import with_preset
+from vuleval.runs.sweeps.cells import SHARD_SIZE, Cell
+from vuleval.runs.sweeps.files import AXES, Entry, SweepFile, Values
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the command line adds to the file."""
+
+    methods: Sequence[str] = ()
+    changes: Mapping[str, str] = field(default_factory=dict)
+    limit: int | None = None
+    train_limit: int | None = None
+    max_cost: float | None = None
+
+
+@dataclass(frozen=True)
+class Side:
+    cell: Cell
+    # Score it only on test functions whose text is in no earlier part, and on each text once.
+    unseen: bool = False
+
+
+@dataclass(frozen=True)
+class Contrast:
+    name: str
+    first: Side
+    second: Side
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: list[Cell]
+    contrasts: list[Contrast]
+
+
+def _idle(point: Values, card: Card) -> set[str]:
+    """The keys that have no effect on this run. A grid can hold runs that they shape beside runs that they do not."""
+    task = point["task"]
+    given_context = task == "repo" and card.repo_input != "tree"
+    rules = (
+        (given_context, ["context"]),
+        (given_context and point.get("context") != "upper", ["retriever", "k"]),
+        (card.learns, ["train_limit"]),
+        (card.learns and task != "dependency", ["train_on"]),
+        ("prompt" in card.params, ["preset"]),
+        (task != "dependency", ["view", "trials"]),
+        (task == "type", ["scope"]),
+        (task == "function" or given_context, ["pairs", "perturb"]),
+    )
+    return {key for applies, keys in rules if not applies for key in keys}
+
+
+def _points(values: Values) -> Iterator[Values]:
+    axes = [key for key in AXES if key in values]
+    return (dict(zip(axes, point, strict=True)) for point in product(*(values[key] for key in axes)))
+
+
+class _Expansion:
+    def __init__(self, sweep: SweepFile, datasets: Sequence[str], overrides: Overrides) -> None:
+        self._sweep, self._overrides = sweep, overrides
+        self._defaults: Values = {"dataset": list(datasets), "task": ["function"]} | sweep.defaults.values
+        self._found: dict[tuple[str, str], Card] = {}
+        # All that the entry at hand has used.
+        self._used_keys: set[str] = set()
+        self._used_cards: list[Card] = []
+
+    def _card(self, kind: str, name: str) -> tuple[str, Card]:
+        name = str(self._sweep.folder / Path(name).expanduser()) if is_card_file(name) else name
+        if (kind, name) not in self._found:
+            self._found[kind, name] = find_card(kind, name)
+        self._used_cards.append(self._found[kind, name])
+        return name, self._found[kind, name]
+
+    def _changes(self, cards: Sequence[Card], own: Mapping[str, str]) -> dict[str, str]:
+        """The command line's beat the entry's, which beat the defaults, whether or not they name their method."""
+        written = [
+            {key: str(self._sweep.folder / text) if text.startswith(("./", "../")) else text for key, text in items}
+            for items in (self._defaults.get("set", {}).items(), own.items())
+        ]
+        changes: dict[str, str] = {}
+        for layer in (*written, self._overrides.changes):
+            for card in cards:
+                prefix = f"{card.name}." if len(cards) > 1 else ""
+                changes |= {prefix + key: text for key, text in changes_for(card, layer).items()}
+        return changes
+
+    def _cell(self, point: Values, values: Values, where: str) -> Cell:
+        limits = {"limit": self._overrides.limit, "train_limit": self._overrides.train_limit}
+        point = point | {key: value for key, value in limits.items() if value}
+        name, card = self._card("retriever" if point["task"] == "dependency" else "detector", point["method"])
+        cards, idle = [card], _idle(point, card)
+        point = {key: value for key, value in point.items() if key not in idle}
+        self._used_keys |= point.keys()
+        if "retriever" not in idle:
+            retriever, chooser = self._card("retriever", point.get("retriever", DEFAULT_RETRIEVER))
+            point |= {"context": "predicted", "retriever": retriever, "k": point.get("k", DEFAULT_K)}
+            cards.append(chooser)
+        special = ("dataset", "method", "preset", "view")
+        request = RunRequest(
+            methods=(name,),
+            views=(point["view"],) if "view" in point else (),
+            changes=self._changes(cards, values.get("set", {})),
+            max_cost=self._overrides.max_cost,
+            **{key: value for key, value in point.items() if key not in special},
+        )
+        if "preset" in point:
+            request = with_preset(request, point["preset"], keep_trials="trials" in point)
+        size = values.get("shard_size", SHARD_SIZE)
+        return Cell(point["dataset"], request, values.get("optional", False), shard_size=size, where=where)
+
+    def _side(self, point: Values, values: Values, side: str, where: str) -> Side:
+        own = values[side]
+        point = point | {key: own[key] for key in AXES if key in own}
+        if "method" not in point:
+            raise UsageError("add the key 'method'.")
+        if point["task"] not in ("function", "repo"):
+            raise UsageError("a contrast compares detectors. Use the task function or repo.")
+        changes = values.get("set", {}) | own.get("set", {})
+        return Side(self._cell(point, values | {"set": changes}, where), own.get("unseen", False))
+
+    def expand(self, entry: Entry) -> Grid:
+        values: Values = self._defaults | {"set": {}} | entry.values
+        self._used_keys, self._used_cards = set(), []
+        tables = [entry.values, *(values[side] for side in ("first", "second") if side in values)]
+        try:
+            if "first" in values:
+                contrasts = [
+                    Contrast(values["name"], *(self._side(at, values, s, entry.where) for s in ("first", "second")))
+                    for at in _points(values)
+                ]
+                grid = Grid([side.cell for each in contrasts for side in (each.first, each.second)], contrasts)
+            elif "method" not in values:
+                raise UsageError("add the key 'method'.")
+            else:
+                grid = Grid([self._cell(point, values, entry.where) for point in _points(values)], [])
+            for table in tables:
+                check_changes(self._used_cards, table.get("set", {}))
+                for key in sorted(table.keys() & AXES.keys() - self._used_keys):
+                    raise UsageError(f"'{key}' has no effect on any of these runs. Leave it out, or change the task.")
+        except VulevalError as error:
+            raise type(error)(f"{entry.where}: {error}") from None
+        return grid
+
+    def check_shared_changes(self) -> None:
+        cards = list(self._found.values())
+        check_changes(cards, self._overrides.changes)
+        try:
+            check_changes(cards, self._defaults.get("set", {}))
+        except UsageError as error:
+            raise UsageError(f"{self._sweep.defaults.where}: {error}") from None
+
+
+def _distinct(cells: Sequence[Cell]) -> list[Cell]:
+    """In their order. A run is optional only if it is so wherever it is named."""
+    required = {cell for cell in cells if not cell.optional}
+    return [replace(cell, optional=cell not in required) for cell in dict.fromkeys(cells)]
+
+
+def _controls(cells: Sequence[Cell]) -> Iterator[Cell]:
+    for cell in cells:
+        if cell.request.context == "upper":
+            plain: dict[str, Any] = {"changes": {}, "seed": 0, "trials": 1, "train_limit": None, "train_on": None}
+            yield replace(cell, request=replace(cell.request, methods=(ORACLE_CONTROL,), **plain))
+
+
+def _baselines(cells: Sequence[Cell]) -> Iterator[Cell]:
+    """One that was asked for by name on the same sample, with whatever parameters, is not added again."""
+    found = [(cell, request) for cell in cells for request in baseline_requests(cell.request)]
+    asked = {
+        Cell(cell.dataset, request)
+        for cell, request in found
+        if (request.task, request.methods) == (cell.request.task, cell.request.methods)
+    }
+    added = (Cell(cell.dataset, request, cell.optional, True, where=cell.where) for cell, request in found)
+    return (cell for cell in added if cell not in asked)
+
+
+def expand(sweep: SweepFile, datasets: Sequence[str], overrides: Overrides) -> Grid:
+    """An entry that names no dataset runs on each of `datasets`."""
+    expansion = _Expansion(sweep, datasets, overrides)
+    grids = [expansion.expand(entry) for entry in (*sweep.runs, *sweep.contrasts)]
+    expansion.check_shared_changes()
+    cells = [cell for grid in grids for cell in grid.cells]
+    if overrides.methods:
+        names = {cell: Path(cell.method).name if is_card_file(cell.method) else cell.method for cell in cells}
+        for name in (name for name in overrides.methods if name not in names.values()):
+            raise unknown_name("method of this sweep", name, set(names.values()))
+        cells = [cell for cell in cells if names[cell] in overrides.methods]
+    cells = _distinct([*cells, *_controls(cells), *(_baselines(cells) if sweep.baselines else ())])
+    contrasts = [each for grid in grids for each in grid.contrasts if {each.first.cell, each.second.cell} <= {*cells}]
+    return Grid(cells, list(dict.fromkeys(contrasts)))

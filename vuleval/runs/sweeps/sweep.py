@@ -1,0 +1,206 @@
+"""The `sweep` stage: check everything, build the datasets, and carry out each run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+
+from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
+from vuleval.core.progress import Progress, counted
+from vuleval.core.spending import Budget
+from vuleval.runs.sweeps import contrasts
+from vuleval.runs.sweeps.cells import CANNOT_RUN, FAILED, LEFT_OUT, Cell, Ending
+from vuleval.runs.sweeps.datasets import Recipe
+from vuleval.runs.sweeps.files import Entry, SweepFile, placed
+from vuleval.runs.sweeps.grid import Contrast, Overrides, expand
+from vuleval.runs.sweeps.spreading import foresee_on, spread
+from vuleval.runs.sweeps.work import Site, carry_out, ending_of, foresee, lacking, without_home
+from vuleval.store.artifacts import open_artifact
+from vuleval.store.dataset import dataset_names, find_dataset
+from vuleval.store.runs import notes_of
+from vuleval.store.tables import Row
+from vuleval.system.workers.cluster import Cluster
+from vuleval.system.workers.pool import tasks_on
+from vuleval.tasks.base.inputs import gather
+
+_SOURCES = ("sources", "repos", "limit", "offline", "import", "paths", "columns")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    site: Site
+    recipes: Mapping[str, Recipe]
+    cells: Sequence[Cell]
+    contrasts: Sequence[Contrast]
+    max_cost: float | None
+
+
+def _datasets_of(cell: Cell) -> list[str]:
+    return [cell.dataset, *([cell.request.train_on.partition(":")[0]] if cell.request.train_on else [])]
+
+
+def _on_dataset(file: SweepFile, site: Site, name: str) -> SweepFile:
+    """The sweep on a dataset of the user's, which is used as it is."""
+    find_dataset(site.workspace, name)
+    if len(file.datasets) > 1 or any("dataset" in e.values for e in (file.defaults, *file.runs, *file.contrasts)):
+        raise unknown_name("dataset of this sweep", name, file.datasets)
+    for entry in file.datasets.values():
+        settings = {key: value for key, value in entry.values.items() if key not in _SOURCES}
+        file = replace(file, datasets={name: Entry(entry.where, settings)})
+    return file
+
+
+def _check(site: Site, cell: Cell, known: Sequence[str]) -> None:
+    """A mistake stops the whole sweep now. What this machine lacks stops only the runs that need it, later."""
+    try:
+        if cell.dataset not in known:
+            raise unknown_name("dataset", cell.dataset, known)
+        plan = replace(cell, request=without_home(cell)).plan(replace(site, progress=Progress()).study(cell.dataset))
+        for method in filter(None, (plan.method, plan.retriever)):
+            with suppress(SetupError):
+                method.build()
+    except VulevalError as error:
+        raise type(error)(f"{cell.where}: {cell.method}: {error}") from None
+
+
+def _can_be_planned(site: Site, cell: Cell) -> bool:
+    try:
+        cell.plan(site.study(cell.dataset))
+    except UsageError:
+        return False
+    return True
+
+
+def plan_sweep(file: SweepFile, site: Site, dataset: str | None, overrides: Overrides) -> Sweep:
+    """Changes nothing. `dataset` picks one of the file's datasets, or takes the place of its only one."""
+    named = {name for entry in (file.defaults, *file.runs) for name in entry.values.get("dataset", ())}
+    if dataset and dataset not in {*file.datasets, *named}:
+        file = _on_dataset(file, site, dataset)
+    everywhere = "dataset" in file.defaults.values or all("dataset" in e.values for e in (*file.runs, *file.contrasts))
+    names = list(file.datasets) or ([] if everywhere else [find_dataset(site.workspace, dataset).name])
+    max_cost = file.max_cost if overrides.max_cost is None else overrides.max_cost
+    grid = expand(file, names, replace(overrides, max_cost=max_cost))
+    recipes = {}
+    for name, entry in file.datasets.items():
+        with placed(entry.where):
+            recipes[name] = Recipe(site.study(name), entry, file.folder)
+            recipes[name].check()
+    known = [*dataset_names(site.workspace), *(name for name, recipe in recipes.items() if recipe.has_source)]
+    cells = [cell for cell in grid.cells if dataset in (None, cell.dataset)]
+    if not cells:
+        raise UsageError(f"no run of this sweep is on the dataset '{dataset}'. Leave -d out.")
+    for cell in cells:
+        if not cell.baseline:
+            _check(site, cell, sorted(set(known)))
+    # A baseline that learns has no place in a table without a training part.
+    cells = [cell for cell in cells if not cell.baseline or _can_be_planned(site, cell)]
+    used = {name for cell in cells for name in _datasets_of(cell)}
+    recipes = {name: recipe for name, recipe in recipes.items() if name in used}
+    return Sweep(site, recipes, cells, [each for each in grid.contrasts if each.first.cell in cells], max_cost)
+
+
+def _homeless(sweep: Sweep) -> dict[Cell, Ending]:
+    known = {*dataset_names(sweep.site.workspace), *(name for name, r in sweep.recipes.items() if r.has_source)}
+    return {
+        cell: Ending(CANNOT_RUN, f"it trains on the dataset '{name}'. Make that with: vuleval import -d {name} ...")
+        for cell in sweep.cells
+        for name in _datasets_of(cell)
+        if name not in known
+    }
+
+
+def forecast(sweep: Sweep, cluster: Cluster | None = None) -> dict[Cell, Ending]:
+    """What is cached, what would run and what cannot."""
+    steps = {name: recipe.pending() for name, recipe in sweep.recipes.items()}
+    found = _homeless(sweep)
+    firsts = {
+        cell: next(filter(None, map(steps.get, _datasets_of(cell))), None) for cell in sweep.cells if cell not in found
+    }
+    if cluster:
+        found |= foresee_on(cluster, sweep.site, firsts)
+    else:
+        found |= {cell: foresee(sweep.site, cell, first) for cell, first in firsts.items()}
+    return {cell: found[cell] for cell in sweep.cells if not (cell.baseline and found[cell].state == CANNOT_RUN)}
+
+
+def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: dict[Cell, Ending]) -> dict[Cell, int]:
+    """Builds all that the cells stand on, once. Gives the number of test functions of each that can now run."""
+    broken: dict[str, Ending] = {}
+    for name in dict.fromkeys(name for cell in cells for name in _datasets_of(cell) if name in sweep.recipes):
+        try:
+            sweep.recipes[name].build()
+        except (VulevalError, OSError) as error:
+            broken[name] = ending_of(error, site.progress)
+    built: dict[object, int | Ending] = {}
+    sizes = {}
+    for cell in cells:
+        found: int | Ending | None = next(filter(None, map(broken.get, _datasets_of(cell))), None)
+        study = site.study(cell.dataset)
+        need: tuple[object, ...] = ()
+        try:
+            if found is None:
+                plan = cell.plan(study)
+                need = cell.dataset, plan.task, plan.context, plan.split, plan.protocol, plan.limit
+                need += plan.selection, plan.train_on, plan.method.card.executable
+                if need not in built:
+                    built[need] = len(gather(study, plan).part("test", plan.limit))
+                found = built[need]
+        except (VulevalError, OSError) as error:
+            found = built[need] = ending_of(error, site.progress)
+        if isinstance(found, Ending):
+            ended[cell] = found
+        else:
+            sizes[cell] = found
+    return sizes
+
+
+def _here(site: Site, cells: Sequence[Cell], budget: Budget) -> Iterator[tuple[Cell, Ending]]:
+    return ((cell, replace(carry_out(site, cell, budget), warnings=())) for cell in cells)
+
+
+def run_sweep(sweep: Sweep, cluster: Cluster | None = None, worker_jobs: int = 1) -> dict[Cell, Ending]:
+    """One run's failure stops no other. A baseline that has no place in its table is left out."""
+    site, progress, ended = sweep.site, sweep.site.progress, _homeless(sweep)
+    if not cluster:
+        # Said now, and not after hours of building.
+        ended |= {cell: lack for cell in sweep.cells if cell not in ended and (lack := lacking(site, cell))}
+    for detail in dict.fromkeys(found.detail for found in ended.values()):
+        number = sum(found.detail == detail for found in ended.values())
+        progress.warn(f"{counted(number, 'run')} cannot run here: {detail}")
+    cells = [cell for cell in sweep.cells if cell not in ended]
+    cells = cells if any(not cell.baseline for cell in cells) else []
+    with tasks_on(cluster) if cluster else nullcontext():
+        sizes = _build(sweep, replace(site, jobs=max(2, cluster.size())) if cluster else site, cells, ended)
+    budget, away = Budget(sweep.max_cost), replace(site, jobs=worker_jobs, announced=set(site.announced))
+    endings = spread(cluster, site, away, sizes, budget) if cluster else _here(site, list(sizes), budget)
+    said: set[str] = set()
+    for number, (cell, ending) in enumerate(endings, 1):
+        ended[cell] = ending
+        for warning in (text for text in ending.warnings if text not in said and not cell.baseline):
+            said.add(warning)
+            progress.warn(warning)
+        reason = f": {ending.detail}" if ending.detail else ""
+        progress.note(f"sweep: {number:,} of {len(sizes):,}, {ending.state}: {cell}{reason}")
+    listed = (cell for cell in sweep.cells if cell in sizes or not cell.baseline)
+    return {cell: ended[cell] for cell in listed if ended[cell].state != LEFT_OUT}
+
+
+def unfinished(endings: Mapping[Cell, Ending]) -> list[Cell]:
+    """The cells that the sweep is not complete without."""
+    return [cell for cell, end in endings.items() if not (end.run or (cell.optional and end.state == CANNOT_RUN))]
+
+
+def contrast_rows(sweep: Sweep, endings: Mapping[Cell, Ending]) -> Iterator[Row]:
+    """Of the contrasts that have both their runs."""
+    for each in sweep.contrasts:
+        sides = []
+        for side in (each.first, each.second):
+            study, name = sweep.site.study(side.cell.dataset), endings.get(side.cell, Ending(FAILED)).run
+            if name and (run := open_artifact(study.dataset.results_dir / "runs" / name)):
+                sides.append(contrasts.scored(study, side, run))
+        if len(sides) == 2:
+            about = {"contrast": each.name, "dataset": each.first.cell.dataset}
+            for row in contrasts.contrast(sides):
+                for key, side, (judged, _) in zip(("first", "second"), (each.first, each.second), sides, strict=True):
+                    row[key] |= {"setting": side.cell.setting + " unseen" * side.unseen}
+                    row[key] |= {"method": judged.run.summary["method"], "notes": notes_of(judged.run)}
+                yield about | row

@@ -1,0 +1,108 @@
+"""The `clean` command's work. Only what is named here is ever removed."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.resources import user_cache_dir
+from vuleval.store.dataset import Dataset, dataset_names, find_dataset
+from vuleval.store.leftovers import leftovers, put_back, remove
+from vuleval.store.presence import alone, has_been_used
+from vuleval.store.publishing import shown_folders
+from vuleval.system.git.clones import clones_root, own_clones, remove_clone
+
+_STAGES = ("collect", "slice", "deps", "split")
+# Only a flag of that name frees these, as they cost money, a GPU's days or a download.
+COSTLY = ("unfinished", "models", "replies", "clones")
+WORDS = {
+    "leftovers": "Files of killed commands",
+    "earlier": "Earlier versions of tables",
+    "building": "Parsed files and shards",
+    "derived": "Rankings, embeddings, scores, audits",
+    "unfinished": "Outcomes of unfinished runs",
+    "models": "Trained models",
+    "replies": "Replies of language models",
+    "clones": "Clones that vuleval made",
+}
+
+
+@dataclass(frozen=True)
+class Space:
+    kind: str
+    bytes: int
+    freed: bool
+
+
+def _size(path: Path) -> int:
+    """Of the blocks that it takes. A running command may remove a file as we look."""
+    try:
+        own = path.lstat().st_blocks * 512
+        return own + sum(map(_size, path.iterdir())) if path.is_dir() and not path.is_symlink() else own
+    except FileNotFoundError:
+        return 0
+
+
+def _inside(folder: Path, *patterns: str) -> list[Path]:
+    """What the user linked in is theirs."""
+    found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    return [path for path in found if path.resolve() == folder.resolve() / path.relative_to(folder)]
+
+
+def _of_dataset(dataset: Dataset) -> Iterator[tuple[str, Iterable[Path]]]:
+    # Reading the settings refuses a dataset from a newer version, whose folders may mean something else.
+    _ = dataset.settings
+    if (shown := shown_folders(dataset)) is not None:
+        yield "earlier", set(_inside(dataset.cache_dir, *(f"{stage}/[!.]*" for stage in _STAGES))) - shown
+    yield "building", _inside(dataset.cache_dir, "shards", "mine")
+    yield "derived", _inside(dataset.cache_dir, "rank", "audit")
+    yield "derived", _inside(dataset.results_dir / ".cache", "scores")
+    yield "unfinished", _inside(dataset.results_dir / ".cache", "journals/*.jsonl")
+    yield "models", _inside(dataset.cache_dir, "models")
+
+
+def _shared(folder: Path) -> Iterator[tuple[str, Iterable[Path]]]:
+    yield "building", _inside(folder, "summaries-1")
+    yield "derived", _inside(folder, "embeddings")
+    yield "models", _inside(folder, "graph-networks")
+    yield "replies", _inside(folder, "replies")
+    yield "clones", own_clones()
+
+
+def _paths(workspace: Path, datasets: Sequence[Dataset], shared: bool) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {kind: [] for kind in WORDS}
+    for dataset in datasets:
+        for kind, paths in _of_dataset(dataset):
+            found[kind] += paths
+    for kind, paths in _shared(workspace / "data" / ".cache") if shared else ():
+        found[kind] += paths
+    holders = {*found["building"], *found["derived"]}
+    found["leftovers"] = [path for path in leftovers(workspace) if holders.isdisjoint(path.parents)]
+    return found
+
+
+def clean(workspace: Path, name: str | None, also: Collection[str], dry_run: bool) -> list[Space]:
+    """With a dataset's name, what all datasets share is left alone."""
+    workspace = workspace.absolute()
+    names = [name] if name else dataset_names(workspace)
+    datasets = [find_dataset(workspace, each) for each in names]
+    # A first `collect` that was killed leaves no dataset.
+    ours = bool(datasets) or has_been_used(workspace)
+    if not ours and "clones" not in also:
+        find_dataset(workspace, None)
+    with ExitStack() as stack:
+        held = {workspace / "data": workspace} if ours else {}
+        held |= {user_cache_dir(): clones_root()} if "clones" in also else {}
+        for folder, place in () if dry_run else held.items():
+            if not stack.enter_context(alone(folder)):
+                raise VulevalError(f"another command may be using {place}. Nothing was removed; clean once it ends.")
+        if ours and not dry_run:
+            put_back(workspace)
+        found = _paths(workspace, datasets, name is None) if ours else {"clones": own_clones()}
+        spaces = []
+        for kind, paths in found.items():
+            spaces.append(Space(kind, sum(map(_size, paths)), kind not in COSTLY or kind in also))
+            for path in paths if spaces[-1].freed and not dry_run else ():
+                remove_clone(path) if kind == "clones" else remove(path)
+    return spaces

@@ -1,0 +1,145 @@
+"""Runs tasks on all cores, or on a cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from vuleval.core.errors import VulevalError
+from vuleval.system.workers.arrow import skip_pandas_probe
+from vuleval.system.workers.forks import Forks, KilledError, can_fork
+
+if TYPE_CHECKING:
+    from vuleval.system.workers.cluster import Cluster
+
+Result = TypeVar("Result")
+
+_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+# Empty until they are wanted.
+_forks: ContextVar[list[Forks] | None] = ContextVar("forks", default=None)
+_KILLED = (
+    "a worker process was killed, perhaps for lack of memory. Finished work is kept: run the command again, "
+    "with a lower --jobs if it recurs."
+)
+
+
+def _leave_with(parent: int) -> None:
+    # Ctrl-C goes to the whole process group. The parent answers it, and ends its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _start_worker(parent: int) -> None:
+    _leave_with(parent)
+    skip_pandas_probe()
+
+
+@contextmanager
+def tasks_on(cluster: "Cluster") -> Iterator[None]:
+    """Within the block, `run_tasks` gives its tasks to the cluster."""
+    token = _cluster.set(cluster)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+
+
+@contextmanager
+def sharing_workers() -> Iterator[None]:
+    """Workers that `fork_workers` starts within the block serve `run_tasks` until the outermost one ends."""
+    if _forks.get() is not None:
+        yield
+        return
+    started: list[Forks] = []
+    token = _forks.set(started)
+    try:
+        yield
+    finally:
+        _forks.reset(token)
+        for forks in started:
+            forks.finish()
+
+
+def fork_workers(jobs: int) -> None:
+    """Where that is safe. It must come before a progress bar, which has a thread."""
+    if (started := _forks.get()) == [] and jobs > 1 and not _cluster.get() and can_fork():
+        started.append(Forks(jobs, partial(_start_worker, os.getpid())))
+
+
+def _on_cluster(
+    cluster: "Cluster", function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]
+) -> Iterator[tuple[int, Result]]:
+    from vuleval.system.workers.cluster import Lost
+
+    with closing(cluster.as_they_end([cluster.submit(function, *task) for task in tasks])) as results:
+        for index, result in results:
+            if isinstance(result, Lost):
+                raise result.error
+            yield index, result
+
+
+def _loky() -> Any:
+    """Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again."""
+    import loky
+
+    # A Dask worker is a daemon, which may not start processes lest they outlive it. Ours leave with their parent.
+    multiprocessing.current_process().daemon = False
+    # It replaces a worker that has grown by 300 MB, which bounds memory and is no news to the user.
+    warnings.filterwarnings("ignore", "A worker (was restarted|stopped while)", module="loky")
+    return loky
+
+
+def in_own_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    """In a process that ends with the call, and so gives back all that it held."""
+    loky = _loky()
+    pool = loky.ProcessPoolExecutor(1, initializer=_leave_with, initargs=(os.getpid(),))
+    try:
+        return pool.submit(function, *arguments).result()
+    except loky.BrokenProcessPool:
+        raise VulevalError("its process crashed, or was killed for lack of memory. Finished work is kept.") from None
+    finally:
+        pool.shutdown(wait=True, kill_workers=True)
+
+
+def run_tasks(
+    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], jobs: int
+) -> Iterator[tuple[int, Result]]:
+    """(index, `function(*task)`) as each finishes. Workers outlive the call, and keep what they have memoised."""
+    if cluster := _cluster.get():
+        yield from _on_cluster(cluster, function, tasks)
+        return
+    if jobs <= 1 or len(tasks) <= 1:
+        for index, task in enumerate(tasks):
+            yield index, function(*task)
+        return
+    for forks in filter(None, _forks.get() or ()):
+        try:
+            yield from forks.run(function, tasks)
+        except KilledError:
+            raise VulevalError(_KILLED) from None
+        return
+    loky = _loky()
+    pool = loky.get_reusable_executor(jobs, timeout=60, initializer=_start_worker, initargs=(os.getpid(),))
+    try:
+        futures = {pool.submit(function, *task): index for index, task in enumerate(tasks)}
+        for future in as_completed(futures):
+            yield futures.pop(future), future.result()
+    except loky.BrokenProcessPool:
+        raise VulevalError(_KILLED) from None
+    except BaseException:
+        pool.shutdown(wait=True, kill_workers=True)
+        raise

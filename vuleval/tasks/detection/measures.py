@@ -1,0 +1,113 @@
+"""Measures a run of the function or repository task."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from vuleval.metrics.curves import curve_scores, scores_at_cut, vds_cut
+from vuleval.metrics.detection import FAILED, NO_SAMPLES, pair_scores, verdict_scores
+from vuleval.metrics.names import LINE_CUTS
+from vuleval.metrics.resampling import RESAMPLES, Indices, share
+from vuleval.metrics.values import Draws
+from vuleval.store.artifacts import Artifact
+from vuleval.store.tables import Row
+from vuleval.tasks.detection.groups import Measured, groups_in
+from vuleval.tasks.detection.units import FIXED, PERTURBED
+from vuleval.tasks.detection.verdicts import Judged, verdicts_of
+
+_CURVES = ("roc_auc", "pr_auc", "vds")
+_IN_GROUPS = ("precision", "recall", "f1", "mcc", "accuracy", "coverage", "pr_auc")
+
+
+def _rate(judged: Judged, rows: Indices, hits: Sequence[object], reason: str) -> Draws:
+    return share(judged.resamples.total(rows, [bool(hit) for hit in hits]), judged.resamples.total(rows), reason)
+
+
+def _basic(judged: Judged, rows: Indices) -> dict[str, Draws]:
+    draws = verdict_scores(judged.resamples, rows, judged.labels, judged.verdicts)
+    if judged.scores is None:
+        unscored = Draws(np.full(RESAMPLES + 1, np.nan), "the method gave verdicts without scores")
+        return draws | dict.fromkeys(_CURVES, unscored)
+    return draws | curve_scores(judged.resamples, rows, judged.labels, judged.scores)
+
+
+def _at_validation_cut(judged: Judged, rows: Indices) -> dict[str, Draws]:
+    labels, scores = judged.validation()
+    if scores is None or judged.scores is None or (cut := vds_cut(labels, scores)) is None:
+        return {}
+    return scores_at_cut(judged.resamples, rows, judged.labels, judged.scores, cut)
+
+
+def _fixed_versions(judged: Judged) -> dict[int, Row]:
+    """By the vulnerable function's row. Where an import's pairs are both test functions, none had to be asked for."""
+    asked, pair_of = judged.variant(FIXED), [judged.functions[at]["pair_id"] for at in judged.function_of.tolist()]
+    halves: dict[tuple[str, int], list[Row]] = {}
+    for row, pair, label in zip(judged.rows, pair_of, judged.labels.tolist(), strict=True):
+        if pair and not label:
+            halves.setdefault((pair, row["trial"]), []).append(row)
+    found = {}
+    for at in np.flatnonzero(judged.labels).tolist():
+        row = judged.rows[at]
+        if len(others := halves.get((pair_of[at], row["trial"]), [])) == 1:
+            found[at] = others[0]
+        elif fixed := asked.get((row["function_id"], row["trial"])):
+            found[at] = fixed
+    return found
+
+
+def _pairs(judged: Judged) -> Iterator[Measured]:
+    fixed = _fixed_versions(judged)
+    if fixed or judged.run.summary.get("pairs"):
+        rows = np.array(list(fixed), dtype=np.intp)
+        draws = pair_scores(judged.resamples, rows, judged.verdicts[rows], verdicts_of(list(fixed.values())))
+        yield measured_in(judged, "all", rows, draws)
+
+
+def _robustness(judged: Judged) -> Iterator[Measured]:
+    if not (perturbed := judged.variant(PERTURBED)):
+        return
+    verdicts = verdicts_of([perturbed[row["function_id"], row["trial"]] for row in judged.rows])
+    every, both = np.arange(len(verdicts)), np.flatnonzero((verdicts != FAILED) & (judged.verdicts != FAILED))
+    flips = _rate(judged, both, (verdicts != judged.verdicts)[both].tolist(), "no function got both verdicts")
+    yield measured_in(judged, "all", both, {"flip_rate": flips})
+    draws = verdict_scores(judged.resamples, every, judged.labels, verdicts)
+    yield measured_in(judged, "all", every, {f"{name}_perturbed": draws[name] for name in ("mcc", "coverage")})
+
+
+def _lines(judged: Judged) -> Iterator[Measured]:
+    """A fix that only inserts has no line to find. A function for which the method names none is a miss."""
+    if not any(row["lines"] for row in judged.rows):
+        return
+    changed = [judged.functions[at]["changed_lines"] for at in judged.function_of.tolist()]
+    # An import may give changed lines for safe functions too, such as the fixed half of a pair.
+    rows = np.array([at for at, lines in enumerate(changed) if lines and judged.labels[at]], dtype=np.intp)
+    draws = {}
+    for k in LINE_CUTS:
+        hits = [set(changed[at]).intersection(judged.rows[at]["lines"][:k]) for at in rows]
+        draws[f"line_top@{k}"] = _rate(judged, rows, hits, "no vulnerable function has a changed line")
+    yield measured_in(judged, "all", rows, draws)
+
+
+def measured_in(judged: Judged, group: str, rows: Indices, draws: dict[str, Draws]) -> Measured:
+    vulnerable = rows[judged.labels[rows] == 1]
+    n, positives = (len(np.unique(judged.function_of[each])) for each in (rows, vulnerable))
+    # The rarer evidence decides how far an interval can be trusted.
+    return Measured(group, n, positives, judged.resamples.clusters_among(vulnerable if positives else rows), draws)
+
+
+def measure_detection(run: Artifact, groups: bool = True) -> Iterator[Measured]:
+    judged = Judged(run)
+    every = np.arange(len(judged.rows))
+    draws = _basic(judged, every) | _at_validation_cut(judged, every)
+    for flag in ("truncated", "unstable") if run.summary.get("trials", 1) > 1 else ("truncated",):
+        draws[flag] = _rate(judged, every, [row[flag] for row in judged.rows], NO_SAMPLES)
+    yield measured_in(judged, "all", every, draws)
+    for extra in (_pairs, _robustness, _lines):
+        yield from extra(judged)
+    for group, positions in groups_in(judged.functions, run.summary.get("training_cutoff")).items() if groups else ():
+        rows = judged.rows_of(positions)
+        if group.startswith("cwe="):
+            found, kept = verdict_scores(judged.resamples, rows, judged.labels, judged.verdicts), ["recall", "coverage"]
+        else:
+            found, kept = _basic(judged, rows), list(_IN_GROUPS)
+        yield measured_in(judged, group, rows, {name: found[name] for name in kept})

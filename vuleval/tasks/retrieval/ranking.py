@@ -1,0 +1,113 @@
+"""Ranks functions' dependencies with a retriever. Runs that need the same ranking share it."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import digest, opaque_id
+from vuleval.core.interfaces import Preparing, Retriever
+from vuleval.core.records import Candidate, Failure, FailureKind, Sample
+from vuleval.datasets.study import Study
+from vuleval.methods.binding import Method
+from vuleval.store import schemas
+from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
+from vuleval.store.keys import Key
+from vuleval.store.tables import Row
+from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.base.samples import read_candidates, read_samples
+from vuleval.tasks.retrieval.cross_fitting import CrossFit
+
+VERSION = 1
+_ROWS_PER_WRITE = 10_000
+_QUERIES_PER_BATCH = 64
+
+
+def rank(retriever: Retriever, target: Sample, candidates: Sequence[Candidate], seed: int) -> list[Row] | Failure:
+    """Best first. A seeded hash breaks ties, so that a method earns nothing from the order it was given."""
+    try:
+        scores = retriever.score(target, candidates)
+    except VulevalError:
+        raise
+    except Exception as error:
+        return Failure(target.id, FailureKind.CRASH, f"{type(error).__name__}: {error}".splitlines()[0][:200])
+    if isinstance(scores, Failure):
+        return scores
+    if len(scores) != len(candidates) or not all(map(math.isfinite, scores)):
+        return Failure(target.id, FailureKind.UNREADABLE, "the retriever did not give each candidate a finite score")
+    tied = len(set(scores)) < len(scores)
+    ranked = sorted(
+        zip(scores, candidates, strict=True), key=lambda pair: (-pair[0], tied and opaque_id(seed, pair[1].id))
+    )
+    return [
+        {"function_id": target.id, "dependency_id": candidate.id, "rank": place, "score": float(score)}
+        for place, (score, candidate) in enumerate(ranked, 1)
+    ]
+
+
+def _prepare(retriever: Retriever, queries: Sequence[tuple[Sample, Sequence[Candidate]]]) -> None:
+    if not isinstance(retriever, Preparing):
+        return
+    try:
+        retriever.prepare(queries)
+    except VulevalError:
+        raise
+    except Exception:
+        # The queries are now scored one by one, and the one to blame fails alone.
+        return
+
+
+def _rankings(
+    retriever: Retriever, method: Method, inputs: Inputs, ids: Collection[str]
+) -> Iterator[tuple[str, list[Row] | Failure]]:
+    assert inputs.dependencies is not None
+    targets = read_samples(inputs.functions, ids, method.card.origin)
+    queries = ((targets.pop(key), found) for key, found in read_candidates(inputs.dependencies, "function_id", ids))
+    while batch := list(islice(queries, _QUERIES_PER_BATCH)):
+        _prepare(retriever, batch)
+        for target, candidates in batch:
+            yield target.id, rank(retriever, target, candidates, method.setup.seed)
+
+
+def _build(
+    study: Study, method: Method, inputs: Inputs, ids: Collection[str], training: CrossFit | None, output: Output
+) -> dict[str, Any]:
+    failures, rows = {}, []
+    with output.writer("rankings", schemas.RANKINGS) as writer:
+        for retriever, own in training.retrievers(ids) if training else [(method.build(), list(ids))]:
+            with study.progress.task(f"ranking by {method.card.name}", len(own)) as advance:
+                for function_id, ranking in _rankings(retriever, method, inputs, own):
+                    if isinstance(ranking, Failure):
+                        failures[function_id] = [ranking.kind, ranking.detail]
+                    else:
+                        rows += ranking
+                    if len(rows) >= _ROWS_PER_WRITE:
+                        writer.add_rows(rows)
+                        rows = []
+                    advance(1)
+        writer.add_rows(rows)
+    return {"failures": failures}
+
+
+def failures_of(rankings: Artifact) -> dict[str, Failure]:
+    return {
+        key: Failure(key, FailureKind(kind), detail) for key, (kind, detail) in rankings.summary["failures"].items()
+    }
+
+
+def rankings_for(
+    study: Study, method: Method, inputs: Inputs, ids: Collection[str], train_limit: int | None = None
+) -> Artifact:
+    """Every dependency of each function, ranked. A function that has none has no rows."""
+    training = CrossFit(study, method, inputs, train_limit) if method.card.learns else None
+    digests = {name: value for name, value in inputs.digests.items() if name != "split"}
+    digests |= {"ids": digest(sorted(ids))} | (training.digests if training else {})
+    params = {"seed": method.setup.seed, "protocol": method.setup.protocol}
+    key = Key("rank", VERSION, digests, params, {"retriever": method.identity})
+    folder = study.dataset.cache_dir / "rank" / key.digest[:24]
+    with study.locked():
+        cached = open_artifact(folder)
+        if cached and not any(failure.kind.transient for failure in failures_of(cached).values()):
+            return cached
+        return create_artifact(folder, key, lambda output: _build(study, method, inputs, ids, training, output))
