@@ -25,7 +25,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.keys import Key
 
 BLOCK, PER_FIX, DEPENDENCIES = 2300, 50, 7
@@ -68,7 +68,7 @@ def renamed(table: pa.Table, copy: int) -> pa.Table:
     return table
 
 
-def repeat_import(dataset: Dataset, copies: int) -> None:
+def repeat_import(dataset: DatasetFolder, copies: int) -> None:
     block = open_artifact(dataset.import_dir)
     assert isinstance(block, Artifact)
 
@@ -103,7 +103,7 @@ def prepare(folder: Path, functions: int) -> None:
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows()))
     (folder / "generated.py").write_text(DETECTORS)
     timed(folder, "import", "table", "rows.jsonl")
-    repeat_import(Dataset(folder, "default"), max(1, functions // BLOCK))
+    repeat_import(DatasetFolder(folder, "default"), max(1, functions // BLOCK))
     timed(folder, "run", "--no-baselines", "-m", "py:generated:sharp", "-m", "py:generated:blunt")
     with_context = ["--task", "repo", "--context", "upper", "--limit", "2000"]
     timed(folder, "run", "--no-baselines", "-m", "py:generated:sharp", *with_context)

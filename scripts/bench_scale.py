@@ -128,11 +128,11 @@ def generate(workspace: Path, size: int) -> tuple[int, int]:
     from vuleval.store import schemas
     from vuleval.store.artifacts import Output
     from vuleval.store.claims import write_claims
-    from vuleval.store.dataset import Dataset
+    from vuleval.store.dataset import DatasetFolder
     from vuleval.store.keys import Key
     from vuleval.store.tables import read_rows
 
-    study, code, rng = Study(Dataset(workspace, "generated")), Code(), random.Random(0)
+    study, code, rng = Study(DatasetFolder(workspace, "generated")), Code(), random.Random(0)
     study.dataset.remember()
     write_claims(study.dataset, list(claims(size // PER_FIX)))
     table = collected(study)

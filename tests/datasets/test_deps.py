@@ -12,7 +12,7 @@ from vuleval.datasets.stages.collect import Request, collect
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.study import Study
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import read_rows
 from vuleval.system.git.repository import Repository
 
@@ -47,7 +47,7 @@ def project(tmp_path):
 def study_of(project, commits, name="workspace", jobs=1):
     listing = project.path.parent / "fixes.csv"
     listing.write_text("repo,commit\n" + "".join(f"{project.path},{commit}\n" for commit in commits))
-    study = Study(Dataset(project.path.parent / name, "default"), jobs=jobs)
+    study = Study(DatasetFolder(project.path.parent / name, "default"), jobs=jobs)
     collect(study, Request([str(listing)]))
     return study
 

@@ -12,7 +12,7 @@ from vuleval.datasets.study import Study
 from vuleval.methods.retrievers.lexical import Jaccard
 from vuleval.runs.planning import RunRequest, make_plans
 from vuleval.store.artifacts import create_artifact
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.keys import Key
 from vuleval.store.schemas import DEPENDENCIES, FUNCTIONS
 from vuleval.store.tables import read_rows
@@ -116,7 +116,7 @@ def test_the_api_trains_a_copy_of_an_object(study):
 
 
 def test_flipping_what_the_fixes_outside_training_say_changes_no_ranking(study, tmp_path):
-    held = Study(Dataset(study.path, "default"), jobs=1)
+    held = Study(DatasetFolder(study.path, "default"), jobs=1)
     (plan,) = make_plans(held, RunRequest("dependency", ["ranker"]))
     inputs, parts = gather(held, plan), study.table("splits/time")
     train = set(parts.query("part == 'train'").function_id)

@@ -18,7 +18,7 @@ from vuleval.runs.run import run
 from vuleval.runs.score import scores_of
 from vuleval.store import schemas
 from vuleval.store.artifacts import create_artifact
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.keys import Key
 from vuleval.store.tables import read_rows
 from vuleval.tasks.base.inputs import gather
@@ -50,7 +50,7 @@ class Scripted:
 def scripted(study, monkeypatch):
     monkeypatch.setattr("vuleval.methods.baselines.trivial.Scripted", Scripted, raising=False)
     card = Card("scripted", "vuleval.detectors.baselines:Scripted")
-    held = Study(Dataset(study.path, "default"), jobs=1)
+    held = Study(DatasetFolder(study.path, "default"), jobs=1)
 
     def attempt(faults, task="function", **options):
         Scripted.asked, Scripted.faults = [], faults
@@ -159,7 +159,7 @@ def flipped(inputs, folder):
     ],
 )
 def test_flipping_the_test_labels_changes_no_prediction_outside_upper(study, tmp_path, task, method, context):
-    held = Study(Dataset(study.path, "default"), jobs=1)
+    held = Study(DatasetFolder(study.path, "default"), jobs=1)
     plan = make_plans(held, RunRequest(task, [method], context=context))[0]
     inputs = gather(held, plan)
     first, second = run(held, plan, inputs), run(held, plan, flipped(inputs, tmp_path))

@@ -54,7 +54,7 @@ def open_study(create: str | None = None) -> "Study":
     """The study of the chosen dataset. A command that may `create` one gives the name to use without -d."""
     from vuleval.cli.progress import TerminalProgress
     from vuleval.datasets.study import Study, usable_cores
-    from vuleval.store.dataset import Dataset, find_dataset
+    from vuleval.store.dataset import DatasetFolder, find_dataset
     from vuleval.store.leftovers import tidy
     from vuleval.store.presence import at_work
 
@@ -62,7 +62,9 @@ def open_study(create: str | None = None) -> "Study":
     place: Place = context.obj
     tidy(place.workspace)
     dataset = (
-        Dataset(place.workspace, place.dataset or create) if create else find_dataset(place.workspace, place.dataset)
+        DatasetFolder(place.workspace, place.dataset or create)
+        if create
+        else find_dataset(place.workspace, place.dataset)
     )
     if dataset.exists:
         context.with_resource(at_work(dataset.workspace))

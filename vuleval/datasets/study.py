@@ -13,7 +13,7 @@ from vuleval.datasets.repairs import open_current
 from vuleval.datasets.upgrades import Renewing, built_otherwise, missing_source
 from vuleval.store.artifacts import Artifact, Build, create_artifact
 from vuleval.store.claims import mend_claims
-from vuleval.store.dataset import Dataset, holding
+from vuleval.store.dataset import DatasetFolder, holding
 from vuleval.store.keys import Key
 from vuleval.store.presence import at_work
 from vuleval.store.publishing import on_show, publish
@@ -28,7 +28,7 @@ def usable_cores() -> int:
 class Study:
     """One command's hold on a dataset."""
 
-    dataset: Dataset
+    dataset: DatasetFolder
     progress: Progress = field(default_factory=Progress)
     jobs: int = field(default_factory=usable_cores)
     # Keys that this command has already told the user about.

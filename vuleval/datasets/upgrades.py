@@ -9,7 +9,7 @@ from typing import Any
 
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.store.artifacts import Artifact
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.keys import Key
 from vuleval.store.publishing import on_show
 from vuleval.store.tables import read_rows
@@ -27,7 +27,7 @@ def built_otherwise(stored: Artifact, key: Key) -> bool:
     return old != new and all(old[part] == new[part] for part in ("stage", "inputs", "params"))
 
 
-def missing_source(dataset: Dataset, renewing: Renewing) -> str | None:
+def missing_source(dataset: DatasetFolder, renewing: Renewing) -> str | None:
     """Why the tables could not be built again in full, if there is a reason."""
     from vuleval.datasets.repositories import locate
     from vuleval.system.git.repository import Repository
@@ -46,7 +46,7 @@ def missing_source(dataset: Dataset, renewing: Renewing) -> str | None:
     return None
 
 
-def engine_fingerprints(dataset: Dataset, engine: str, ask: Callable[[], str]) -> Mapping[str, Any]:
+def engine_fingerprints(dataset: DatasetFolder, engine: str, ask: Callable[[], str]) -> Mapping[str, Any]:
     """Dependencies that an engine found can still be read on a machine that lacks it."""
     try:
         return {engine: ask()}

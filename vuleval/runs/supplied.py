@@ -20,7 +20,7 @@ from vuleval.runs.planning import ORACLE_CONTROL, RunRequest, make_plans
 from vuleval.runs.prediction_files import Prediction, Predictions, read_predictions
 from vuleval.runs.run import run
 from vuleval.store.artifacts import Artifact
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import read_rows
 from vuleval.system.files.delimited import parse_number, shown
 from vuleval.tasks.base.inputs import Inputs, gather
@@ -81,7 +81,7 @@ def _lost_to_a_spreadsheet(text: str) -> bool:
     return bool(rounded) or text.lower() in ("inf", "#num!") or parse_number(text) == 0
 
 
-def _by_id(path: Path, found: Predictions, known: Collection[str], dataset: Dataset) -> dict[str, Prediction]:
+def _by_id(path: Path, found: Predictions, known: Collection[str], dataset: DatasetFolder) -> dict[str, Prediction]:
     """Stops at unknown or repeated ids, as the file may then be for other data, or may join two runs."""
     rows: dict[str, list[Prediction]] = defaultdict(list)
     unknown: list[Prediction] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.resources import user_cache_dir
-from vuleval.store.dataset import Dataset, dataset_names, find_dataset
+from vuleval.store.dataset import DatasetFolder, dataset_names, find_dataset
 from vuleval.store.leftovers import leftovers, put_back, remove
 from vuleval.store.presence import alone, has_been_used
 from vuleval.store.publishing import shown_folders
@@ -50,7 +50,7 @@ def _inside(folder: Path, *patterns: str) -> list[Path]:
     return [path for path in found if path.resolve() == folder.resolve() / path.relative_to(folder)]
 
 
-def _of_dataset(dataset: Dataset) -> Iterator[tuple[str, Iterable[Path]]]:
+def _of_dataset(dataset: DatasetFolder) -> Iterator[tuple[str, Iterable[Path]]]:
     # Reading the settings refuses a dataset from a newer version, whose folders may mean something else.
     _ = dataset.settings
     if (shown := shown_folders(dataset)) is not None:
@@ -70,7 +70,7 @@ def _shared(folder: Path) -> Iterator[tuple[str, Iterable[Path]]]:
     yield "clones", own_clones()
 
 
-def _paths(workspace: Path, datasets: Sequence[Dataset], shared: bool) -> dict[str, list[Path]]:
+def _paths(workspace: Path, datasets: Sequence[DatasetFolder], shared: bool) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {kind: [] for kind in WORDS}
     for dataset in datasets:
         for kind, paths in _of_dataset(dataset):

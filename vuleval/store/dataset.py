@@ -46,7 +46,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-class Dataset:
+class DatasetFolder:
     def __init__(self, workspace: Path, name: str) -> None:
         if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
             raise UsageError(f"'{name}' cannot name a dataset. Use letters, digits, '_', '.', '+' and '-'.")
@@ -95,7 +95,7 @@ def dataset_names(workspace: Path) -> list[str]:
     return sorted(path.name for path in folders if (path / _SETTINGS).exists() or spare_of(path / _SETTINGS).exists())
 
 
-def find_dataset(workspace: Path, name: str | None) -> Dataset:
+def find_dataset(workspace: Path, name: str | None) -> DatasetFolder:
     """The named dataset, or the only one. The demo's does not count once the user has one of their own."""
     names = dataset_names(workspace)
     if not names:
@@ -109,4 +109,4 @@ def find_dataset(workspace: Path, name: str | None) -> Dataset:
         name = own[0]
     if name not in names:
         raise unknown_name("dataset", name, names)
-    return Dataset(workspace, name)
+    return DatasetFolder(workspace, name)

@@ -15,7 +15,7 @@ from typing import Any
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output, mark_of, matches, open_artifact, write_artifact
 from vuleval.store.atomic import copy_file
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
 from vuleval.store.spares import set_aside
 from vuleval.store.tables import check_stamp, read_batches, read_rows, table_writer
@@ -28,7 +28,7 @@ State = dict[str, Any]
 Warn = Callable[[str], None]
 
 
-def _state_files(dataset: Dataset) -> tuple[Path, Path]:
+def _state_files(dataset: DatasetFolder) -> tuple[Path, Path]:
     """Written twice, so that either may be lost."""
     return dataset.data_dir / "tables.json", dataset.cache_dir / "published.json"
 
@@ -42,7 +42,7 @@ def _is_sound(state: State) -> bool:
     )
 
 
-def _whole_states(dataset: Dataset) -> list[State]:
+def _whole_states(dataset: DatasetFolder) -> list[State]:
     states = []
     for path in _state_files(dataset):
         with suppress(DamagedError):
@@ -51,16 +51,16 @@ def _whole_states(dataset: Dataset) -> list[State]:
     return states
 
 
-def _read_state(dataset: Dataset) -> State:
+def _read_state(dataset: DatasetFolder) -> State:
     return next(iter(_whole_states(dataset)), {"slots": {}, "files": {}})
 
 
-def _write_state(dataset: Dataset, state: State) -> None:
+def _write_state(dataset: DatasetFolder, state: State) -> None:
     for path in _state_files(dataset):
         write_manifest(path, state, sealed=True)
 
 
-def _folder(dataset: Dataset, record: Mapping[str, Any]) -> Path:
+def _folder(dataset: DatasetFolder, record: Mapping[str, Any]) -> Path:
     return dataset.import_dir if record["folder"] == "../import" else dataset.cache_dir / record["folder"]
 
 
@@ -75,14 +75,14 @@ def _ours(state: State, file: str) -> list[Mapping[str, Any] | None]:
     return [state["files"].get(file), *state.get("coming", {}).get(file, ())]
 
 
-def _withdraw(dataset: Dataset, state: State, files: Iterable[str], warn: Warn) -> None:
+def _withdraw(dataset: DatasetFolder, state: State, files: Iterable[str], warn: Warn) -> None:
     for file in files:
         _keep_edits(dataset.data_dir / file, _ours(state, file), warn)
         state["files"].pop(file, None)
         (dataset.data_dir / file).unlink(missing_ok=True)
 
 
-def _drop_stale(dataset: Dataset, state: State, warn: Warn) -> None:
+def _drop_stale(dataset: DatasetFolder, state: State, warn: Warn) -> None:
     slots = state["slots"]
     while True:
         current = {digest for slot in slots.values() for digest in slot["digests"]}
@@ -93,7 +93,7 @@ def _drop_stale(dataset: Dataset, state: State, warn: Warn) -> None:
             _withdraw(dataset, state, slots.pop(name)["files"], warn)
 
 
-def _copy_back(dataset: Dataset, state: State, slot: str, output: Output) -> Mapping[str, Any]:
+def _copy_back(dataset: DatasetFolder, state: State, slot: str, output: Output) -> Mapping[str, Any]:
     record = state["slots"][slot]
     for table, mark in record["manifest"]["tables"].items():
         path = output.folder / f"{table}.parquet"
@@ -111,7 +111,7 @@ def _copy_back(dataset: Dataset, state: State, slot: str, output: Output) -> Map
     return record["manifest"]["summary"]
 
 
-def _open(dataset: Dataset, state: State, slot: str) -> Artifact | None:
+def _open(dataset: DatasetFolder, state: State, slot: str) -> Artifact | None:
     if not (record := state["slots"].get(slot)):
         return None
     folder = _folder(dataset, record)
@@ -124,12 +124,12 @@ def _open(dataset: Dataset, state: State, slot: str) -> Artifact | None:
         return None
 
 
-def on_show(dataset: Dataset, slot: str) -> Artifact | None:
+def on_show(dataset: DatasetFolder, slot: str) -> Artifact | None:
     """The slot's artifact, whichever release built it. A damaged or deleted one is restored from the plain tables."""
     return _open(dataset, _read_state(dataset), slot)
 
 
-def _write_skipped(dataset: Dataset, state: State) -> None:
+def _write_skipped(dataset: DatasetFolder, state: State) -> None:
     path = dataset.data_dir / _SKIPPED
     check_stamp(path)
     starts = {}
@@ -143,7 +143,7 @@ def _write_skipped(dataset: Dataset, state: State) -> None:
     state["files"][_SKIPPED] = mark_of(path)
 
 
-def publish(dataset: Dataset, slot: str, artifact: Artifact, files: Mapping[str, str], warn: Warn) -> None:
+def publish(dataset: DatasetFolder, slot: str, artifact: Artifact, files: Mapping[str, str], warn: Warn) -> None:
     """Show an artifact's tables (`files` maps each to its place), and withdraw those built on what it replaces."""
     states = _whole_states(dataset)
     state = states[0] if states else {"slots": {}, "files": {}}
@@ -179,13 +179,13 @@ def publish(dataset: Dataset, slot: str, artifact: Artifact, files: Mapping[str,
     _write_state(dataset, state)
 
 
-def shown_folders(dataset: Dataset) -> set[Path] | None:
+def shown_folders(dataset: DatasetFolder) -> set[Path] | None:
     """Where the artifacts on show are kept, or None if that is not known."""
     states = _whole_states(dataset)
     return {_folder(dataset, record) for state in states for record in state["slots"].values()} if states else None
 
 
-def published(dataset: Dataset) -> dict[str, Artifact]:
+def published(dataset: DatasetFolder) -> dict[str, Artifact]:
     """The artifacts on show, by slot: `collect`, `slice`, `deps`, `split:time` and so on. An import fills three."""
     state = _read_state(dataset)
     found = {name: _open(dataset, state, name) for name in state["slots"]}

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from vuleval.core.hashing import digest
 from vuleval.store.artifacts import Artifact, open_artifact
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 
 # Every sample has its last outcome, and the run never changes again.
 FINISHED = "finished"
@@ -36,7 +36,7 @@ def _told_apart(runs: Sequence[Artifact]) -> list[Artifact]:
     return [own(run) if contents[run.summary["sample"]] > 1 else run for run in runs]
 
 
-def stored_runs(dataset: Dataset, warn: Callable[[str], None]) -> list[Artifact]:
+def stored_runs(dataset: DatasetFolder, warn: Callable[[str], None]) -> list[Artifact]:
     """Oldest first, failed ones included."""
     runs = []
     for folder in sorted((dataset.results_dir / "runs").glob("[!.]*/")):

@@ -13,14 +13,14 @@ from vuleval.datasets.sources.named import read_sources
 from vuleval.documents.document import Section
 from vuleval.store.artifacts import Artifact
 from vuleval.store.claims import read_claims
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import read_rows
 from vuleval.system.git.remotes import SYNTHETIC
 
 FIX_LIST = "report-fixes.csv"
 
 
-def _built_in(dataset: Dataset, synthetic: bool) -> list[str] | None:
+def _built_in(dataset: DatasetFolder, synthetic: bool) -> list[str] | None:
     """The arguments of `collect`, if the dataset is some whole repositories of the catalogue or the fixture."""
     claims = {(row["repo"], row["revision"], *row["cves"], *row["cwes"]) for row in read_claims(dataset)}
     sources, repos = [SYNTHETIC] * synthetic, sorted({claim[0] for claim in claims})
@@ -43,7 +43,7 @@ def _fix_list(fixes: Artifact) -> str:
     return text.getvalue()
 
 
-def _making(dataset: Dataset, shown: Mapping[str, Artifact]) -> tuple[list[str], str, dict[str, str]]:
+def _making(dataset: DatasetFolder, shown: Mapping[str, Artifact]) -> tuple[list[str], str, dict[str, str]]:
     """The words of the command that makes the dataset, what it needs, and the files to write for it."""
     if found := shown.get("import"):
         params = found.manifest["key"]["params"]
@@ -74,7 +74,7 @@ def _run_commands(runs: Sequence[Artifact], fixes_changed: Sequence[bool]) -> li
 
 
 def commands_section(
-    dataset: Dataset, shown: Mapping[str, Artifact], runs: Sequence[Artifact], options: Sequence[str]
+    dataset: DatasetFolder, shown: Mapping[str, Artifact], runs: Sequence[Artifact], options: Sequence[str]
 ) -> tuple[Section, dict[str, str]]:
     """The section, and the text of each file that its commands read. `options` are those of `report`."""
     (name, *rest), needs, files = _making(dataset, shown)

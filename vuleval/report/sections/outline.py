@@ -21,7 +21,7 @@ from vuleval.report.sections.overlap import overlap_section
 from vuleval.report.sections.published import published_section
 from vuleval.report.sections.runs import run_sections
 from vuleval.store.artifacts import Artifact
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import Row
 from vuleval.tasks.base.scored import TASK_TITLES, by_sample, runs_in, sample_of, split_title
 
@@ -82,7 +82,7 @@ def _subtitle(shown: Mapping[str, Artifact], runs: Sequence[Artifact]) -> str:
 
 
 def compose(
-    dataset: Dataset,
+    dataset: DatasetFolder,
     shown: Mapping[str, Artifact],
     runs: Sequence[Artifact],
     scores: Sequence[Row],

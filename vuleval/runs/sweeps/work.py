@@ -16,7 +16,7 @@ from vuleval.runs.baselines import within_bounds
 from vuleval.runs.planning import Plan, RunRequest, check_runnable
 from vuleval.runs.run import finished_run, run, run_shard
 from vuleval.runs.sweeps.cells import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN, WOULD_RUN, Cell, Ending
-from vuleval.store.dataset import Dataset
+from vuleval.store.dataset import DatasetFolder
 from vuleval.system.workers.pool import in_own_process
 from vuleval.tasks.base.inputs import Inputs, gather
 from vuleval.tasks.base.journals import SampleShard
@@ -32,7 +32,7 @@ class Site:
     announced: set[str] = field(default_factory=set)
 
     def study(self, dataset: str) -> Study:
-        return Study(Dataset(self.workspace, dataset), self.progress, self.jobs, self.announced)
+        return Study(DatasetFolder(self.workspace, dataset), self.progress, self.jobs, self.announced)
 
 
 class _Noting(Progress):
