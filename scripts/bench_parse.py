@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the tree-sitter engine on successive versions of files, and checks that its memory changes no summary.
+"""Times the builtin engine on successive versions of files, and checks that its memory changes no summary.
 
     scripts/bench_parse.py [--commits N] REPOSITORY...
 

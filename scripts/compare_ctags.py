@@ -15,8 +15,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from vuleval.core.engines import ENGINES, engine_named
 from vuleval.core.errors import VulevalError
-from vuleval.languages.c.engines.registry import ENGINES, open_engine
+from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import Definition, Engine
 from vuleval.languages.c.tokens import tokens
@@ -146,7 +147,7 @@ def compare(argument: str, engine: Engine, verbose: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("repositories", nargs="+", metavar="REPOSITORY[@REVISION]")
-    parser.add_argument("--engine", choices=ENGINES, default=ENGINES[0])
+    parser.add_argument("--engine", type=engine_named, choices=ENGINES, default=ENGINES[0])
     parser.add_argument("-v", "--verbose", action="store_true", help="list every disagreement")
     options = parser.parse_args()
     try:

@@ -40,4 +40,4 @@ def later_release(monkeypatch):
 
     for stage in (collect, importing, slicing, deps, split, audit, run, score):
         monkeypatch.setattr(stage, "VERSION", stage.VERSION + 100)
-    monkeypatch.setattr(engine_here("tree-sitter"), "fingerprint", lambda: "a later parser")
+    monkeypatch.setattr(engine_here("builtin"), "fingerprint", lambda: "a later parser")

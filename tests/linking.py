@@ -15,7 +15,7 @@ class Graph(NamedTuple):
     unresolved: dict
 
 
-def index_of(files, engine="tree-sitter"):
+def index_of(files, engine="builtin"):
     reader = OutlineEngine() if engine == "outlines" else open_engine(engine)
     index = Index(getattr(reader, "read", None))
     for path, text in files.items():
@@ -39,8 +39,8 @@ def graph_of(index):
     return graph
 
 
-def link(files, engine="tree-sitter"):
+def link(files, engine="builtin"):
     graph = graph_of(index_of(files, engine))
-    if engine == "tree-sitter":
+    if engine == "builtin":
         assert graph_of(index_of(files, "outlines")) == graph
     return graph

@@ -97,7 +97,7 @@ def test_show(study):
 def test_doctor(workspace):
     checks = {check["name"]: check["ok"] for check in workspace("doctor", "--json").json}
     assert checks["git"]
-    assert checks["tree-sitter engine"]
+    assert checks["builtin engine"]
 
 
 def test_ctrl_c_leaves_no_half_written_table(workspace, project):

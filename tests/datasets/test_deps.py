@@ -110,7 +110,7 @@ def history(project):
     return [*commits, project.commit({"parse.c": FIX["parse.c"]})]
 
 
-@pytest.mark.parametrize("engine", ["tree-sitter", pytest.param("cflow", marks=needs_program("cflow"))])
+@pytest.mark.parametrize("engine", ["builtin", pytest.param("cflow", marks=needs_program("cflow"))])
 def test_deps_agrees_with_graph_in_every_snapshot(project, engine):
     study = study_of(project, history(project))
     deps(study, engine)
@@ -147,7 +147,7 @@ def test_one_more_fix_parses_only_new_blobs(project, monkeypatch):
     project.commit({"new.c": "int fresh(void) { return nap(1); }\n"})
     study = study_of(project, [first, project.commit({"os_a.c": "int nap(int n) { return 3; }\n"})])
     sliced(study)
-    engine, seen = engine_here("tree-sitter"), []
+    engine, seen = engine_here("builtin"), []
     summarise = engine.summarise
     monkeypatch.setattr(engine, "summarise", lambda data, language: seen.append(data) or summarise(data, language))
     assert deps(study).summary["parsed"] == 1
@@ -207,4 +207,4 @@ def test_an_unknown_engine_is_not_remembered(project):
     study = study_of(project, [project.commit(FIX)])
     with pytest.raises(UsageError, match="Did you mean 'cflow'"):
         deps(study, "cflo")
-    assert study.dataset.settings["engine"] == "tree-sitter"
+    assert study.dataset.settings["engine"] == "builtin"

@@ -7,7 +7,7 @@ from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.line_tokens import joined_tokens, tokens_by_line
 from vuleval.languages.c.tokens import text_hash, token_lines, tokens
 
-ENGINE = open_engine("tree-sitter")
+ENGINE = open_engine("builtin")
 
 
 def compare(before, after, language="c"):

@@ -5,7 +5,7 @@ from vuleval.datasets.functions.slicing import NO_FUNCTION_CHANGED, UNPARSED_CHA
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.system.git.repository import Repository
 
-ENGINE = open_engine("tree-sitter")
+ENGINE = open_engine("builtin")
 AT = "static int at(int n)\n{\n    return table[n];\n}\n"
 KEPT = "int size(void)\n{\n    return 4;\n}\n"
 # A macro stands for the whole parameter list.

@@ -38,7 +38,7 @@ def test_calls_are_cflows_and_spans_are_shared():
         ("left", [("twice", 13)]),
         ("right", [("second", 13)]),
     ]
-    ours = open_engine("tree-sitter").summarise(CODE, "c")
+    ours = open_engine("builtin").summarise(CODE, "c")
     assert [each[:6] for each in found.definitions] == [each[:6] for each in ours.definitions]
     assert (found.macros, found.unparsed, found.definitions[0].mentions) == ((), (), ())
 

@@ -9,7 +9,7 @@ from vuleval.languages.c.syntax.engine import MAX_BYTES
 
 
 def summary(code, language="c"):
-    return open_engine("tree-sitter").summarise(code if isinstance(code, bytes) else code.encode(), language)
+    return open_engine("builtin").summarise(code if isinstance(code, bytes) else code.encode(), language)
 
 
 def spans(code, language="c"):
@@ -271,5 +271,5 @@ def test_within_the_limits():
 
 
 def test_an_unknown_engine_is_named():
-    with pytest.raises(UsageError, match="Did you mean 'tree-sitter'"):
-        open_engine("treesitter")
+    with pytest.raises(UsageError, match="Did you mean 'builtin'"):
+        open_engine("built-in")

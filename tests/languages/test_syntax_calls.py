@@ -7,7 +7,7 @@ from vuleval.languages.c.summaries import Call
 
 
 def body(code, language="c"):
-    (definition,) = open_engine("tree-sitter").summarise(code.encode(), language).definitions
+    (definition,) = open_engine("builtin").summarise(code.encode(), language).definitions
     return definition
 
 

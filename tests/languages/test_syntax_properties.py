@@ -56,7 +56,7 @@ def mangled(data, rng):
 
 
 def meaning(data, language):
-    found = open_engine("tree-sitter").summarise(data, language)
+    found = open_engine("builtin").summarise(data, language)
     assert (found.failure, found.unparsed) == (None, ())
     return [
         (each.name, tokens(data[each.start_byte : each.end_byte].decode()), [call.name for call in each.calls])
@@ -135,12 +135,12 @@ def test_long_repeats_of_anything_end_with_the_function_before_them():
         unit = "".join(rng.choices([*SCRAPS, "a(", "a<", "f(){"], k=rng.randint(1, 3)))
         opening = rng.choice(["", "int f() {", "class A {", "void f("])
         data = f"int first() {{}}\n{opening}{unit * (6000 // len(unit))}) {{}} }}".encode("latin-1")
-        found = open_engine("tree-sitter").summarise(data, rng.choice(["c", "c++"]))
+        found = open_engine("builtin").summarise(data, rng.choice(["c", "c++"]))
         assert found.failure == "nested more than 256 deep" or found.definitions[0].name == "first"
 
 
 def test_a_next_version_shares_what_did_not_change():
-    engine = open_engine("tree-sitter")
+    engine = open_engine("builtin")
     code = "%sint a() { g(); }\nint b() { h(%s); }\nclass C { int c() { k(); } int d() { m(%s); } };"
     old = engine.summarise((code % ("", 1, 1)).encode(), "c++").definitions
     new = engine.summarise((code % ("// new\n", 2, 2)).encode(), "c++").definitions

@@ -126,7 +126,7 @@ def slice_(include_tests: bool | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--engine", type=ENGINES, help="What finds the calls. Remembered.  [default: tree-sitter]")
+@click.option("--engine", type=ENGINES, help="What finds the calls. Remembered.  [default: builtin]")
 @in_dataset
 @json_option
 def deps(engine: str | None, as_json: bool) -> None:

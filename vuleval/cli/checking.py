@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from vuleval.core.engines import BUILTIN, ENGINES
 from vuleval.core.errors import SetupError
 from vuleval.core.interfaces import Setup
 from vuleval.core.resources import how_to_install
@@ -46,7 +47,7 @@ def _engine(name: str) -> Check:
     else:
         ok = found == [("one", []), ("two", ["one"])]
         detail = "reads a test file rightly" if ok else "misreads a test file. Install it again."
-    return Check(f"{name} engine", ok, detail, required=name == "tree-sitter")
+    return Check(f"{name} engine", ok, detail, required=name == BUILTIN)
 
 
 def _program(card: Card) -> Check:
@@ -74,7 +75,7 @@ def _folder(name: str, path: Path, remedy: str) -> Check:
 def _checks(workspace: Path) -> Iterator[Check]:
     yield Check("vuleval", True, f"{__version__} on Python {platform.python_version()}", required=True)
     yield _git()
-    yield from map(_engine, ("tree-sitter", "cflow"))
+    yield from map(_engine, ENGINES)
     yield from (_program(card) for card in builtin_cards("detector") if card.program)
     yield from map(_extra, EXTRAS)
     yield _folder("workspace", workspace.absolute(), "Pass another with -w.")

@@ -8,14 +8,22 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from vuleval.cli.completion import dataset_names
-from vuleval.core import choices
+from vuleval.core import choices, engines
 
 if TYPE_CHECKING:
     from vuleval.datasets.study import Study
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-ENGINES = click.Choice(["tree-sitter", "cflow"])
+
+class _EngineChoice(click.Choice[str]):
+    """Lists the names, and also takes an engine's id."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return super().convert(engines.engine_named(value), param, ctx)
+
+
+ENGINES = _EngineChoice(engines.ENGINES)
 PROTOCOLS = click.Choice(choices.PROTOCOLS)
 SPLITS = list(choices.SPLITS)
 COUNT = click.IntRange(min=1)

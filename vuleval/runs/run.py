@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from vuleval.core.engines import BUILTIN
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
@@ -68,7 +69,7 @@ def _notes(study: Study, plan: Plan, inputs: Inputs) -> list[str]:
         notes.append(f"trained on {synthetic}{plan.train_on.dataset} ({plan.train_on.split} split)")
     if plan.retriever and plan.reads_context:
         notes += [f"retriever {note}" for note in plan.retriever.notes]
-    if inputs.dependencies and (engine := study.dataset.settings["engine"]) != "tree-sitter":
+    if inputs.dependencies and (engine := study.dataset.settings["engine"]) != BUILTIN:
         notes.append(f"{engine} engine")
     notes += [f"{name} {value}" for name, value in plan.selection.settings.items()]
     if untyped := inputs.untyped():

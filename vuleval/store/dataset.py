@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from vuleval.core.engines import BUILTIN, engine_id, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
 from vuleval.store.spares import keep_spare, mend, spare_of
@@ -18,7 +19,7 @@ DEMO_NAME = "demo"
 _SETTINGS = "dataset.json"
 _DEFAULTS: dict[str, Any] = {
     "include_tests": False,
-    "engine": "tree-sitter",
+    "engine": BUILTIN,
     "by": "time",
     "protocol": "strict",
     "seed": 0,
@@ -43,7 +44,7 @@ def holding(lock: FileLock, on_wait: Callable[[], None]) -> Iterator[None]:
 def _read_settings(path: Path) -> dict[str, Any]:
     if not isinstance(settings := read_manifest(path).get("settings"), dict):
         raise DamagedError(f"{path} is damaged. Restore it, or remove it and run the command again.")
-    return settings
+    return settings | {"engine": engine_named(settings.get("engine", BUILTIN))}
 
 
 class DatasetFolder:
@@ -86,7 +87,9 @@ class DatasetFolder:
         with holding(self.lock, lambda: None):
             settings = self.settings
             if settings | changes != settings or not self.exists:
-                write_manifest(self._settings_file, {"settings": settings | changes}, sealed=True)
+                settings |= changes
+                settings["engine"] = engine_id(settings["engine"])
+                write_manifest(self._settings_file, {"settings": settings}, sealed=True)
                 keep_spare(self._settings_file)
 
 

@@ -3,7 +3,7 @@ import pytest
 from tests.linking import graph_of, index_of, link
 from tests.support import needs_program
 
-ENGINES = ["tree-sitter", pytest.param("cflow", marks=needs_program("cflow"))]
+ENGINES = ["builtin", pytest.param("cflow", marks=needs_program("cflow"))]
 MAIN = "int main(void) { return 0; }\n"
 
 

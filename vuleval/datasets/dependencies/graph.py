@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from vuleval.core.engines import BUILTIN
 from vuleval.core.errors import VulevalError
 from vuleval.core.progress import Progress, counted
 from vuleval.core.records import MISSING_OBJECT
@@ -110,7 +111,7 @@ def _place(function: Function) -> dict[str, Any]:
 def graph(
     root: Path,
     revision: str | None = None,
-    engine: str = "tree-sitter",
+    engine: str = BUILTIN,
     jobs: int = 1,
     progress: Progress | None = None,
 ) -> Iterator[dict[str, Any]]:

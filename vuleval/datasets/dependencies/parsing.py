@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from vuleval.core.engines import BUILTIN, engine_named
 from vuleval.core.progress import Progress
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.dependencies.snapshots import TreeWalker
@@ -34,7 +35,7 @@ def outline_engine() -> OutlineEngine:
 @cache
 def engine_here(name: str) -> Engine:
     """This process's engine for building datasets. Where it can, it leaves function bodies unread."""
-    return outline_engine() if name == OutlineEngine.name else open_engine(name)
+    return outline_engine() if engine_named(name) == BUILTIN else open_engine(name)
 
 
 @dataclass(frozen=True)

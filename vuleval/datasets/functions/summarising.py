@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from vuleval.core.engines import BUILTIN
 from vuleval.datasets.dependencies.parsing import engine_here
 from vuleval.datasets.functions.summary_cache import SummaryCache, Version
 from vuleval.languages.c.summaries import Engine, FileSummary
@@ -13,7 +14,7 @@ _MOST_UNSAVED = 400
 
 def slicing_engine() -> Engine:
     """Functions are cut the same way whichever engine finds their calls, so their ids never depend on it."""
-    return engine_here("tree-sitter")
+    return engine_here(BUILTIN)
 
 
 @contextmanager

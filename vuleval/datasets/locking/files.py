@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from vuleval.core.engines import engine_id, engine_named
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.locking.marks import LOCK_KIND
 from vuleval.store.atomic import write_text
@@ -27,7 +28,7 @@ _SHAPE: dict[Any, Any] = {
     "vuleval": str,
     "settings": {
         "include_tests": bool,
-        "engine": re.compile("tree-sitter|cflow"),
+        "engine": re.compile("builtin|tree-sitter|cflow"),
         "by": _BY,
         "protocol": _PROTOCOL,
         "seed": _SEED,
@@ -104,11 +105,13 @@ def read_lock(path: Path) -> Lock:
     check_version(path, lock["format_version"])
     if place := _fault(lock, _SHAPE, "") or _unsound(lock):
         raise VulevalError(f"{path}: {place.lstrip('.')} is missing or malformed. {remedy}")
+    lock["settings"]["engine"] = engine_named(lock["settings"]["engine"])
     return lock
 
 
 def write_lock(path: Path, lock: Mapping[str, Any]) -> None:
     head = {"about": LOCK_KIND, "format_version": FORMAT_VERSION, **lock}
+    head["settings"] = lock["settings"] | {"engine": engine_id(lock["settings"]["engine"])}
     blocks = [
         f"  {json.dumps(repo)}: [\n" + ",\n".join(f"   {json.dumps(fix, separators=(',', ':'))}" for fix in fixes)
         for repo, fixes in head.pop("repositories").items()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import tee
 from typing import Any
 
+from vuleval.core.engines import engine_id, engine_named
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.core.records import MISSING_OBJECT
@@ -179,11 +180,11 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
             raise lacking(study, what, "To have those, collect its commits into another dataset.")
         return found
     with study.locked(), sharing_workers():
-        engine = engine or study.dataset.settings["engine"]
-        fingerprints = engine_fingerprints(study.dataset, engine, lambda: engine_here(engine).fingerprint())
+        engine = engine_named(engine or study.dataset.settings["engine"])
+        fingerprints = engine_fingerprints(study.dataset, engine_id(engine), lambda: engine_here(engine).fingerprint())
         functions, fixes = sliced(study), collected(study)
         inputs = {"fixes": fixes.digest("fixes"), "functions": functions.digest("functions")}
-        params = {"engine": engine, "include_tests": study.dataset.settings["include_tests"]}
+        params = {"engine": engine_id(engine), "include_tests": study.dataset.settings["include_tests"]}
         key = Key("deps", VERSION, inputs, params, fingerprints)
         built = False
 

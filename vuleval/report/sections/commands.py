@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vuleval.core.display import one_line
+from vuleval.core.engines import BUILTIN, engine_id
 from vuleval.core.errors import VulevalError
 from vuleval.core.version import __version__
 from vuleval.datasets.sources.named import read_sources
@@ -63,7 +64,9 @@ def _run_commands(runs: Sequence[Artifact], fixes_changed: Sequence[bool]) -> li
     state: dict[str, str] = {}
     pairs = list(zip(runs, fixes_changed, strict=True))
     for run in (run for run, changed in pairs if not changed):
-        for setup in run.summary["setup"]:
+        for stored in run.summary["setup"]:
+            # Runs of the first release name the engine by its id.
+            setup = stored.replace(f"--engine {engine_id(BUILTIN)}", f"--engine {BUILTIN}")
             if state.get(stage := setup.split()[1]) != setup:
                 state[stage] = setup
                 commands.append(setup)

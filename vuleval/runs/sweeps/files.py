@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from vuleval.core.choices import RUN_CHOICES
+from vuleval.core.engines import ENGINES, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.system.files.text_files import open_text
@@ -41,7 +42,7 @@ _GRID = {**AXES, "set": dict, "optional": bool, "shard_size": _COUNT}
 _CONTRAST = {**_GRID, "name": str, "first": dict, "second": dict}
 _SIDE = {**AXES, "set": dict, "unseen": bool}
 _COLLECTED = {"sources": str, "repos": str, "limit": _COUNT, "offline": bool}
-_BUILT = {"engine": ("tree-sitter", "cflow"), "include_tests": bool}
+_BUILT = {"engine": ENGINES, "include_tests": bool}
 _IMPORTED = {"import": str, "paths": str, "columns": dict}
 _DATASET = {**_COLLECTED, **_BUILT, **_IMPORTED, "dates": str, "split_seed": _SEED}
 _DATASET_LISTS = ("sources", "repos", "paths", "dates")
@@ -106,6 +107,8 @@ def _value(key: str, value: Any, kind: Any) -> Any:
     wanted = str if isinstance(kind, tuple) else kind
     if type(value) is not wanted or kind is float or value == "":
         raise UsageError(f"'{key}' takes {_WORDS[wanted]}.")
+    if kind is ENGINES:
+        value = engine_named(value)
     if isinstance(kind, tuple) and value not in kind:
         raise unknown_name(key, value, kind)
     return value

@@ -1,6 +1,6 @@
 """The paper's engine: GNU cflow says which functions a file defines and what they call.
 
-cflow gives no spans, so those and the names come from the tree-sitter engine, and both engines share function ids.
+cflow gives no spans, so those and the names come from the builtin engine, and both engines share function ids.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""The tree-sitter engine in two steps: a file's outline now, and a function's calls when they are wanted.
+"""The builtin engine in two steps: a file's outline now, and a function's calls when they are wanted.
 
 Reading bodies is three quarters of the work, and a dataset needs only those of its functions and their callers.
 """

@@ -1,14 +1,13 @@
 """The engines that turn one file's bytes into a summary."""
 
+from vuleval.core.engines import BUILTIN, ENGINES, engine_named
 from vuleval.core.errors import unknown_name
 from vuleval.languages.c.summaries import Engine
-
-ENGINES = ("tree-sitter", "cflow")
 
 
 def open_engine(name: str) -> Engine:
     """A new instance, for one thread. Keep it across files: it remembers the functions that it has read."""
-    if name == "tree-sitter":
+    if engine_named(name) == BUILTIN:
         from vuleval.languages.c.syntax.engine import SyntaxEngine
 
         return SyntaxEngine()

@@ -1,1 +1,1 @@
-"""The tree-sitter engine."""
+"""The builtin engine."""

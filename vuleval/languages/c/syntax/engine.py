@@ -3,6 +3,7 @@
 import hashlib
 from typing import NamedTuple
 
+from vuleval.core.engines import BUILTIN
 from vuleval.languages.c.lexing import MAX_NESTING, TooDeepError
 from vuleval.languages.c.summaries import Definition, FileSummary, Macro, quickly
 from vuleval.languages.c.syntax.bodies import Body, Code, read_body
@@ -58,7 +59,7 @@ def _merged(spans: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
 
 
 class SyntaxEngine:
-    name = "tree-sitter"
+    name = BUILTIN
 
     def __init__(self, memory_bytes: int = 200 * 2**20) -> None:
         self._grammars = Grammars()
