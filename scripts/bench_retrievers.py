@@ -62,7 +62,7 @@ def project_folds(frame):
 
 def method(name):
     card = find_card("retriever", name)
-    return Method(card, Setup(card.resolve(), "dependency"))
+    return Method(card, Setup(card.resolve(), "dependency", ranking_is_scored=True))
 
 
 def first_hits(retriever, queries, seed=0):

@@ -1,7 +1,6 @@
 """The public Python API, which `vuleval` exports. Every other module is internal."""
 
 import logging
-import uuid
 import warnings
 from collections.abc import Mapping
 from os import PathLike
@@ -116,23 +115,13 @@ def load_dataset(name: str | None = None, *, workspace: str | PathLike[str] = ".
 
 
 def _live_card(target: Any, kind: str, name: str | None) -> Card:
-    from vuleval.methods.own.cards import python_fields
-    from vuleval.methods.own.python import adapt
+    from vuleval.methods.own.cards import object_card
     from vuleval.methods.registry import builtin_cards
-    from vuleval.runs.in_memory import held_card
 
     name = name or getattr(target, "__name__", type(target).__name__)
     if not isinstance(name, str) or name in {card.name for card in builtin_cards(kind)}:
         raise UsageError(f"name is {name!r}: pass a text as name= that no built-in method has.")
-    # An object may depend on any state of this process, so no stored result can be known to fit it.
-    marks = {"call": uuid.uuid4().hex}
-    return held_card(
-        lambda setup: adapt(setup, target, kind, marks),
-        name=name,
-        entry="python",
-        kind=kind,
-        **python_fields(target, kind),
-    )
+    return object_card(target, kind, name)
 
 
 def evaluate(

@@ -11,7 +11,7 @@ OVERFLOW = f"void w(void) {BODY}"
 
 
 def at_repo_level(configs):
-    return build("cppcheck", {"file_configs": configs}, task="repo")
+    return build("cppcheck", {"file_configs": configs}, whole_project=True)
 
 
 def test_errors_outrank_warnings_and_the_probe_is_no_finding():
@@ -75,7 +75,7 @@ def test_each_level_has_its_own_number_of_configurations():
     code = "void w(void) {\n#ifdef A\n  char b[2]; b[5] = 0;\n#endif\n}"
     assert brief(judged(build("cppcheck"), code)[0]) == (3,)
     assert brief(judged(build("cppcheck", {"function_configs": 1}), code)[0]) == ()
-    assert in_file(build("cppcheck", task="repo"), {"a.c": code}, (1, 5)) == [()]
+    assert in_file(build("cppcheck", whole_project=True), {"a.c": code}, (1, 5)) == [()]
     assert in_file(at_repo_level(2), {"a.c": code}, (1, 5)) == [(3,)]
 
 

@@ -29,18 +29,27 @@ class Setup:
     model_dir: Path | None = None
     # Shared by all methods of one command.
     budget: Budget = field(default_factory=Budget, compare=False)
+    # What the task asks for. Adapters go by these, and never by its name.
+    # Whether a function is judged with its project at hand: retrieved context, or the tree.
+    whole_project: bool = False
+    # Whether a verdict must name one of `Sample.choices`.
+    names_types: bool = False
+    # Whether a ranking is itself scored, and does not serve as a detector's context.
+    ranking_is_scored: bool = False
 
 
-class Method(Protocol):
+class Adapter(Protocol):
     def fingerprint(self) -> Mapping[str, Any]:
         """JSON that changes when the tool or its weights do. Raises SetupError if the method cannot run here."""
 
 
-class Detector(Method, Protocol):
+@runtime_checkable
+class Detector(Adapter, Protocol):
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         """Exactly one outcome per sample, in any order. Yield early and often: each is saved for resuming."""
 
 
+@runtime_checkable
 class TrainableDetector(Detector, Protocol):
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None: ...
 
@@ -57,11 +66,13 @@ class Estimating(Protocol):
         """What `predict` would ask and cost, found without asking."""
 
 
-class Retriever(Method, Protocol):
+@runtime_checkable
+class Retriever(Adapter, Protocol):
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float] | Failure:
         """One score per candidate, higher first. The stage sorts and breaks ties, so every method ranks alike."""
 
 
+@runtime_checkable
 class TrainableRetriever(Retriever, Protocol):
     def fit(self, train: Sequence[LabelledQuery]) -> None: ...
 

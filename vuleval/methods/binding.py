@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vuleval.core.errors import VulevalError, unknown_name
-from vuleval.core.interfaces import Noting, Setup
+from vuleval.core.interfaces import Adapter, Detector, Noting, Retriever, Setup, TrainableDetector, TrainableRetriever
 from vuleval.methods.cards.card import Card
 
 
@@ -17,8 +17,28 @@ class Method:
     card: Card
     setup: Setup
 
-    def build(self, model_dir: Path | None = None) -> Any:
+    def build(self, model_dir: Path | None = None) -> Adapter:
         return self.card.build(replace(self.setup, model_dir=model_dir))
+
+    def detector(self) -> Detector:
+        adapter = self.build()
+        assert isinstance(adapter, Detector)
+        return adapter
+
+    def trainable_detector(self, model_dir: Path) -> TrainableDetector:
+        adapter = self.build(model_dir)
+        assert isinstance(adapter, TrainableDetector)
+        return adapter
+
+    def retriever(self) -> Retriever:
+        adapter = self.build()
+        assert isinstance(adapter, Retriever)
+        return adapter
+
+    def trainable_retriever(self, model_dir: Path) -> TrainableRetriever:
+        adapter = self.build(model_dir)
+        assert isinstance(adapter, TrainableRetriever)
+        return adapter
 
     @cached_property
     def identity(self) -> dict[str, Any]:

@@ -1,11 +1,10 @@
 """Finds a method's card by the name that a user gives."""
 
-import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
@@ -23,11 +22,6 @@ class BrokenPlugin:
     name: str
     kind: str
     problem: str
-
-
-def _own() -> Any:
-    # Like any adapter it is found by name, and only when it is needed.
-    return importlib.import_module("vuleval.methods.own.cards")
 
 
 def _read(path: Path) -> Card:
@@ -52,11 +46,13 @@ def _entry_points(kind: str) -> dict[str, list["EntryPoint"]]:
 
 
 def _plugin(kind: str, name: str, points: Sequence["EntryPoint"]) -> Card:
+    from vuleval.methods.own.cards import plugin_card
+
     if name in _builtin(kind):
         raise VulevalError(f"a plugin may not take the built-in name '{name}'. Use py:{points[0].value}.")
     if len(points) > 1:
         raise VulevalError(f"several plugins are named '{name}'. Use {' or '.join(f'py:{p.value}' for p in points)}.")
-    return _own().plugin_card(kind, points[0])
+    return plugin_card(kind, points[0])
 
 
 def plugins(kind: str) -> list[Card | BrokenPlugin]:
@@ -75,12 +71,14 @@ def is_card_file(name: str) -> bool:
 
 
 def read_card_file(name: str) -> Card:
+    from vuleval.methods.own.cards import own_card
+
     path = Path(name).expanduser()
     card = _read(path)
     if card.name in _builtin(card.kind):
         raise VulevalError(f"{path}: '{card.name}' is the name of a built-in method. Choose another.")
     try:
-        return _own().own_card(card, name, path.resolve().parent)
+        return own_card(card, name, path.resolve().parent)
     except VulevalError as error:
         raise VulevalError(f"{path}: {error}") from None
 
@@ -91,7 +89,9 @@ def find_card(kind: str, name: str) -> Card:
     if name in cards:
         return cards[name]
     if name.startswith(("cmd:", "py:")):
-        return _own().own_card(Card(name, name, kind), name, Path.cwd())
+        from vuleval.methods.own.cards import own_card
+
+        return own_card(Card(name, name, kind), name, Path.cwd())
     if is_card_file(name):
         card = read_card_file(name)
         if card.kind != kind:

@@ -164,6 +164,12 @@ def _plans(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         params = card.resolve(protocol, changes_for(card, request.changes))
         shared = study.dataset.shared_cache_dir
         setup = Setup(params, request.task, protocol, request.seed, study.jobs, study.progress, shared, budget=budget)
+        setup = replace(
+            setup,
+            whole_project=request.task == "repo",
+            names_types=request.task == TYPE_TASK,
+            ranking_is_scored=request.task == "dependency",
+        )
         return Method(card, setup)
 
     cards = _cards(request)

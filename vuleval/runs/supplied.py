@@ -13,9 +13,10 @@ from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample, Verdict
 from vuleval.datasets.study import Study
+from vuleval.methods.cards.card import HeldCard
 from vuleval.metrics.names import BASELINES
 from vuleval.metrics.thresholds import best_threshold
-from vuleval.runs.in_memory import held_card, with_command
+from vuleval.runs.in_memory import with_command
 from vuleval.runs.planning import ORACLE_CONTROL, RunRequest, make_plans
 from vuleval.runs.prediction_files import Prediction, Predictions, read_predictions
 from vuleval.runs.run import run
@@ -154,7 +155,7 @@ def store_predictions(study: Study, request: Supplied) -> Artifact:
     replay = _Replay({}, request.threshold)
     if request.threshold is not None and all(row.score is None for row in found.rows):
         raise UsageError(f"--threshold needs a 'score' column, and {request.path} has none.")
-    card = held_card(lambda _: replay, name=request.name, entry="predictions")
+    card = HeldCard(request.name, "predictions", make_adapter=lambda _: replay)
     asked = RunRequest("function", [card], request.split, request.protocol, limit=request.limit)
     (draft,) = make_plans(study, asked)
     inputs = gather(study, draft)

@@ -5,7 +5,10 @@ the adapter was first released in. When an adapter moves, its line here says whe
 """
 
 import importlib
-from typing import Any
+from collections.abc import Callable
+
+from vuleval.core.errors import UsageError
+from vuleval.core.interfaces import Adapter, Setup
 
 _MOVED = {
     "vuleval.detectors.analysers.binabsinspector": "vuleval.methods.analysers.binabsinspector",
@@ -25,6 +28,12 @@ _MOVED = {
 }
 
 
-def adapter_class(entry: str) -> Any:
+def is_built_in(entry: str) -> bool:
+    return entry.partition(":")[0] in _MOVED
+
+
+def adapter_class(entry: str) -> Callable[[Setup], Adapter]:
     module, _, name = entry.partition(":")
-    return getattr(importlib.import_module(_MOVED.get(module, module)), name)
+    if found := getattr(importlib.import_module(_MOVED[module]), name, None):
+        return found
+    raise UsageError(f"{module} has no '{name}'. Name a function or a class in it.")

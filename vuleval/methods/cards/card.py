@@ -7,7 +7,7 @@ import math
 import os
 import shutil
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
@@ -15,9 +15,9 @@ from difflib import get_close_matches
 from typing import Any, get_origin
 
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Adapter, Setup
 from vuleval.core.resources import configs_dir, how_to_install
-from vuleval.methods.cards.adapters import adapter_class
+from vuleval.methods.cards.adapters import adapter_class, is_built_in
 
 EXTRAS = {
     "torch": ("torch", "transformers"),
@@ -88,6 +88,16 @@ class Card:
         return self.name
 
     @property
+    def is_trivial(self) -> bool:
+        """Whether it answers without reading the code, and so in no time."""
+        return self.entry.startswith("vuleval.detectors.baselines:")
+
+    @property
+    def is_users_python(self) -> bool:
+        """Whether it runs code that is not ours inside this process."""
+        return not is_built_in(self.entry) and not self.entry.startswith("cmd:")
+
+    @property
     def edition(self) -> dict[str, str]:
         """What a user's card adds to a run's key, as nobody raises its version on an edit."""
         return {}
@@ -112,10 +122,20 @@ class Card:
             return f"needs the program '{self.program}' on PATH" + (f": {self.install}" if self.install else "")
         return None
 
-    def build(self, setup: Setup) -> Any:
+    def build(self, setup: Setup) -> Adapter:
         if lack := self.missing(setup.params):
             raise SetupError(f"{self.name} {lack}")
         return adapter_class(self.entry)(setup)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldCard(Card):
+    """The card of a method that exists only in this process."""
+
+    make_adapter: Callable[[Setup], Adapter]
+
+    def build(self, setup: Setup) -> Adapter:
+        return self.make_adapter(setup)
 
 
 def _as_text(value: Any) -> str:

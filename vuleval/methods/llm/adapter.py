@@ -56,7 +56,7 @@ class Prompted:
         self._cache = ReplyCache(setup.cache_dir)
         self._warned: set[str] = set()
         self._forms: dict[tuple[str, ...], _Form] = {}
-        if setup.task == "type":
+        if setup.names_types:
             # A template that cannot ask for a type should stop the command at once.
             self._written.offering(type_table().choices(None))
 

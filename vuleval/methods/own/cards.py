@@ -1,5 +1,6 @@
 """Makes the card of a user's method, from a name on the command line, a card file or a package's entry point."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from importlib.metadata import EntryPoint
@@ -8,14 +9,14 @@ from typing import Any
 
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.hashing import digest
-from vuleval.core.interfaces import Setup
-from vuleval.methods.cards.card import Card
+from vuleval.core.interfaces import Adapter, Setup
+from vuleval.methods.cards.adapters import is_built_in
+from vuleval.methods.cards.card import Card, HeldCard
 from vuleval.methods.own import command
 from vuleval.methods.own.files import declared_paths, path_digest
 from vuleval.methods.own.loading import load
 from vuleval.methods.own.python import adapt, is_function
 from vuleval.methods.own.template import ORIGIN, Template
-from vuleval.methods.registry import KINDS, builtin_cards
 
 _SHARED: Mapping[str, Any] = {"version": "", "files": []}
 
@@ -38,8 +39,8 @@ class OwnCard(Card):
         outside = ("given_as", "folder", "params")
         return {"card": digest({key: value for key, value in asdict(self).items() if key not in outside})}
 
-    def build(self, setup: Setup) -> Any:
-        if _is_ours(self.entry):
+    def build(self, setup: Setup) -> Adapter:
+        if is_built_in(self.entry):
             return super().build(setup)
         if lack := self.missing():
             raise SetupError(f"{self.name} {lack}")
@@ -51,11 +52,7 @@ class OwnCard(Card):
         return adapt(setup, loaded.target, self.kind, {"source": loaded.digest, "files": files})
 
 
-def _is_ours(entry: str) -> bool:
-    return any(entry == card.entry for kind in KINDS for card in builtin_cards(kind))
-
-
-def python_fields(target: Any, kind: str) -> dict[str, Any]:
+def _python_fields(target: Any, kind: str) -> dict[str, Any]:
     """What a Python object says of its own card."""
     plain = is_function(target, kind)
     params = {"threshold": 0.5} if plain and kind == "detector" else {}
@@ -94,15 +91,28 @@ def own_card(card: Card, given_as: str, folder: Path | None, package: str = "") 
     if folder:
         values["params"] = {key: _anchored(value, folder) for key, value in card.params.items()}
         card = Card(**values)
-    if not _is_ours(card.entry):
+    if not is_built_in(card.entry):
         if card.entry.startswith("cmd:"):
             values |= _command_fields(card, folder or Path.cwd())
         else:
-            values |= python_fields(load(card.entry.removeprefix("py:"), folder).target, card.kind)
+            values |= _python_fields(load(card.entry.removeprefix("py:"), folder).target, card.kind)
             if card.learns and not values["learns"]:
                 raise UsageError(f"{card.name}: its card says that it learns, but {card.entry} has no fit().")
         values["params"] = _params(card, {**values["params"], **_SHARED})
     return OwnCard(**values, given_as=given_as, folder=str(folder or ""), package=package)
+
+
+def object_card(target: object, kind: str, name: str) -> Card:
+    """The card of a function, class or object that is handed over from Python."""
+    # An object may depend on any state of this process, so no stored result can be known to fit it.
+    marks = {"call": uuid.uuid4().hex}
+    return HeldCard(
+        name,
+        "python",
+        kind,
+        make_adapter=lambda setup: adapt(setup, target, kind, marks),
+        **_python_fields(target, kind),
+    )
 
 
 def plugin_card(kind: str, point: EntryPoint) -> Card:

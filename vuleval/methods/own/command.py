@@ -37,7 +37,7 @@ class Command:
         for name in self._params["env"]:
             if not isinstance(name, str) or name not in os.environ:
                 raise UsageError('env must list the names of variables that are set, such as ["MY_API_KEY"].')
-        if "tree" in template.uses and setup.task != "repo":
+        if "tree" in template.uses and not setup.whole_project:
             raise UsageError("{tree} shows more than the function, so it needs --task repo.")
         self._one_function = bool(template.uses - {"tree", "path"})
         self._program = template.program()
@@ -53,7 +53,7 @@ class Command:
         return {path: stamp(path) for path in scripts}
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
-        if self._setup.task == "repo" and not self._template.uses & {"tree", "context"}:
+        if self._setup.whole_project and not self._template.uses & {"tree", "context"}:
             self._setup.progress.warn("the command has no {context} or {tree}, so it sees each function alone.")
         yield from in_threads(self._judge, self._calls(samples), self._setup.jobs)
 

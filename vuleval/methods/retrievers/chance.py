@@ -15,7 +15,7 @@ class Random:
         if setup.params["seeds"] < 1:
             raise UsageError("random needs at least one seed: change --set seeds.")
         # As context, a function can have only one draw.
-        self._repeats = setup.params["seeds"] if setup.task == "dependency" else 1
+        self._repeats = setup.params["seeds"] if setup.ranking_is_scored else 1
 
     def repeats(self) -> int:
         return self._repeats

@@ -14,8 +14,6 @@ from vuleval.runs.sweeps.work import Site, asks_endpoint, carry_out, foresee, wi
 from vuleval.system.workers.cluster import Cluster, Lost
 from vuleval.tasks.base.journals import SampleShard
 
-_TRIVIAL = "vuleval.detectors.baselines:"
-
 
 def _gpus_of(method: Method) -> int:
     params = method.setup.params
@@ -31,7 +29,7 @@ def gpus_for(plan: Plan) -> int:
 def shards_for(cell: Cell, plan: Plan, functions: int) -> list[SampleShard]:
     """None for a method that learns: each shard would have to wait for the same training, or repeat it."""
     card, count = plan.method.card, math.ceil(functions / cell.shard_size)
-    whole = count < 2 or card.learns or plan.task == "dependency" or card.entry.startswith(_TRIVIAL)
+    whole = count < 2 or card.learns or plan.task == "dependency" or card.is_trivial
     return [] if whole else [SampleShard(index, count) for index in range(count)]
 
 

@@ -142,7 +142,7 @@ def _carry_out(site: Site, cell: Cell, shard: SampleShard | None, judged: bool, 
 def _wants_own_process(plan: Plan) -> bool:
     """A model holds on to its GPU's memory, and it or a user's code can take the process down with it."""
     cards = [method.card for method in (plan.method, plan.retriever) if method]
-    heavy = any(card.extra in ("torch", "graph") or not card.entry.startswith(("vuleval.", "cmd:")) for card in cards)
+    heavy = any(card.extra in ("torch", "graph") or card.is_users_python for card in cards)
     return (heavy or backend_of(plan.method.setup.params) is not None) and not asks_endpoint(plan)
 
 

@@ -90,7 +90,7 @@ def _trained(
     study: Study, plan: Plan, key: Key, parts: Mapping[str, list[Row]], samples: Mapping[str, Sample], home: Home | None
 ) -> Detector:
     if not plan.method.card.learns:
-        return plan.method.build()
+        return plan.method.detector()
     if home:
         # Keyed and kept as by a run on that dataset itself, so that either finds the other's model.
         study, key = home.study, replace(key, inputs=home.inputs.digests)
@@ -104,7 +104,7 @@ def _trained(
     unseen = ("train_on", "split", "limit", "train_limit", "trials", "pairs", "perturb", "view")
     params = {name: value for name, value in key.params.items() if name not in unseen}
     model_key = replace(key, stage="train", inputs=inputs, params=params)
-    detector = plan.method.build(study.dataset.cache_dir / "models" / model_key.digest[:24])
+    detector = plan.method.trainable_detector(study.dataset.cache_dir / "models" / model_key.digest[:24])
     train, valid = (
         [
             LabelledSample(samples[row["function_id"]], row["label"])
@@ -182,7 +182,7 @@ def detect_shard(study: Study, plan: Plan, inputs: Inputs, journals: Journals) -
         # The whole part is read, so that all shards and the run itself share one ranking.
         samples, _ = _read(study, plan, inputs, parts["test"], stack)
         asked = samples_for(units, samples, fixed)
-        predict_all(plan.method.card.name, plan.method.build, asked, journals, study.progress)
+        predict_all(plan.method.card.name, plan.method.detector, asked, journals, study.progress)
 
 
 def detect(study: Study, plan: Plan, inputs: Inputs, key: Key, journals: Journals, output: Output) -> dict[str, Any]:

@@ -87,7 +87,7 @@ class CrossFit:
                     f"a related dependency. {self.study.more_data}, raise --train-limit, or try another --split."
                 )
             folder = self._model_key([query.target.id for query in train]).digest[:24]
-            retriever = self.method.build(self.study.dataset.cache_dir / "models" / folder)
+            retriever = self.method.trainable_retriever(self.study.dataset.cache_dir / "models" / folder)
             which = f", without fold {fold + 1} of {FOLDS}" if fold >= 0 else ""
             self.study.progress.note(f"{card.name}: training on {counted(len(train), 'query', 'queries')}{which}")
             retriever.fit(train)

@@ -75,7 +75,7 @@ def _build(
 ) -> dict[str, Any]:
     failures, rows = {}, []
     with output.writer("rankings", schemas.RANKINGS) as writer:
-        for retriever, own in training.retrievers(ids) if training else [(method.build(), list(ids))]:
+        for retriever, own in training.retrievers(ids) if training else [(method.retriever(), list(ids))]:
             with study.progress.task(f"ranking by {method.card.name}", len(own)) as advance:
                 for function_id, ranking in _rankings(retriever, method, inputs, own):
                     if isinstance(ranking, Failure):

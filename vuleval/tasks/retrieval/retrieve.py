@@ -29,7 +29,7 @@ def _related_ranks(study: Study, method: Method, inputs: Inputs, queries: Sequen
         return {}
     assert inputs.dependencies is not None
     seeds = range(method.setup.seed, method.setup.seed + retriever.repeats())
-    seeded = [replace(method, setup=replace(method.setup, seed=seed)).build() for seed in seeds]
+    seeded = [replace(method, setup=replace(method.setup, seed=seed)).retriever() for seed in seeds]
     related = {query["function_id"]: set(query["related"]) for query in queries}
     targets = read_samples(inputs.functions, related, method.card.origin)
     ranks: dict[str, list[int]] = defaultdict(list)
