@@ -1,9 +1,9 @@
 """What a figure shows, before it is drawn. Numbers are fractions unless they are counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from vuleval.documents.document import Score, cell_text
+from vuleval.documents.document import Chart, Score, cell_text
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Dot:
 
 
 @dataclass(frozen=True)
-class Intervals:
+class Intervals(Chart):
     """For each name, one or more scores with their intervals, on one axis."""
 
     axis: str
@@ -46,7 +46,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Lines:
+class Lines(Chart):
     """With `ticks`, x is a count, and otherwise a fraction."""
 
     x_axis: str
@@ -57,7 +57,7 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class HeatMap:
+class HeatMap(Chart):
     """The last column stands apart, as the one to read the others against."""
 
     rows: Sequence[tuple[str, Sequence[float | None]]]
@@ -65,11 +65,8 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
-class Overlap:
+class Overlap(Chart):
     """An UpSet plot. `counts` says how many items exactly each combination of `names` holds."""
 
     names: Sequence[str]
-    counts: dict[tuple[bool, ...], int] = field(default_factory=dict)
-
-
-Chart = Intervals | Lines | HeatMap | Overlap
+    counts: dict[tuple[bool, ...], int]

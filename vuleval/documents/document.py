@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
-
-if TYPE_CHECKING:
-    from vuleval.documents.charts import Chart
+from typing import Self
 
 # A column with a cell longer than this wraps.
 _PROSE = 45
@@ -85,13 +82,17 @@ class Table:
         return replace(self, header=[self.header[column] for column in kept], rows=rows)
 
 
+class Chart:
+    """What a figure shows. Its kinds are in charts.py."""
+
+
 @dataclass(frozen=True)
 class Figure:
     """The title and subtitle are drawn too, so that an exported figure keeps its marks."""
 
     title: str
     subtitle: str
-    chart: "Chart"
+    chart: Chart
     caption: str = ""
 
 
