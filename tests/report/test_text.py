@@ -15,9 +15,8 @@ from vuleval.core.display import one_line
 from vuleval.documents.charts import Curve, Dot, HeatMap, Intervals, Lines, Overlap
 from vuleval.documents.document import Amount, Answer, Document, Figure, Marked, Score, Section, Table
 from vuleval.documents.figures.files import figure_file, inline_svg
-from vuleval.documents.formats.latex import to_latex
+from vuleval.documents.formats.exports import to_csv, to_latex
 from vuleval.documents.formats.markdown import to_markdown
-from vuleval.documents.formats.spreadsheet import to_csv
 
 PIECES = ["</script>", "=cmd()", "|", "\\input{/etc/passwd}", "\x1b[2J", "$\\frac{$", "$x^2$", "_a_", "*", "[b](c)"]
 PIECES += [

@@ -10,8 +10,7 @@ import matplotlib
 
 from vuleval.documents.charts import Intervals
 from vuleval.documents.document import Figure
-from vuleval.documents.figures.canvas import COLOURS, STYLE, plain
-from vuleval.documents.figures.plots import draw
+from vuleval.documents.figures.canvas import COLOURS, STYLE, draw, plain
 
 # No date, so that the same study gives the same bytes.
 _METADATA: dict[str, Any] = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "pdf": {"CreationDate": None}}

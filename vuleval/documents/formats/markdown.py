@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from vuleval.core.display import one_line, visible
 from vuleval.documents.charts import Intervals
-from vuleval.documents.document import Block, Cases, Document, Figure, Table, cell_text, unfolded
+from vuleval.documents.document import Block, Cases, Document, Table, cell_text, unfolded
 
 _IN_THE_PAGE = "Figures, and the code behind each wrong verdict, are in report.html."
 
@@ -40,7 +40,7 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
         elif isinstance(block, Cases):
             cases = (f"{case.kind}: {case.name}, {case.place} ({case.facts[0][1]})" for case in block.cases)
             yield from _listed(f"Wrong verdicts of {block.method}", block.caption, cases)
-        elif isinstance(block, Figure) and isinstance(block.chart, Intervals) and block.chart.series:
+        elif isinstance(block.chart, Intervals) and block.chart.series:
             # These may set samples side by side, which no table does.
             yield from _listed(f"{block.title}: {block.subtitle}", block.caption, block.chart.in_words())
 
