@@ -123,7 +123,7 @@ class Canvas:
         return self._figure
 
 
-def _tick_in_percent(value: float, _position: int) -> str:
+def _tick_in_percent(value: float, _position: float) -> str:
     return f"{round(100 * value, 6) + 0:g}"
 
 
