@@ -1,15 +1,22 @@
-"""The `show` command."""
+"""The commands that look into data: one function, a dataset's splits, or the calls of a source tree."""
 
 import difflib
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
 
-from vuleval.cli.options import in_dataset, json_option, open_study
+from vuleval.cli.options import ENGINES, PROTOCOLS, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.core.display import one_line, visible
+from vuleval.core.engines import BUILTIN
+from vuleval.core.errors import UsageError, VulevalError
+from vuleval.datasets.auditing.checks import CAUTION, CHECKS, NOT_CHECKED
 from vuleval.documents.document import Cell, Table
+
+_AUDIT_LEVELS = {"caution": CAUTION, "not-checked": NOT_CHECKED}
 
 
 def _print_heading(found: Mapping[str, Any]) -> None:
@@ -125,3 +132,56 @@ def show(function: str, as_json: bool) -> None:
     _print_code(found)
     print_tables(table.without_empty_columns() for table in _tables(found) if table.rows)
     _print_replies(found)
+
+
+@click.command(short_help="Look for leaks, copies and shortcuts to the label.")
+@click.option("--fail", is_flag=True, help="Exit 1 if there is a leak.")
+@click.option(
+    "--fail-on",
+    "also",
+    multiple=True,
+    type=click.Choice([*_AUDIT_LEVELS, *CHECKS]),
+    metavar="WHAT",
+    help="As --fail, and also on any 'caution', on any 'not-checked', or unless the named check is clean.",
+)
+@click.option("--allow", multiple=True, type=click.Choice(list(CHECKS)), metavar="CHECK", help="Never fail on this.")
+@click.option("--split", "by", type=click.Choice([*SPLITS, "none"]), help="[default: every stored split]")
+@click.option("--protocol", type=PROTOCOLS, help="[default: that of each stored split]")
+@in_dataset
+@json_option
+def audit(
+    fail: bool, also: tuple[str, ...], allow: tuple[str, ...], by: str | None, protocol: str | None, as_json: bool
+) -> None:
+    """Look for leaks, copies and shortcuts to the label in the dataset's splits.
+
+    A leak makes scores on the split unsound. A caution is a trait that real datasets have too, to keep in mind
+    when you read scores. A check that the data cannot support says why.
+    """
+    from vuleval.datasets.stages import audit as stage
+    from vuleval.report.sections.audit import audit_tables
+
+    if allow and not (fail or also):
+        raise UsageError("--allow belongs to --fail or --fail-on.")
+    rows = stage.audit(open_study(), by, protocol)
+    if as_json:
+        print_json(rows)
+    else:
+        print_tables(audit_tables(rows))
+    if (fail or also) and (failed := stage.failing(rows, [_AUDIT_LEVELS.get(what, what) for what in also], allow)):
+        listed = ", ".join(f"{row['check']} ({row['level']}, {row['split']} split)" for row in failed)
+        raise VulevalError(f"the audit fails on {listed}. Apply the remedies, or accept a check with --allow.")
+
+
+@click.command(short_help="Print the call graph of a folder or repository.")
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option("--rev", metavar="REV", help="Read this commit, branch or tag instead of the files on disk.")
+@click.option("--engine", type=ENGINES, default=BUILTIN, show_default=True, help="What finds the calls.")
+def graph(path: Path, rev: str | None, engine: str) -> None:
+    """Print one JSON line per function of a source folder or repository, with the functions that it calls."""
+    from vuleval.cli.progress import TerminalProgress
+    from vuleval.datasets.dependencies import graph as stage
+    from vuleval.datasets.study import usable_cores
+
+    jobs = click.get_current_context().obj.jobs or usable_cores()
+    for function in stage.graph(path, rev, engine, jobs, TerminalProgress()):
+        print(json.dumps(function))
