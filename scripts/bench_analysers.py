@@ -19,10 +19,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vuleval.core.errors import VulevalError
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import Outcome, Sample, Verdict
-from vuleval.methods.analysers.adapter import Analyser, last_words
-from vuleval.methods.analysers.reports import Fault, FileResult, Report
+from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, last_words
 from vuleval.methods.registry import find_card
 from vuleval.store.tables import read_rows
 
@@ -62,7 +61,7 @@ def file_of(sample: Sample) -> str:
     return f"./{sample.id}.{'cpp' if sample.language == 'c++' else 'c'}"
 
 
-def bare(analyser: Analyser, files: Sequence[str], folder: Path) -> tuple[Cost, Mapping[str, FileResult] | Fault]:
+def bare(analyser: Analyser, files: Sequence[str], folder: Path) -> tuple[Cost, Mapping[str, FileResult] | NoVerdict]:
     """The program with the adapter's options, on the functions as they are."""
     with timed() as cost:
         finished = analyser.start(analyser.arguments(files, folder), folder, BARE_TIMEOUT_S)
@@ -71,14 +70,16 @@ def bare(analyser: Analyser, files: Sequence[str], folder: Path) -> tuple[Cost, 
     return cost, analyser.read(finished, files)
 
 
-def compare(samples: Sequence[Sample], ours: Mapping[str, Outcome], theirs: Mapping[str, FileResult] | Fault) -> str:
-    if isinstance(theirs, Fault):
+def compare(
+    samples: Sequence[Sample], ours: Mapping[str, Outcome], theirs: Mapping[str, FileResult] | NoVerdict
+) -> str:
+    if isinstance(theirs, NoVerdict):
         return f"findings not compared, as the bare program failed: {theirs.detail}"
     flagged = differing = 0
     for sample in samples:
         pair = ours[sample.id], theirs.get(file_of(sample))
         one, other = (
-            {(item.rule, item.line) for item in side.findings} if isinstance(side, Verdict | Report) else set()
+            {(item.rule, item.line) for item in side.findings} if isinstance(side, Verdict | FileReport) else set()
             for side in pair
         )
         flagged += bool(one or other)

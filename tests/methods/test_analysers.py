@@ -12,8 +12,7 @@ from tests.samples import build, outcomes
 from tests.support import needs_program
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Failure, FailureKind, Finding, Verdict
-from vuleval.methods.analysers.adapter import Analyser
-from vuleval.methods.analysers.reports import Report
+from vuleval.methods.analysers.adapter import Analyser, FileReport
 from vuleval.methods.binding import Method
 from vuleval.methods.registry import find_card
 
@@ -105,7 +104,7 @@ class Faulty(Analyser):
 
     def read(self, finished, files):
         rows = (line.split() for line in finished.stdout.decode().splitlines())
-        return {name: Report([Finding("rule", 1, "error")] * (bad == "True")) for name, bad in rows}
+        return {name: FileReport([Finding("rule", 1, "error")] * (bad == "True")) for name, bad in rows}
 
 
 def test_a_bad_file_costs_only_itself():

@@ -15,8 +15,7 @@ if find_card("detector", "devign").missing() and not os.environ.get("CI"):
 import torch
 from sklearn.metrics import f1_score
 
-from vuleval.methods.graphs.features import encode
-from vuleval.methods.graphs.network import GatedNetwork
+from vuleval.methods.graphs.network import GatedNetwork, encode
 from vuleval.methods.graphs.triplets import TripletNetwork, oversampled
 from vuleval.methods.training.model import Part
 

@@ -10,16 +10,16 @@ from tests.samples import Heard  # noqa: E402
 from vuleval.core.errors import SetupError  # noqa: E402
 from vuleval.core.interfaces import Setup  # noqa: E402
 from vuleval.methods.training import epochs  # noqa: E402
-from vuleval.methods.training.model import Model, Part  # noqa: E402
-from vuleval.methods.training.recipe import Recipe  # noqa: E402
+from vuleval.methods.training.model import Part, TorchModel  # noqa: E402
+from vuleval.methods.training.recipe import TrainingRecipe  # noqa: E402
 from vuleval.methods.training.trainer import Trainer  # noqa: E402
 
 POINTS = list(torch.randn(40, 3, generator=torch.Generator().manual_seed(0)))
 TRAIN = Part(POINTS, [int(point[0] > 0.5) for point in POINTS])
-RECIPE = Recipe(epochs=3, batch_size=8, learning_rate=0.1, device="cpu")
+RECIPE = TrainingRecipe(epochs=3, batch_size=8, learning_rate=0.1, device="cpu")
 
 
-class Linear(Model):
+class Linear(TorchModel):
     def __init__(self, dropout=0.0, before=lambda batch: None):
         super().__init__()
         self.layers, self.before = torch.nn.Sequential(torch.nn.Dropout(dropout), torch.nn.Linear(3, 1)), before

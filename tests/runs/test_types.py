@@ -15,12 +15,13 @@ from tests.importing import jsonl, numbered
 from tests.llm import Status
 from tests.support import needs_program
 from tests.vulbench import CAUSE, by_key, imported, write_tree
+from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import Failure, FailureKind, Finding, Verdict
 from vuleval.core.type_table import NO_VULNERABILITY as NONE
 from vuleval.core.type_table import type_table
-from vuleval.methods.analysers.reports import Fault, Gap, Report, outcome_of
+from vuleval.methods.analysers.adapter import FileReport, Gap, outcome_of
 from vuleval.methods.baselines.trivial import Always
-from vuleval.methods.llm.templates import load_template
+from vuleval.methods.llm.prompts import load_template
 from vuleval.metrics.resampling import Resamples
 from vuleval.metrics.types import type_scores
 from vuleval.tasks.types.answers import with_type
@@ -83,7 +84,7 @@ def test_the_type_of_an_outcome(verdict, expected):
 
 
 def test_a_finding_without_a_type_does_not_hide_a_parse_error():
-    report = Report([finding(78)], [Gap(2, 2, Fault(FailureKind.UNPARSABLE, ""))])
+    report = FileReport([finding(78)], [Gap(2, 2, NoVerdict(FailureKind.UNPARSABLE, ""))])
     assert outcome_of("a", range(1, 5), report, {"error": 1.0}).predicted
     assert outcome_of("a", range(1, 5), report, {"error": 1.0}, choices=[BO]).kind == "unparsable"
 

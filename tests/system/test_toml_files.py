@@ -4,7 +4,7 @@ import pytest
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.resources import configs_dir
-from vuleval.methods.llm.templates import load_template
+from vuleval.methods.llm.prompts import load_template
 from vuleval.methods.registry import find_card
 
 CARD = 'name = "ours"\nextends = "llm"\n[params]\nmodel = "caf\xe9"\nwindow = 2048\nconstrain = false\n'

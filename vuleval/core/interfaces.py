@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from vuleval.core.progress import Progress
-from vuleval.core.records import Candidate, Failure, LabelledQuery, LabelledSample, Outcome, Sample
+from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Outcome, Sample
 from vuleval.core.spending import Budget, Estimate
 
 
@@ -36,6 +36,20 @@ class Setup:
     names_types: bool = False
     # Whether a ranking is itself scored, and does not serve as a detector's context.
     ranking_is_scored: bool = False
+
+
+@dataclass
+class NoVerdict(Exception):
+    """What went wrong inside an adapter, before it is known which samples fail for it. It is returned or raised."""
+
+    kind: FailureKind
+    detail: str
+
+    def __str__(self) -> str:
+        return self.detail
+
+    def failure(self, sample_id: str) -> Failure:
+        return Failure(sample_id, self.kind, self.detail)
 
 
 class Adapter(Protocol):

@@ -9,19 +9,19 @@ from hypothesis import strategies as st
 
 from tests.samples import candidate
 from vuleval.core.errors import VulevalError
+from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import Reply, Sample
 from vuleval.core.resources import configs_dir
 from vuleval.methods.llm.answers import AnswerFormat
-from vuleval.methods.llm.backends.interface import Fault, Token
-from vuleval.methods.llm.fitting import fit
-from vuleval.methods.llm.templates import VERDICT, load_template
+from vuleval.methods.llm.backends.interface import ReplyToken
+from vuleval.methods.llm.prompts import VERDICT, fit, load_template
 
 ZERO_SHOT = load_template("zero-shot")
 
 
 def read(text, finish="stop", answer=VERDICT):
     found = answer.read(Reply(text, finish=finish))
-    return found.kind if isinstance(found, Fault) else found
+    return found.kind if isinstance(found, NoVerdict) else found
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_format_may_have_many_labels():
 
 def token(text, **chances):
     top = [(" " + word, math.log(chance)) for word, chance in chances.items()]
-    return Token(text, dict(top).get(text, -20), top)
+    return ReplyToken(text, dict(top).get(text, -20), top)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def token(text, **chances):
     [
         ([token(" YES", YES=0.6, NO=0.2, The=0.1)], "YES", 0.75),
         ([token(" NO", Yes=0.1, NO=0.5, no=0.3, not_=0.05)], "NO", 1 / 9),
-        ([token(" Y", Y=0.3, NO=0.1), Token("ES", 0)], "YES", 0.75),
+        ([token(" Y", Y=0.3, NO=0.1), ReplyToken("ES", 0)], "YES", 0.75),
         # NO is not listed, so it has at most what the last listed has.
         ([token(" YES", YES=0.8, The=0.1)], "YES", 0.8 / 0.9),
         ([token(" YES", The=0.5, It=0.2)], "YES", None),
@@ -86,7 +86,7 @@ def token(text, **chances):
     ],
 )
 def test_the_score_is_the_share_of_yes_at_the_final_answer(tokens, label, expected):
-    earlier = [Token("VULNERABLE:", 0), token(" NO", NO=0.99, YES=0.01), Token("\nVULNERABLE:", 0)]
+    earlier = [ReplyToken("VULNERABLE:", 0), token(" NO", NO=0.99, YES=0.01), ReplyToken("\nVULNERABLE:", 0)]
     assert VERDICT.chance("YES", label, earlier + tokens) == pytest.approx(expected)
 
 

@@ -11,8 +11,8 @@ from tests.samples import Heard, build, candidate, outcomes
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.core.records import Sample
 from vuleval.core.spending import Budget
-from vuleval.methods.llm.backends.access import Access
-from vuleval.methods.llm.backends.settings import Settings
+from vuleval.methods.llm.backends.access import EndpointAccess
+from vuleval.methods.llm.backends.settings import LlmSettings
 from vuleval.methods.llm.backends.wire import other_model, retry_after_s
 from vuleval.methods.registry import builtin_cards, find_card
 
@@ -157,7 +157,7 @@ def test_nothing_meant_for_openai_reaches_another_server(server, monkeypatch):
 
 def test_openai_itself_needs_its_key():
     with pytest.raises(SetupError, match=r"no key in \$OPENAI_API_KEY"):
-        Access(Settings.of(find_card("detector", "chatgpt").params)).require_key()
+        EndpointAccess(LlmSettings.of(find_card("detector", "chatgpt").params)).require_key()
 
 
 def test_a_redirect_is_not_followed(server):

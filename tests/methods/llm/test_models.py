@@ -11,7 +11,7 @@ from tests.llm import SMALL_MODEL, llama_server
 from tests.samples import build, candidate, needs_torch, outcomes
 from vuleval.core.progress import Progress
 from vuleval.core.records import Sample
-from vuleval.methods.llm.templates import load_template
+from vuleval.methods.llm.prompts import load_template
 from vuleval.methods.pretrained.checkpoints import locate
 
 SHORT = Sample("short", "void f(char *b) { gets(b); }")

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from tests.support import SHARED
+from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import Origin, Sample
 from vuleval.methods.own.answers import Shown, read_output
-from vuleval.methods.own.sarif import NoVerdictError, read_sarif
+from vuleval.methods.own.sarif import read_sarif
 
 SAMPLES = SHARED / "data" / "formats" / "sarif"
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the real SARIF samples are not here")
@@ -109,7 +110,7 @@ def test_an_invocation_overrides_the_level_of_a_rule_in_an_extension():
     ],
 )
 def test_a_log_that_proves_nothing_is_not_safe(document, kind):
-    with pytest.raises(NoVerdictError) as raised:
+    with pytest.raises(NoVerdict) as raised:
         judged(document)
     assert raised.value.kind == kind
 

@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from tests.samples import build
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.records import Candidate, LabelledQuery, Origin, Sample
-from vuleval.methods.retrievers.ranker.listwise import fit_listwise
+from vuleval.methods.retrievers.ranker.model import fit_listwise
 
 CALLEES = 5
 

@@ -1,21 +1,123 @@
 """What all static analysers share: files in, batches on all cores, findings back to their functions."""
 
 import math
+import re
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.hashing import opaque_id
-from vuleval.core.interfaces import Setup
-from vuleval.core.records import FailureKind, Outcome, Sample
-from vuleval.methods.analysers.reports import Fault, FileResult, outcome_of
-from vuleval.methods.analysers.sources import Source, sources_of
+from vuleval.core.interfaces import NoVerdict, Setup
+from vuleval.core.records import FailureKind, Finding, Outcome, Sample, SourceTree, Verdict
+from vuleval.core.type_table import type_table
 from vuleval.system import process
+from vuleval.system.files.decoding import decode
 from vuleval.system.threads import in_threads
+
+_LONE_RETURN = re.compile(r"\r(?!\n)")
+
+
+@dataclass
+class ScannedFile:
+    """A file, and the samples that its findings go to. Without a `tree` it is just their code."""
+
+    tree: SourceTree | None
+    path: str
+    samples: list[Sample] = field(default_factory=list)
+
+    @property
+    def suffix(self) -> str:
+        return "cpp" if self.samples[0].language == "c++" else "c"
+
+    def text(self) -> str:
+        """Raises FileNotFoundError if the clone lacks the file."""
+        return read_text(self.tree, self.path) if self.tree else _plain(self.samples[0].code)
+
+    def lines_of(self, sample: Sample) -> range:
+        if self.tree and sample.origin:
+            return range(sample.origin.start_line, sample.origin.end_line + 1)
+        return range(1, sys.maxsize)
+
+
+def _plain(text: str) -> str:
+    """Only git's line ends, so that tools count lines as we do, and no NUL, which some take for the end."""
+    return _LONE_RETURN.sub(" ", text).replace("\0", " ").removeprefix("\ufeff")
+
+
+def read_text(tree: SourceTree, path: str) -> str:
+    return _plain(decode(tree.read(path)))
+
+
+def sources_of(samples: Sequence[Sample]) -> list[ScannedFile]:
+    sources: dict[tuple[str, str], ScannedFile] = {}
+    for sample in samples:
+        if sample.origin and sample.origin.tree:
+            key, source = (
+                (sample.origin.tree.id, sample.origin.path),
+                ScannedFile(sample.origin.tree, sample.origin.path),
+            )
+        else:
+            key, source = ("", opaque_id(sample.language, sample.code)), ScannedFile(None, "")
+        sources.setdefault(key, source).samples.append(sample)
+    # Versions of one file stand together, so that equal ones meet in a batch and are written once.
+    return sorted(sources.values(), key=lambda source: source.path)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Lines that the tool could not read, both ends included."""
+
+    first: int
+    last: int
+    fault: NoVerdict
+
+
+@dataclass
+class FileReport:
+    """Lines count in the file. With `unreached` set, a function was examined only if it holds a line of `reached`."""
+
+    findings: list[Finding] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    reached: set[int] = field(default_factory=set)
+    unreached: NoVerdict | None = None
+
+    def fault_within(self, lines: range) -> NoVerdict | None:
+        for gap in self.gaps:
+            if gap.first < lines.stop and gap.last >= lines.start:
+                return gap.fault
+        return None if any(line in lines for line in self.reached) else self.unreached
+
+
+FileResult = FileReport | NoVerdict
+
+
+def outcome_of(
+    sample_id: str, lines: range, result: FileResult, scores: Mapping[str, float], choices: Sequence[str] = ()
+) -> Outcome:
+    """A finding stands wherever else the tool stumbled. Silence means "safe" only for code that it read.
+
+    Where a type is asked for, findings without one of the `choices` are as good as silence.
+    """
+    if isinstance(result, NoVerdict):
+        return result.failure(sample_id)
+    own: Sequence[Finding] = [
+        replace(finding, line=finding.line - lines.start + 1)
+        for finding in dict.fromkeys(result.findings)
+        if finding.line is not None and finding.line in lines
+    ]
+    spoke = type_table().type_found(own, choices) if choices else own
+    if not spoke and (fault := result.fault_within(lines)):
+        return fault.failure(sample_id)
+    findings = tuple(sorted(own, key=lambda item: (-scores[item.severity], item.line or 0, item.rule, item.message)))
+    suspects = tuple(dict.fromkeys(finding.line for finding in findings if finding.line is not None))
+    score = scores[findings[0].severity] if findings else 0.0
+    return Verdict(sample_id, bool(findings), score, lines=suspects, findings=findings)
 
 
 class Analyser:
@@ -39,7 +141,7 @@ class Analyser:
             if setup.params[name] <= 0:
                 raise UsageError(f"--set {name}={setup.params[name]}: it must be above 0.")
 
-    def prepare(self, source: Source) -> tuple[str, Mapping[str, str]]:
+    def prepare(self, source: ScannedFile) -> tuple[str, Mapping[str, str]]:
         """The text to scan, with no line moved, and the texts of the files to put beside it, by name."""
         return source.text(), {}
 
@@ -47,7 +149,7 @@ class Analyser:
         """What follows the program's name. It starts in `folder`, and each of `files` begins with `./`."""
         raise NotImplementedError
 
-    def read(self, finished: process.Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
+    def read(self, finished: process.Finished, files: Sequence[str]) -> Mapping[str, FileResult] | NoVerdict:
         """A result for each file that the tool examined, or a fault that cannot be pinned on one file."""
         raise NotImplementedError
 
@@ -77,7 +179,7 @@ class Analyser:
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         yield from in_threads(self._judge, self._batches(sources_of(samples)), self.setup.jobs)
 
-    def _batches(self, sources: Sequence[Source]) -> Iterator[Sequence[Source]]:
+    def _batches(self, sources: Sequence[ScannedFile]) -> Iterator[Sequence[ScannedFile]]:
         yield from ([source] for source in sources if source.tree and self.needs_headers)
         rest = [source for source in sources if not (source.tree and self.needs_headers)]
         jobs = max(1, min(self.setup.jobs, len(rest) // self.files_worth_a_start))
@@ -85,20 +187,20 @@ class Analyser:
         count = jobs * math.ceil(len(rest) / jobs / self.setup.params["batch_files"])
         yield from (rest[len(rest) * at // count : len(rest) * (at + 1) // count] for at in range(count))
 
-    def _judge(self, batch: Sequence[Source], stop: threading.Event) -> list[Outcome]:
+    def _judge(self, batch: Sequence[ScannedFile], stop: threading.Event) -> list[Outcome]:
         with tempfile.TemporaryDirectory(prefix="vuleval-") as name:
             files = [self._write(source, Path(name)) for source in batch]
             written = list(dict.fromkeys(filter(None, files)))
             results = self._scan(written, Path(name), stop) if written else {}
         outcomes = []
         for source, file in zip(batch, files, strict=True):
-            result = results[file] if file else Fault(FailureKind.REJECTED, f"the clone lacks {source.path}")
+            result = results[file] if file else NoVerdict(FailureKind.REJECTED, f"the clone lacks {source.path}")
             outcomes += [
                 outcome_of(item.id, source.lines_of(item), result, self.scores, item.choices) for item in source.samples
             ]
         return outcomes
 
-    def _write(self, source: Source, folder: Path) -> str | None:
+    def _write(self, source: ScannedFile, folder: Path) -> str | None:
         """A file is named after its text, so no tool can pass it over for its path, and copies are scanned once."""
         try:
             text, beside = self.prepare(source)
@@ -115,22 +217,22 @@ class Analyser:
         if stop.is_set():
             raise CancelledError
         results = self.run(files, folder)
-        if not isinstance(results, Fault):
-            passed_over = Fault(FailureKind.REJECTED, f"{self.program} passed over the file")
+        if not isinstance(results, NoVerdict):
+            passed_over = NoVerdict(FailureKind.REJECTED, f"{self.program} passed over the file")
             return {file: results.get(file, passed_over) for file in files}
         if len(files) == 1:
             return {files[0]: results}
         half = len(files) // 2
         return self._scan(files[:half], folder, stop) | self._scan(files[half:], folder, stop)
 
-    def run(self, files: Sequence[str], folder: Path, **variables: str) -> Mapping[str, FileResult] | Fault:
+    def run(self, files: Sequence[str], folder: Path, **variables: str) -> Mapping[str, FileResult] | NoVerdict:
         """One process, with `variables` added to its environment."""
         timeout_s = self.setup.params["timeout_s"]
         finished = self.start(self.arguments(files, folder), folder, timeout_s, **variables)
         if finished.timed_out:
-            return Fault(FailureKind.TIMEOUT, f"{self.program} took more than {timeout_s:g} s")
+            return NoVerdict(FailureKind.TIMEOUT, f"{self.program} took more than {timeout_s:g} s")
         if finished.returncode not in self.good_exits:
-            return Fault(FailureKind.CRASH, f"{self.program} exited {finished.returncode}: {last_words(finished)}")
+            return NoVerdict(FailureKind.CRASH, f"{self.program} exited {finished.returncode}: {last_words(finished)}")
         return self.read(finished, files)
 
 

@@ -14,10 +14,9 @@ from typing import Any
 
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.hashing import file_digest
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Sample, Verdict
 from vuleval.methods.analysers.adapter import last_words
-from vuleval.methods.analysers.reports import Fault
 from vuleval.system import process
 from vuleval.system.threads import in_threads
 
@@ -35,19 +34,19 @@ _GAVE_UP = ("Failed to analyze", "Failed to prepare", "Unsupported architecture"
 Located = list[tuple[int, Finding]]
 
 
-def load_offset(content: bytes) -> int | Fault:
+def load_offset(content: bytes) -> int | NoVerdict:
     """What Ghidra adds to the file's own addresses: it moves a position-independent program away from 0."""
     if not re.match(rb"\x7fELF[\x01\x02][\x01\x02]", content):
-        return Fault(FailureKind.REJECTED, "the executable is not an ELF file")
+        return NoVerdict(FailureKind.REJECTED, "the executable is not an ELF file")
     wide, order = content[4] == 2, "<" if content[5] == 1 else ">"
     header, segment = ("16xHH12xQ14xHH", "I12xQ") if wide else ("16xHH8xI10xHH", "I4xI")
     try:
         kind, machine, table, size, count = struct.unpack_from(order + header, content)
         segments = [struct.unpack_from(order + segment, content, table + size * at) for at in range(count)]
     except (struct.error, OverflowError):
-        return Fault(FailureKind.REJECTED, "the executable is cut short")
+        return NoVerdict(FailureKind.REJECTED, "the executable is cut short")
     if machine not in _MACHINES:
-        return Fault(FailureKind.REJECTED, "BinAbsInspector reads x86, x86-64, ARM and AArch64 only")
+        return NoVerdict(FailureKind.REJECTED, "BinAbsInspector reads x86, x86-64, ARM and AArch64 only")
     moved = kind == _SHARED_OBJECT and (_LOADED_SEGMENT, 0) in segments
     return (0x100000 if wide else 0x10000) if moved else 0
 
@@ -61,32 +60,32 @@ def _records(output: str) -> Iterator[Mapping[str, Any]]:
                 yield record
 
 
-def read_log(finished: process.Finished, offset: int) -> Located | Fault:
+def read_log(finished: process.Finished, offset: int) -> Located | NoVerdict:
     """Each finding with its address in the file. Ghidra exits 0 even where the script never ran, or threw."""
     output = (finished.stdout + b"\n" + finished.stderr).decode(errors="replace")
     if "Cannot detect z3" in output:
         raise SetupError("BinAbsInspector cannot load Z3. Install its native library, or pass --set z3=false.")
     if finished.returncode or "Loaded config:" not in output or "SCRIPT ERROR" in output:
-        return Fault(FailureKind.CRASH, f"BinAbsInspector did not finish: {last_words(finished)}")
+        return NoVerdict(FailureKind.CRASH, f"BinAbsInspector did not finish: {last_words(finished)}")
     found = []
     for record in _records(output):
         message = record["message"]
         if record.get("logger") != "CWE":
             if message.startswith(_GAVE_UP):
-                return Fault(FailureKind.REJECTED, f"BinAbsInspector: {message[:200]}")
+                return NoVerdict(FailureKind.REJECTED, f"BinAbsInspector: {message[:200]}")
         elif (report := _REPORT.fullmatch(message)) and report[3]:
             number, address = report[1], int(report[3], 16) - offset
             severity = "solver" if number in _SOLVER_CWES else "checker"
             finding = Finding(f"CWE{number}", None, severity, (f"CWE-{number}",), f"{report[2]} at {address:#x}")
             found.append((address, finding))
         else:
-            return Fault(FailureKind.UNREADABLE, f"a finding of BinAbsInspector has no address: {message[:120]!r}")
+            return NoVerdict(FailureKind.UNREADABLE, f"a finding of BinAbsInspector has no address: {message[:120]!r}")
     return sorted(set(found), key=lambda item: (-_SCORES[item[1].severity], item[0], item[1].rule, item[1].message))
 
 
-def _outcome(sample: Sample, found: Located | Fault) -> Outcome:
-    if isinstance(found, Fault):
-        return Failure(sample.id, found.kind, found.detail)
+def _outcome(sample: Sample, found: Located | NoVerdict) -> Outcome:
+    if isinstance(found, NoVerdict):
+        return found.failure(sample.id)
     assert sample.executable
     first, last = sample.executable.first_address, sample.executable.last_address
     own = tuple(finding for address, finding in found if first is None or last is None or first <= address <= last)
@@ -129,8 +128,8 @@ class BinAbsInspector:
         found = self._analyse(content)
         return [_outcome(sample, found) for sample in samples]
 
-    def _analyse(self, content: bytes) -> Located | Fault:
-        if isinstance(offset := load_offset(content), Fault):
+    def _analyse(self, content: bytes) -> Located | NoVerdict:
+        if isinstance(offset := load_offset(content), NoVerdict):
             return offset
         timeout_s, options = self._setup.params["timeout_s"], "@@-json -all"
         options += "" if self._setup.params["z3"] else " -disableZ3"
@@ -140,5 +139,5 @@ class BinAbsInspector:
             command = [PROGRAM, folder, "scan", "-import", str(file), "-postScript", "BinAbsInspector", options]
             finished = process.run_program(command, timeout_s=timeout_s, cwd=Path(folder))
         if finished.timed_out:
-            return Fault(FailureKind.TIMEOUT, f"BinAbsInspector took more than {timeout_s:g} s")
+            return NoVerdict(FailureKind.TIMEOUT, f"BinAbsInspector took more than {timeout_s:g} s")
         return read_log(finished, offset)

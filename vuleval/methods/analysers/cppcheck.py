@@ -1,22 +1,35 @@
-"""Cppcheck: a flow-aware checker with a preprocessor of its own."""
+"""Cppcheck: a flow-aware checker with a preprocessor of its own.
+
+It says nothing about a function under an `#if` that it did not try, or whose head it did not recognise. So each body
+gets a probe: a block with a planted fault, on the line of its opening brace. Where that is not reported, silence means
+nothing.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import ClassVar
 from xml.etree import ElementTree
 
 from vuleval.core.errors import UsageError
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
-from vuleval.methods.analysers.adapter import Analyser
+from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, Gap, ScannedFile
 from vuleval.methods.analysers.includes import HEADER_PREFIX, with_headers, without_headers
-from vuleval.methods.analysers.probes import PROBE_NAME, with_probes, within_class
-from vuleval.methods.analysers.reports import Fault, FileResult, Gap, Report
-from vuleval.methods.analysers.sources import Source
 from vuleval.system.process import Finished
 
+PROBE_NAME = "vuleval_probe"
+# Cppcheck reports this one even without its slow value flow analysis.
+_PROBE = f"{{ int {PROBE_NAME}; {PROBE_NAME}++; }}"
+_TOKEN = re.compile(
+    r"""//[^\n]* | /\*.*?\*/ | \#(?:\\\r?\n|[^\n])* | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
+    | (?P<code>\w+|::|\S)""",
+    re.DOTALL | re.VERBOSE,
+)
+_SPECIFIERS = r"(?:(?:explicit|inline|virtual|constexpr|template < [^()]* >) )*"
+_NEEDS_CLASS = re.compile(rf"{_SPECIFIERS}(?:operator \w|(?:~ )?(?P<name>\w+) \()")
 # These have the severity `error`, but say that cppcheck gave up on a configuration.
 _PARSE_ERRORS = {"syntaxError", "unknownMacro", "internalAstError", "preprocessorErrorDirective", "cppcheckLimit"}
 # These may come half way through the checks, after a probe was reported.
@@ -24,8 +37,51 @@ _OWN_ERRORS = {"cppcheckError", "internalError", "instantiationError"}
 # It compares the files of a batch with each other.
 _ACROSS_FILES = "ctuOneDefinitionRuleViolation"
 _TWIN = "probed"
-_UNSEEN = Fault(FailureKind.REJECTED, "cppcheck saw no such function in any #if configuration that it tried")
+_UNSEEN = NoVerdict(FailureKind.REJECTED, "cppcheck saw no such function in any #if configuration that it tried")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def _head(text: str, start: int, stop: int) -> Iterator[re.Match[str]]:
+    """A function's tokens up to the brace that opens its body, that one included. Types and tables may stand first."""
+    depth, initialisers, previous, data = 0, False, "", False
+    for found in _TOKEN.finditer(text, start, stop):
+        if not (token := found["code"]):
+            continue
+        yield found
+        initialisers |= token == ":" and depth == 0
+        if depth == 0 and token in ("struct", "union", "enum", "class", "=", ";", "("):
+            data = token != ";" and (token != "(" or (data and previous in ("__attribute__", "__declspec")))
+        if token == "{" and depth <= 0 and not data and not (initialisers and previous not in (")", "}", ".")):
+            return
+        depth += (token in "({") - (token in ")}")
+        previous = token
+
+
+def _spans(source: ScannedFile, text: str) -> Iterator[tuple[int, int]]:
+    if not source.tree:
+        yield 0, len(text)
+        return
+    starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+    for sample in source.samples:
+        lines = source.lines_of(sample)
+        start, stop = (starts[min(line, len(starts)) - 1] for line in (lines.start, lines.stop))
+        # Its first line may begin with something else, such as the head of its class.
+        yield max(start, text.find(sample.code, start, stop)), stop
+
+
+def with_probes(source: ScannedFile, text: str) -> str:
+    heads = (list(_head(text, *span)) for span in _spans(source, text))
+    places = sorted({head[-1].end() for head in heads if head and head[-1][0] == "{"})
+    return _PROBE.join(text[start:stop] for start, stop in zip([0, *places], [*places, len(text)], strict=True))
+
+
+def within_class(code: str) -> str:
+    """Cppcheck passes over a constructor, destructor or conversion that is cut from its class. No line moves."""
+    head = " ".join(found[0] for found in _head(code, 0, len(code)))
+    member = _NEEDS_CLASS.match(head)
+    if not member or (member["name"] or "").startswith("__"):
+        return code
+    return f"struct {member['name'] or 'Enclosing'} {{ {code}\n}};"
 
 
 class Cppcheck(Analyser):
@@ -39,7 +95,7 @@ class Cppcheck(Analyser):
             if setup.params[name] < 1:
                 raise UsageError(f"--set {name}={setup.params[name]}: it must be at least 1.")
 
-    def prepare(self, source: Source) -> tuple[str, Mapping[str, str]]:
+    def prepare(self, source: ScannedFile) -> tuple[str, Mapping[str, str]]:
         text = source.text()
         probed = with_probes(source, text)
         if source.tree:
@@ -50,14 +106,14 @@ class Cppcheck(Analyser):
         probed = without_headers(probed)
         return within_class(probed) if source.suffix == "cpp" else probed, {}
 
-    def run(self, files: Sequence[str], folder: Path, **variables: str) -> Mapping[str, FileResult] | Fault:
+    def run(self, files: Sequence[str], folder: Path, **variables: str) -> Mapping[str, FileResult] | NoVerdict:
         results = super().run(files, folder, **variables)
         twin = f"./{_TWIN}{Path(files[0]).suffix}"
-        if isinstance(results, Fault) or not (folder / twin).exists():
+        if isinstance(results, NoVerdict) or not (folder / twin).exists():
             return results
         # Value flow is most of the work, and no probe needs it.
         twins = super().run([twin], folder, DISABLE_VALUEFLOW="1")
-        real, probed = results[files[0]], twins if isinstance(twins, Fault) else twins[twin]
+        real, probed = results[files[0]], twins if isinstance(twins, NoVerdict) else twins[twin]
         return {files[0]: _with_reach(real, probed)}
 
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
@@ -73,19 +129,19 @@ class Cppcheck(Analyser):
             options.append("--suppress=selfInitialization")
         return [*options, *(["--enable=warning"] if params["warnings"] else []), *files]
 
-    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
+    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | NoVerdict:
         try:
             errors = ElementTree.fromstring(_CONTROL.sub("?", finished.stderr.decode(errors="replace")))
         except ElementTree.ParseError:
-            return Fault(FailureKind.CRASH, "cppcheck did not print its findings as XML")
-        reports = {Path(file).name: Report(unreached=_UNSEEN) for file in files}
+            return NoVerdict(FailureKind.CRASH, "cppcheck did not print its findings as XML")
+        reports = {Path(file).name: FileReport(unreached=_UNSEEN) for file in files}
         for error in errors.iter("error"):
             # The first location is where the fault shows. The others lead up to it.
             place = next((location.attrib for location in error.iter("location")), {})
             name, line = Path(place.get("file", "")).name, int(place.get("line", 0))
             rule, severity, message = (error.get(key, "") for key in ("id", "severity", "msg"))
             if rule in _PARSE_ERRORS | _OWN_ERRORS:
-                fault = Fault(FailureKind.UNPARSABLE, f"cppcheck: {rule}: {message[:200]}")
+                fault = NoVerdict(FailureKind.UNPARSABLE, f"cppcheck: {rule}: {message[:200]}")
                 if name not in reports and len(files) > 1:
                     return fault
                 report = reports.get(name) or reports[Path(files[0]).name]
@@ -100,16 +156,16 @@ class Cppcheck(Analyser):
 
 def _with_reach(real: FileResult, probed: FileResult) -> FileResult:
     """The twin speaks for the real file unless cppcheck gave up on that in some other way."""
-    if isinstance(real, Fault):
+    if isinstance(real, NoVerdict):
         return real
-    if isinstance(probed, Fault):
+    if isinstance(probed, NoVerdict):
         return replace(real, unreached=probed)
     if real.unreached is _UNSEEN or (real.unreached, real.gaps) == (probed.unreached, probed.gaps):
         return replace(real, reached=probed.reached, unreached=probed.unreached)
     return real
 
 
-def _note_fault(report: Report, fault: Fault, line: int | None, everywhere: bool) -> None:
+def _note_fault(report: FileReport, fault: NoVerdict, line: int | None, everywhere: bool) -> None:
     """A parse error costs a configuration: so the function that holds it, and those that no other one reached."""
     if report.unreached is _UNSEEN:
         report.unreached = fault

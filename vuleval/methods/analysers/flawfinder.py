@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from vuleval.core.errors import UsageError
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
-from vuleval.methods.analysers.adapter import Analyser
-from vuleval.methods.analysers.reports import Fault, FileResult, Report
+from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult
 from vuleval.system.process import Finished
 
 _COLUMNS = {"File", "Line", "Level", "Name", "Warning", "CWEs"}
@@ -34,19 +33,19 @@ class Flawfinder(Analyser):
     def environment(self, folder: Path) -> Mapping[str, str]:
         return {**super().environment(folder), "PYTHONUTF8": "1"}
 
-    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
+    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | NoVerdict:
         # After a stray quote it reads code as text, and exits 0 without naming the file.
         if lost := _LOST_ITS_PLACE.search(finished.stderr):
-            return Fault(FailureKind.UNPARSABLE, f"flawfinder: {lost[0].decode().lower()}")
+            return NoVerdict(FailureKind.UNPARSABLE, f"flawfinder: {lost[0].decode().lower()}")
         text = finished.stdout.decode(errors="replace")
         # A row quotes its whole source line, however long.
         csv.field_size_limit(2**31 - 1)
         rows = csv.DictReader(io.StringIO(text, newline=""))
-        unreadable = Fault(FailureKind.CRASH, "flawfinder did not print its table of findings")
+        unreadable = NoVerdict(FailureKind.CRASH, "flawfinder did not print its table of findings")
         if not _COLUMNS.issubset(rows.fieldnames or ()):
             return unreadable
         # It examines every regular file that it is given by name, or else exits with an error.
-        found = {file: Report() for file in files}
+        found = {file: FileReport() for file in files}
         for row in rows:
             if row["File"] not in found or row["Level"] not in self.scores or row["CWEs"] is None:
                 return unreadable

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import SourceTree
-from vuleval.methods.analysers.sources import read_text
+from vuleval.methods.analysers.adapter import read_text
 
 HEADER_PREFIX = "header-"
 _SPACE = r"(?:[ \t\f\v]|\\\r?\n|/\*(?:[^*]|\*(?!/))*+\*/)*+"

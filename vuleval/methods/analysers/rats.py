@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from vuleval.core.errors import SetupError, UsageError
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
-from vuleval.methods.analysers.adapter import Analyser, last_words
-from vuleval.methods.analysers.reports import Fault, FileResult, Report
-from vuleval.methods.analysers.sources import Source
+from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, ScannedFile, last_words
 from vuleval.system.process import Finished
 
 _LEVELS = ("high", "medium", "low")
@@ -66,19 +64,19 @@ class Rats(Analyser):
             raise SetupError("rats cannot load rats-c.xml, its database for C. Install it again.")
         return {**super().fingerprint(), "entries": int(found[1])}
 
-    def prepare(self, source: Source) -> tuple[str, Mapping[str, str]]:
+    def prepare(self, source: ScannedFile) -> tuple[str, Mapping[str, str]]:
         return _TEXT.sub(_quotes_paired, _IGNORE.sub("note", source.text())), {}
 
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
         level = _LEVELS.index(self.setup.params["min_severity"]) + 1
         return ["--noheader", "-l", "c", "-w", str(level), *files]
 
-    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
+    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | NoVerdict:
         text = finished.stdout.decode(errors="replace")
         if "Total lines analyzed" not in text:
-            return Fault(FailureKind.CRASH, "rats did not finish its report")
-        reports = {file: Report() for file in _ANALYSED.findall(text)}
+            return NoVerdict(FailureKind.CRASH, "rats did not finish its report")
+        reports = {file: FileReport() for file in _ANALYSED.findall(text)}
         for file, line, severity, rule in _FINDING.findall(text):
             cwes = tuple(cwe for cwe, names in _CWES.items() if re.fullmatch(names, rule))
-            reports.setdefault(file, Report()).findings.append(Finding(rule, int(line), severity, cwes))
+            reports.setdefault(file, FileReport()).findings.append(Finding(rule, int(line), severity, cwes))
         return reports

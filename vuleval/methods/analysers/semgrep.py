@@ -10,11 +10,10 @@ from typing import Any, ClassVar
 
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.hashing import file_digest, opaque_id
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
 from vuleval.core.resources import configs_dir, user_cache_dir
-from vuleval.methods.analysers.adapter import Analyser, last_words
-from vuleval.methods.analysers.reports import Fault, FileResult, Gap, Report
+from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, Gap, last_words
 from vuleval.system.process import Finished
 
 OWN_RULES_NOTE = "vuleval's own rules, not the paper's or the registry's"
@@ -105,7 +104,7 @@ class Semgrep(Analyser):
         limit = f"--timeout={self.setup.params['rule_timeout_s']}"
         return [*_OPTIONS, limit, *(f"--config={path}" for path in self._rules), *files]
 
-    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | Fault:
+    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | NoVerdict:
         try:
             output = json.loads(finished.stdout)
             self._check_setup(output, finished)
@@ -114,7 +113,7 @@ class Semgrep(Analyser):
             if finished.returncode:
                 # Semgrep reports a fault of the code in its JSON, so this one would come back for every file.
                 raise SetupError(f"semgrep exited {finished.returncode}: {last_words(finished)}") from None
-            return Fault(FailureKind.CRASH, "semgrep did not print its findings as JSON")
+            return NoVerdict(FailureKind.CRASH, "semgrep did not print its findings as JSON")
 
     def _check_setup(self, output: Mapping[str, Any], finished: Finished) -> None:
         errors = [error for error in output["errors"] if re.search("Rule|Pattern|Yaml|Lang|Plugin", _type(error))]
@@ -125,8 +124,8 @@ class Semgrep(Analyser):
             self._memo().unlink(missing_ok=True)
             raise SetupError(f"semgrep has changed to version {output['version']}. Run the command again.")
 
-    def _results(self, output: Mapping[str, Any], finished: Finished) -> Mapping[str, FileResult] | Fault:
-        reports = {_file(path): Report() for path in output["paths"]["scanned"]}
+    def _results(self, output: Mapping[str, Any], finished: Finished) -> Mapping[str, FileResult] | NoVerdict:
+        reports = {_file(path): FileReport() for path in output["paths"]["scanned"]}
         for result in output["results"]:
             extra = result["extra"]
             # The other severities mark rules that only take stock.
@@ -138,16 +137,16 @@ class Semgrep(Analyser):
                 reports[_file(result["path"])].findings.append(finding)
         faults: dict[str, FileResult] = {}
         for error in output["errors"]:
-            fault = Fault(_ERROR_KINDS.get(_type(error), FailureKind.UNPARSABLE), f"semgrep: {_type(error)}")
+            fault = NoVerdict(_ERROR_KINDS.get(_type(error), FailureKind.UNPARSABLE), f"semgrep: {_type(error)}")
             if not error.get("path"):
-                return Fault(FailureKind.CRASH, f"semgrep: {_message(error)}")
+                return NoVerdict(FailureKind.CRASH, f"semgrep: {_message(error)}")
             if _type(error) == "PartialParsing":
                 gaps = [Gap(span["start"]["line"], span["end"]["line"], fault) for span in error["type"][1]]
                 reports[_file(error["path"])].gaps += gaps
             else:
                 faults[_file(error["path"])] = fault
         if finished.returncode and not faults:
-            return Fault(FailureKind.CRASH, f"semgrep exited {finished.returncode}: {last_words(finished)}")
+            return NoVerdict(FailureKind.CRASH, f"semgrep exited {finished.returncode}: {last_words(finished)}")
         return {**reports, **faults}
 
 

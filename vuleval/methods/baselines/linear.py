@@ -9,7 +9,7 @@ from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import LabelledSample, Outcome, Sample, Verdict
 from vuleval.languages.c.tokens import tokens
-from vuleval.methods.training.labels import training_labels
+from vuleval.methods.training.recipe import training_labels
 
 _CHUNK = 2000
 

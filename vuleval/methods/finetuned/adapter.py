@@ -13,8 +13,7 @@ from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, 
 from vuleval.languages.c.flow.fingerprint import fingerprint as flow_fingerprint
 from vuleval.methods.pretrained.checkpoints import Checkpoint, locate
 from vuleval.methods.pretrained.encoders import UNIXCODER_MODE, window
-from vuleval.methods.training.labels import training_labels
-from vuleval.methods.training.recipe import Recipe, require
+from vuleval.methods.training.recipe import TrainingRecipe, require, training_labels
 
 if TYPE_CHECKING:
     from vuleval.methods.finetuned.network import Network
@@ -28,7 +27,7 @@ class FineTuned:
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.params = setup, setup.params
-        self.recipe = Recipe.of(setup.params)
+        self.recipe = TrainingRecipe.of(setup.params)
         self.max_tokens = setup.params["max_tokens"]
         require(setup.params, "max_tokens", self.max_tokens >= 8, "8 or more")
 
@@ -95,7 +94,7 @@ class FineTuned:
 
 class CodeT5(FineTuned):
     def network(self) -> "Network":
-        from vuleval.methods.finetuned.generative import TrueOrFalse
+        from vuleval.methods.finetuned.network import TrueOrFalse
 
         return TrueOrFalse(self.checkpoint, self.max_tokens)
 
@@ -104,7 +103,7 @@ class CodeBERT(FineTuned):
     mode = ""
 
     def network(self) -> "Network":
-        from vuleval.methods.finetuned.classifiers import Collapsing
+        from vuleval.methods.finetuned.network import Collapsing
 
         return Collapsing(self.checkpoint, self.max_tokens, self.mode)
 
@@ -115,14 +114,14 @@ class UniXcoder(CodeBERT):
 
 class LineVul(FineTuned):
     def network(self) -> "Network":
-        from vuleval.methods.finetuned.classifiers import LineRanking
+        from vuleval.methods.finetuned.network import LineRanking
 
         return LineRanking(self.checkpoint, self.max_tokens)
 
 
 class VulBERTa(FineTuned):
     def network(self) -> "Network":
-        from vuleval.methods.finetuned.classifiers import Lexing
+        from vuleval.methods.finetuned.network import Lexing
 
         return Lexing(self.checkpoint, self.max_tokens)
 
@@ -165,7 +164,7 @@ class PDBERT(FineTuned):
         self._pretrains = not self._published and self.params["pretrain_epochs"] > 0
 
     def network(self) -> "Network":
-        from vuleval.methods.finetuned.classifiers import DependenceAware
+        from vuleval.methods.finetuned.network import DependenceAware
 
         return DependenceAware(self.checkpoint, self.max_tokens)
 

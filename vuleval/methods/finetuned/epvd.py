@@ -9,8 +9,7 @@ from torch import nn
 
 from vuleval.core.records import Failure, FailureKind, Sample
 from vuleval.languages.c.flow.graphs import NoGraph, function_graph
-from vuleval.methods.finetuned.classifiers import Classifier, tanh_head
-from vuleval.methods.finetuned.network import Encoded
+from vuleval.methods.finetuned.network import Classifier, EncodedText, tanh_head
 from vuleval.methods.finetuned.paths import path_texts, without_comments
 
 _PATHS = 3
@@ -19,7 +18,7 @@ _FILTERS = 128
 
 @dataclass(frozen=True, slots=True)
 class Paths:
-    paths: tuple[Encoded, ...]
+    paths: tuple[EncodedText, ...]
     truncated: bool
 
 
@@ -52,7 +51,7 @@ class PathReading(Classifier):
             return Failure(sample.id, FailureKind.UNPARSABLE, f"no control-flow graph: {graph.reason}")
         context = [word for candidate in sample.context for word in without_comments(candidate.code).split()]
         found = self.reader.read([" ".join([text, *context]) for text in path_texts(sample.code, graph)])
-        return Paths(tuple(map(Encoded.of, found)), any(path.truncated for path in found))
+        return Paths(tuple(map(EncodedText.of, found)), any(path.truncated for path in found))
 
     def vectors(self, batch: Sequence[Paths]) -> torch.Tensor:
         # The shortest paths go together, and so on, which pads least.

@@ -11,8 +11,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from vuleval.core.progress import counted
-from vuleval.methods.finetuned.classifiers import Collapsing
-from vuleval.methods.finetuned.network import Encoded
+from vuleval.methods.finetuned.network import Collapsing, EncodedText
 from vuleval.methods.training.batches import pieces
 from vuleval.methods.training.model import Part
 from vuleval.methods.training.trainer import Trainer
@@ -41,11 +40,11 @@ class TwoLayers(Collapsing):
     def make_head(self, width: int) -> nn.Module:
         return nn.Linear(width, 1)
 
-    def vectors(self, batch: Sequence[Encoded]) -> torch.Tensor:
+    def vectors(self, batch: Sequence[EncodedText]) -> torch.Tensor:
         layers = self.run(batch, output_hidden_states=True).hidden_states
         return layers[1][:, 0] + layers[-1][:, 0]
 
-    def losses(self, batch: Sequence[Encoded], labels: Sequence[int]) -> torch.Tensor:
+    def losses(self, batch: Sequence[EncodedText], labels: Sequence[int]) -> torch.Tensor:
         if not self.contrasts:
             return super().losses(batch, labels)
         # Dropout makes two views of each function.
@@ -58,7 +57,7 @@ class TwoLayers(Collapsing):
         contrast = contrastive_loss(views, functions) + contrastive_loss(views, classes)
         return (plain + _CONTRAST_WEIGHT * contrast).view(-1, 2).mean(dim=1)
 
-    def _views(self, batch: Sequence[Encoded]) -> torch.Tensor:
+    def _views(self, batch: Sequence[EncodedText]) -> torch.Tensor:
         """The loss needs the whole batch at once. On the CPU, each piece is computed again rather than held."""
         cut = pieces(range(len(batch)), list(map(self.size, batch)), len(batch), self.cpu_piece)
         if self.device.type != "cpu" or len(cut) == 1:

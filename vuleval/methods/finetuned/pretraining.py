@@ -12,8 +12,7 @@ from torch.nn import functional
 
 from vuleval.core.records import Sample
 from vuleval.languages.c.flow.graphs import FlowGraph, function_graph
-from vuleval.methods.finetuned.classifiers import Classifier, token_lines
-from vuleval.methods.finetuned.network import Encoded, Network
+from vuleval.methods.finetuned.network import Classifier, EncodedText, Network, token_lines
 from vuleval.methods.pretrained.encoders import Tokens
 
 _MASKED = 0.15
@@ -40,7 +39,7 @@ def _edges(pairs: Sequence[tuple[Any, Any]], places: dict[Any, int]) -> torch.Te
 
 
 def dependences(code: str, language: str, tokens: Tokens) -> Dependences:
-    graph, ids = function_graph(code, language), Encoded.of(tokens).ids
+    graph, ids = function_graph(code, language), EncodedText.of(tokens).ids
     if not isinstance(graph, FlowGraph):
         none = torch.zeros(0, dtype=torch.int32)
         return Dependences(ids, none, none, none, none, none)

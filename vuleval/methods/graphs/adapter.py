@@ -12,11 +12,10 @@ from vuleval.core.interfaces import Setup
 from vuleval.core.progress import counted
 from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
 from vuleval.languages.c.flow.fingerprint import fingerprint
-from vuleval.methods.training.labels import training_labels
-from vuleval.methods.training.recipe import Recipe, require
+from vuleval.methods.training.recipe import TrainingRecipe, require, training_labels
 
 if TYPE_CHECKING:
-    from vuleval.methods.graphs.features import Encoded
+    from vuleval.methods.graphs.network import EncodedGraph
     from vuleval.methods.training.model import Part
 
 # Raise it when the features or the graph network change, as both detectors keep that network in one place.
@@ -33,7 +32,7 @@ class Devign:
         for name in _SHAPE:
             require(params, name, params[name] > 0, "above 0")
         require(params, "hidden", params["hidden"] >= max(2, params["word_size"]), "at least word_size, and above 1")
-        recipe = Recipe.of(params)
+        recipe = TrainingRecipe.of(params)
         # The authors sum a batch's losses and the trainer averages them. To Adam, only the decay's share differs.
         self.recipe = replace(recipe, weight_decay=recipe.weight_decay / recipe.batch_size)
 
@@ -42,8 +41,7 @@ class Devign:
 
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
         training_labels(train)
-        from vuleval.methods.graphs.features import learn_words
-        from vuleval.methods.graphs.network import GatedNetwork
+        from vuleval.methods.graphs.network import GatedNetwork, learn_words
         from vuleval.methods.training.trainer import Trainer
 
         params = self.setup.params
@@ -72,9 +70,9 @@ class Devign:
     def _fit_classifier(self, parts: Parts) -> None:
         """Devign's readout has been trained with its network."""
 
-    def _encoded(self, sample: Sample) -> "Encoded | Failure":
+    def _encoded(self, sample: Sample) -> "EncodedGraph | Failure":
         from vuleval.languages.c.flow.graphs import NoGraph, function_graph
-        from vuleval.methods.graphs.features import encode
+        from vuleval.methods.graphs.network import encode
 
         graph = function_graph(sample.code, sample.language)
         if isinstance(graph, NoGraph):
@@ -97,7 +95,7 @@ class Devign:
             self.setup.progress.note(f"Learning without {counted(lost, 'function')} of the {name} part: no graph.")
         return Part(items, labels)
 
-    def _scores(self, graphs: Sequence["Encoded"]) -> Iterator[tuple[int, float]]:
+    def _scores(self, graphs: Sequence["EncodedGraph"]) -> Iterator[tuple[int, float]]:
         return self.trainer.scores(self.network, graphs)
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
@@ -141,9 +139,9 @@ class ReVeal(Devign):
                 self.mlp.draw_from(train)
                 trainer.fit(self.mlp, train, valid, "triplets")
 
-    def _vectors(self, graphs: Sequence["Encoded"]) -> list[Any]:
+    def _vectors(self, graphs: Sequence["EncodedGraph"]) -> list[Any]:
         return self.trainer.gather(self.network, graphs, self.network.summed_states, "Summing node states")
 
-    def _scores(self, graphs: Sequence["Encoded"]) -> Iterator[tuple[int, float]]:
+    def _scores(self, graphs: Sequence["EncodedGraph"]) -> Iterator[tuple[int, float]]:
         vectors = dict(self.trainer.each(self.network, graphs, self.network.summed_states))
         return self.mlp_trainer.scores(self.mlp, [vectors[index] for index in range(len(graphs))])

@@ -1,17 +1,72 @@
 """Devign: a gated graph network, and a readout that convolves the nodes in the order of their lines."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple, TypedDict
 
+import numpy as np
 import torch
 from torch import nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import RGCNConv
 
-from vuleval.methods.graphs.features import EDGE_KINDS, Encoded
-from vuleval.methods.training.model import Model
+from vuleval.languages.c.flow.graphs import FlowGraph
+from vuleval.languages.c.tokens import token_lines, tokens
+from vuleval.methods.training.model import TorchModel
 
+# Control dependence and reaching definitions, each forward and reversed.
+EDGE_KINDS = 4
+UNKNOWN = 0
 # Position p of the readout sees the 7 nodes from node 4p on.
 _FIELD, _STRIDE = 7, 4
+
+
+class EncodedGraph(NamedTuple):
+    """Nodes are in the order of their lines."""
+
+    words: torch.Tensor
+    # Where each node's words begin.
+    offsets: torch.Tensor
+    control: torch.Tensor
+    reaching: torch.Tensor
+
+
+class Words(TypedDict):
+    # Word n has row n + 1. The first row, for unknown words, is zero.
+    spellings: list[str]
+    vectors: torch.Tensor
+
+
+def learn_words(codes: Iterable[str], size: int, epochs: int, seed: int) -> Words:
+    from gensim.models import Word2Vec
+
+    spellings: dict[str, str] = {}
+    # One object for each spelling, or a large training part would take gigabytes.
+    sentences = [[spellings.setdefault(token, token) for token in tokens(code)] for code in codes]
+    # A second worker would make the result depend on timing.
+    learned = Word2Vec(sentences, vector_size=size, min_count=1, epochs=epochs, seed=seed, workers=1).wv
+    vectors = torch.cat([torch.zeros(1, size), torch.from_numpy(learned.vectors)])
+    return Words(spellings=list(learned.index_to_key), vectors=vectors)
+
+
+def _numbers(values: Sequence[int]) -> torch.Tensor:
+    return torch.from_numpy(np.array(values, dtype=np.int32))
+
+
+def encode(code: str, graph: FlowGraph, rows: Mapping[str, int]) -> EncodedGraph:
+    on_line: dict[int, list[int]] = defaultdict(list)
+    for line, token in token_lines(code):
+        on_line[line].append(rows.get(token, UNKNOWN))
+    spans = (graph.spans[node] for node in graph.nodes)
+    words = [[word for line in range(first, last + 1) for word in on_line[line]] for first, last in spans]
+    index = {node: number for number, node in enumerate(graph.nodes)}
+    control, reaching = (
+        _numbers([index[end] for edge in edges for end in edge]).reshape(-1, 2).T
+        for edges in (graph.control, graph.reaching)
+    )
+    offsets = [0, *accumulate(map(len, words))][:-1]
+    return EncodedGraph(_numbers([word for node in words for word in node]), _numbers(offsets), control, reaching)
 
 
 def _branch(width: int) -> nn.Module:
@@ -22,7 +77,7 @@ def _branch(width: int) -> nn.Module:
     )
 
 
-class GatedNetwork(Model):
+class GatedNetwork(TorchModel):
     def __init__(self, vectors: torch.Tensor, hidden: int, steps: int) -> None:
         super().__init__()
         # They are not learned here, and would make every checkpoint large.
@@ -32,14 +87,14 @@ class GatedNetwork(Model):
         self.update = nn.GRUCell(hidden, hidden)
         self.of_states, self.of_joined = _branch(hidden), _branch(hidden + vectors.shape[1])
 
-    def _graph(self, item: Encoded) -> Data:
+    def _graph(self, item: EncodedGraph) -> Data:
         edges = [item.control, item.control.flip(0), item.reaching, item.reaching.flip(0)]
         kinds = torch.arange(EDGE_KINDS).repeat_interleave(torch.tensor([each.shape[1] for each in edges]))
         words, offsets = item.words.to(self.device), item.offsets.to(self.device)
         features = nn.functional.embedding_bag(words, self.vectors, offsets, mode="mean")
         return Data(x=features, edge_index=torch.cat(edges, dim=1).long(), edge_type=kinds)
 
-    def _propagated(self, batch: Sequence[Encoded]) -> tuple[torch.Tensor, torch.Tensor]:
+    def _propagated(self, batch: Sequence[EncodedGraph]) -> tuple[torch.Tensor, torch.Tensor]:
         """The features and the final states of all nodes, one graph after another."""
         graphs = Batch.from_data_list([self._graph(item) for item in batch]).to(self.device)
         states = nn.functional.pad(graphs.x, (0, self.hidden - graphs.x.shape[1]))
@@ -47,11 +102,11 @@ class GatedNetwork(Model):
             states = self.update(self.messages(states, graphs.edge_index, graphs.edge_type), states)
         return graphs.x, states
 
-    def summed_states(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
+    def summed_states(self, batch: Sequence[EncodedGraph]) -> list[torch.Tensor]:
         _, states = self._propagated(batch)
         return [each.sum(0).cpu() for each in states.split([len(item.offsets) for item in batch])]
 
-    def log_odds(self, batch: Sequence[Encoded]) -> torch.Tensor:
+    def log_odds(self, batch: Sequence[EncodedGraph]) -> torch.Tensor:
         """The graphs lie in one row, each padded by its own length alone, so that none sees another."""
         features, states = self._propagated(batch)
         counts = [len(item.offsets) for item in batch]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from vuleval.methods.training.model import Model, Part
+from vuleval.methods.training.model import Part, TorchModel
 
 _NEIGHBOURS = 5
 
@@ -22,7 +22,7 @@ def oversampled(part: Part, seed: int) -> Part:
     return Part(list(torch.from_numpy(points)), labels.tolist())
 
 
-class TripletNetwork(Model):
+class TripletNetwork(TorchModel):
     def __init__(self, params: Mapping[str, Any]) -> None:
         super().__init__()
         self._params = params

@@ -8,20 +8,19 @@ from typing import Any, NamedTuple
 
 from vuleval.core.errors import UsageError
 from vuleval.core.hashing import digest
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import Failure, FailureKind, Outcome, Reply, Sample, Verdict
 from vuleval.core.spending import Estimate
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.methods.llm.backends.cache import ReplyCache
 from vuleval.methods.llm.backends.endpoint import Endpoint
-from vuleval.methods.llm.backends.interface import Backend, Completion, Fault, Request
+from vuleval.methods.llm.backends.interface import Backend, Completion, ModelRequest
 from vuleval.methods.llm.backends.on_transformers import Transformers
 from vuleval.methods.llm.backends.on_vllm import Vllm
-from vuleval.methods.llm.backends.settings import Settings
-from vuleval.methods.llm.fitting import Prompt, fit
-from vuleval.methods.llm.templates import Template, load_template
+from vuleval.methods.llm.backends.settings import LlmSettings
+from vuleval.methods.llm.prompts import Prompt, PromptTemplate, fit, load_template
 
-_BACKENDS: dict[str, Callable[[Settings, Setup], Backend]] = {
+_BACKENDS: dict[str, Callable[[LlmSettings, Setup], Backend]] = {
     "endpoint": Endpoint,
     "vllm": Vllm,
     "transformers": Transformers,
@@ -40,7 +39,7 @@ class _Asker(NamedTuple):
 class _Form(NamedTuple):
     """How the samples that offer the same answers are asked."""
 
-    template: Template
+    template: PromptTemplate
     # The replies that a constraint allows, if there is one.
     choices: tuple[str, ...]
     # The tokens of a prompt without any code.
@@ -50,7 +49,7 @@ class _Form(NamedTuple):
 
 class Prompted:
     def __init__(self, setup: Setup) -> None:
-        self._setup, self._settings = setup, Settings.of(setup.params)
+        self._setup, self._settings = setup, LlmSettings.of(setup.params)
         self._backend = _BACKENDS[self._settings.backend](self._settings, setup)
         self._written = load_template(self._settings.prompt, self._settings.shots)
         self._cache = ReplyCache(setup.cache_dir)
@@ -83,15 +82,15 @@ class Prompted:
             )
         return room
 
-    def _request(self, prompt: Prompt, sample: Sample) -> Request:
+    def _request(self, prompt: Prompt, sample: Sample) -> ModelRequest:
         key = digest([self._form(sample).key, prompt.messages, sample.trial])
         # With one seed for all, every sample would make the same draw, and their errors would go together.
-        return Request(key, prompt.messages, int(key[:8], 16) >> 1, self._form(sample).choices)
+        return ModelRequest(key, prompt.messages, int(key[:8], 16) >> 1, self._form(sample).choices)
 
-    def _requests(self, rooms: Iterable[tuple[Sample, float]]) -> tuple[dict[Request, list[_Asker]], list[Sample]]:
+    def _requests(self, rooms: Iterable[tuple[Sample, float]]) -> tuple[dict[ModelRequest, list[_Asker]], list[Sample]]:
         """The samples behind each distinct request, and those that do not fit."""
         prompts: dict[object, Prompt | None] = {}
-        askers: dict[Request, list[_Asker]] = {}
+        askers: dict[ModelRequest, list[_Asker]] = {}
         unfit = []
         for sample, room in rooms:
             if (same := (sample.code, sample.context, sample.choices, room)) not in prompts:
@@ -109,7 +108,9 @@ class Prompted:
         tokens = sum(self._backend.count(request.messages) for request in new), len(new) * self._settings.max_new_tokens
         return Estimate(len(new), len(askers) - len(new), *tokens, self._settings.cost(*tokens))
 
-    def _results(self, requests: Iterable[Request]) -> Generator[tuple[Request, Completion | Fault], None, None]:
+    def _results(
+        self, requests: Iterable[ModelRequest]
+    ) -> Generator[tuple[ModelRequest, Completion | NoVerdict], None, None]:
         new = []
         for request in requests:
             if stored := self._cache.get(request):
@@ -131,7 +132,7 @@ class Prompted:
             rooms = []
             with closing(self._results(askers)) as results:
                 for request, result in results:
-                    if isinstance(result, Fault) and result.kind == FailureKind.TOO_LONG:
+                    if isinstance(result, NoVerdict) and result.kind == FailureKind.TOO_LONG:
                         overhead = self._form(askers[request][0].sample).overhead
                         code_tokens = self._backend.count(request.messages) - overhead
                         less = overhead + math.floor(_SHRINK * code_tokens) - 1
@@ -159,13 +160,13 @@ class Prompted:
             ignored=(*reply.ignored, *filter(ignored.get, ignored)),
         )
 
-    def _outcome(self, asker: _Asker, result: Completion | Fault) -> Outcome:
-        if isinstance(result, Fault):
-            return Failure(asker.sample.id, result.kind, result.detail)
+    def _outcome(self, asker: _Asker, result: Completion | NoVerdict) -> Outcome:
+        if isinstance(result, NoVerdict):
+            return result.failure(asker.sample.id)
         form = self._form(asker.sample)
         reply, answer = self._checked(result, form.choices), form.template.answer
         label = answer.read(reply)
-        if isinstance(label, Fault):
+        if isinstance(label, NoVerdict):
             return Failure(asker.sample.id, label.kind, label.detail, reply)
         if asker.sample.choices:
             return Verdict(asker.sample.id, label != NO_VULNERABILITY, None, asker.truncated, label, reply=reply)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import FailureKind, Reply
-from vuleval.methods.llm.backends.interface import Fault, Token
+from vuleval.methods.llm.backends.interface import ReplyToken
 
 # What Markdown may put around the words of an answer.
 _DRESS = r"""[\s*_`"'#>-]"""
@@ -68,21 +69,21 @@ class AnswerFormat:
                 return None
         return self._label(found[-1])
 
-    def read(self, reply: Reply) -> str | Fault:
+    def read(self, reply: Reply) -> str | NoVerdict:
         """The label, as this format spells it."""
         if reply.finish in ("refusal", "content_filter"):
-            return Fault(FailureKind.REFUSED, _start(reply.text) or "the server withheld the reply")
+            return NoVerdict(FailureKind.REFUSED, _start(reply.text) or "the server withheld the reply")
         text = _THOUGHT_END.split(reply.text)[-1].strip()
         # Even one that happens to end in an answer, as the model had more to say.
         if reply.finish == "length" or _THOUGHT_START.search(text):
-            return Fault(FailureKind.CUT_OFF, "the reply was cut off; raise max_new_tokens")
+            return NoVerdict(FailureKind.CUT_OFF, "the reply was cut off; raise max_new_tokens")
         if not text:
-            return Fault(FailureKind.EMPTY, "the reply is empty")
+            return NoVerdict(FailureKind.EMPTY, "the reply is empty")
         if label := self._final(text):
             return label
-        return Fault(FailureKind.REFUSED if _REFUSAL.search(text[:300]) else FailureKind.UNREADABLE, _start(text))
+        return NoVerdict(FailureKind.REFUSED if _REFUSAL.search(text[:300]) else FailureKind.UNREADABLE, _start(text))
 
-    def chance(self, label: str, given: str, tokens: Sequence[Token]) -> float | None:
+    def chance(self, label: str, given: str, tokens: Sequence[ReplyToken]) -> float | None:
         """The probability of `label` among two labels, at the token where the reply's answer `given` begins."""
         found = list(self._pattern.finditer("".join(token.text for token in tokens)))
         if not found or self._label(found[-1]) != given:
@@ -93,7 +94,7 @@ class AnswerFormat:
                 return self._share(label, given, token)
         return None
 
-    def _share(self, label: str, given: str, token: Token) -> float | None:
+    def _share(self, label: str, given: str, token: ReplyToken) -> float | None:
         listed = [(text, math.exp(min(logprob, 0))) for text, logprob in token.top]
         # Whatever is not listed is no likelier than the last that is, nor than all that is left over.
         least = min((chance for _, chance in listed), default=1.0)

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from vuleval.core.display import visible
+from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Sample, Verdict
-from vuleval.methods.own.sarif import SCORES, Log, NoVerdictError, read_sarif
+from vuleval.methods.own.sarif import SCORES, Log, read_sarif
 from vuleval.system.files.delimited import parse_label
 
 
-def _unreadable(detail: str) -> NoVerdictError:
-    return NoVerdictError(FailureKind.UNREADABLE, visible(detail))
+def _unreadable(detail: str) -> NoVerdict:
+    return NoVerdict(FailureKind.UNREADABLE, visible(detail))
 
 
 def _plain(value: Any) -> Any:
@@ -83,9 +84,9 @@ class Shown:
 
 
 def read_output(stdout: bytes, shown: Shown, threshold: float) -> list[Outcome]:
-    """One outcome for each sample of the call. Raises NoVerdictError."""
+    """One outcome for each sample of the call. Raises NoVerdict."""
     if not stdout.strip():
-        raise NoVerdictError(FailureKind.EMPTY, "it printed nothing")
+        raise NoVerdict(FailureKind.EMPTY, "it printed nothing")
     text = stdout.decode(json.detect_encoding(stdout), errors="replace")
     try:
         document = json.loads(text)
@@ -96,7 +97,7 @@ def read_output(stdout: bytes, shown: Shown, threshold: float) -> list[Outcome]:
     if not isinstance(document, dict) or not {"vulnerable", "score"} & document.keys():
         raise _unreadable(f'stdout is neither SARIF nor JSON like {{"vulnerable": true}}: {text.strip()[:120]!r}')
     if document.get("error"):
-        raise NoVerdictError(FailureKind.CRASH, visible(f"it reports an error: {str(document['error'])[:200]}"))
+        raise NoVerdict(FailureKind.CRASH, visible(f"it reports an error: {str(document['error'])[:200]}"))
     if not shown.one_function:
         raise _unreadable("a JSON verdict is about one function: add {file}, {name} or {start_line} to the command")
     return [_from_json(document, shown, threshold)]

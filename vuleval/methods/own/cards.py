@@ -13,10 +13,10 @@ from vuleval.core.interfaces import Adapter, Setup
 from vuleval.methods.cards.adapters import is_built_in
 from vuleval.methods.cards.card import Card, HeldCard
 from vuleval.methods.own import command
+from vuleval.methods.own.command import ORIGIN, CommandLine
 from vuleval.methods.own.files import declared_paths, path_digest
 from vuleval.methods.own.loading import load
 from vuleval.methods.own.python import adapt, is_function
-from vuleval.methods.own.template import ORIGIN, Template
 
 _SHARED: Mapping[str, Any] = {"version": "", "files": []}
 
@@ -46,7 +46,7 @@ class OwnCard(Card):
             raise SetupError(f"{self.name} {lack}")
         folder = Path(self.folder).absolute()
         if self.entry.startswith("cmd:"):
-            return command.Command(setup, Template(self.entry.removeprefix("cmd:"), folder), folder)
+            return command.Command(setup, CommandLine(self.entry.removeprefix("cmd:"), folder), folder)
         loaded = load(self.entry.removeprefix("py:"), folder if self.folder else None)
         files = [path_digest(path) for path in declared_paths(setup.params, folder)]
         return adapt(setup, loaded.target, self.kind, {"source": loaded.digest, "files": files})
@@ -62,7 +62,7 @@ def _python_fields(target: Any, kind: str) -> dict[str, Any]:
 def _command_fields(card: Card, folder: Path) -> dict[str, Any]:
     if card.kind != "detector" or card.learns:
         raise UsageError(f"{card.name}: a command can only be a detector that does not learn. Use py:MODULE:NAME.")
-    uses = Template(card.entry.removeprefix("cmd:"), folder).uses
+    uses = CommandLine(card.entry.removeprefix("cmd:"), folder).uses
     reads = next((name for name in ("tree", "context") if name in uses), "none")
     return {"params": command.PARAMS, "repo_input": reads, "origin": bool(uses & {"tree", *ORIGIN})}
 

@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+import shlex
+import shutil
 import site
 import tempfile
 import threading
@@ -11,24 +14,79 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.errors import UsageError, VulevalError
-from vuleval.core.interfaces import Setup
+from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample
 from vuleval.methods.own.answers import Shown, read_output
-from vuleval.methods.own.files import declared_paths, path_digest, script_modules, stamp
-from vuleval.methods.own.sarif import NoVerdictError
-from vuleval.methods.own.template import Template
+from vuleval.methods.own.files import declared_paths, named_path, path_digest, script_modules, stamp
 from vuleval.system import process
 from vuleval.system.threads import in_threads
 
+ORIGIN = frozenset({"path", "name", "start_line", "end_line"})
+PLACEHOLDERS = frozenset({"file", "context", "tree", *ORIGIN})
+_PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
+_SHELL = re.compile(r"\|\|?|&&|\d?>>?(?:&\d|/.*)?|<")
 PARAMS: Mapping[str, Any] = {"timeout_s": 60.0, "ok_exits": [0], "env": [], "threshold": 0.5}
 # Every file that a call is given dates from the first day of 2000.
 _FILE_TIME = 946_684_800
 _CONTEXT_FIELDS = ("kind", "path", "name", "start_line", "code", "call_lines")
 
 
+class CommandLine:
+    """Relative paths count from `folder`. A call runs elsewhere, so they are made absolute."""
+
+    def __init__(self, text: str, folder: Path) -> None:
+        self._folder = folder
+        try:
+            self._words = shlex.split(text)
+        except ValueError as error:
+            raise UsageError(f"cmd:{text}: {str(error).lower()}. Check its quotes.") from None
+        self.uses = {name for word in self._words for _, name in _PLACEHOLDER.findall(word) if name}
+        for name in sorted(self.uses - PLACEHOLDERS):
+            raise UsageError(f"{unknown_name('placeholder', name, PLACEHOLDERS)} Double the braces to keep them.")
+        for word in filter(_SHELL.fullmatch, self._words):
+            raise UsageError(f"cmd:{text}: no shell runs it, so '{word}' cannot work. Put the command in a script.")
+        if not self.uses & {"file", "tree"}:
+            raise UsageError(f"cmd:{text}: add {{file}} or {{tree}}, as in 'cmd:./scan {{file}}'.")
+        if _PLACEHOLDER.search(self._words[0]):
+            raise UsageError(f"cmd:{text}: start with your program. The code under test is never run.")
+        if {"tree", "context"} <= self.uses:
+            raise UsageError(f"cmd:{text}: use {{tree}} or {{context}}, not both. The tree holds all context.")
+        # By place: what stands before the path in its word, such as `--rules=`, and the path.
+        self._paths: dict[int, tuple[str, Path]] = {}
+        for place, word in enumerate(self._words[1:], 1):
+            option = re.match(r"-[\w-]+=|", word)[0]  # type: ignore[index]
+            if path := named_path(word.removeprefix(option), folder):
+                self._paths[place] = option, path
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for _, path in self._paths.values()]
+
+    def program(self) -> Path:
+        word = self._words[0]
+        found = named_path(word, self._folder) if "/" in word else shutil.which(word)
+        if not found:
+            hint = f"Write it as ./{word}." if (self._folder / word).is_file() else "Check its name and place."
+            raise SetupError(f"cannot find '{word}' {f'from {self._folder}' if '/' in word else 'on PATH'}. {hint}")
+        if not Path(found).is_file() or not os.access(found, os.X_OK):
+            raise SetupError(f"{found} is not executable. Run chmod +x on it, or put its interpreter first.")
+        return Path(found).absolute()
+
+    def arguments(self, values: Mapping[str, str]) -> list[str]:
+        """What follows the program. A value stays in its word, whatever it holds, and cannot become an option."""
+        filled = []
+        for place, word in enumerate(self._words[1:], 1):
+            if place in self._paths:
+                filled.append("".join(map(str, self._paths[place])))
+                continue
+            text = _PLACEHOLDER.sub(lambda found: values[found[2]] if found[2] else f"{{{found[1]}}}", word)
+            filled.append(f"./{text}" if word.startswith("{") and text.startswith(("-", "@")) else text)
+        return filled
+
+
 class Command:
-    def __init__(self, setup: Setup, template: Template, folder: Path) -> None:
+    def __init__(self, setup: Setup, template: CommandLine, folder: Path) -> None:
         self._setup, self._params, self._template = setup, setup.params, template
         if self._params["timeout_s"] <= 0:
             raise UsageError(f"timeout_s is {self._params['timeout_s']}: it must be above 0.")
@@ -75,8 +133,8 @@ class Command:
                 raise CancelledError
             try:
                 outcomes = read_output(self._run(values, shown, folder), shown, self._params["threshold"])
-            except NoVerdictError as error:
-                outcomes = [Failure(sample.id, error.kind, error.detail) for sample in samples]
+            except NoVerdict as error:
+                outcomes = [error.failure(sample.id) for sample in samples]
         for path, now in self._script_stamps().items():
             if now != self._stamps[path]:
                 raise VulevalError(f"{path} changed during the run, which would mix two versions. Run it again.")
@@ -126,13 +184,13 @@ class Command:
             environment=environment | {name: os.environ[name] for name in self._params["env"]},
         )
         if finished.timed_out:
-            raise NoVerdictError(FailureKind.TIMEOUT, f"it took more than {self._params['timeout_s']:g} s")
+            raise NoVerdict(FailureKind.TIMEOUT, f"it took more than {self._params['timeout_s']:g} s")
         code, stdout, stderr = finished.returncode, *map(self._without_secrets, (finished.stdout, finished.stderr))
         # A program that exits 1 on findings often exits 1 on an error too, and then prints no result.
         if code != 0 and (code not in self._params["ok_exits"] or not stdout.strip()):
             said = stderr.decode(errors="replace").strip().splitlines()[-1:] or ["no message"]
             hint = f" (if that means findings, add --set 'ok_exits=[0,{code}]')" if code > 0 and stdout.strip() else ""
-            raise NoVerdictError(FailureKind.CRASH, f"it exited {code}{hint}: {said[0][:200]}")
+            raise NoVerdict(FailureKind.CRASH, f"it exited {code}{hint}: {said[0][:200]}")
         return stdout
 
     def _without_secrets(self, output: bytes) -> bytes:

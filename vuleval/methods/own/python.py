@@ -11,7 +11,7 @@ from typing import Any
 
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import digest
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import (
     Candidate,
     Failure,
@@ -24,7 +24,6 @@ from vuleval.core.records import (
 )
 from vuleval.methods.own.answers import read_answer, read_decision, read_number
 from vuleval.methods.own.loading import USER_ERRORS, describe, users_code
-from vuleval.methods.own.sarif import NoVerdictError
 
 _DONE = object()
 _METHODS = {"detector": "predict", "retriever": "score"}
@@ -52,12 +51,12 @@ def _accepts(function: Any, *arguments: object, **keywords: object) -> bool:
 
 
 def _failure(key: str, error: BaseException) -> Failure:
-    if isinstance(error, NoVerdictError):
-        return Failure(key, error.kind, error.detail)
+    if isinstance(error, NoVerdict):
+        return error.failure(key)
     return Failure(key, FailureKind.CRASH, describe(error))
 
 
-class Function:
+class PythonFunction:
     """A detector gets the code, and a retriever the code of the target and of one candidate."""
 
     def __init__(self, setup: Setup, function: Any, kind: str, marks: Mapping[str, Any]) -> None:
@@ -103,11 +102,11 @@ def _cleaned(outcome: Outcome) -> Outcome:
             truncated=bool(outcome.truncated),
             lines=tuple(map(int, outcome.lines)),
         )
-    except (NoVerdictError, TypeError, ValueError) as error:
+    except (NoVerdict, TypeError, ValueError) as error:
         return Failure(outcome.id, FailureKind.UNREADABLE, str(error))
 
 
-class Object:
+class PythonObject:
     """A class or an instance with the detector or retriever interface, of which `fingerprint` is optional."""
 
     def __init__(self, setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> None:
@@ -182,6 +181,10 @@ class Object:
             return _failure(target.id, error)
 
 
-def adapt(setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> Function | Object:
+def adapt(setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> PythonFunction | PythonObject:
     """`marks` is what identifies the user's code in a run's key."""
-    return Function(setup, target, kind, marks) if is_function(target, kind) else Object(setup, target, kind, marks)
+    return (
+        PythonFunction(setup, target, kind, marks)
+        if is_function(target, kind)
+        else PythonObject(setup, target, kind, marks)
+    )

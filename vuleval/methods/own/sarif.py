@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import FailureKind, Finding
 
 SCORES = {"note": 1 / 3, "warning": 2 / 3, "error": 1.0}
@@ -14,14 +15,6 @@ _CWE = re.compile(r"(?i)\bcwe-0*(\d+)")
 _DEEPEST_BASE = 20
 
 Json = Mapping[str, Any]
-
-
-class NoVerdictError(Exception):
-    """What a tool printed gives no verdict."""
-
-    def __init__(self, kind: FailureKind, detail: str) -> None:
-        super().__init__(detail)
-        self.kind, self.detail = kind, detail
 
 
 @dataclass(frozen=True)
@@ -33,24 +26,24 @@ class Log:
 
 
 def read_sarif(document: Json) -> Log:
-    """Raises NoVerdictError unless the log shows that the tool really looked."""
+    """Raises NoVerdict unless the log shows that the tool really looked."""
     findings: list[tuple[str | None, Finding]] = []
     failed_files: dict[str, str] = {}
     try:
         if not str(document.get("version", "2.1")).startswith("2.1"):
             raise ValueError(f"version {document['version']} is not 2.1")
         if not document["runs"]:
-            raise NoVerdictError(FailureKind.CRASH, "the SARIF log has no run")
+            raise NoVerdict(FailureKind.CRASH, "the SARIF log has no run")
         for run in document["runs"]:
             failed_files |= _failed_files(run)
             # Only an empty list says that nothing was found (3.14.23).
             if run.get("results") is None:
-                raise NoVerdictError(FailureKind.CRASH, "the SARIF log has no list of results")
+                raise NoVerdict(FailureKind.CRASH, "the SARIF log has no list of results")
             if not isinstance(run["results"], list):
                 raise ValueError("results is not a list")
             findings += [_finding(run, result) for result in run["results"] if _is_alarm(result)]
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise NoVerdictError(FailureKind.UNREADABLE, f"the SARIF log is malformed: {error!r}") from None
+        raise NoVerdict(FailureKind.UNREADABLE, f"the SARIF log is malformed: {error!r}") from None
     return Log(findings, failed_files)
 
 
@@ -66,7 +59,7 @@ def _failed_files(run: Json) -> dict[str, str]:
         errors = [(_place(run, notice)[0], _text(notice)) for notice in _errors(invocation)]
         if invocation.get("executionSuccessful", True) is not True or any(file is None for file, _ in errors):
             reason = f": {errors[0][1][:200]}" if errors else ""
-            raise NoVerdictError(FailureKind.CRASH, f"the SARIF log says that the tool failed{reason}")
+            raise NoVerdict(FailureKind.CRASH, f"the SARIF log says that the tool failed{reason}")
         failed |= {file: text for file, text in errors if file}
     return failed
 

@@ -9,7 +9,7 @@ import torch
 from vuleval.core.errors import SetupError
 from vuleval.core.progress import Progress
 from vuleval.methods.training.batches import pieces
-from vuleval.methods.training.recipe import Recipe
+from vuleval.methods.training.recipe import TrainingRecipe
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 class Hardware:
-    def __init__(self, recipe: Recipe, progress: Progress) -> None:
+    def __init__(self, recipe: TrainingRecipe, progress: Progress) -> None:
         self.device = _device(recipe.device)
         self.on_gpu = self.device.type == "cuda"
         self.name = "the GPU" if self.on_gpu else "the CPU"

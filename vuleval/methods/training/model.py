@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 
-class Model(torch.nn.Module):
+class TorchModel(torch.nn.Module):
     """Items stay on the CPU; the model moves each batch to `device` itself."""
 
     # On the CPU, a batch is worked in pieces of at most this padded size. There a lack of memory is seldom an error

@@ -1,11 +1,12 @@
 """How a model is to be trained. It imports no torch, so an adapter can check its parameters at once."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from vuleval.core.errors import UsageError
+from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.records import LabelledSample
 
 _CHOICES = {
     "optimizer": ("adamw", "adam"),
@@ -16,13 +17,22 @@ _CHOICES = {
 }
 
 
+def training_labels(train: Sequence[LabelledSample]) -> list[int]:
+    """The labels, once it is sure that both classes are among them."""
+    labels = [item.label for item in train]
+    for label, word in ((1, "vulnerable"), (0, "safe")):
+        if label not in labels:
+            raise VulevalError(f"the training part has no {word} function: use more data or raise --train-limit.")
+    return labels
+
+
 def require(params: Mapping[str, Any], name: str, holds: bool, wanted: str) -> None:
     if not holds:
         raise UsageError(f"--set {name}={params[name]}: it must be {wanted}.")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingRecipe:
     epochs: int
     batch_size: int
     learning_rate: float

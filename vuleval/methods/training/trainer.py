@@ -22,22 +22,21 @@ from sklearn.metrics import accuracy_score, average_precision_score, f1_score, l
 from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Setup
 from vuleval.methods.training.batches import sorted_batches
-from vuleval.methods.training.epochs import Epochs, Merit
+from vuleval.methods.training.epochs import Epochs, Merit, finite
 from vuleval.methods.training.hardware import Hardware, is_out_of_memory
-from vuleval.methods.training.model import Model, Part
-from vuleval.methods.training.recipe import Recipe
+from vuleval.methods.training.model import Part, TorchModel
+from vuleval.methods.training.recipe import TrainingRecipe
 from vuleval.methods.training.saved import Saved
-from vuleval.methods.training.steps import finite
 
 T = TypeVar("T")
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=TorchModel)
 FINAL = "model"
 
 
 class Trainer:
     """`load`, `fit`, `remembered` and `forget` must be called inside `with trainer.folder()`."""
 
-    def __init__(self, recipe: Recipe, setup: Setup) -> None:
+    def __init__(self, recipe: TrainingRecipe, setup: Setup) -> None:
         self.recipe, self.progress, self._setup = recipe, setup.progress, setup
         self._hardware = Hardware(recipe, setup.progress)
         torch.set_num_threads(max(1, setup.jobs))
@@ -78,7 +77,7 @@ class Trainer:
             finally:
                 lock.release()
 
-    def load(self, model: Model, stage: str = FINAL) -> bool:
+    def load(self, model: TorchModel, stage: str = FINAL) -> bool:
         """Gives the model the weights of a finished stage, if there is one."""
         saved = Saved(self._folder, stage)
         if not saved.finished.exists():
@@ -89,11 +88,11 @@ class Trainer:
 
     def fit(
         self,
-        model: Model,
+        model: TorchModel,
         train: Part,
         valid: Part | None,
         stage: str = FINAL,
-        recipe: Recipe | None = None,
+        recipe: TrainingRecipe | None = None,
         later_epochs: float = 0,
     ) -> None:
         """Leaves the model with the weights of its best epoch, or of its last if `valid` is None.
@@ -128,7 +127,7 @@ class Trainer:
             Saved(self._folder, stage).finished.unlink(missing_ok=True)
 
     def each(
-        self, model: Model, items: Sequence[Any], read: Callable[[Sequence[Any]], Iterable[T]]
+        self, model: TorchModel, items: Sequence[Any], read: Callable[[Sequence[Any]], Iterable[T]]
     ) -> Iterator[tuple[int, T]]:
         """Each item's index and what `read` gives for it, largest first. In 32 bits, as bf16 would make many ties."""
         sizes, most = [model.size(item) for item in items], self.recipe.batch_size
@@ -142,7 +141,7 @@ class Trainer:
             yield from zip(batch, self._hardware.in_pieces(work, batch, sizes, most, model.cpu_piece), strict=True)
 
     def gather(
-        self, model: Model, items: Sequence[Any], read: Callable[[Sequence[Any]], Iterable[T]], label: str
+        self, model: TorchModel, items: Sequence[Any], read: Callable[[Sequence[Any]], Iterable[T]], label: str
     ) -> list[T]:
         """Like `each`, but in the items' order and under a progress bar."""
         found: dict[int, T] = {}
@@ -152,11 +151,11 @@ class Trainer:
                 advance(1)
         return [found[index] for index in range(len(items))]
 
-    def scores(self, model: Model, items: Sequence[Any]) -> Iterator[tuple[int, float]]:
+    def scores(self, model: TorchModel, items: Sequence[Any]) -> Iterator[tuple[int, float]]:
         """Each item's index and probability. It is NaN if the model's output is."""
         return self.each(model, items, model.probabilities)
 
-    def _merit(self, model: Model, valid: Part, select: str) -> Merit:
+    def _merit(self, model: TorchModel, valid: Part, select: str) -> Merit:
         """Higher is better. The loss settles ties, such as an F1 of 0 in every epoch."""
         scores = [finite(score) for score in self.gather(model, valid.items, model.probabilities, "Validating")]
         verdicts = [score >= 0.5 for score in scores]

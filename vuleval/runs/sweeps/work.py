@@ -78,11 +78,11 @@ def _ready(site: Site, cell: Cell, budget: Budget | None = None) -> tuple[Study,
 
 
 def _require_key(plan: Plan) -> None:
-    from vuleval.methods.llm.backends.access import Access
-    from vuleval.methods.llm.backends.settings import Settings
+    from vuleval.methods.llm.backends.access import EndpointAccess
+    from vuleval.methods.llm.backends.settings import LlmSettings
 
     if asks_endpoint(plan):
-        Access(Settings.of(plan.method.setup.params)).require_key()
+        EndpointAccess(LlmSettings.of(plan.method.setup.params)).require_key()
 
 
 def lacking(site: Site, cell: Cell) -> Ending | None:

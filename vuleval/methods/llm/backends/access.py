@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from vuleval.core.errors import SetupError, UsageError
-from vuleval.methods.llm.backends.settings import Settings
+from vuleval.methods.llm.backends.settings import LlmSettings
 
 _OPENAI_HOST = "api.openai.com"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -15,8 +15,8 @@ _OPENAI_HEADERS = _HEADERS | {"openai-organization", "openai-project"}
 _SHORTEST_SECRET = 8
 
 
-class Access:
-    def __init__(self, settings: Settings) -> None:
+class EndpointAccess:
+    def __init__(self, settings: LlmSettings) -> None:
         # No message quotes the URL until it is known to hold no credential.
         try:
             url = urlsplit(settings.base_url)

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from vuleval.core.records import Reply
-from vuleval.methods.llm.backends.interface import Completion, Request, Token
+from vuleval.methods.llm.backends.interface import Completion, ModelRequest, ReplyToken
 
 
 class ReplyCache:
@@ -16,21 +16,21 @@ class ReplyCache:
         self._folder = cache_dir / "replies" if cache_dir else None
         self._made: set[str] = set()
 
-    def _path(self, request: Request) -> Path | None:
+    def _path(self, request: ModelRequest) -> Path | None:
         return self._folder / request.key[:2] / f"{request.key[2:]}.json" if self._folder else None
 
-    def get(self, request: Request) -> Completion | None:
+    def get(self, request: ModelRequest) -> Completion | None:
         """A damaged file is a miss."""
         if (path := self._path(request)) is None:
             return None
         try:
             stored = json.loads(path.read_bytes())
             reply = Reply(**stored["reply"] | {"ignored": tuple(stored["reply"]["ignored"])})
-            return Completion(reply, tuple(Token(*token) for token in stored["tokens"]))
+            return Completion(reply, tuple(ReplyToken(*token) for token in stored["tokens"]))
         except (FileNotFoundError, ValueError, TypeError, KeyError):
             return None
 
-    def put(self, request: Request, completion: Completion) -> None:
+    def put(self, request: ModelRequest, completion: Completion) -> None:
         if (path := self._path(request)) is None:
             return
         reply = {field.name: getattr(completion.reply, field.name) for field in fields(Reply)}

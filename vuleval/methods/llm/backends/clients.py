@@ -12,7 +12,7 @@ import openai
 from openai._models import FinalRequestOptions
 
 from vuleval.core.version import __version__
-from vuleval.methods.llm.backends.access import Access
+from vuleval.methods.llm.backends.access import EndpointAccess
 from vuleval.methods.llm.backends.transport import Connection
 
 _HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": f"vuleval/{__version__}"}
@@ -42,7 +42,7 @@ class _Client(openai.OpenAI):
 class Clients:
     """One per thread, as a shared connection pool is searched under a lock for each request."""
 
-    def __init__(self, access: Access, path: str, timeout_s: float) -> None:
+    def __init__(self, access: EndpointAccess, path: str, timeout_s: float) -> None:
         self._access, self._url, self._timeout_s = access, access.base_url + path, timeout_s
         self._made: dict[int, _Client] = {}
         # Loading certificates takes longer than a reply may, so the threads share them.

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from vuleval.core.errors import SetupError, UsageError, VulevalError
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.progress import duration
 from vuleval.core.records import FailureKind
 from vuleval.core.spending import Budget, dollars
 from vuleval.methods.llm.backends import wire
-from vuleval.methods.llm.backends.access import Access
-from vuleval.methods.llm.backends.interface import Completion, Fault, Keep, Message, Request, Results
-from vuleval.methods.llm.backends.settings import Settings
+from vuleval.methods.llm.backends.access import EndpointAccess
+from vuleval.methods.llm.backends.interface import Completion, Keep, Message, ModelRequest, Results
+from vuleval.methods.llm.backends.settings import LlmSettings
 from vuleval.methods.llm.backends.workers import in_threads
 
 # Tokenizers of code seldom split it more finely than this.
@@ -34,8 +34,8 @@ _DOWN_AFTER = 8
 
 
 class Endpoint:
-    def __init__(self, settings: Settings, setup: Setup) -> None:
-        self._settings, self._setup, self._access = settings, setup, Access(settings)
+    def __init__(self, settings: LlmSettings, setup: Setup) -> None:
+        self._settings, self._setup, self._access = settings, setup, EndpointAccess(settings)
         # With one price alone, the other tokens would be spent past the limit.
         if setup.budget.limit is not None and not (settings.input_price and settings.output_price):
             raise UsageError(
@@ -56,7 +56,7 @@ class Endpoint:
     def markers(self) -> Sequence[str]:
         return ()
 
-    def complete(self, requests: Sequence[Request], keep: Keep) -> Results:
+    def complete(self, requests: Sequence[ModelRequest], keep: Keep) -> Results:
         self._access.require_key()
         budget, before = self._setup.budget, self._setup.budget.spent
         session = _Session(self._settings, self._access, budget, keep)
@@ -72,7 +72,7 @@ class Endpoint:
 class _Attempt:
     """`result` is None if the request should be sent again at once, without the options that were refused."""
 
-    result: Completion | Fault | None
+    result: Completion | NoVerdict | None
     # Whether the server may have done the work, and so may charge for it.
     billable: bool = False
 
@@ -80,7 +80,7 @@ class _Attempt:
 class _Session:
     """What the threads of one batch of requests share."""
 
-    def __init__(self, settings: Settings, access: Access, budget: Budget, keep: Keep) -> None:
+    def __init__(self, settings: LlmSettings, access: EndpointAccess, budget: Budget, keep: Keep) -> None:
         import openai
 
         from vuleval.methods.llm.backends.clients import Clients
@@ -94,9 +94,9 @@ class _Session:
         self._resume_at, self._overrun = 0.0, 0.0
         self._answered, self._unreached = False, 0
 
-    def ask(self, request: Request) -> Completion | Fault | None:
+    def ask(self, request: ModelRequest) -> Completion | NoVerdict | None:
         if self._unreached >= _DOWN_AFTER:
-            return Fault(FailureKind.CONNECTION, f"not sent, as {self._access.base_url} does not answer")
+            return NoVerdict(FailureKind.CONNECTION, f"not sent, as {self._access.base_url} does not answer")
         self.clients.own()
         if not self._first.acquire(blocking=False):
             self._opened.wait(_HEAD_START_S)
@@ -109,14 +109,14 @@ class _Session:
         finally:
             self._opened.set()
 
-    def _persist(self, request: Request) -> Completion | Fault | None:
+    def _persist(self, request: ModelRequest) -> Completion | NoVerdict | None:
         failures, wait_until = 0, 0.0
         while self._waited(wait_until):
             if (result := self._within_budget(request)) is None:
                 continue
             self._opened.set()
             if isinstance(result, Completion) or not result.kind.transient or failures == self._settings.retries:
-                lost = isinstance(result, Fault) and result.kind == FailureKind.CONNECTION
+                lost = isinstance(result, NoVerdict) and result.kind == FailureKind.CONNECTION
                 self._unreached = self._unreached + 1 if lost else 0
                 return result
             pause = min(self._settings.backoff_s * 2 ** min(failures, 20), _LONGEST_BACKOFF_S)
@@ -129,7 +129,7 @@ class _Session:
             pass
         return not self.stop.is_set()
 
-    def _within_budget(self, request: Request) -> Completion | Fault | None:
+    def _within_budget(self, request: ModelRequest) -> Completion | NoVerdict | None:
         # No tokenizer makes more tokens than there are bytes.
         most_tokens = sum(len(content.encode()) + _MOST_TOKENS_PER_MESSAGE for _, content in request.messages)
         bound = self._settings.cost(most_tokens, self._settings.max_new_tokens) or 0.0
@@ -148,24 +148,26 @@ class _Session:
         finally:
             self._budget.settle(held, cost)
 
-    def _send(self, request: Request) -> _Attempt:
+    def _send(self, request: ModelRequest) -> _Attempt:
         body = wire.request_body(request, self._settings, self._refused)
         try:
             data = self.clients.own().send(body)
         except self._openai.APIStatusError as error:
             return self._declined(error.response, body)
         except self._openai.APITimeoutError:
-            return _Attempt(Fault(FailureKind.TIMEOUT, f"no reply in {self._settings.timeout_s:g} s"), True)
+            return _Attempt(NoVerdict(FailureKind.TIMEOUT, f"no reply in {self._settings.timeout_s:g} s"), True)
         except self._openai.APIConnectionError as error:
             detail = f"{self._access.base_url}: {self._quoted(str(error.__cause__ or error))}"
-            return _Attempt(Fault(FailureKind.CONNECTION, detail), type(error.__cause__).__name__ != "ConnectError")
+            return _Attempt(NoVerdict(FailureKind.CONNECTION, detail), type(error.__cause__).__name__ != "ConnectError")
         text = self._access.redacted(data.decode(errors="replace"))
         try:
             completion = wire.read_completion(json.loads(text), self._settings)
         except (ValueError, RecursionError):
             completion = None
         self._answered |= completion is not None
-        return _Attempt(completion or Fault(FailureKind.SERVER_ERROR, f"not a completion: {self._quoted(text)}"), True)
+        return _Attempt(
+            completion or NoVerdict(FailureKind.SERVER_ERROR, f"not a completion: {self._quoted(text)}"), True
+        )
 
     def _quoted(self, text: str) -> str:
         return " ".join(self._access.redacted(text).split())[:300]
@@ -193,4 +195,4 @@ class _Session:
             if wait > _LONGEST_RETRY_AFTER_S:
                 raise VulevalError(f"{url} asks for a pause of {duration(wait)}. The same command goes on after that.")
             self._resume_at = max(self._resume_at, time.monotonic() + wait)
-        return _Attempt(Fault(kind, said), status == 504)
+        return _Attempt(NoVerdict(kind, said), status == 504)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from vuleval.core.records import FailureKind, Reply
+from vuleval.core.interfaces import NoVerdict
+from vuleval.core.records import Reply
 
 # The answer ends a reply, so only the log-probabilities of its last tokens are kept.
 KEPT_TOKENS = 48
@@ -16,7 +17,7 @@ class Message(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     """`key` stands for all that shapes the reply. With `choices`, the reply should be exactly one of them."""
 
     key: str
@@ -25,7 +26,7 @@ class Request:
     choices: tuple[str, ...] = ()
 
 
-class Token(NamedTuple):
+class ReplyToken(NamedTuple):
     """One token of a reply, with the likeliest ones in its place."""
 
     text: str
@@ -38,19 +39,11 @@ class Completion:
     """`reply.finish` is `length` if the reply was cut off, and `refusal` or `content_filter` if it was withheld."""
 
     reply: Reply
-    tokens: tuple[Token, ...] = ()
+    tokens: tuple[ReplyToken, ...] = ()
 
 
-@dataclass(frozen=True)
-class Fault:
-    """A request that got no reply."""
-
-    kind: FailureKind
-    detail: str
-
-
-Keep = Callable[[Request, Completion], None]
-Results = Generator[tuple[Request, Completion | Fault], None, None]
+Keep = Callable[[ModelRequest, Completion], None]
+Results = Generator[tuple[ModelRequest, Completion | NoVerdict], None, None]
 
 
 class Backend(Protocol):
@@ -68,7 +61,7 @@ class Backend(Protocol):
     def markers(self) -> Sequence[str]:
         """The model's control tokens, as far as they are known. Code must not spell them."""
 
-    def complete(self, requests: Sequence[Request], keep: Keep) -> Results:
+    def complete(self, requests: Sequence[ModelRequest], keep: Keep) -> Results:
         """One result per request, in any order. `keep` gets each reply the moment that it arrives."""
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from vuleval.core.errors import SetupError
 from vuleval.core.interfaces import Setup
 from vuleval.methods.llm.backends.interface import Message, transcript
-from vuleval.methods.llm.backends.settings import Settings
+from vuleval.methods.llm.backends.settings import LlmSettings
 from vuleval.methods.pretrained.checkpoints import Checkpoint, load_chat_tokenizer, locate
 
 _WINDOW_NAMES = ("max_position_embeddings", "n_positions", "seq_length", "model_max_length")
 
 
 class LocalModel:
-    def __init__(self, settings: Settings, setup: Setup) -> None:
+    def __init__(self, settings: LlmSettings, setup: Setup) -> None:
         self._settings, self._setup = settings, setup
 
     @cached_property

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from vuleval.core.errors import SetupError, unknown_name
+from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import FailureKind, Reply
-from vuleval.methods.llm.backends.interface import KEPT_TOKENS, Completion, Fault, Keep, Request, Results, Token
+from vuleval.methods.llm.backends.interface import KEPT_TOKENS, Completion, Keep, ModelRequest, ReplyToken, Results
 from vuleval.methods.llm.backends.local import LocalModel
 from vuleval.methods.pretrained.checkpoints import load_model
 
@@ -41,7 +42,7 @@ class Transformers(LocalModel):
         named = self._model.generation_config.eos_token_id
         return {self._tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])} - {None}
 
-    def complete(self, requests: Sequence[Request], keep: Keep) -> Results:
+    def complete(self, requests: Sequence[ModelRequest], keep: Keep) -> Results:
         import torch
 
         for request in requests:
@@ -49,7 +50,7 @@ class Transformers(LocalModel):
                 with torch.inference_mode():
                     completion = self._generate(request)
             except torch.OutOfMemoryError:
-                yield request, Fault(FailureKind.CRASH, "out of memory")
+                yield request, NoVerdict(FailureKind.CRASH, "out of memory")
                 continue
             keep(request, completion)
             yield request, completion
@@ -64,14 +65,14 @@ class Transformers(LocalModel):
         chances[chances.cumsum(0) - chances >= self._settings.top_p] = 0
         return int(ids[order[torch.multinomial(chances, 1, generator=generator)]])
 
-    def _token(self, logits: Any, chosen: int, allowed: Sequence[int]) -> Token:
+    def _token(self, logits: Any, chosen: int, allowed: Sequence[int]) -> ReplyToken:
         """Log-probabilities are the model's own, before temperature and constraint."""
         logprobs = logits.log_softmax(0)
         listed = dict.fromkeys([*logprobs.topk(self._settings.top_logprobs).indices.tolist(), *allowed])
         top = [(self._tokenizer.decode([other]), float(logprobs[other])) for other in listed]
-        return Token(self._tokenizer.decode([chosen]), float(logprobs[chosen]), top)
+        return ReplyToken(self._tokenizer.decode([chosen]), float(logprobs[chosen]), top)
 
-    def _generate(self, request: Request) -> Completion:
+    def _generate(self, request: ModelRequest) -> Completion:
         """`generate` would mix in the checkpoint's own sampling defaults, and draw from a shared generator."""
         import torch
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from vuleval.core.errors import SetupError
+from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import FailureKind, Reply
-from vuleval.methods.llm.backends.interface import KEPT_TOKENS, Completion, Fault, Keep, Request, Results, Token
+from vuleval.methods.llm.backends.interface import KEPT_TOKENS, Completion, Keep, ModelRequest, ReplyToken, Results
 from vuleval.methods.llm.backends.local import LocalModel
 
 
@@ -44,7 +45,7 @@ class Vllm(LocalModel):
                 "tensor_parallel or lower window."
             ) from None
 
-    def _sampling(self, request: Request) -> Any:
+    def _sampling(self, request: ModelRequest) -> Any:
         from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 
         return SamplingParams(
@@ -57,13 +58,13 @@ class Vllm(LocalModel):
             structured_outputs=StructuredOutputsParams(choice=list(request.choices)) if request.choices else None,
         )
 
-    def _result(self, output: Any) -> Completion | Fault:
+    def _result(self, output: Any) -> Completion | NoVerdict:
         (made,) = output.outputs
         if made.finish_reason not in ("stop", "length"):
-            return Fault(FailureKind.CRASH, f"vLLM ended the request with '{made.finish_reason}'")
+            return NoVerdict(FailureKind.CRASH, f"vLLM ended the request with '{made.finish_reason}'")
         steps = list(zip(made.token_ids, made.logprobs or (), strict=False))[-KEPT_TOKENS:]
         tokens = tuple(
-            Token(
+            ReplyToken(
                 top[chosen].decoded_token or "",
                 top[chosen].logprob,
                 [(other.decoded_token or "", other.logprob) for other in top.values()],
@@ -73,7 +74,7 @@ class Vllm(LocalModel):
         counts = len(output.prompt_token_ids), len(made.token_ids)
         return Completion(Reply(made.text, "", made.finish_reason, *counts, ignored=self._ignored), tokens)
 
-    def complete(self, requests: Sequence[Request], keep: Keep) -> Results:
+    def complete(self, requests: Sequence[ModelRequest], keep: Keep) -> Results:
         engine = self._start()
         # Like prompts stand together, so that they share cached prefixes.
         ordered = sorted(requests, key=lambda request: request.messages)
@@ -84,7 +85,7 @@ class Vllm(LocalModel):
             # The next method of the same command needs the GPU's memory.
             engine.llm_engine.engine_core.shutdown()
 
-    def _batch(self, engine: Any, requests: Sequence[Request], keep: Keep) -> Results:
+    def _batch(self, engine: Any, requests: Sequence[ModelRequest], keep: Keep) -> Results:
         from vllm.v1.engine.exceptions import EngineDeadError
 
         asked, prompts = [], []
@@ -92,7 +93,7 @@ class Vllm(LocalModel):
             ids = self._ids(request.messages)
             # One prompt that is too long would end the whole call.
             if len(ids) + self._settings.max_new_tokens > engine.model_config.max_model_len:
-                yield request, Fault(FailureKind.TOO_LONG, f"the prompt has {len(ids):,} tokens")
+                yield request, NoVerdict(FailureKind.TOO_LONG, f"the prompt has {len(ids):,} tokens")
             else:
                 asked.append(request)
                 prompts.append({"prompt_token_ids": ids})

@@ -20,7 +20,7 @@ _POSITIVE = ("max_new_tokens", "tensor_parallel", "batch_size")
 
 
 @dataclass(frozen=True)
-class Settings:
+class LlmSettings:
     model: str
     revision: str
     backend: str
@@ -50,7 +50,7 @@ class Settings:
     batch_size: int
 
     @classmethod
-    def of(cls, params: Mapping[str, Any]) -> "Settings":
+    def of(cls, params: Mapping[str, Any]) -> "LlmSettings":
         given: dict[str, Any] = {item.name: params[item.name] for item in fields(cls)}
         given["backend"] = backend_of(params)
         for name, value in given.items():

@@ -8,8 +8,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from vuleval.core.records import FailureKind, Reply
-from vuleval.methods.llm.backends.interface import KEPT_TOKENS, Completion, Request, Token, transcript
-from vuleval.methods.llm.backends.settings import Settings
+from vuleval.methods.llm.backends.interface import KEPT_TOKENS, Completion, ModelRequest, ReplyToken, transcript
+from vuleval.methods.llm.backends.settings import LlmSettings
 
 # A request does without these if the server refuses them by name. `max_tokens` then takes its newer name.
 OPTIONAL = ("grammar", "structured_outputs", "logprobs", "seed", "max_tokens")
@@ -25,7 +25,7 @@ _NO_MODEL = re.compile(
 _FILTERED = re.compile(r"content_filter|content[_ ](management )?policy|usage polic", re.I)
 
 
-def request_body(request: Request, settings: Settings, refused: frozenset[str]) -> dict[str, Any]:
+def request_body(request: ModelRequest, settings: LlmSettings, refused: frozenset[str]) -> dict[str, Any]:
     chat = settings.api == "chat"
     body: dict[str, Any] = {"model": settings.model, "temperature": settings.temperature, "seed": request.seed}
     body["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = settings.max_new_tokens
@@ -56,7 +56,7 @@ def _text(value: object) -> str:
     return (value or "").encode(errors="replace").decode()
 
 
-def _tokens(logprobs: Any) -> tuple[Token, ...]:
+def _tokens(logprobs: Any) -> tuple[ReplyToken, ...]:
     """In the chat shape or the legacy one, whichever API was called. Anything else counts as none."""
     try:
         if "content" in logprobs:
@@ -72,7 +72,9 @@ def _tokens(logprobs: Any) -> tuple[Token, ...]:
             tops = [list((top or {}).items()) for top in logprobs["top_logprobs"]]
             rows = list(zip(logprobs["tokens"], logprobs["token_logprobs"], tops, strict=True))[-KEPT_TOKENS:]
         return tuple(
-            Token(str(text), float(logprob), [(str(other), float(value)) for other, value in top if value is not None])
+            ReplyToken(
+                str(text), float(logprob), [(str(other), float(value)) for other, value in top if value is not None]
+            )
             for text, logprob, top in rows
         )
     except (KeyError, TypeError, ValueError, AttributeError):
@@ -86,7 +88,7 @@ def other_model(asked: str, served: str) -> str:
     return "" if same else served[:100]
 
 
-def read_completion(data: Any, settings: Settings) -> Completion | None:
+def read_completion(data: Any, settings: LlmSettings) -> Completion | None:
     """None if the body is not one completion."""
     try:
         (choice,) = data["choices"]

@@ -9,7 +9,7 @@ from vuleval.core.interfaces import Setup
 from vuleval.core.records import Candidate, LabelledQuery, Sample
 
 if TYPE_CHECKING:
-    from vuleval.methods.retrievers.ranker.model import Model
+    from vuleval.methods.retrievers.ranker.model import RankingModel
 
 
 class Ranker:
@@ -19,20 +19,20 @@ class Ranker:
             raise UsageError("ranker needs a penalty above 0: change --set penalty.")
         if self._trees < 0:
             raise UsageError("ranker needs 0 trees or more: change --set trees.")
-        self._model: Model | None = None
+        self._model: RankingModel | None = None
 
     def fingerprint(self) -> Mapping[str, Any]:
         return {name: metadata.version(name) for name in ("scikit-learn", "scipy")}
 
     def fit(self, train: Sequence[LabelledQuery]) -> None:
-        from vuleval.methods.retrievers.ranker.model import Model
+        from vuleval.methods.retrievers.ranker.model import RankingModel
 
         if all(len(query.related) == len(query.candidates) for query in train):
             raise VulevalError(
                 "ranker cannot learn: no training query has both a related and an unrelated dependency. "
                 "Collect more fixes, raise --train-limit, or try another --split."
             )
-        self._model = Model(train, self._penalty, self._trees, self._seed)
+        self._model = RankingModel(train, self._penalty, self._trees, self._seed)
 
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
         from vuleval.methods.retrievers.ranker.features import describe

@@ -7,13 +7,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import minimize
 from sklearn.ensemble import ExtraTreesRegressor
 
 from vuleval.core.hashing import uniform
 from vuleval.core.records import LabelledQuery
 from vuleval.methods.retrievers.ranker.features import Described, describe
-from vuleval.methods.retrievers.ranker.listwise import fit_listwise
 
+_ITERATIONS = 100
 _LEAST_CANDIDATES_PER_TERM = 5
 # One penalty serves all columns, so a group's scale sets how freely its weights move.
 _TERM_SCALE, _CALLER_SCALE = 6.0, 3.0
@@ -22,6 +23,37 @@ _LEAST_CHANCE = 1e-3
 
 # Cross-fitting trains six models on the same queries, and describing them is most of the work.
 _DESCRIBED: WeakKeyDictionary[LabelledQuery, Described] = WeakKeyDictionary()
+
+
+def spread(ufunc: Any, values: Any, groups: Any) -> Any:
+    """For each row, `ufunc` over its group. A group's rows stand together."""
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    return np.repeat(ufunc.reduceat(values, starts), np.diff(starts, append=len(groups)))
+
+
+def log_softmax(scores: Any, groups: Any) -> Any:
+    shifted = scores - spread(np.maximum, scores, groups)
+    return shifted - np.log(spread(np.add, np.exp(shifted), groups))
+
+
+def fit_listwise(rows: Any, right: Any, groups: Any, importance: Any, penalty: float) -> Any:
+    """The weights that minimise the groups' cross-entropy against an even choice among their right rows, with L2.
+
+    `rows` is sparse, every group has a right row, and a row's `importance` is the weight of its group.
+    """
+    wanted = importance * right / spread(np.add, right.astype(float), groups)
+    # Scaling each weight by its curvature lets rare and common terms converge alike.
+    curvature = rows.power(2).T @ (importance / spread(np.add, np.ones(len(groups)), groups))
+    scale = (penalty + 0.3 * curvature) ** -0.5
+
+    def loss(scaled: Any) -> tuple[float, Any]:
+        found = scaled * scale
+        logs = log_softmax(rows @ found, groups)
+        slope = rows.T @ (importance * np.exp(logs) - wanted) + penalty * found
+        return penalty * np.sum(found**2) / 2 - np.sum(wanted * logs), slope * scale
+
+    options = {"maxiter": _ITERATIONS, "maxcor": 5, "ftol": 1e-7}
+    return scale * minimize(loss, np.zeros(len(scale)), jac=True, method="L-BFGS-B", options=options).x
 
 
 def _described(train: Sequence[LabelledQuery]) -> Described:
@@ -40,7 +72,7 @@ def _importance(train: Sequence[LabelledQuery]) -> Any:
     return weights / weights.mean()
 
 
-class Model:
+class RankingModel:
     """A linear listwise model over numbers and terms, and randomised trees over the numbers."""
 
     def __init__(self, train: Sequence[LabelledQuery], penalty: float, trees: int, seed: int) -> None:

@@ -1,14 +1,16 @@
-"""Prompt templates: TOML files in `configs/prompts/`, or a user's own."""
+"""Makes the prompt for a sample, from a template in `configs/prompts/` or a user's own, within a number of tokens."""
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.records import Sample
 from vuleval.core.resources import configs_dir
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.methods.llm.answers import AnswerFormat
@@ -34,6 +36,9 @@ _CONTROL = (
     r"<[|\uff5c][^\s<>]{1,60}[|\uff5c]?>|<[^\s<>]{1,60}\|>|<</?SYS>>|\[/?(?:INST|SYSTEM_PROMPT|THINK)\]"
     r"|</?(?i:s|unk|bos|eos|eoh|eoa|think|thinking|reasoning|(?:start|end)_of_turn|reserved_\d+)>"
 )
+_CUT = "\n/* the rest is left out */"
+# Less of a function than this says nothing about it.
+_FEWEST_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Template:
+class PromptTemplate:
     name: str
     version: int
     reasons_first: bool
@@ -61,7 +66,7 @@ class Template:
     # The model's own control tokens, where the back end knows them.
     markers: tuple[str, ...] = ()
 
-    def offering(self, types: tuple[str, ...]) -> "Template":
+    def offering(self, types: tuple[str, ...]) -> "PromptTemplate":
         """The template that asks for one of these types. With none, it asks for a verdict."""
         if not types:
             return self
@@ -129,7 +134,7 @@ def _examples(data: Mapping[str, Any], path: Path) -> list[Example]:
     return examples
 
 
-def load_template(name: str, shots: int = 0) -> Template:
+def load_template(name: str, shots: int = 0) -> PromptTemplate:
     """A built-in template, or a TOML file. With no `shots` it has as many examples as it says itself."""
     builtin = {path.stem: path for path in (configs_dir() / "prompts").glob("*.toml")}
     if name not in builtin and not name.lower().endswith(".toml"):
@@ -145,4 +150,39 @@ def load_template(name: str, shots: int = 0) -> Template:
     if not 0 <= shots <= len(examples):
         raise UsageError(f"shots is {shots}, and {path.name} has {len(examples)} examples. Ask for no more than that.")
     texts = {key: data[key].strip() for key, kind in _FIELDS.items() if kind is str}
-    return Template(path.stem, data["version"], data["reasons_first"], examples=tuple(examples[:shots]), **texts)
+    return PromptTemplate(path.stem, data["version"], data["reasons_first"], examples=tuple(examples[:shots]), **texts)
+
+
+class Prompt(NamedTuple):
+    messages: tuple[Message, ...]
+    truncated: bool
+
+
+def _longest_start(code: str, fits: Callable[[str], bool]) -> str | None:
+    """In whole lines, unless that would leave too little."""
+    length = bisect_left(range(len(code)), True, key=lambda end: not fits(code[:end] + _CUT)) - 1
+    # Counts can fall as text is added, so the shorter text is checked too.
+    for end in (code.rfind("\n", 0, max(length, 0) + 1), length):
+        if end >= _FEWEST_CHARACTERS and fits(code[:end] + _CUT):
+            return code[:end] + _CUT
+    return None
+
+
+def fit(
+    template: PromptTemplate, sample: Sample, count: Callable[[Sequence[Message]], int], room: float
+) -> Prompt | None:
+    """None if not even the start of the function fits. Context is added best first, and its last piece may be cut."""
+
+    def fits(code: str, context: Sequence[tuple[str, str]] = ()) -> bool:
+        return count(template.messages(code, context)) <= room
+
+    context = [(candidate.kind, candidate.code) for candidate in sample.context]
+    if room == float("inf") or fits(sample.code, context):
+        return Prompt(template.messages(sample.code, context), False)
+    if not fits(sample.code):
+        start = _longest_start(sample.code, fits)
+        return Prompt(template.messages(start), True) if start else None
+    whole = next(n for n in range(len(context)) if not fits(sample.code, context[: n + 1]))
+    kept, (kind, code) = context[:whole], context[whole]
+    start = _longest_start(code, lambda text: fits(sample.code, [*kept, (kind, text)]))
+    return Prompt(template.messages(sample.code, [*kept, (kind, start)] if start else kept), True)
