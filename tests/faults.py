@@ -33,7 +33,7 @@ def carry_out(workspace, commands=STUDY):
 
 def later_release(monkeypatch):
     """Every stage has another version, and the parser another fingerprint."""
-    from vuleval.datasets.dependencies.parsing import engine_here
+    from vuleval.datasets.functions.summarising import engine_here
     from vuleval.datasets.stages import audit, collect, deps, importing, split
     from vuleval.datasets.stages import slice as slicing
     from vuleval.runs import run, score

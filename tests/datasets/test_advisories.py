@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests.support import SHARED
-from vuleval.datasets.advisories.reading import read_advisories
+from vuleval.datasets.sources.advisories import read_advisories
 
 A, B, C = "a" * 40, "b" * 40, "c" * 40
 REPO = "https://github.com/owner/name"

@@ -5,10 +5,10 @@ import pytest
 from tests.support import Project, needs_program
 from vuleval.core.errors import UsageError
 from vuleval.datasets.dependencies.graph import graph
-from vuleval.datasets.dependencies.parsing import engine_here
 from vuleval.datasets.dependencies.snapshots import in_history_order
+from vuleval.datasets.functions.summarising import engine_here
 from vuleval.datasets.stages import deps as stage
-from vuleval.datasets.stages.collect import Request, collect
+from vuleval.datasets.stages.collect import CollectRequest, collect
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.study import Study
@@ -48,7 +48,7 @@ def study_of(project, commits, name="workspace", jobs=1):
     listing = project.path.parent / "fixes.csv"
     listing.write_text("repo,commit\n" + "".join(f"{project.path},{commit}\n" for commit in commits))
     study = Study(DatasetFolder(project.path.parent / name, "default"), jobs=jobs)
-    collect(study, Request([str(listing)]))
+    collect(study, CollectRequest([str(listing)]))
     return study
 
 

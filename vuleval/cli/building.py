@@ -54,7 +54,7 @@ def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[st
 
 
 def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, as_json: bool) -> None:
-    from vuleval.datasets.sources.named import read_sources
+    from vuleval.datasets.sources.reading import read_sources
     from vuleval.datasets.study import count_reasons, list_reasons
 
     named = read_sources(sources, repos, Path())
@@ -91,7 +91,7 @@ def collect(
     if dry_run:
         _dry_run(sources, repos, limit, as_json)
         return
-    from vuleval.datasets.locking.marks import is_lock_file
+    from vuleval.datasets.sources.marks import is_lock_file
 
     # Rebuilding from a lock file also splits, which takes numpy.
     rebuilds = len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0]))
@@ -107,7 +107,7 @@ def collect(
         path = Path(sources[0])
         _print_comparison(rebuild(study, path, offline), path, as_json)
         return
-    summary = stage.collect(study, stage.Request(sources, repos, limit, offline)).summary
+    summary = stage.collect(study, stage.CollectRequest(sources, repos, limit, offline)).summary
     _print_counts(study, summary, {"fixes": "Fixes", "repositories": "Repositories", "cves": "CVEs"}, as_json)
 
 

@@ -82,7 +82,7 @@ def import_(
     table for any CSV, JSON or parquet. A PATH is a file, a folder or an archive, compressed or not. Files with train,
     valid or test in their names make the published split. Without a PATH, vulbench clones its authors' repository.
     """
-    from vuleval.datasets.stages.importing import Request, import_dataset
+    from vuleval.datasets.stages.importing import ImportRequest, import_dataset
     from vuleval.store.dataset import DEFAULT_NAME
     from vuleval.system.files.archives import GIB, MOST_UNPACKED_BYTES
 
@@ -90,7 +90,7 @@ def import_(
         raise UsageError("--max-unpacked takes a size in GiB, such as 100.")
     most = MOST_UNPACKED_BYTES if max_unpacked is None else int(max_unpacked * GIB)
     study = open_study(create=DEFAULT_NAME)
-    made = import_dataset(study, Request(format_.lower(), paths, _columns(columns), languages, replace, most))
+    made = import_dataset(study, ImportRequest(format_.lower(), paths, _columns(columns), languages, replace, most))
     settings = study.dataset.settings
     summary = {"dataset": study.dataset.name, **made.summary, "split": settings["by"], "protocol": settings["protocol"]}
     if as_json:
@@ -122,7 +122,7 @@ def export(as_json: bool, **options: Any) -> None:
     """
     from vuleval.datasets.stages import exporting
 
-    summary = exporting.export(open_study(), exporting.Request(**options))
+    summary = exporting.export(open_study(), exporting.ExportRequest(**options))
     if as_json:
         print_json(summary)
         return

@@ -148,7 +148,7 @@ def demo(as_json: bool) -> None:
 
     It needs no network, so methods that download a model are left out.
     """
-    from vuleval.datasets.stages.collect import Request, collect
+    from vuleval.datasets.stages.collect import CollectRequest, collect
     from vuleval.report.writing import write_report
     from vuleval.runs.planning import RunRequest
     from vuleval.runs.requests import run_request
@@ -157,7 +157,7 @@ def demo(as_json: bool) -> None:
 
     study = open_study(create=DEMO_NAME)
     study.progress.note("The demo's projects and CVE ids are synthetic. Its scores say nothing about real code.")
-    collect(study, Request([SYNTHETIC], offline=True, alone=True))
+    collect(study, CollectRequest([SYNTHETIC], offline=True, alone=True))
     detectors = ["always", "never", "coin", "length", "tfidf"]
     for card in builtin_cards("detector"):
         if card.name == "semgrep":

@@ -1,6 +1,8 @@
 """What a source says about a fix, before any repository has been asked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from vuleval.core.records import Skipped
 
 
 @dataclass(frozen=True)
@@ -14,3 +16,17 @@ class Claim:
     mined: bool = False
     # An advisory links to the commit, perhaps only as the release that holds the fix.
     advised: bool = False
+
+
+@dataclass
+class SourceClaims:
+    """Commits that sources name as fixes, and repositories whose messages are to be mined for more."""
+
+    claims: list[Claim] = field(default_factory=list)
+    to_mine: list[str] = field(default_factory=list)
+    # Records of a source that name no commit to look for.
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def repos(self) -> list[str]:
+        return list(dict.fromkeys([*(claim.repo for claim in self.claims), *self.to_mine]))

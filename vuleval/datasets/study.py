@@ -37,7 +37,8 @@ class Study:
     renewing: Renewing = Renewing.WITH_CLONES_AT_HAND
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def exclusively(self) -> Iterator[None]:
+        """Other commands on the dataset wait until the block ends. Blocks may nest."""
         waiting = "Waiting for another command on this dataset."
         with at_work(self.dataset.workspace), holding(self.dataset.lock, lambda: self.progress.note(waiting)):
             if (mended := f"mended {self.dataset.name}") not in self.announced:
@@ -92,7 +93,7 @@ def run_stage(
     summary's `skipped` (reason to count) is shown. `key.inputs` are digests of tables that other stages show.
     """
     folder = study.dataset.cache_dir / key.stage / key.digest[:24]
-    with study.locked():
+    with study.exclusively():
         stored = on_show(study.dataset, slot or key.stage)
         cached = stored if stored and _stays(study, stored, key) else open_current(folder)
         if cached and is_dry():

@@ -84,7 +84,7 @@ def _key(shown: Mapping[str, Artifact], runs: Sequence[Artifact], audited: Seque
 def write_report(study: Study, options: Options | None = None) -> Report:
     folder, options = study.dataset.results_dir, options or Options()
     html, markdown = folder / "report.html", folder / "report.md"
-    with study.locked():
+    with study.exclusively():
         shown = refresh(study)
         runs = stored_runs(study.dataset, study.progress.warn)
         audited = audit_shown(study, shown, build=shown["slice"].rows("functions") <= MOST_AUDITED)

@@ -46,7 +46,7 @@ def scores_of(study: Study, run: Artifact) -> list[Row]:
     params = {"run": run.folder.name, "notes": notes_of(run), "sample": run.summary["sample"]}
     key = Key("score", VERSION, inputs, params)
     folder = study.dataset.results_dir / ".cache" / "scores" / key.digest[:24]
-    with study.locked():
+    with study.exclusively():
         artifact = open_artifact(folder) or create_artifact(folder, key, lambda output: _build(run, output))
     return read_rows(artifact.path("scores"))
 
@@ -60,7 +60,7 @@ def scored_runs(study: Study) -> list[Artifact]:
 
 def score(study: Study, announce: bool = True) -> list[Row]:
     """The rows of `scores.parquet`, brought up to date with the stored runs."""
-    with study.locked():
+    with study.exclusively():
         runs = scored_runs(study)
         rows = [row for run in runs for row in scores_of(study, run)]
         changed = replace_rows(study.dataset.results_dir / "scores.parquet", schemas.SCORES, rows)

@@ -5,18 +5,15 @@ import multiprocessing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from vuleval.core.engines import BUILTIN, engine_named
 from vuleval.core.progress import Progress
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.dependencies.snapshots import TreeWalker
+from vuleval.datasets.functions.summarising import engine_here, outline_engine
 from vuleval.datasets.functions.summary_cache import BodyCache, SummaryCache, Version
 from vuleval.datasets.open_repositories import for_task, repository_here
 from vuleval.languages.c.engines.cflow import TIMED_OUT
-from vuleval.languages.c.engines.outlines import OutlineEngine
-from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.summaries import Engine, FileSummary
 from vuleval.system.git.repository import Repository
 from vuleval.system.workers.pool import run_tasks
@@ -25,17 +22,6 @@ _MOST_BLOBS_PER_TASK = 400
 _FEWEST_BLOBS_PER_TASK = 40
 # Not worth keeping: a missing blob may be fetched, and the machine may be less busy.
 _MAY_PASS = (MISSING_OBJECT, TIMED_OUT)
-
-
-@cache
-def outline_engine() -> OutlineEngine:
-    return OutlineEngine()
-
-
-@cache
-def engine_here(name: str) -> Engine:
-    """This process's engine for building datasets. Where it can, it leaves function bodies unread."""
-    return outline_engine() if engine_named(name) == BUILTIN else open_engine(name)
 
 
 @dataclass(frozen=True)

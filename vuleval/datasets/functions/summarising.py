@@ -2,14 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
-from vuleval.core.engines import BUILTIN
-from vuleval.datasets.dependencies.parsing import engine_here
+from vuleval.core.engines import BUILTIN, engine_named
 from vuleval.datasets.functions.summary_cache import SummaryCache, Version
+from vuleval.languages.c.engines.outlines import OutlineEngine
+from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.summaries import Engine, FileSummary
 
 _MOST_UNSAVED = 400
+
+
+@cache
+def outline_engine() -> OutlineEngine:
+    return OutlineEngine()
+
+
+@cache
+def engine_here(name: str) -> Engine:
+    """This process's engine for building datasets. Where it can, it leaves function bodies unread."""
+    return outline_engine() if engine_named(name) == BUILTIN else open_engine(name)
 
 
 def slicing_engine() -> Engine:

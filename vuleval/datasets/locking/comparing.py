@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from vuleval.datasets.locking.files import Lock
+from vuleval.datasets.sources.lock_files import Lock
 from vuleval.store.tables import Row
 
 _ABSENT = "absent"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vuleval.core.hashing import digest
 from vuleval.core.version import __version__
-from vuleval.datasets.locking.files import Lock
+from vuleval.datasets.sources.lock_files import Lock
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, TableDigest, read_batches, read_rows
 from vuleval.system.git.remotes import is_remote, normalise_repo

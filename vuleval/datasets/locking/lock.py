@@ -6,9 +6,9 @@ from pathlib import Path
 from vuleval.core.errors import SplitError, UsageError, VulevalError
 from vuleval.datasets.locking.comparing import Comparison, compare
 from vuleval.datasets.locking.describing import SETTINGS, describe
-from vuleval.datasets.locking.files import Lock, read_lock, write_lock
-from vuleval.datasets.locking.marks import is_lock_file
-from vuleval.datasets.stages.collect import Request, collect
+from vuleval.datasets.sources.lock_files import Lock, read_lock, write_lock
+from vuleval.datasets.sources.marks import is_lock_file
+from vuleval.datasets.stages.collect import CollectRequest, collect
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.refreshing import refresh
 from vuleval.datasets.stages.slice import sliced
@@ -25,7 +25,7 @@ def lock_dataset(study: Study, path: Path) -> Lock:
         raise UsageError(f"{path} is among the dataset's own files. Write it to another folder.")
     if path.exists() and not is_lock_file(path):
         raise VulevalError(f"{path} exists and is no lock file. Name another path.")
-    with study.locked():
+    with study.exclusively():
         lock = describe(refresh(study), study.dataset.settings, path.parent)
     write_lock(path, lock)
     return lock
@@ -49,7 +49,7 @@ def check(study: Study, path: Path) -> Comparison:
     """The dataset keeps its own settings. What the lock file has and it lacks is built."""
     locked = read_lock(path)
     study.only_read()
-    with study.locked():
+    with study.exclusively():
         sliced(study)
         return _compare(study, locked, path)
 
@@ -57,14 +57,14 @@ def check(study: Study, path: Path) -> Comparison:
 def rebuild(study: Study, path: Path, offline: bool) -> Comparison:
     locked = read_lock(path)
     commits = {fix["commit"] for fixes in locked["repositories"].values() for fix in fixes}
-    with study.locked():
+    with study.exclusively():
         if not {claim["commit"] for claim in read_claims(study.dataset) if not claim["reason"]} <= commits:
             raise VulevalError(
                 f"the dataset '{study.dataset.name}' holds fixes that {path} lacks. Name a new one with -d, "
                 f"or compare them with 'vuleval lock --check {path}'."
             )
         before = study.dataset.settings if study.dataset.exists else locked["settings"]
-        collect(study, Request([str(path)], offline=offline))
+        collect(study, CollectRequest([str(path)], offline=offline))
         for name in (name for name in SETTINGS if before[name] != locked["settings"][name]):
             study.progress.warn(f"the dataset's '{name}' was {before[name]}, and is now that of {path}.")
         study.dataset.remember(**{name: locked["settings"][name] for name in SETTINGS})

@@ -1,15 +1,14 @@
 """Finds fixes by their commit messages. A message is weak evidence, so each must also change a function."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from vuleval.core.hashing import digest
 from vuleval.datasets.claims import Claim
 from vuleval.datasets.functions.slicing import Summarise, slice_fix
-from vuleval.datasets.sources.commits import resolve
 from vuleval.datasets.sources.messages import fixed_cves, reverted_commits
 from vuleval.languages.c.tokens import tokens
+from vuleval.store.tables import Row
 from vuleval.system.git.repository import Repository
 
 REVERTED = "reverted later"
@@ -28,7 +27,7 @@ def _undone(repository: Repository) -> dict[str, str]:
     return undone
 
 
-def _edit(functions: Sequence[Mapping[str, Any]]) -> str:
+def _edit(functions: Sequence[Row]) -> str:
     """What a fix takes out of and puts into each function, which a backport shares with its original."""
     edits = []
     for function in functions:
@@ -44,17 +43,14 @@ def candidates(repository: Repository, repo: str) -> list[Claim]:
     return [Claim(repo, commit, cves, mined=True) for commit, message in found if (cves := fixed_cves(message))]
 
 
-def check(
-    repository: Repository, claims: Sequence[Claim], summarise: Summarise, include_tests: bool
-) -> Iterator[dict[str, Any]]:
-    """A row of `claims.parquet` for each candidate, with the reason if it is no fix of its own."""
+def judge(repository: Repository, rows: list[Row], summarise: Summarise, include_tests: bool) -> Iterator[Row]:
+    """Each candidate's row of `claims.parquet`, with the reason if it is no fix of its own."""
     undone = _undone(repository)
     earlier: dict[tuple[str, str], str] = {}
     fixed: set[str] = set()
-    for claim in claims:
-        row = resolve(repository, claim)
-        commit = repository.commit(claim.revision)
-        if commit and len(commit.parents) > 1 and fixed.issuperset(claim.cves):
+    for row in rows:
+        commit, cves = repository.commit(row["revision"]), row["cves"]
+        if commit and len(commit.parents) > 1 and fixed.issuperset(cves):
             # It repeats the fix, along with whatever else was on the branch.
             row["reason"] = MERGE
         if row["reason"] is None and row["commit"] in undone:
@@ -64,9 +60,9 @@ def check(
             edit = _edit(found.functions)
             if not found.functions:
                 row["reason"] = found.skipped[-1].reason
-            elif all((cve, edit) in earlier for cve in claim.cves):
-                row |= {"reason": BACKPORT, "detail": earlier[claim.cves[0], edit]}
+            elif all((cve, edit) in earlier for cve in cves):
+                row |= {"reason": BACKPORT, "detail": earlier[cves[0], edit]}
             else:
-                earlier = {(cve, edit): row["commit"] for cve in claim.cves} | earlier
-                fixed.update(claim.cves)
+                earlier = {(cve, edit): row["commit"] for cve in cves} | earlier
+                fixed.update(cves)
         yield row

@@ -1,14 +1,15 @@
 """Turns what sources name into rows of `claims.parquet`, cloning and fetching only where it must."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from vuleval.core.hashing import digest
-from vuleval.datasets.claims import Claim
+from vuleval.datasets.claims import Claim, SourceClaims
+from vuleval.datasets.functions.summarising import slicing_engine, summariser
 from vuleval.datasets.repositories import locate
-from vuleval.datasets.sources.commits import NO_PARENT, NOT_FOUND, claim_row, resolve
-from vuleval.datasets.sources.named import Named
+from vuleval.datasets.sources.messages import is_announcement
+from vuleval.datasets.sources.mining import candidates, judge
 from vuleval.datasets.study import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Output, create_artifact, open_artifact
@@ -18,22 +19,56 @@ from vuleval.system import process
 from vuleval.system.git.clones import UnreachableError, update_clone
 from vuleval.system.git.repository import MissingObjectError, Repository
 
+NOT_FOUND = "commit not found"
+NO_PARENT = "parent missing from the clone"
+ROOT = "root commit"
+RELEASE = "release commit"
+
 MINING_VERSION = 2
 _CLONES_AT_ONCE = 4
 
 Stored = Mapping[tuple[str, str, bool], Row]
 
 
+def _claim_row(claim: Claim, reason: str | None = None, detail: str | None = None) -> Row:
+    """A row of `claims.parquet`. One without a reason is a fix."""
+    return {
+        "repo": claim.repo,
+        "revision": claim.revision,
+        "cves": list(claim.cves),
+        "cwes": list(claim.cwes),
+        "mined": claim.mined,
+        "commit": None,
+        "parent": None,
+        "date": None,
+        "reason": reason,
+        "detail": detail,
+    }
+
+
+def _resolve(repository: Repository, claim: Claim) -> Row:
+    commit = repository.commit(claim.revision)
+    if commit is None:
+        return _claim_row(claim, NOT_FOUND, f"{claim.repo} has no one commit named {claim.revision}")
+    if claim.advised and is_announcement(commit.message):
+        return _claim_row(claim, RELEASE, commit.message.strip().partition("\n")[0])
+    if not commit.parents:
+        return _claim_row(claim, ROOT, f"{commit.id} has no parent to compare with")
+    if repository.commit(commit.parents[0]) is None:
+        return _claim_row(claim, NO_PARENT, f"{claim.repo} lacks {commit.parents[0]}: run git fetch --unshallow in it")
+    return _claim_row(claim) | {"commit": commit.id, "parent": commit.parents[0], "date": commit.date}
+
+
 def _look_up(path: Path, claims: Sequence[Claim]) -> list[Row]:
     with Repository(path) as repository:
-        return [resolve(repository, claim) for claim in claims]
+        return [_resolve(repository, claim) for claim in claims]
 
 
 def _resolve_listed(repo: str, claims: Sequence[Claim], offline: bool) -> list[Row]:
     try:
         path = locate(repo, offline=offline)
     except UnreachableError as error:
-        return [claim_row(claim, error.reason, str(error)) for claim in claims]
+        return [_claim_row(claim, error.reason, str(error)) for claim in claims]
     rows = _look_up(path, claims)
     missing = [row["revision"] for row in rows if row["reason"] in (NOT_FOUND, NO_PARENT)]
     if not missing or offline:
@@ -58,15 +93,12 @@ def _listed(repo: str, claims: Sequence[Claim], stored: Stored, offline: bool) -
 
 
 def _mine(study: Study, repo: str, repository: Repository, include_tests: bool, output: Output) -> dict[str, int]:
-    from vuleval.datasets.functions.summarising import summariser
-    from vuleval.datasets.sources.mining import candidates, check
-
-    claims, rows = candidates(repository, repo), []
+    resolved, rows = [_resolve(repository, claim) for claim in candidates(repository, repo)], []
     with (
-        study.progress.task(f"mining {repo.rpartition('/')[2]}", len(claims)) as advance,
+        study.progress.task(f"mining {repo.rpartition('/')[2]}", len(resolved)) as advance,
         summariser(study.dataset.shared_cache_dir, repo) as summarise,
     ):
-        for row in check(repository, claims, summarise, include_tests):
+        for row in judge(repository, resolved, summarise, include_tests):
             rows.append(row)
             advance(1)
     output.write("claims", schemas.CLAIMS, rows or [_whole_repository(repo, "no message names a fixed CVE")])
@@ -74,13 +106,10 @@ def _mine(study: Study, repo: str, repository: Repository, include_tests: bool, 
 
 
 def _whole_repository(repo: str, reason: str, detail: str | None = None) -> Row:
-    return claim_row(Claim(repo, "", mined=True), reason, detail)
+    return _claim_row(Claim(repo, "", mined=True), reason, detail)
 
 
 def _mined(study: Study, repo: str, path: Path | UnreachableError) -> list[Row]:
-    # Only mining needs the parser, which takes as long to import as a list takes to resolve.
-    from vuleval.datasets.functions.summarising import slicing_engine
-
     if isinstance(path, UnreachableError):
         return [_whole_repository(repo, path.reason, str(path))]
     include_tests = study.dataset.settings["include_tests"]
@@ -105,38 +134,31 @@ def _located(repo: str, offline: bool) -> Path | UnreachableError:
         return error
 
 
-def _rows_by_repository(study: Study, named: Named, stored: Stored, offline: bool, ahead: bool) -> Iterator[list[Row]]:
-    """In the sources' order. Working `ahead` clones several repositories at once."""
-
+def resolve_sources(study: Study, claimed: SourceClaims, stored: Stored, limit: int | None, offline: bool) -> list[Row]:
+    """In the sources' order. With a `limit`, stops once that many fixes are found, and clones nothing beyond them."""
     by_repo: dict[str, list[Claim]] = {}
-    for claim in named.claims:
+    for claim in claimed.claims:
         by_repo.setdefault(claim.repo, []).append(claim)
 
     def prepare(repo: str) -> tuple[list[Row], Path | UnreachableError | None]:
         listed = _listed(repo, by_repo.get(repo, []), stored, offline)
-        return listed, _located(repo, offline) if repo in named.to_mine else None
+        return listed, _located(repo, offline) if repo in claimed.to_mine else None
 
+    found = [_claim_row(Claim("", item.item), item.reason, item.detail) for item in claimed.skipped]
+    commits: set[str] = set()
     pool = ThreadPoolExecutor(_CLONES_AT_ONCE)
     try:
-        prepared = pool.map(prepare, named.repos) if ahead else map(prepare, named.repos)
-        for repo, (listed, path) in zip(named.repos, prepared, strict=True):
-            yield listed + (_mined(study, repo, path) if path else [])
+        with study.progress.task("collect", len(claimed.repos)) as advance:
+            prepared = pool.map(prepare, claimed.repos) if limit is None else map(prepare, claimed.repos)
+            for repo, (listed, path) in zip(claimed.repos, prepared, strict=True):
+                for row in listed + (_mined(study, repo, path) if path else []):
+                    found.append(row)
+                    if row["reason"] is None:
+                        commits.add(row["commit"])
+                    if len(commits) == limit:
+                        return found
+                advance(1)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         process.end_all()
-
-
-def resolve_sources(study: Study, named: Named, stored: Stored, limit: int | None, offline: bool) -> list[Row]:
-    """With a `limit`, stops once that many fixes are found, and clones no repository beyond them."""
-    found = [claim_row(Claim("", item.item), item.reason, item.detail) for item in named.skipped]
-    commits: set[str] = set()
-    with study.progress.task("collect", len(named.repos)) as advance:
-        for rows in _rows_by_repository(study, named, stored, offline, ahead=limit is None):
-            for row in rows:
-                found.append(row)
-                if row["reason"] is None:
-                    commits.add(row["commit"])
-                if len(commits) == limit:
-                    return found
-            advance(1)
     return found

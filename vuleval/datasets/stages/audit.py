@@ -126,7 +126,7 @@ def _splits(study: Study, shown: Mapping[str, Artifact], by: str | None, protoco
 
 def audit(study: Study, by: str | None = None, protocol: str | None = None) -> list[Row]:
     """The rows of every stored split that fits `by` and `protocol`. If none fits, one is made."""
-    with study.locked():
+    with study.exclusively():
         shown = refresh(study)
         subject = _Subject(study, shown)
         return [row for parts in _splits(study, shown, by, protocol) for row in _audit_split(study, subject, parts)]

@@ -10,6 +10,8 @@ from vuleval.core.hashing import opaque_id
 from vuleval.core.progress import counted
 from vuleval.core.records import Skipped
 from vuleval.datasets.repositories import is_synthetic
+from vuleval.datasets.sources.reading import read_sources
+from vuleval.datasets.sources.resolving import resolve_sources
 from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.study import Study, count_reasons, list_reasons, run_stage
 from vuleval.store import schemas
@@ -85,7 +87,7 @@ def collected(study: Study) -> Artifact:
     """The fixes collected so far. This needs no clone."""
     if found := imported(study):
         return found
-    with study.locked():
+    with study.exclusively():
         artifact = _stage(study)
     if not artifact.summary["fixes"]:
         raise _nothing_left(study, artifact.summary["skipped"])
@@ -93,7 +95,7 @@ def collected(study: Study) -> Artifact:
 
 
 @dataclass(frozen=True)
-class Request:
+class CollectRequest:
     """`sources` are as the user typed them, with paths relative to `base`."""
 
     sources: Sequence[str] = ()
@@ -105,19 +107,16 @@ class Request:
     alone: bool = False
 
 
-def collect(study: Study, request: Request) -> Artifact:
+def collect(study: Study, request: CollectRequest) -> Artifact:
     """Add what the sources name to the dataset."""
-    from vuleval.datasets.sources.named import read_sources
-    from vuleval.datasets.sources.resolving import resolve_sources
-
     if study.dataset.is_imported:
         raise VulevalError(f"the dataset '{study.dataset.name}' holds an import. Name a new one with -d.")
-    named = read_sources(request.sources, request.repos, request.base)
-    with study.locked():
+    claimed = read_sources(request.sources, request.repos, request.base)
+    with study.exclusively():
         stored = {(row["repo"], row["revision"], row["mined"]): row for row in read_claims(study.dataset)}
-        if request.alone and not {repo for repo, _, _ in stored}.issubset(named.repos):
+        if request.alone and not {repo for repo, _, _ in stored}.issubset(claimed.repos):
             raise VulevalError(f"the dataset '{study.dataset.name}' holds other fixes. Name a new one with -d.")
-        found = resolve_sources(study, named, stored, request.limit, request.offline)
+        found = resolve_sources(study, claimed, stored, request.limit, request.offline)
         # An empty revision stands for a repository that could not be mined, and the new attempt replaces it.
         for repo in {row["repo"] for row in found if row["mined"]}:
             stored.pop((repo, "", True), None)

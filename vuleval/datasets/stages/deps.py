@@ -15,13 +15,13 @@ from vuleval.datasets.dependencies.finding import FixDependencies, Target
 from vuleval.datasets.dependencies.parsing import (
     Source,
     collect_now,
-    engine_here,
     parse_snapshots,
     rare_collections,
     summarise,
 )
 from vuleval.datasets.dependencies.shard_rows import join_dependencies, shard_writer
 from vuleval.datasets.dependencies.snapshots import Snapshot, in_history_order
+from vuleval.datasets.functions.summarising import engine_here
 from vuleval.datasets.functions.summary_cache import Version
 from vuleval.datasets.open_repositories import for_task, repository_here
 from vuleval.datasets.repairs import open_current
@@ -179,7 +179,7 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
             what = "source trees for an engine to read" if engine else "dependencies, or source trees to find them in"
             raise lacking(study, what, "To have those, collect its commits into another dataset.")
         return found
-    with study.locked(), sharing_workers():
+    with study.exclusively(), sharing_workers():
         engine = engine_named(engine or study.dataset.settings["engine"])
         fingerprints = engine_fingerprints(study.dataset, engine_id(engine), lambda: engine_here(engine).fingerprint())
         functions, fixes = sliced(study), collected(study)

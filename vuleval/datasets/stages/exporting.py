@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportRequest:
     """None leaves the choice to the path's suffix or to the dataset."""
 
     path: Path
@@ -39,14 +39,14 @@ class Request:
     replace: bool = False
 
 
-def _format(request: Request) -> str:
+def _format(request: ExportRequest) -> str:
     name = request.format or request.path.suffix.lower().removeprefix(".")
     if not request.format and name not in WRITERS:
         raise UsageError(f"end {request.path} in .jsonl, .csv or .parquet, or pass --format.")
     return name
 
 
-def _check_target(study: Study, request: Request, files: Sequence[Path]) -> None:
+def _check_target(study: Study, request: ExportRequest, files: Sequence[Path]) -> None:
     if request.path.resolve().is_relative_to(study.dataset.data_dir.resolve()):
         raise UsageError(f"{request.path} is among the dataset's own files. Export to another folder.")
     for file in files:
@@ -54,7 +54,7 @@ def _check_target(study: Study, request: Request, files: Sequence[Path]) -> None
             raise VulevalError(f"{file} exists. Name another path" + ("." if file.is_dir() else ", or pass --replace."))
 
 
-def _parts(study: Study, request: Request, by_part: bool) -> tuple[dict[str, str], str | None]:
+def _parts(study: Study, request: ExportRequest, by_part: bool) -> tuple[dict[str, str], str | None]:
     """Each function's part, and the name of the split if only its functions are wanted."""
     found, settings = imported(study), study.dataset.settings
     given = read_rows(found.path("parts")) if found else []
@@ -65,7 +65,7 @@ def _parts(study: Study, request: Request, by_part: bool) -> tuple[dict[str, str
     return {row["function_id"]: row["part"] for row in given}, "published-paper" if by_part else None
 
 
-def _dependencies(study: Study, request: Request, name: str) -> Artifact | None:
+def _dependencies(study: Study, request: ExportRequest, name: str) -> Artifact | None:
     found = imported(study)
     if found and not request.labels and has_dependencies(found.summary) and request.dependencies is not False:
         problem = uneven_dependencies(found.summary)
@@ -102,13 +102,13 @@ def _blind(row: Row) -> Row:
     return row | {"dependencies": sorted(listed, key=lambda item: opaque_id("export", item["dependency_id"]))}
 
 
-def export(study: Study, request: Request) -> dict[str, Any]:
+def export(study: Study, request: ExportRequest) -> dict[str, Any]:
     name = _format(request)
     files = [request.path / authors_name(part) for part in PART_NAMES] if name == AUTHORS else [request.path]
     files = [request.path / authors_name(request.part)] if name == AUTHORS and request.part else files
     _check_target(study, request, files)
     study.only_read()
-    with study.locked(), ExitStack() as stack:
+    with study.exclusively(), ExitStack() as stack:
         every = [row["function_id"] for row in read_rows(sliced(study).path("functions"), ["function_id"])]
         parts, split_name = _parts(study, request, name == AUTHORS)
         ids = [key for key in every if key in parts or not split_name]

@@ -21,7 +21,7 @@ def imported(study: Study) -> Artifact | None:
     dataset = study.dataset
     if not dataset.is_imported:
         return None
-    with study.locked():
+    with study.exclusively():
         if not (artifact := open_artifact(dataset.import_dir) or on_show(dataset, "import")):
             raise VulevalError(f"{dataset.import_dir} is damaged. Restore it, or import the data again.")
         tables = ["fixes", "functions", "origins", *["dependencies"] * has_dependencies(artifact.summary)]

@@ -26,7 +26,7 @@ _NOTE_EVERY_S = 30
 
 
 @dataclass(frozen=True)
-class Request:
+class ImportRequest:
     format: str
     paths: Sequence[Path] = ()
     # The name in the file for a field of ours.
@@ -58,7 +58,7 @@ def _digest_of(study: Study, files: Sequence[tuple[str, Path]]) -> str:
     return digest([[name, marks[str(path.absolute())]["sha256"]] for name, path in files])
 
 
-def _paths(request: Request, importer: Importer) -> list[Path]:
+def _paths(request: ImportRequest, importer: Importer) -> list[Path]:
     if request.paths:
         return list({path.resolve(): path for path in request.paths}.values())
     if not importer.fetch:
@@ -66,7 +66,7 @@ def _paths(request: Request, importer: Importer) -> list[Path]:
     return [importer.fetch()]
 
 
-def _check_columns(request: Request, importer: Importer) -> None:
+def _check_columns(request: ImportRequest, importer: Importer) -> None:
     for name in request.columns:
         if not importer.fields:
             raise UsageError(f"--column has no effect on the format {request.format}. Leave it out.")
@@ -98,7 +98,7 @@ def _reported(study: Study, items: Iterable[Item]) -> Iterator[Item]:
 
 
 def _build(
-    study: Study, request: Request, importer: Importer, paths: Sequence[Path], key: Key, output: Output
+    study: Study, request: ImportRequest, importer: Importer, paths: Sequence[Path], key: Key, output: Output
 ) -> dict[str, Any]:
     with open_members(paths, request.most_unpacked_bytes, _own_folders(study)) as members:
         items = _reported(study, importer.read(Source(members, request.columns)))
@@ -130,7 +130,7 @@ def _announce(study: Study, summary: Mapping[str, Any], cached: bool) -> None:
         study.progress.warn("the published split has no test part, so it is not the default.")
 
 
-def import_dataset(study: Study, request: Request) -> Artifact:
+def import_dataset(study: Study, request: ImportRequest) -> Artifact:
     importer, dataset = find_importer(request.format), study.dataset
     _check_columns(request, importer)
     if dataset.exists and not dataset.is_imported and (dataset.data_dir / "claims.parquet").exists():
@@ -139,7 +139,7 @@ def import_dataset(study: Study, request: Request) -> Artifact:
     files = [item for path in paths for item in files_under(path, _own_folders(study)).items()]
     languages = sorted(set(map(language_named, request.languages)) - {"c", "c++"})
     params = {"format": request.format, "columns": dict(request.columns), "languages": languages}
-    with study.locked():
+    with study.exclusively():
         key = Key("import", VERSION, {"source": _digest_of(study, files)}, params, {"importer": importer.version})
         artifact = open_artifact(dataset.import_dir)
         cached = artifact is not None and artifact.manifest["key"] == key.as_json()

@@ -12,7 +12,7 @@ from vuleval.store.publishing import on_show, publish, published
 def refresh(study: Study) -> dict[str, Artifact]:
     """The artifacts on show, by slot. Dependencies take minutes, so they are there only if some command built them."""
     study.only_read()
-    with study.locked():
+    with study.exclusively():
         sliced(study)
         if dependencies := on_show(study.dataset, "deps"):
             publish(study.dataset, "deps", dependencies, FILES, study.progress.warn)

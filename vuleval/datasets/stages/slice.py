@@ -101,7 +101,7 @@ def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
         if include_tests is not None:
             raise lacking(study, "source files to cut again", "Its functions are as published.")
         return found
-    with study.locked(), sharing_workers():
+    with study.exclusively(), sharing_workers():
         fixes = collected(study)
         params = {"include_tests": study.dataset.settings["include_tests"] if include_tests is None else include_tests}
         key = Key(

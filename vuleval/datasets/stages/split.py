@@ -110,7 +110,7 @@ def split(
     study: Study, by: str, protocol: str, seed: int | None = None, dates: Sequence[str] | None = None
 ) -> Artifact:
     """Without a seed or dates, the dataset's remembered ones hold. Empty dates mean 8:1:1."""
-    with study.locked():
+    with study.exclusively():
         fixes, functions = collected(study), sliced(study)
         _check_supported(study, by)
         settings = study.dataset.settings
@@ -150,7 +150,7 @@ def with_defaults(study: Study, by: str | None, protocol: str | None) -> tuple[s
 
 def choose_split(study: Study, by: str, protocol: str, seed: int | None, dates: Sequence[str] | None) -> Artifact:
     """Makes the split and, only if that works, remembers its settings for later stages."""
-    with study.locked():
+    with study.exclusively():
         artifact = split(study, by, protocol, seed, dates)
         changes: dict[str, Any] = {} if seed is None else {"seed": seed}
         changes |= {} if dates is None else {"dates": list(dates) or None}

@@ -10,7 +10,7 @@ from vuleval.core.display import one_line
 from vuleval.core.engines import BUILTIN, engine_id
 from vuleval.core.errors import VulevalError
 from vuleval.core.version import __version__
-from vuleval.datasets.sources.named import read_sources
+from vuleval.datasets.sources.reading import read_sources
 from vuleval.documents.document import Section
 from vuleval.store.artifacts import Artifact
 from vuleval.store.claims import read_claims

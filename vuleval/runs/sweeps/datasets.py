@@ -8,11 +8,12 @@ from typing import Any
 
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.progress import counted
+from vuleval.datasets.claims import SourceClaims
 from vuleval.datasets.formats.registry import find_importer
 from vuleval.datasets.locking import lock
-from vuleval.datasets.locking.files import read_lock
-from vuleval.datasets.locking.marks import is_lock_file
-from vuleval.datasets.sources.named import Named, read_sources
+from vuleval.datasets.sources.lock_files import read_lock
+from vuleval.datasets.sources.marks import is_lock_file
+from vuleval.datasets.sources.reading import read_sources
 from vuleval.datasets.stages import collect, importing
 from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.stages.split import parse_dates
@@ -54,7 +55,7 @@ class Recipe:
         alone = len(paths) == 1 and not self._values.keys() & {"repos", "limit"}
         return paths[0] if alone and is_lock_file(paths[0]) else None
 
-    def _named(self) -> Named:
+    def _named(self) -> SourceClaims:
         return read_sources(self._values.get("sources", ()), self._values.get("repos", ()), self.folder)
 
     def _settings(self) -> dict[str, Any]:
@@ -108,13 +109,13 @@ class Recipe:
         values, dataset = self._values, self.study.dataset
         paths = [self.folder / Path(path).expanduser() for path in values.get("paths", ())]
         if paths or not self._named_import_is_there():
-            request = importing.Request(values["import"].lower(), paths, values.get("columns", {}))
+            request = importing.ImportRequest(values["import"].lower(), paths, values.get("columns", {}))
             importing.import_dataset(self.study, request)
         if any(dataset.settings[name] != value for name, value in self._settings().items()):
             self.study.progress.note(f"sweep: {dataset.name} now remembers its {' and '.join(self._settings())}")
             dataset.remember(**self._settings())
 
-    def _warn_of_more(self, named: Named) -> None:
+    def _warn_of_more(self, named: SourceClaims) -> None:
         """Collecting only adds, so a list that was shortened or a limit that was lowered has no effect."""
         listed = {(claim.repo, claim.revision) for claim in named.claims}
         fixes = [row for row in read_claims(self.study.dataset) if not row["reason"]]
@@ -134,7 +135,9 @@ class Recipe:
         if not {row["repo"] for row in read_claims(dataset)}.issubset(named.repos):
             raise VulevalError("the dataset holds fixes of other repositories. Give it a new name there.")
         sources, repos, offline = values.get("sources", ()), values.get("repos", ()), values.get("offline", False)
-        collect.collect(self.study, collect.Request(sources, repos, values.get("limit"), offline, self.folder, True))
+        collect.collect(
+            self.study, collect.CollectRequest(sources, repos, values.get("limit"), offline, self.folder, True)
+        )
         self._warn_of_more(named)
         if self._lock_file and not lock.check(self.study, self._lock_file).identical:
             self.study.progress.warn(

@@ -89,7 +89,7 @@ def gather(study: Study, plan: Plan) -> Inputs:
         other, here = plan.train_on.study(study), replace(plan, train_on=None)
         home = Home(other, gather(other, replace(here, split=plan.train_on.split, selection=Selection())))
         return replace(gather(study, here), home=home)
-    with study.locked():
+    with study.exclusively():
         check_task(study, plan.task, plan.context)
         fixes, functions = collected(study), sliced(study)
         plan.selection.check(functions, study.dataset.is_imported, study.dataset.name)

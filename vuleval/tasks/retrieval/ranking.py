@@ -106,7 +106,7 @@ def rankings_for(
     params = {"seed": method.setup.seed, "protocol": method.setup.protocol}
     key = Key("rank", VERSION, digests, params, {"retriever": method.identity})
     folder = study.dataset.cache_dir / "rank" / key.digest[:24]
-    with study.locked():
+    with study.exclusively():
         cached = open_artifact(folder)
         if cached and not any(failure.kind.transient for failure in failures_of(cached).values()):
             return cached

@@ -9,7 +9,7 @@ from typing import Any
 
 from vuleval.core.engines import engine_id, engine_named
 from vuleval.core.errors import VulevalError
-from vuleval.datasets.locking.marks import LOCK_KIND
+from vuleval.datasets.sources.marks import LOCK_KIND
 from vuleval.store.atomic import write_text
 from vuleval.store.manifests import check_version
 from vuleval.store.schemas import FORMAT_VERSION
