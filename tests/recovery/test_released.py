@@ -1,0 +1,181 @@
+"""What a released version stored stays a cache hit. `released.py` says how its workspace was made.
+
+A failure here means that an upgrade would cost users their datasets, trained models or paid replies. Mend the code, not
+these digests: they are the release's own. Comparing the `key` of two manifests shows what has changed.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import vuleval
+from tests.recovery.released import (
+    DATASETS,
+    DEVIGN,
+    LANGUAGE_MODEL_RUNS,
+    ONLY_STORED,
+    RUNS,
+    STUDY,
+    carry_out,
+    require_installed,
+    unpack,
+)
+
+KEYS = {
+    "collect": "data/main/.cache/collect/8956e6c1957c1b0267414e37",
+    "slice": "data/main/.cache/slice/80c1e857024c02e7d79298eb",
+    "deps": "data/main/.cache/deps/7bf1cf780bc22d5896bf2cd8",
+    "split": "data/main/.cache/split/cda3adcfd2ee8a183f89777b",
+    "function run": "results/main/runs/tfidf-4f0b6edea3",
+    "repo run": "results/main/runs/tfidf-34fd4b1559",
+    "dependency run": "results/main/runs/ranker-2e2c9f394d",
+    "type run": "results/main/runs/coin-897d46679f",
+    "run on another dataset's model": "results/brought/runs/py_mine_Words-28862d54d5",
+    "supplied predictions": "results/main/runs/supplied-5fbe5e63f7",
+    "fine-tuned model": "data/main/.cache/models/be8b4b274c6fc161528e372b",
+    "graph network": "data/.cache/graph-networks/afd81f17f03f85dcd9ba209e",
+    "card with a built-in entry": "results/main/runs/my-coin-32b64b9563",
+    "card that extends another": "results/main/runs/my-llm-421f4bdaf4",
+    "card with a command": "results/main/runs/my-scanner-a67c4407e1",
+    "Python function": "results/main/runs/py_mine_detect-4a3d715f9e",
+    "paid reply": "data/.cache/replies/e0/62c5a801f796d131da4dd71bfcbdcc5beb4f346bc8081aa1878718b8ecd3d8.json",
+}
+ANALYSER_RUNS = {"cppcheck-4561d53528", "flawfinder-734532c311", "rats-e7c4117a2c", "semgrep-7163bcb6ce"}
+CACHES = [f"data/*/.cache/{stage}/*" for stage in ("collect", "slice", "deps", "split", "rank", "models")]
+CACHES += ["data/.cache/graph-networks/*", "data/.cache/replies/*/*"]
+NAMED_BY_KEY = [*CACHES, "results/*/runs/*"]
+
+
+@pytest.fixture(autouse=True)
+def own_imports(monkeypatch):
+    """The user's module is imported into this process."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    sys.modules.pop("mine", None)
+
+
+@pytest.fixture
+def released(tmp_path, undrawn):
+    require_installed()
+    return unpack(tmp_path / "released")
+
+
+def names(workspace, patterns=NAMED_BY_KEY):
+    return {str(path.relative_to(workspace.path)) for pattern in patterns for path in workspace.path.glob(pattern)}
+
+
+def stamps(workspace, patterns=NAMED_BY_KEY):
+    """A file that is written again gets another stamp, even if its bytes are the same."""
+    found = [workspace.path / name for name in names(workspace, patterns)]
+    files = [file for path in found for file in (path, *path.rglob("*")) if file.is_file() and file.suffix != ".lock"]
+    return {str(file.relative_to(workspace.path)): file.stat().st_mtime_ns for file in files}
+
+
+def emptied(workspace):
+    """Only the user's own files are left."""
+    for folder in ("data", "results"):
+        shutil.rmtree(workspace.path / folder)
+    return workspace
+
+
+def misses(said, stages="collect|import|slice|deps|split|run"):
+    """A table that stays only because it cannot be built again is also called a cache hit."""
+    missed = re.compile(rf"^({stages}): (?!cache hit)|another release")
+    return [(command, line) for command, text in said.items() for line in text.splitlines() if missed.search(line)]
+
+
+def test_every_command_is_a_cache_hit(released):
+    before, lock = stamps(released), (released.path / "main.lock.json").read_text()
+    said, calls = carry_out(released, [*STUDY, *ONLY_STORED])
+    assert misses(said) == []
+    assert all("cache hit" in said[command] for command in said if command.startswith(("run", "slice", "deps")))
+    assert calls == []
+    assert stamps(released) == before
+    assert json.loads((released.path / "main.lock.json").read_text())["tables"] == json.loads(lock)["tables"]
+
+
+def test_deleted_runs_come_back_without_training_or_paying(released, tmp_path):
+    before = stamps(released, CACHES)
+    (released.path / "results").rename(old := tmp_path / "old")
+    said, calls = carry_out(released, [*RUNS, LANGUAGE_MODEL_RUNS])
+    assert calls == []
+    assert misses(said, "collect|import|slice|deps|split") == []
+    assert stamps(released, CACHES) == before
+
+    runs = list(released.path.glob("results/*/runs/*"))
+    assert len(runs) == 70
+    for run in runs:
+        stored = old / run.relative_to(released.path / "results")
+        assert stored.is_dir(), f"the release had no run {run.name}"
+        for table in stored.glob("*.parquet"):
+            then, now = pd.read_parquet(table), pd.read_parquet(run / table.name)
+            # A later release may add columns, and another processor rounds otherwise.
+            pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-5, obj=f"{run.name}/{table.name}")
+
+
+def test_a_new_workspace_has_the_released_keys(released):
+    stored = names(released)
+    carry_out(emptied(released), STUDY)
+    made = names(released)
+    assert {what: name for what, name in KEYS.items() if name not in made} == {}
+    assert made - stored == set()
+
+
+def test_the_analysers_have_the_released_keys(released, tmp_path, monkeypatch):
+    """A key holds the program's version, so a stub gives one. It cannot scan, but a failed run is stored too."""
+    programs = ["cppcheck", "flawfinder", "rats", "semgrep"]
+    (folder := tmp_path / "programs").mkdir()
+    for name in programs:
+        (folder / name).write_text("#!/bin/sh\necho 'RATS v1 Entries in c database: 1'\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    before = names(released)
+    for name in programs:
+        assert "has no scores" in released.attempt("run", "-m", name, "--limit", 1, "-d", "main").error
+    assert {Path(name).name for name in names(released) - before} == ANALYSER_RUNS
+
+
+def test_the_lock_file_rebuilds_the_dataset_in_an_empty_workspace(released, workspace):
+    rebuilt = workspace("collect", released.path / "main.lock.json", "--json").json
+    assert rebuilt["identical"]
+    tables = [row["table"] for row in rebuilt["tables"]]
+    assert {"fixes", "functions", "dependencies", "splits/time", "splits/project", "splits/random-paper"} <= set(tables)
+    for name in tables:
+        then = released.table(name)
+        pd.testing.assert_frame_equal(workspace.table(name)[then.columns], then, obj=name)
+
+
+def test_a_comment_in_every_source_file_rebuilds_nothing(tmp_path):
+    require_installed(versions={})
+    workspace = emptied(unpack(tmp_path / "workspace"))
+    commands = [*DATASETS[:3], "run --task repo -m tfidf", "run --task dependency -m ranker --set trees=3", DEVIGN]
+    carry_out(workspace, commands)
+    before = stamps(workspace)
+
+    source, copy = Path(vuleval.__file__).parents[1], tmp_path / "commented"
+    for folder in ("vuleval", "configs"):
+        shutil.copytree(source / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in copy.rglob("*.py"):
+        file.write_bytes(file.read_bytes() + b"\n# A comment.\n")
+    script = """if True:
+        import json, sys, vuleval
+        from tests.commands import Workspace
+        from tests.recovery.released import carry_out
+        print(json.dumps([vuleval.__file__, carry_out(Workspace(sys.argv[1]), sys.argv[2:])[0]]))
+    """
+    environment = os.environ | {"PYTHONPATH": f"{copy}{os.pathsep}{Path(__file__).parents[2]}"}
+    command = [sys.executable, "-c", script, workspace.path, *commands]
+    done = subprocess.run(command, cwd=copy, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    used, said = json.loads(done.stdout)
+    assert Path(used).resolve().is_relative_to(copy.resolve())
+    assert misses(said) == []
+    assert all("run: cache hit" in said[command] for command in commands[3:])
+    assert stamps(workspace) == before
