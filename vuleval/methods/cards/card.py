@@ -128,14 +128,16 @@ class Card:
         return adapter_class(self.entry)(setup)
 
 
-@dataclass(frozen=True, kw_only=True)
 class HeldCard(Card):
     """The card of a method that exists only in this process."""
 
-    make_adapter: Callable[[Setup], Adapter]
+    def __init__(self, *values: Any, make_adapter: Callable[[Setup], Adapter], **named: Any) -> None:
+        super().__init__(*values, **named)
+        # It is no field, as a run stores its card's fields as JSON.
+        self._make_adapter = make_adapter
 
     def build(self, setup: Setup) -> Adapter:
-        return self.make_adapter(setup)
+        return self._make_adapter(setup)
 
 
 def _as_text(value: Any) -> str:
