@@ -12,50 +12,39 @@ from vuleval.languages.c.linking.files import Function
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.paths import is_auxiliary, language_of
 from vuleval.languages.c.summaries import FileSummary
-from vuleval.system.git.listings import differences
-from vuleval.system.git.repository import MissingObjectError, Repository
+from vuleval.system.git.repository import MissingFolder, Repository, empty_tree
 
 
 class TreeWalker:
-    """Remembers one snapshot's trees, so that a step reads only the folders that changed."""
+    """Remembers the last snapshot, so that a step reads only the folders that changed."""
 
     def __init__(self, repository: Repository, include_tests: bool) -> None:
         self._repository = repository
         self._include_tests = include_tests
-        self._folders: dict[str, tuple[str, bytes]] = {}
+        self._tree: str | None = None
         # Folders of this snapshot that the clone lacks, with their tree ids.
         self.missing: dict[str, str] = {}
 
     def step(self, commit: str) -> dict[str, Version | None]:
         """Each path that differs from the last snapshot, with its version here or None if it is gone."""
         found = self._repository.commit(commit)
-        return dict(self._compare("", found.tree if found else "0" * len(commit)))
+        old_tree, self._tree = self._tree or empty_tree(commit), found.tree if found else "0" * len(commit)
+        versions: dict[str, Version | None] = {}
+        for change in self._repository.differences(old_tree, self._tree):
+            if isinstance(change, MissingFolder):
+                if change.in_old_tree:
+                    self.missing.pop(change.path, None)
+                elif self._is_wanted(f"{change.path}a.c"):
+                    self.missing[change.path] = change.tree
+                continue
+            path = change.new_path or change.old_path or ""
+            if (language := language_of(path)) and self._is_wanted(path):
+                # In a tree that is out of order, git may see one file come and also go.
+                versions[path] = Version(path, change.new_blob, language) if change.new_blob else versions.get(path)
+        return versions
 
-    def _compare(self, folder: str, tree: str | None) -> Iterator[tuple[str, Version | None]]:
-        old_tree, old = self._folders.get(folder, (None, b""))
-        if old_tree == tree:
-            return
-        gone, come = differences(old, self._enter(folder, tree), len(tree or old_tree or "") // 2)
-        # A changed entry comes twice, and the later one counts.
-        for (name, is_folder), found in (dict.fromkeys(gone) | come).items():
-            path = folder + name
-            if is_folder:
-                if self._include_tests or not is_auxiliary(f"{path}/a.c"):
-                    yield from self._compare(f"{path}/", found)
-            elif (language := language_of(path)) and (self._include_tests or not is_auxiliary(path)):
-                yield path, Version(path, found, language) if found else None
-
-    def _enter(self, folder: str, tree: str | None) -> bytes:
-        self.missing.pop(folder, None)
-        self._folders.pop(folder, None)
-        if tree is None:
-            return b""
-        try:
-            listing = self._repository.listing(tree)
-        except MissingObjectError:
-            self.missing[folder], listing = tree, b""
-        self._folders[folder] = tree, listing
-        return listing
+    def _is_wanted(self, path: str) -> bool:
+        return self._include_tests or not is_auxiliary(path)
 
 
 def in_history_order(repository: Repository, fixes: Sequence[Mapping[str, Any]]) -> list[Any]:

@@ -1,29 +1,32 @@
 """Reads a repository's objects and history in place. Nothing here writes to it or needs a work tree."""
 
+import hashlib
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, NamedTuple, Self
+from typing import IO, NamedTuple, Self, TypeVar
 
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.system.files.decoding import decode
-from vuleval.system.git.listings import REGULAR_MODES, differences
 
 if not shutil.which("git"):
     raise SetupError("the program 'git' is not on PATH. Install it, for example with: apt-get install git")
 
-# So many names fit any pipe, and git is never kept from answering by our asking.
-_ASKED_AT_ONCE = 48
-_READ_AT_ONCE = 16
-_LISTINGS_KEPT = 8
-# It may run for a whole build, and git's default cache is three times this without being quicker.
-_READER = ("-c", "core.deltaBaseCacheLimit=32m", "cat-file", "--batch")
+Answer = TypeVar("Answer")
+
+_REGULAR_MODES = (b"100644", b"100755", b"100664")
+_FOLDER_MODES = (b"040000",)
+# Git may run for a whole build, and its default cache is three times this without being quicker.
+_SMALL_CACHE = ("-c", "core.deltaBaseCacheLimit=32m")
+# diff-tree does not say where an answer ends, but echoes a line that names no object. No path holds this one.
+_END = b"//\n"
+_RAW_RECORD = re.compile(rb":(\d+) (\d+) (\w+) (\w+) (?:R\d+\0([^\0]*)|\w)\0([^\0]*)\0")
 
 
 class MissingObjectError(VulevalError):
@@ -52,6 +55,14 @@ class Change(NamedTuple):
     new_blob: str | None
 
 
+class MissingFolder(NamedTuple):
+    """A folder that differs between two trees, and that the clone lacks. Its path is empty or ends in a slash."""
+
+    path: str
+    tree: str
+    in_old_tree: bool
+
+
 def git_dir_of(path: Path) -> Path | None:
     """The git directory of a work tree or a bare repository. A folder inside a work tree is neither."""
     if (path / ".git").exists():
@@ -59,7 +70,7 @@ def git_dir_of(path: Path) -> Path | None:
     return path if (path / "HEAD").is_file() and (path / "objects").is_dir() else None
 
 
-def _answer(stream: IO[bytes]) -> tuple[str, bytes] | None:
+def _read_object(stream: IO[bytes]) -> tuple[str, bytes] | None:
     head = stream.readline().split()
     if head[-1:] in ([b"missing"], [b"ambiguous"]):
         return None
@@ -68,8 +79,34 @@ def _answer(stream: IO[bytes]) -> tuple[str, bytes] | None:
     return head[0].decode(), data
 
 
+def _read_diff(stream: IO[bytes]) -> bytes:
+    lines = []
+    for line in stream:
+        lines.append(line)
+        if line.endswith(_END):
+            return b"".join(lines).removesuffix(_END)
+    raise EOFError
+
+
+def _changes_in(diff: bytes, modes: Sequence[bytes] = _REGULAR_MODES, folder: str = "") -> Iterator[Change]:
+    """A side of another mode, such as a link or a submodule, counts as absent."""
+    for old_mode, new_mode, old_id, new_id, renamed_from, path in _RAW_RECORD.findall(diff):
+        old = (folder + decode(renamed_from or path), old_id.decode()) if old_mode in modes else (None, None)
+        new = (folder + decode(path), new_id.decode()) if new_mode in modes else (None, None)
+        if old[0] or new[0]:
+            yield Change(*old, *new)
+
+
+def empty_tree(like: str) -> str:
+    """The id of the tree with nothing in it, which git always knows, in the hash that the id `like` is in."""
+    return hashlib.new("sha1" if len(like) == 40 else "sha256", b"tree 0\0").hexdigest()
+
+
 class Repository:
-    """Not thread-safe, as it keeps one `git cat-file` running: open one per worker."""
+    """Not thread-safe, as it keeps git running between questions: open one per worker.
+
+    GitPython has such a reader too, but it refuses SHA-256 repositories.
+    """
 
     def __init__(self, path: Path) -> None:
         git_dir = git_dir_of(path)
@@ -85,9 +122,7 @@ class Repository:
             "GIT_TERMINAL_PROMPT": "0",
             "LC_ALL": "C",
         }
-        self._reader: subprocess.Popen[bytes] | None = None
-        # One fix is often the parent of the next.
-        self._listings: dict[str, bytes] = {}
+        self._running: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -96,10 +131,9 @@ class Repository:
         self.close()
 
     def close(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader:
-            with suppress(BrokenPipeError), reader:
-                reader.kill()
+        while self._running:
+            with suppress(BrokenPipeError), self._running.popitem()[1] as git:
+                git.kill()
 
     def _start(self, *arguments: str, stderr: int) -> "subprocess.Popen[bytes]":
         pipe, environment = subprocess.PIPE, self._environment
@@ -107,33 +141,40 @@ class Repository:
             ["git", *arguments], cwd=self.path, env=environment, stdin=pipe, stdout=pipe, stderr=stderr
         )
 
-    def _objects(self, names: Sequence[str]) -> list[tuple[str, bytes] | None]:
-        """(id, content) of each, or None for one that is missing or damaged."""
-        found: list[tuple[str, bytes] | None] = []
-        while len(found) < len(names):
-            asked = names[len(found) : len(found) + _ASKED_AT_ONCE]
-            self._reader = self._reader or self._start(*_READER, stderr=subprocess.DEVNULL)
-            questions, answers = self._reader.stdin, self._reader.stdout
-            assert questions and answers
-            try:
-                questions.write("\n".join(asked).encode(errors="replace") + b"\n")
-                questions.flush()
-                for _ in asked:
-                    found.append(_answer(answers))
-            except (EOFError, BrokenPipeError):
-                # A damaged object ends cat-file, so start another for the next question.
-                self.close()
-                found.append(None)
-            except BaseException:
-                # An answer that was left half read must not pass for the next one.
-                self.close()
-                raise
-        return found
+    def _ask(self, command: tuple[str, ...], question: bytes, read: Callable[[IO[bytes]], Answer]) -> Answer | None:
+        """None if git dies of the question, as it does of a damaged object. The next question starts another."""
+        if command not in self._running:
+            self._running[command] = self._start(*_SMALL_CACHE, *command, stderr=subprocess.DEVNULL)
+        git = self._running[command]
+        assert git.stdin and git.stdout
+        try:
+            git.stdin.write(question)
+            git.stdin.flush()
+            return read(git.stdout)
+        except (EOFError, BrokenPipeError):
+            self.close()
+            return None
+        except BaseException:
+            # An answer that was left half read must not pass for the next one.
+            self.close()
+            raise
+
+    def _find(self, name: str) -> tuple[str, bytes] | None:
+        """(id, content), or None for an object that is missing or damaged."""
+        return self._ask(("cat-file", "--batch"), f"{name}\n".encode(errors="replace"), _read_object)
 
     def _object(self, name: str) -> tuple[str, bytes]:
-        if found := self._objects([name])[0]:
+        if found := self._find(name):
             return found
-        raise MissingObjectError(f"{self.path} lacks object {name}. Fetch its full history.", name)
+        raise self._lacks(name)
+
+    def _lacks(self, name: str) -> MissingObjectError:
+        return MissingObjectError(f"{self.path} lacks object {name}. Fetch its full history.", name)
+
+    def _diff(self, old_tree: str, new_tree: str, *options: str) -> bytes | None:
+        """What `git diff-tree` says, after a line that names the trees. None if it needs an object that is missing."""
+        question = f"{old_tree} {new_tree}\n".encode() + _END
+        return self._ask(("diff-tree", "--stdin", "-z", "--no-abbrev", *options), question, _read_diff) or None
 
     def _output(self, *arguments: str) -> bytes:
         with self._start(*arguments, stderr=subprocess.PIPE) as process:
@@ -143,24 +184,23 @@ class Repository:
         return stdout
 
     def has(self, name: str) -> bool:
-        return self._objects([name])[0] is not None
+        """Whether it can be read to its end. By its header, a damaged object would pass for a repaired one."""
+        return self._find(name) is not None
 
     def read(self, blob: str) -> bytes:
         return self._object(blob)[1]
 
     def read_all(self, blobs: Sequence[str]) -> Iterator[bytes | None]:
-        """Quicker than one at a time. None stands for a blob that the clone lacks."""
-        for at in range(0, len(blobs), _READ_AT_ONCE):
-            yield from (found and found[1] for found in self._objects(blobs[at : at + _READ_AT_ONCE]))
+        """None stands for a blob that the clone lacks."""
+        return (found and found[1] for found in map(self._find, blobs))
 
     def commit(self, revision: str) -> Commit | None:
         """The commit that a hash, a short hash, a tag or a branch names; None if there is not exactly one."""
         if not revision or re.search(r"[\s:\0]", revision):
             return None
-        try:
-            found, data = self._object(f"{revision}^{{commit}}")
-        except MissingObjectError:
+        if not (answer := self._find(f"{revision}^{{commit}}")):
             return None
+        found, data = answer
         head, _, message = data.partition(b"\n\n")
         seconds = re.search(rb"^committer .*> +(-?\d{1,11})\b", head, re.MULTILINE)
         return Commit(
@@ -172,77 +212,51 @@ class Repository:
             message=decode(message),
         )
 
-    def listing(self, tree: str) -> bytes:
-        """What is directly in one tree, unread: only its `differences` from another are needed."""
-        self._listings[tree] = found = self._listings.pop(tree, None) or self._object(tree)[1]
-        if len(self._listings) > _LISTINGS_KEPT:
-            del self._listings[next(iter(self._listings))]
-        return found
-
     def files(self, commit: str) -> dict[str, str]:
         """Path to blob id, for every regular file of a commit."""
         listing = self._output("ls-tree", "-r", "-z", "--full-tree", commit)
         found = re.findall(rb"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
-        return {decode(path): blob.decode() for mode, blob, path in found if mode in REGULAR_MODES}
+        return {decode(path): blob.decode() for mode, blob, path in found if mode in _REGULAR_MODES}
 
     def changes(self, parent: str, commit: str) -> list[Change]:
         """The regular files that differ, following renames."""
         old, new = (self._object(f"{name}^{{tree}}")[0] for name in (parent, commit))
-        changes = list(self._compare(old, new))
-        # Starting git costs more than comparing the trees here, so it is asked only where a file may have moved.
-        if all(change.old_path for change in changes) or all(change.new_path for change in changes):
-            return changes
-        return self._changes_by_git(parent, commit)
-
-    def _compare(self, old_tree: str, new_tree: str) -> Iterator[Change]:
-        pending: list[tuple[str, str | None, str | None]] = [("", old_tree, new_tree)]
-        while pending:
-            folder, *trees = pending.pop()
-            old, new = (self.listing(tree) if tree else b"" for tree in trees)
-            gone, come = differences(old, new, len(old_tree) // 2)
-            for name, is_folder in gone | come:
-                path, before, after = f"{folder}{name}", gone.get((name, is_folder)), come.get((name, is_folder))
-                if is_folder:
-                    pending.append((f"{path}/", before, after))
-                else:
-                    yield Change(before and path, before, after and path, after)
-
-    def _changes_by_git(self, parent: str, commit: str) -> list[Change]:
-        try:
-            raw = self._output("diff-tree", "-r", "-z", "--no-abbrev", "-M", "-l0", parent, commit)
-        except MissingObjectError:
-            # Finding renames reads every added and deleted file, and the missing one may be of no interest.
-            raw = self._output("diff-tree", "-r", "-z", "--no-abbrev", "--no-renames", parent, commit)
+        if diff := self._diff(old, new, "-r", "-M", "-l0"):
+            return list(_changes_in(diff))
+        # Finding renames reads every added and deleted file, and the missing one may be of no interest.
         changes = []
-        fields = iter(raw.split(b"\0")[:-1])
-        for record in fields:
-            old_mode, new_mode, old_blob, new_blob, status = record[1:].split()
-            old_path = decode(next(fields))
-            new_path = decode(next(fields)) if status[:1] in b"RC" else old_path
-            old = (old_path, old_blob.decode()) if old_mode in REGULAR_MODES else (None, None)
-            new = (new_path, new_blob.decode()) if new_mode in REGULAR_MODES else (None, None)
-            if old[0] or new[0]:
-                changes.append(Change(*old, *new))
+        for found in self.differences(old, new):
+            if isinstance(found, MissingFolder):
+                raise self._lacks(found.tree)
+            changes.append(found)
         return changes
+
+    def differences(self, old_tree: str, new_tree: str, folder: str = "") -> Iterator[Change | MissingFolder]:
+        """The regular files that differ, with no renames. A folder that the clone lacks is named, and held empty."""
+        if diff := self._diff(old_tree, new_tree, "-r"):
+            yield from _changes_in(diff, folder=folder)
+            return
+        # Git gives up at the first missing folder, so go down a level at a time until that is met.
+        empty = empty_tree(old_tree)
+        if not self._diff(empty, old_tree):
+            yield MissingFolder(folder, old_tree, in_old_tree=True)
+            old_tree = empty
+        if not self._diff(empty, new_tree):
+            yield MissingFolder(folder, new_tree, in_old_tree=False)
+            new_tree = empty
+        diff = self._diff(old_tree, new_tree) or b""
+        yield from _changes_in(diff, folder=folder)
+        for inner in _changes_in(diff, _FOLDER_MODES, folder):
+            path = f"{inner.old_path or inner.new_path}/"
+            yield from self.differences(inner.old_blob or empty, inner.new_blob or empty, path)
 
     def search_messages(self, *patterns: str) -> Iterator[tuple[str, str]]:
         """(commit, message) on any branch or tag whose message matches an extended expression, oldest first."""
         greps = [f"--grep={pattern}" for pattern in patterns]
         head = ["HEAD"] if self.commit("HEAD") else []
         # Not --all: mirrors hold pull requests that were never accepted.
-        listing = self._output(
-            "rev-list",
-            "--branches",
-            "--tags",
-            "--remotes",
-            *head,
-            "--reverse",
-            "--date-order",
-            "-i",
-            "-E",
-            *greps,
-            "--",
-        )
+        starts = ["--branches", "--tags", "--remotes", *head]
+        listing = self._output("rev-list", *starts, "--reverse", "--date-order", "-i", "-E", *greps, "--")
         for found in listing.decode().split():
             if commit := self.commit(found):
                 yield commit.id, commit.message
