@@ -1,3 +1,7 @@
+import sys
+
+import pytest
+
 from vuleval.cli import progress
 
 
@@ -14,3 +18,19 @@ def test_results_that_come_in_batches_give_the_true_estimate(monkeypatch, capsys
         "scan: 500 of 1,000, about 60 s left",
         "scan: 750 of 1,000, about 30 s left",
     ]
+
+
+def test_bars_stay_until_the_last_task_ends_even_by_an_error(monkeypatch, capsys):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    terminal, stderr = progress.TerminalProgress(), sys.stderr
+    with pytest.raises(KeyError), terminal.task("[red]runs", 2):
+        with terminal.task("scan", 10):
+            pass
+        assert sys.stderr is not stderr
+        raise KeyError
+    assert sys.stderr is stderr
+    said = capsys.readouterr().err
+    assert "[red]runs" in said and "scan" in said
+    hide_cursor, show_cursor = "\x1b[?25l", "\x1b[?25h"
+    assert said.count(hide_cursor) == said.count(show_cursor) == 1

@@ -4,21 +4,37 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+
+from rich import console, progress
 
 from vuleval.core.display import one_line
 from vuleval.core.progress import Progress, duration
-
-if TYPE_CHECKING:
-    import rich.progress
 
 _FIRST_LINE_AFTER_S = 10
 _LINE_EVERY_S = 30
 
 
+def _start_bars() -> progress.Progress:
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("left:"),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True, markup=False, highlight=False, emoji=False),
+        transient=True,
+        redirect_stdout=False,
+        # A training step on a CPU can outlast the default window, which would leave no estimate.
+        speed_estimate_period=900,
+    )
+    bars.start()
+    return bars
+
+
 class TerminalProgress(Progress):
     def __init__(self) -> None:
-        self._bars: rich.progress.Progress | None = None
+        self._bars: progress.Progress | None = None
 
     def note(self, text: str) -> None:
         # While bars are shown, rich has replaced sys.stderr with something that prints above them.
@@ -29,41 +45,18 @@ class TerminalProgress(Progress):
 
     @contextmanager
     def task(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        if self._bars or (total and sys.stderr.isatty()):
-            with self._shown_bars() as bars:
-                bar = bars.add_task(one_line(label), total=total)
-                try:
-                    yield lambda amount: bars.advance(bar, amount)
-                finally:
-                    bars.remove_task(bar)
-        else:
+        if not self._bars and not (total and sys.stderr.isatty()):
             yield self._lines(label, total)
-
-    @contextmanager
-    def _shown_bars(self) -> Iterator["rich.progress.Progress"]:
-        if self._bars:
-            yield self._bars
             return
-        from rich import console, progress
-
-        self._bars = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("left:"),
-            progress.TimeRemainingColumn(),
-            console=console.Console(stderr=True, markup=False, highlight=False, emoji=False),
-            transient=True,
-            redirect_stdout=False,
-            # A training step on a CPU can outlast the default window, which would leave no estimate.
-            speed_estimate_period=900,
-        )
+        bars = self._bars = self._bars or _start_bars()
+        bar = bars.add_task(one_line(label), total=total)
         try:
-            with self._bars as bars:
-                yield bars
+            yield lambda amount: bars.advance(bar, amount)
         finally:
-            self._bars = None
+            bars.remove_task(bar)
+            if not bars.tasks:
+                self._bars = None
+                bars.stop()
 
     def _lines(self, label: str, total: int) -> Callable[[int], None]:
         started = latest = time.monotonic()
