@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
-from vuleval.cli.output import print_json, print_tables
+from vuleval.cli.output import print_result
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.documents.document import Cell, Table
 
@@ -44,13 +44,11 @@ def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[st
     from vuleval.datasets.stages.collect import collected
 
     synthetic = collected(study).summary["synthetic"]
-    if as_json:
-        print_json({"dataset": study.dataset.name, **summary, "synthetic": synthetic})
-        return
     rows: list[list[Cell]] = [[words, summary[key]] for key, words in counts.items()]
     for key, words in (("skipped", "Skipped"), ("skipped_files", "Files skipped")):
         rows += [[f"{words}: {reason}", number] for reason, number in summary.get(key, {}).items()]
-    print_tables([Table(f"Dataset {study.dataset.name}{' (synthetic)' * synthetic}", ["What", "Count"], rows)])
+    table = Table(f"Dataset {study.dataset.name}{' (synthetic)' * synthetic}", ["What", "Count"], rows)
+    print_result({"dataset": study.dataset.name, **summary, "synthetic": synthetic}, [table], as_json)
 
 
 def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, as_json: bool) -> None:
@@ -61,14 +59,13 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
     listed = [(claim.repo, claim.revision, claim.cves, claim.cwes) for claim in named.claims[:limit]]
     if named.skipped:
         click.echo(f"collect: would skip {list_reasons(count_reasons(map(asdict, named.skipped)))}", err=True)
-    if as_json:
-        mined = [(repo, None, (), ()) for repo in named.to_mine]
-        print_json([dict(zip(("repo", "commit", "cves", "cwes"), row, strict=True)) for row in (*listed, *mined)])
-        return
+    mined = [(repo, None, (), ()) for repo in named.to_mine]
+    records = [dict(zip(("repo", "commit", "cves", "cwes"), row, strict=True)) for row in (*listed, *mined)]
     rows: list[list[Cell]] = [[repo, commit, " ".join(cves), " ".join(cwes)] for repo, commit, cves, cwes in listed]
     rows += [[repo, "(its messages would be mined)", "", ""] for repo in named.to_mine]
     note = f"Commits: {len(listed):,}. Repositories: {len({row[0] for row in rows}):,}. Nothing was cloned or stored."
-    print_tables([Table("What the sources name", ["Repository", "Commit", "CVEs", "CWEs"], rows, notes=[note])])
+    table = Table("What the sources name", ["Repository", "Commit", "CVEs", "CWEs"], rows, notes=[note])
+    print_result(records, [table], as_json)
 
 
 @click.command(short_help="Add CVE fixes to a dataset.")
@@ -161,10 +158,7 @@ def split(by: str | None, protocol: str | None, seed: int | None, dates: str | N
     study = open_study()
     by, protocol = stage.with_defaults(study, by or ("time" if dates else None), protocol)
     summary = stage.choose_split(study, by, protocol, seed, None if dates is None else stage.parse_dates(dates)).summary
-    if as_json:
-        print_json(summary)
-    else:
-        print_tables([split_table(summary)])
+    print_result(summary, [split_table(summary)], as_json)
 
 
 def _comparison_tables(found: "Comparison", path: Path) -> list[Table]:
@@ -185,10 +179,7 @@ def _comparison_tables(found: "Comparison", path: Path) -> list[Table]:
 
 def _print_comparison(found: "Comparison", path: Path, as_json: bool) -> None:
     """Fails if the dataset is not that of the lock file."""
-    if as_json:
-        print_json({"identical": found.identical, **asdict(found)})
-    else:
-        print_tables(_comparison_tables(found, path))
+    print_result({"identical": found.identical, **asdict(found)}, _comparison_tables(found, path), as_json)
     if not found.identical:
         raise VulevalError(f"the dataset differs from {path}. It can be used, but scores on it are not comparable.")
 
@@ -213,13 +204,11 @@ def lock(path: Path | None, check: bool, as_json: bool) -> None:
     written = stage.lock_dataset(study, path)
     if local := [repo for repo in written["repositories"] if repo.startswith("./")]:
         study.progress.warn(f"whoever rebuilds this needs these local repositories beside the file: {', '.join(local)}")
-    if as_json:
-        print_json({"file": str(path), **{name: written[name] for name in ("tables", "splits")}})
-        return
     rows: list[list[Cell]] = [[name, table["rows"], table["digest"][:12]] for name, table in written["tables"].items()]
     rows += [
         [f"splits/{name}", sum(split["parts"].values()), split["digest"][:12]]
         for name, split in written["splits"].items()
     ]
     notes = [] if "dependencies" in written["tables"] else ["Dependencies are not built, and so are not locked."]
-    print_tables([Table(f"Locked in {path}", ["Table", "Rows", "Digest"], rows, notes=notes)])
+    table = Table(f"Locked in {path}", ["Table", "Rows", "Digest"], rows, notes=notes)
+    print_result({"file": str(path), "tables": written["tables"], "splits": written["splits"]}, [table], as_json)

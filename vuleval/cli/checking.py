@@ -23,21 +23,21 @@ _PROBE = b"static int one(void) { return 1; }\nint two(void) { return one() + 1;
 
 
 @dataclass(frozen=True)
-class Check:
+class Diagnosis:
     name: str
     ok: bool
     detail: str
     required: bool = False
 
 
-def _git() -> Check:
+def _git() -> Diagnosis:
     if shutil.which("git") is None:
-        return Check("git", False, "not on PATH. Install it, for example with: apt-get install git", required=True)
+        return Diagnosis("git", False, "not on PATH. Install it, for example with: apt-get install git", required=True)
     done = run_program(["git", "--version"], timeout_s=30)
-    return Check("git", done.returncode == 0, (done.stdout or done.stderr).decode(errors="replace").strip(), True)
+    return Diagnosis("git", done.returncode == 0, (done.stdout or done.stderr).decode(errors="replace").strip(), True)
 
 
-def _engine(name: str) -> Check:
+def _engine(name: str) -> Diagnosis:
     try:
         engine = open_engine(name)
         engine.fingerprint()
@@ -47,40 +47,36 @@ def _engine(name: str) -> Check:
     else:
         ok = found == [("one", []), ("two", ["one"])]
         detail = "reads a test file rightly" if ok else "misreads a test file. Install it again."
-    return Check(f"{name} engine", ok, detail, required=name == BUILTIN)
+    return Diagnosis(f"{name} engine", ok, detail, required=name == BUILTIN)
 
 
-def _program(card: Card) -> Check:
+def _program(card: Card) -> Diagnosis:
     try:
         found = card.build(Setup(card.resolve())).fingerprint()
     except SetupError as error:
-        return Check(card.program, False, str(error))
-    return Check(card.program, True, str(found.get(card.program, "found")))
+        return Diagnosis(card.program, False, str(error))
+    return Diagnosis(card.program, True, str(found.get(card.program, "found")))
 
 
-def _extra(name: str) -> Check:
+def _extra(name: str) -> Diagnosis:
     try:
-        return Check(f"{name} extra", True, ", ".join(f"{each} {metadata.version(each)}" for each in EXTRAS[name]))
+        return Diagnosis(f"{name} extra", True, ", ".join(f"{each} {metadata.version(each)}" for each in EXTRAS[name]))
     except metadata.PackageNotFoundError:
-        return Check(f"{name} extra", False, how_to_install(name))
+        return Diagnosis(f"{name} extra", False, how_to_install(name))
 
 
-def _folder(name: str, path: Path, remedy: str) -> Check:
+def _folder(name: str, path: Path, remedy: str) -> Diagnosis:
     nearest = next(folder for folder in (path, *path.parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        return Check(name, False, f"{path} cannot be written. {remedy}", required=name == "workspace")
-    return Check(name, True, f"{path}, {shutil.disk_usage(nearest).free / 2**30:.0f} GiB free")
+        return Diagnosis(name, False, f"{path} cannot be written. {remedy}", required=name == "workspace")
+    return Diagnosis(name, True, f"{path}, {shutil.disk_usage(nearest).free / 2**30:.0f} GiB free")
 
 
-def _checks(workspace: Path) -> Iterator[Check]:
-    yield Check("vuleval", True, f"{__version__} on Python {platform.python_version()}", required=True)
+def check_installation(workspace: Path) -> Iterator[Diagnosis]:
+    yield Diagnosis("vuleval", True, f"{__version__} on Python {platform.python_version()}", required=True)
     yield _git()
     yield from map(_engine, ENGINES)
     yield from (_program(card) for card in builtin_cards("detector") if card.program)
     yield from map(_extra, EXTRAS)
     yield _folder("workspace", workspace.absolute(), "Pass another with -w.")
     yield _folder("clones", clones_root(), "Only the clones that are there can be used, unless you set VULEVAL_CLONES.")
-
-
-def check_installation(workspace: Path) -> list[Check]:
-    return list(_checks(workspace))

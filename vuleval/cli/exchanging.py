@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from vuleval.cli.options import PROTOCOLS, SPLITS, in_dataset, json_option, open_study
-from vuleval.cli.output import print_json, print_tables
+from vuleval.cli.output import print_json, print_result
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError
 from vuleval.core.progress import counted
@@ -93,10 +93,7 @@ def import_(
     made = import_dataset(study, ImportRequest(format_.lower(), paths, _columns(columns), languages, replace, most))
     settings = study.dataset.settings
     summary = {"dataset": study.dataset.name, **made.summary, "split": settings["by"], "protocol": settings["protocol"]}
-    if as_json:
-        print_json(summary)
-    else:
-        print_tables([_import_table(summary), *_view_tables(summary)])
+    print_result(summary, [_import_table(summary), *_view_tables(summary)], as_json)
 
 
 @click.command(short_help="Write the dataset out, with or without labels.")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from vuleval.cli.options import ENGINES, PROTOCOLS, SPLITS, in_dataset, json_option, open_study
-from vuleval.cli.output import print_json, print_tables
+from vuleval.cli.output import print_json, print_result, print_tables
 from vuleval.core.display import one_line, visible
 from vuleval.core.engines import BUILTIN
 from vuleval.core.errors import UsageError, VulevalError
@@ -19,20 +19,21 @@ from vuleval.documents.document import Cell, Table
 _AUDIT_LEVELS = {"caution": CAUTION, "not-checked": NOT_CHECKED}
 
 
+def _joined(separator: str, *parts: object) -> str:
+    return separator.join(str(part) for part in parts if part)
+
+
 def _print_heading(found: Mapping[str, Any]) -> None:
     from vuleval.datasets.repositories import is_synthetic
-
-    def joined(separator: str, *parts: object) -> str:
-        return separator.join(str(part) for part in parts if part)
 
     # An import may lack any of these.
     fix = found["fix"] or dict.fromkeys(("repo", "commit", "parent", "date", "cves", "cwes"))
     sole = " (the fix changes no other function)" * bool(found["sole_change"])
-    place = joined(":", found["path"], joined("-", found["start_line"], found["end_line"]))
-    commit = joined(", ", joined(" ", fix["repo"], fix["commit"]), fix["date"] and f"{fix['date']:%Y-%m-%d}")
+    place = _joined(":", found["path"], _joined("-", found["start_line"], found["end_line"]))
+    commit = _joined(", ", _joined(" ", fix["repo"], fix["commit"]), fix["date"] and f"{fix['date']:%Y-%m-%d}")
     facts = {
         "Function": f"{found['name']} ({found['function_id']})" if found["name"] else found["function_id"],
-        "Place": joined(" at ", place, place and (fix["parent"] or "")[:12]) or "not given",
+        "Place": _joined(" at ", place, place and (fix["parent"] or "")[:12]) or "not given",
         "Label": f"vulnerable{sole}" if found["label"] else "safe",
         "Fix": (commit or "not given") + " (synthetic)" * is_synthetic(fix["repo"] or ""),
         "Weakness": " ".join(dict.fromkeys([*(fix["cves"] or ()), *(fix["cwes"] or ()), *found["types"]]))
@@ -66,7 +67,7 @@ def _tables(found: Mapping[str, Any]) -> list[Table]:
         [
             row["kind"],
             row["name"] or "",
-            ":".join(str(part) for part in (row["path"], row["start_line"]) if part),
+            _joined(":", row["path"], row["start_line"]),
             numbers(row["call_lines"]),
             "yes" * row["related"],
         ]
@@ -163,10 +164,7 @@ def audit(
     if allow and not (fail or also):
         raise UsageError("--allow belongs to --fail or --fail-on.")
     rows = stage.audit(open_study(), by, protocol)
-    if as_json:
-        print_json(rows)
-    else:
-        print_tables(audit_tables(rows))
+    print_result(rows, audit_tables(rows), as_json)
     if (fail or also) and (failed := stage.failing(rows, [_AUDIT_LEVELS.get(what, what) for what in also], allow)):
         listed = ", ".join(f"{row['check']} ({row['level']}, {row['split']} split)" for row in failed)
         raise VulevalError(f"the audit fails on {listed}. Apply the remedies, or accept a check with --allow.")

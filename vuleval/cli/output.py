@@ -58,3 +58,11 @@ def print_tables(tables: Iterable[Table]) -> None:
         for note in table.notes:
             console.print(Text(one_line(note), style="dim"), soft_wrap=True)
         print()
+
+
+def print_result(value: object, tables: Iterable[Table], as_json: bool) -> None:
+    """`value` is what --json prints in place of the tables."""
+    if as_json:
+        print_json(value)
+    else:
+        print_tables(tables)

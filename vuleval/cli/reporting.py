@@ -41,7 +41,7 @@ def report(export: tuple[str, ...], vote: tuple[str, ...], cases: int, as_json: 
     from vuleval.system.workers.arrow import skip_pandas_probe
 
     formats = [_SPELLED.get(name.lower(), name.lower()) for name in _listed(export)]
-    for name in (name for name in formats if name not in TABLE_FORMATS + FIGURE_FORMATS):
-        raise unknown_name("format", name, TABLE_FORMATS + FIGURE_FORMATS)
+    if unknown := [name for name in formats if name not in TABLE_FORMATS + FIGURE_FORMATS]:
+        raise unknown_name("format", unknown[0], TABLE_FORMATS + FIGURE_FORMATS)
     skip_pandas_probe()
     print_scores(write_report(open_study(), Options(cases, _listed(vote), formats)).headline, as_json)

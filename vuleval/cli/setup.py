@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from vuleval.cli.options import Place, in_dataset, json_option, open_study
-from vuleval.cli.output import print_json, print_tables
+from vuleval.cli.output import print_json, print_result, print_tables
 from vuleval.cli.scoring import print_scores
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.documents.document import Cell, Table
@@ -60,8 +60,8 @@ def _named(name: str) -> list[Card]:
         cards += [card for kind in KINDS for card in plugins(kind)]
     if chosen := [card for card in cards if card.name == name and isinstance(card, Card)]:
         return chosen
-    for broken in (card for card in cards if card.name == name and isinstance(card, BrokenPlugin)):
-        raise VulevalError(broken.problem)
+    if broken := [card for card in cards if card.name == name and isinstance(card, BrokenPlugin)]:
+        raise VulevalError(broken[0].problem)
     raise unknown_name("method", name, {card.name for card in cards})
 
 
@@ -86,15 +86,12 @@ def doctor(as_json: bool) -> None:
     """Check the installation, and say how to add what is missing."""
     from vuleval.cli.checking import check_installation
 
-    checks = check_installation(click.get_current_context().obj.workspace)
-    if as_json:
-        print_json([asdict(check) for check in checks])
-    else:
-        rows: list[list[Cell]] = [
-            [check.name, "ok" if check.ok else "MISSING" if check.required else "optional", check.detail]
-            for check in checks
-        ]
-        print_tables([Table("Installation", ["Part", "State", "Detail"], rows)])
+    checks = list(check_installation(click.get_current_context().obj.workspace))
+    rows: list[list[Cell]] = [
+        [check.name, "ok" if check.ok else "MISSING" if check.required else "optional", check.detail]
+        for check in checks
+    ]
+    print_result(list(map(asdict, checks)), [Table("Installation", ["Part", "State", "Detail"], rows)], as_json)
     if lacking := [check for check in checks if check.required and not check.ok]:
         raise VulevalError(f"{lacking[0].name}: {lacking[0].detail}")
 
@@ -121,8 +118,8 @@ def clean(place: Place, /, dry_run: bool, as_json: bool, **flags: bool) -> None:
     from vuleval.store import cleaning
 
     also = [kind for kind, given in flags.items() if given]
-    for kind in (kind for kind in also if place.dataset and kind in ("replies", "clones")):
-        raise UsageError(f"all datasets share their {kind}. Leave out -d or --{kind}.")
+    if place.dataset and (shared := [kind for kind in also if kind in ("replies", "clones")]):
+        raise UsageError(f"all datasets share their {shared[0]}. Leave out -d or --{shared[0]}.")
     spaces = cleaning.clean(place.workspace, place.dataset, also, dry_run)
     if as_json:
         print_json([asdict(space) | {"dry_run": dry_run} for space in spaces])
