@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from vuleval.core.dry_runs import about_to, is_dry
@@ -46,6 +47,15 @@ class Study:
                 mend_claims(self.dataset, self.progress.warn)
                 self.announced.add(mended)
             yield
+
+    def note_once(self, topic: str, text: str) -> None:
+        if topic not in self.announced:
+            self.announced.add(topic)
+            self.progress.note(text)
+
+    def folder_of(self, key: Key) -> Path:
+        """Where the dataset's cache keeps the artifact with this key."""
+        return self.dataset.cache_dir / key.stage / key.digest[:24]
 
     def only_read(self) -> None:
         """From here on, an upgrade of vuleval changes no stored table."""
@@ -92,7 +102,7 @@ def run_stage(
     `files` maps its tables to their places under `data/NAME/`. A table named `skipped` joins the dataset's, and a
     summary's `skipped` (reason to count) is shown. `key.inputs` are digests of tables that other stages show.
     """
-    folder = study.dataset.cache_dir / key.stage / key.digest[:24]
+    folder = study.folder_of(key)
     with study.exclusively():
         stored = on_show(study.dataset, slot or key.stage)
         cached = stored if stored and _stays(study, stored, key) else open_current(folder)

@@ -4,32 +4,30 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
-from vuleval.datasets.auditing.checks import CAUTION, LEAK
-from vuleval.datasets.auditing.findings import Example, Finding, not_checked, tally
-from vuleval.datasets.auditing.parts import HELD_OUT, ONE_PART, Match, Parts, is_earlier, lineage
-from vuleval.datasets.auditing.reading import Function
+from vuleval.datasets.auditing.checks import CAUTION, LEAK, CheckResult, Example, not_checked, tally
+from vuleval.datasets.auditing.corpus import HELD_OUT, ONE_PART, Match, Parts, Profile, is_earlier, lineage
 from vuleval.datasets.auditing.similarity import LEAST_TOKENS
 
 # Any large dataset has a few cloned faults. From this share of the vulnerable functions on, they move its scores.
 LEAKING_SHARE = 0.1
 _TOO_SHORT = f"Near-copies need functions of at least {LEAST_TOKENS} tokens."
 
-Allowed = Callable[[Function, Function], bool]
+Allowed = Callable[[Profile, Profile], bool]
 
 
-def _copies_across(parts: Parts, matches: Sequence[Match]) -> Finding:
+def _copies_across(parts: Parts, matches: Sequence[Match]) -> CheckResult:
     if not parts.held_out:
         return not_checked("copies_across", ONE_PART)
     what, examples = f"{HELD_OUT} have a copy in an earlier part", parts.examples(matches, "has the tokens of")
     return tally("copies_across", LEAK, len(matches), len(parts.held_out), what, examples)
 
 
-def _copies_within(parts: Parts) -> Finding:
+def _copies_within(parts: Parts) -> CheckResult:
     matches = []
     for members in parts.each:
         # A fix may change only a comment, and so leave a pair with one text.
         twins = {(one.unit, one.text) for one in members if one.text in parts.corpus.fixed.get(one.id, ())}
-        first: dict[Hashable, Function] = {}
+        first: dict[Hashable, Profile] = {}
         for function in members:
             mended = not function.label and (function.unit, function.text) in twins
             if (other := first.setdefault((function.text, mended), function)) is not function:
@@ -38,7 +36,7 @@ def _copies_within(parts: Parts) -> Finding:
     return tally("copies_within", CAUTION, len(matches), len(parts.functions), what, examples)
 
 
-def _both_labels(parts: Parts) -> Finding:
+def _both_labels(parts: Parts) -> CheckResult:
     """Removing copies hides a conflict and does not settle it, so the other label may be on one that was left out."""
     known = {(function.text, function.label): function for function in (*parts.corpus.functions, *parts.functions)}
     kept = {function.text: function for function in parts.functions}
@@ -49,11 +47,11 @@ def _both_labels(parts: Parts) -> Finding:
     return tally("both_labels", CAUTION, len(matches), len(kept), what, examples, more)
 
 
-def _near(parts: Parts, queries: Sequence[Function], targets: Sequence[Function], allowed: Allowed) -> list[Match]:
+def _near(parts: Parts, queries: Sequence[Profile], targets: Sequence[Profile], allowed: Allowed) -> list[Match]:
     own, others = (list({one.number: one for one in side if one.number >= 0}.values()) for side in (queries, targets))
     numbers = (np.array([function.number for function in side], dtype=np.intp) for side in (own, others))
     found = parts.corpus.near.witnesses(next(numbers), next(numbers), lambda i, j: allowed(own[i], others[j]))
-    witness = {own[query].number: others[target] for query, (target, _) in found.items()}
+    witness = {own[query].number: others[target] for query, target in found.items()}
     return [(function, witness[function.number]) for function in queries if function.number in witness]
 
 
@@ -62,12 +60,12 @@ def _near_examples(parts: Parts, matches: Sequence[Match]) -> Iterator[Example]:
     return parts.examples(matches, lambda one, other: f"is {similarity(one.number, other.number):.0%} like")
 
 
-def _passed_over(functions: Sequence[Function]) -> str:
+def _passed_over(functions: Sequence[Profile]) -> str:
     short = sum(function.number < 0 for function in functions)
     return f"Not compared, as under {LEAST_TOKENS} tokens: {short:,} more." if short else ""
 
 
-def _near_within(parts: Parts, unpaired: Allowed) -> Finding:
+def _near_within(parts: Parts, unpaired: Allowed) -> CheckResult:
     if not (compared := sum(function.number >= 0 for function in parts.functions)):
         return not_checked("near_copies_within", _TOO_SHORT)
     matches = [match for members in parts.each for match in _near(parts, members, members, unpaired)]
@@ -75,11 +73,11 @@ def _near_within(parts: Parts, unpaired: Allowed) -> Finding:
     return tally("near_copies_within", CAUTION, len(matches), compared, what, _near_examples(parts, matches), more)
 
 
-def _near_across(parts: Parts, unpaired: Allowed, copied: set[str]) -> Finding:
+def _near_across(parts: Parts, unpaired: Allowed, copied: set[str]) -> CheckResult:
     if not (compared := [function for function in parts.held_out if function.number >= 0]):
         return not_checked("near_copies_across", _TOO_SHORT if parts.held_out else ONE_PART)
 
-    def is_clone(function: Function, other: Function) -> bool:
+    def is_clone(function: Profile, other: Profile) -> bool:
         # A function that needs a second fix is history, which a detector in real use would know too.
         history = lineage(function) and lineage(function) == lineage(other) and is_earlier(other, function)
         return unpaired(function, other) and not history
@@ -96,18 +94,16 @@ def _near_across(parts: Parts, unpaired: Allowed, copied: set[str]) -> Finding:
         f"{len(clones):,} of the {vulnerable:,} vulnerable ones are near a vulnerable one other than their own past. "
     )
     what = f"{HELD_OUT} have a near-copy, and no copy, in an earlier part"
-    examples, more = (
-        _near_examples(parts, clones if leaks else matches),
-        more * bool(count) + _passed_over(parts.held_out),
-    )
+    examples = _near_examples(parts, clones if leaks else matches)
+    more = more * bool(count) + _passed_over(parts.held_out)
     return tally("near_copies_across", LEAK if leaks else CAUTION, count, len(compared), what, examples, more)
 
 
-def check_copies(parts: Parts) -> list[Finding]:
+def check_copies(parts: Parts) -> list[CheckResult]:
     fixed = parts.corpus.fixed
     pairs = {(function.text, text) for function in parts.corpus.functions for text in fixed.get(function.id, ())}
 
-    def unpaired(function: Function, other: Function) -> bool:
+    def unpaired(function: Profile, other: Profile) -> bool:
         return (function.text, other.text) not in pairs and (other.text, function.text) not in pairs
 
     copies = parts.seen_earlier(lambda function: [function.text])

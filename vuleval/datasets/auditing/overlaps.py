@@ -3,37 +3,35 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
-from vuleval.datasets.auditing.checks import CAUTION, LEAK
-from vuleval.datasets.auditing.findings import Finding, not_checked, tally
-from vuleval.datasets.auditing.parts import HELD_OUT, ONE_PART, Keys, Parts, is_earlier, lineage
-from vuleval.datasets.auditing.reading import Function
+from vuleval.datasets.auditing.checks import CAUTION, LEAK, CheckResult, not_checked, tally
+from vuleval.datasets.auditing.corpus import HELD_OUT, ONE_PART, Keys, Parts, Profile, is_earlier, lineage
 
 
-def _lacking(parts: Parts, has: Callable[[Function], object], what: str) -> str:
+def _lacking(parts: Parts, has: Callable[[Profile], object], what: str) -> str:
     missing = sum(not has(function) for function in parts.functions)
     return f"Not checked, for lack of {what}: {missing:,} of {len(parts.functions):,} functions." if missing else ""
 
 
-def _shared(parts: Parts, check: str, keys: Keys, one: str, many: str) -> Finding:
+def _shared(parts: Parts, check: str, keys: Keys, one: str, many: str) -> CheckResult:
     known = [{key for function in members for key in keys(function)} for members in parts.each]
     if sum(map(bool, known)) < 2:
         return not_checked(check, f"Fewer than two parts name any {many}.")
     torn = {key for index, own in enumerate(known) for others in known[:index] for key in own & others}
 
-    def link(function: Function, other: Function) -> str:
+    def link(function: Profile, other: Profile) -> str:
         return f"shares {min(map(str, set(keys(function)) & set(keys(other))))} with"
 
     examples, more = parts.examples(parts.seen_earlier(keys), link), _lacking(parts, keys, one)
     return tally(check, LEAK, len(torn), len(set().union(*known)), f"{many} lie in more than one part", examples, more)
 
 
-def _fix_across(parts: Parts) -> Finding:
+def _fix_across(parts: Parts) -> CheckResult:
     commits: dict[str, set[str | None]] = defaultdict(set)
     for function in parts.functions:
         if function.pair:
             commits[function.pair].add(function.commit)
 
-    def keys(function: Function) -> list[str]:
+    def keys(function: Profile) -> list[str]:
         own = [f"commit {function.commit}"] if function.commit else []
         # A pair stands for its fix where no one commit does.
         loose = function.pair and (not own or len(commits[function.pair]) > 1)
@@ -42,7 +40,7 @@ def _fix_across(parts: Parts) -> Finding:
     return _shared(parts, "fix_across", keys, "a commit or pair", "fixes")
 
 
-def _later_training(parts: Parts) -> Finding:
+def _later_training(parts: Parts) -> CheckResult:
     """Validation counts as training, since thresholds are learned from it."""
     tests, training = list(parts.with_earlier())[-1]
     if parts.part_of[tests[0].id] != "test":
@@ -67,7 +65,7 @@ def _later_training(parts: Parts) -> Finding:
     return tally("later_training", LEAK if own else CAUTION, len(matches), len(training), what, examples, more)
 
 
-def _fix_seen(parts: Parts) -> Finding:
+def _fix_seen(parts: Parts) -> CheckResult:
     fixed = parts.corpus.fixed
     if not (known := sum(function.id in fixed for function in parts.held_out)):
         return not_checked("fix_seen", "No validation or test function has a known fixed version.")
@@ -80,10 +78,10 @@ def _fix_seen(parts: Parts) -> Finding:
     return tally("fix_seen", LEAK if future else CAUTION, len(matches), known, what, examples, more)
 
 
-def _version_seen(parts: Parts) -> Finding:
+def _version_seen(parts: Parts) -> CheckResult:
     fixed = parts.corpus.fixed
 
-    def offered(function: Function) -> list[Hashable]:
+    def offered(function: Profile) -> list[Hashable]:
         return [*fixed.get(function.id, ()), *lineage(function)]
 
     if not any(function.id in fixed or lineage(function) for function in parts.functions):
@@ -96,7 +94,7 @@ def _version_seen(parts: Parts) -> Finding:
     return tally("version_seen", CAUTION, len(matches), len(parts.held_out), what, examples, more)
 
 
-def check_overlaps(parts: Parts) -> list[Finding]:
+def check_overlaps(parts: Parts) -> list[CheckResult]:
     if not parts.held_out:
         checks = ("fix_across", "cve_across", "later_training", "fix_seen", "version_seen")
         return [not_checked(check, ONE_PART) for check in checks]

@@ -100,14 +100,12 @@ class NearCopies:
             likely = agreement >= _LEAST_AGREEMENT
             yield from zip(own[likely].tolist(), other[likely].tolist(), strict=True)
 
-    def witnesses(
-        self, queries: Indices, targets: Indices, allowed: Callable[[int, int], bool]
-    ) -> dict[int, tuple[int, float]]:
-        """For each query that has one, another text among the targets that is near it, and how near.
+    def witnesses(self, queries: Indices, targets: Indices, allowed: Callable[[int, int], bool]) -> dict[int, int]:
+        """For each query that has one, another text among the targets that is near it.
 
         Both hold numbers of texts. The result and `allowed` speak of positions in them.
         """
-        found: dict[int, tuple[int, float]] = {}
+        found: dict[int, int] = {}
         tried: set[tuple[int, int]] = set()
         waiting = np.ones(len(queries), dtype=bool)
         for band in range(_BANDS):
@@ -117,6 +115,6 @@ class NearCopies:
                 if query in found or (query, target) in tried:
                     continue
                 tried.add((query, target))
-                if allowed(query, target) and (near := self.similarity(queries[query], targets[target])) >= THRESHOLD:
-                    found[query], waiting[query] = (target, near), False
+                if allowed(query, target) and self.similarity(queries[query], targets[target]) >= THRESHOLD:
+                    found[query], waiting[query] = target, False
         return found

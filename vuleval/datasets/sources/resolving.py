@@ -118,7 +118,7 @@ def _mined(study: Study, repo: str, path: Path | UnreachableError) -> list[Row]:
             params = {"repo": repo, "include_tests": include_tests}
             engine = {"engine": slicing_engine().fingerprint()}
             key = Key("mine", MINING_VERSION, {"tips": digest(repository.tips())}, params, engine)
-            folder = study.dataset.cache_dir / "mine" / key.digest[:24]
+            folder = study.folder_of(key)
             artifact = open_artifact(folder) or create_artifact(
                 folder, key, lambda output: _mine(study, repo, repository, include_tests, output)
             )

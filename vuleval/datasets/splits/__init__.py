@@ -1,0 +1,3 @@
+"""Divides a dataset into parts."""
+
+PARTS = ("train", "valid", "test")

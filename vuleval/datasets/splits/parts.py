@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate
@@ -12,9 +12,7 @@ import pandas as pd
 
 from vuleval.core.errors import SplitError
 from vuleval.core.hashing import opaque_id
-from vuleval.datasets.splits.pairs import as_units, groups_of, without_copies_in_pairs
-
-PARTS = ("train", "valid", "test")
+from vuleval.datasets.splits import PARTS
 
 Fix = Mapping[str, Any]
 # What 8:1:1 counts in a unit: its functions, or under the strict protocol its distinct texts, as copies will go.
@@ -76,7 +74,24 @@ def _cut_at_random(units: Mapping[str, Items], seed: int) -> dict[str, str]:
     return parts | dict.fromkeys(rest, "train")
 
 
-def _cve_groups(fixes: Sequence[Fix]) -> dict[str, str]:
+def groups_of(links: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The group of each linked name, which is named by the least of its members that stand first in a link."""
+    neighbours, firsts = defaultdict(list), set()
+    for first, second in links:
+        firsts.add(first)
+        neighbours[first].append(second)
+        neighbours[second].append(first)
+    groups: dict[str, str] = {}
+    for first in sorted(firsts):
+        pending = [first]
+        while pending:
+            if (node := pending.pop()) not in groups:
+                groups[node] = first
+                pending += neighbours[node]
+    return groups
+
+
+def cve_groups(fixes: Sequence[Fix]) -> dict[str, str]:
     """Each fix's group, named by its least member. Fixes that share a CVE, even through others, are one group."""
     return groups_of((fix["fix_id"], name) for fix in fixes for name in (fix["fix_id"], *(fix["cves"] or ())))
 
@@ -99,7 +114,7 @@ def _parts_of_fixes(
         local = {repo: fix_id for repo, fix_id in local.items() if repo.startswith("/")}
         units, what = {fix["fix_id"]: local.get(fix["repo"], fix["repo"]) for fix in fixes}, "projects"
     else:
-        groups = _cve_groups(fixes)
+        groups = cve_groups(fixes)
         units, what = {fix["fix_id"]: groups[fix["fix_id"]] for fix in fixes}, "fixes of different CVEs"
     held: dict[Any, set[str]] = {}
     for fix_id, unit in units.items():
@@ -120,7 +135,7 @@ def _seen_earlier(fixes: Sequence[Fix], parts: Mapping[str, str]) -> list[Fix]:
     return dropped
 
 
-def without_copies(functions: pd.DataFrame) -> pd.DataFrame:
+def _without_copies(functions: pd.DataFrame) -> pd.DataFrame:
     """One function per text: from the latest part that has the text, and there a vulnerable one if there is any."""
     ranked = functions.assign(order=functions["part"].map(PARTS.index))
     ranked = ranked.sort_values(["order", "label", "function_id"], ascending=[False, False, True])
@@ -160,7 +175,63 @@ def assign_parts(
             if not seen or by != "time" or dates or len(set(parts.values())) == len(PARTS):
                 break
         assigned = functions.assign(part=functions["fix_id"].map(parts)).dropna(subset="part")
-    return Assignment(assigned, without_copies(assigned) if strict else assigned, dropped)
+    return Assignment(assigned, _without_copies(assigned) if strict else assigned, dropped)
+
+
+def _joined(unit: str, members: Sequence[Fix]) -> Fix:
+    def known(column: str) -> list[Any]:
+        return [fix[column] for fix in members if fix[column]]
+
+    return {
+        "fix_id": unit,
+        "commit": min(known("commit"), default=None),
+        "repo": min(known("repo"), default=None),
+        "date": max(known("date"), default=None),
+        "cves": sorted({cve for cves in known("cves") for cve in cves}),
+    }
+
+
+def _as_units(functions: pd.DataFrame, fixes: Sequence[Fix]) -> tuple[pd.Series, list[Fix]]:
+    """Each function's unit, and the units as fixes. One without a fix stands alone, and a pair joins its halves'."""
+    own = functions["fix_id"].astype(object).where(functions["fix_id"].notna(), functions["function_id"])
+    paired = functions["pair_id"].notna()
+    groups = groups_of(zip(own[paired], functions["pair_id"][paired], strict=True))
+    units = own.map(lambda key: groups.get(key, key))
+    members: dict[str, list[Fix]] = {unit: [] for unit in units}
+    for fix in fixes:
+        members[groups.get(fix["fix_id"]) or fix["fix_id"]].append(fix)
+    return units, [_joined(unit, held) for unit, held in members.items()]
+
+
+def _without_copies_in_pairs(functions: pd.DataFrame) -> pd.DataFrame:
+    """Removes copies, but keeps or removes a pair whole, even if its halves have the same tokens.
+
+    A pair goes if a later part has one of its texts or halves, or if its own part has the same pair.
+    """
+    kept: list[Any] = []
+    later: set[str] = set()
+    for part in reversed(PARTS):
+        rows = functions[functions["part"] == part].sort_values(["label", "function_id"], ascending=[False, True])
+        paired = rows["pair_id"].notna()
+        pairs: dict[str, list[Any]] = defaultdict(list)
+        for row in rows[paired].itertuples():
+            pairs[row.pair_id].append(row)
+        # The highest label that each kept text has in this part.
+        here: dict[str, int] = {}
+        seen = set()
+        for pair_id, halves in pairs.items():
+            content = frozenset((half.text_hash, half.label) for half in halves)
+            if content not in seen and later.isdisjoint([pair_id, *(text for text, _ in content)]):
+                seen.add(content)
+                kept += [half.Index for half in halves]
+                for text, label in content:
+                    here[text] = max(label, here.get(text, 0))
+        for row in rows[~paired].itertuples():
+            if row.text_hash not in later and row.label > here.get(row.text_hash, -1):
+                here[row.text_hash] = row.label
+                kept.append(row.Index)
+        later.update(here, pairs)
+    return functions.loc[sorted(kept)]
 
 
 def assign_imported(
@@ -181,7 +252,7 @@ def assign_imported(
     else:
         # The papers' random split knows no commits.
         loose = by == "random" and not strict
-        units, joined = as_units(functions.assign(fix_id=None) if loose else functions, [] if loose else fixes)
+        units, joined = _as_units(functions.assign(fix_id=None) if loose else functions, [] if loose else fixes)
         if needed := {"time": "date", "project": "repo"}.get(by):
             joined = [fix for fix in joined if fix[needed]]
         placed = units.isin({fix["fix_id"] for fix in joined})
@@ -194,5 +265,5 @@ def assign_imported(
             result = assign_parts(frame, joined, by, protocol, seed, dates)
             parts, dropped = result.assigned["part"], result.dropped_fixes
     assigned = functions.assign(part=parts).dropna(subset="part")
-    kept = without_copies_in_pairs(assigned, PARTS) if strict else assigned
+    kept = _without_copies_in_pairs(assigned) if strict else assigned
     return Assignment(assigned, kept, dropped, functions["function_id"][~placed].tolist())

@@ -42,6 +42,7 @@ def parse_dates(text: str) -> list[str]:
 def _build(
     output: Output, fixes: Artifact, functions: Artifact, name: str, params: Mapping[str, Any]
 ) -> dict[str, Any]:
+    # It takes pandas, which a cache hit must not wait for.
     from vuleval.datasets.splits.parts import assign_imported, assign_parts
 
     by, dates = params["by"], [datetime.fromisoformat(date) for date in params.get("dates") or ()]

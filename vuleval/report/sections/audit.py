@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vuleval.datasets.auditing.checks import LEAK
-from vuleval.datasets.stages.audit import summarise
+from vuleval.datasets.stages.audit import count_levels
 from vuleval.documents.document import Cell, Table
 from vuleval.store.tables import Row
 
@@ -16,7 +16,7 @@ def checks_table(rows: Sequence[Row]) -> Table:
     """Every check of one split."""
     cells: list[list[Cell]] = [[row["level"], row["title"], row["words"]] for row in rows]
     leaks = any(row["level"] == LEAK for row in rows)
-    caption = f"{summarise(rows)}." + " Scores on this split may flatter a method." * leaks
+    caption = f"{count_levels(rows)}." + " Scores on this split may flatter a method." * leaks
     return Table(f"Audit: {_split_title(rows[0])}", ["Level", "Check", "Result"], cells, caption)
 
 

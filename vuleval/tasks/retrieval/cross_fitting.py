@@ -24,7 +24,7 @@ def _groups(inputs: Inputs) -> dict[str, str]:
     """Each function's group. Fixes that share a CVE are one, and an import without fixes goes by its pairs."""
     import pyarrow.parquet as pq
 
-    from vuleval.datasets.splits.pairs import groups_of
+    from vuleval.datasets.splits.parts import groups_of
 
     fixes = read_rows(inputs.fixes.path("fixes"), ["fix_id", "cves"])
     joined = groups_of((fix["fix_id"], name) for fix in fixes for name in (fix["fix_id"], *(fix["cves"] or ())))
