@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from vuleval.languages.c.engines.outlines import OutlineEngine
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker
 from vuleval.languages.c.paths import language_of
+from vuleval.languages.c.syntax.engine import OutlineEngine
 
 
 class Graph(NamedTuple):

@@ -40,7 +40,7 @@ def test_calls_are_cflows_and_spans_are_shared():
     ]
     ours = open_engine("builtin").summarise(CODE, "c")
     assert [each[:6] for each in found.definitions] == [each[:6] for each in ours.definitions]
-    assert (found.macros, found.unparsed, found.definitions[0].mentions) == ((), (), ())
+    assert (found.macros, found.unparsed, found.definitions[0].body.mentions) == ((), (), ())
 
 
 @needs_program("cflow")

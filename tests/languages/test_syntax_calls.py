@@ -2,8 +2,8 @@
 
 import pytest
 
+from vuleval.languages.c.calls import Call
 from vuleval.languages.c.engines.registry import open_engine
-from vuleval.languages.c.summaries import Call
 
 
 def body(code, language="c"):
@@ -20,7 +20,7 @@ def test_lines_arguments_and_mentions():
         Call("g", 4, 5, ("a", "", "16", "")),
         Call("m", 6, 6, ("LIMIT", ""), receiver=".s"),
     )
-    assert found.mentions == (("LIMIT", (3, 6)), ("s", (6,)))
+    assert found.body.mentions == (("LIMIT", (3, 6)), ("s", (6,)))
 
 
 @pytest.mark.parametrize(
@@ -95,3 +95,8 @@ def test_a_long_body_loses_nothing_between_windows(language):
 def test_calls_survive_where_the_grammar_is_stopped(junk):
     found = body("void f() { before(); @ " + junk * 250 + "; after(x); }")
     assert [call.name for call in found.calls] == ["before", "after"]
+
+
+def test_a_parameter_may_have_a_type_in_any_script():
+    (found,) = open_engine("builtin").summarise("void f(页 *p) { p->at(); }".encode(), "c++").definitions
+    assert [(call.name, call.receiver) for call in found.calls] == [("at", "=页")]

@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from vuleval.languages.c.engines.outlines import OutlineEngine
-from vuleval.languages.c.syntax.plain import PlainCalls
+from vuleval.languages.c.syntax.engine import OutlineEngine
 
 ENGINE = OutlineEngine()
 CALLS = [
@@ -35,26 +34,32 @@ OTHER_USES = [
 
 def unread(statements, head="void own(void)", language="c"):
     (function,) = ENGINE.summarise(f"{head}\n{{\n{statements}\n}}".encode(), language).definitions
-    return function.calls
+    return function.body
 
 
 def test_plain_calls_are_the_grammars():
     rng = random.Random(0)
     for _ in range(100):
         body = unread(rng.choice(["\n", " ", " /* f(\n */ "]).join(rng.choices(CALLS, k=4)))
-        calls = [call for call in ENGINE.read(body)[0] if call.name == "f"]
-        assert calls
-        assert sorted(PlainCalls.of(body).to("f")) == sorted(calls)
+        calls = [call for call in ENGINE.read(body.code)[0] if call.name == "f"]
+        assert calls and body.is_plain
+        assert sorted(body.calls_to("f")) == sorted(calls)
 
 
 @pytest.mark.parametrize("use", OTHER_USES)
 def test_any_other_use_is_left_to_the_grammar(use):
-    plain = PlainCalls.of(unread(f"{use}\nf(2); h(3);"))
-    assert plain.to("f") is None
-    assert [call.arguments for call in plain.to("h")] == [("3",)]
+    plain = unread(f"{use}\nf(2); h(3);")
+    assert plain.is_plain
+    assert plain.calls_to("f") is None
+    assert [call.arguments for call in plain.calls_to("h")] == [("3",)]
 
 
 def test_so_are_parameters_and_cpp():
-    assert PlainCalls.of(unread("f(1);", head="void own(handler f)")).to("f") is None
-    assert PlainCalls.of(unread("f(1);", language="c++")) is None
-    assert PlainCalls.of(unread("ns::f(1);")) is None
+    assert unread("f(1);", head="void own(handler f)").calls_to("f") is None
+    assert not unread("f(1);", language="c++").is_plain
+    assert not unread("ns::f(1);").is_plain
+
+
+def test_an_unread_body_does_not_pass_for_one_without_calls():
+    with pytest.raises(TypeError):
+        list(ENGINE.summarise(b"void own(void) { f(1); }", "c").definitions[0].calls)

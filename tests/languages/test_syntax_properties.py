@@ -1,17 +1,14 @@
 """What must hold for any input: no crash, no overlap, and no effect of layout or of what was read before."""
 
 import random
-import re
 from itertools import pairwise
 
 import pytest
+from cachetools import LRUCache
 
 from vuleval.datasets.functions.labelling import changed_functions, changed_lines, functions_of
-from vuleval.languages.c.engines.outlines import OutlineEngine
 from vuleval.languages.c.engines.registry import open_engine
-from vuleval.languages.c.syntax import directives, scanner
-from vuleval.languages.c.syntax.engine import SyntaxEngine
-from vuleval.languages.c.syntax.memory import Memory
+from vuleval.languages.c.syntax.engine import SyntaxEngine, _remember
 from vuleval.languages.c.syntax.scanner import Scanner
 from vuleval.languages.c.tokens import tokens
 
@@ -112,23 +109,6 @@ def test_mangled_source_is_labelled_within_its_functions(language):
     assert changes > 100
 
 
-def test_the_short_cuts_change_no_summary(monkeypatch):
-    rng = random.Random(4)
-    defines = "|#define N 0x1fU /* n */| |# define  M\tN| |#include <a.h>| |#define L L'a'| |#define S 1 // s|"
-    gaps = [" ", "\n", "\n", "\r\n", "\n\t", "/*\n}*/", " // \\\n}\n"]
-    texts = [laid_out(rng.sample([*PIECES[:3], defines, PIECES[-1]], 4), lambda: rng.choice(gaps)) for _ in range(60)]
-    texts += [mangled(text, rng) for text in texts * 3]
-    quick = [OutlineEngine().summarise(text, "c") for text in texts]
-    monkeypatch.setattr(scanner, "simple_block", lambda *_: None)
-    monkeypatch.setattr(scanner, "notes_after", lambda *_: ())
-    monkeypatch.setattr(directives, "_CONSTANT", re.compile("(?!)"))
-    monkeypatch.setattr(directives, "_parse_short", directives._parse)
-    for text, found in zip(texts, quick, strict=True):
-        slow = OutlineEngine().summarise(text, "c")
-        assert found == slow
-        assert [each.calls.code for each in found.definitions] == [each.calls.code for each in slow.definitions]
-
-
 def test_long_repeats_of_anything_end_with_the_function_before_them():
     rng = random.Random(2)
     for _ in range(60):
@@ -149,11 +129,11 @@ def test_a_next_version_shares_what_did_not_change():
 
 
 def test_memory_forgets_what_was_used_longest_ago():
-    memory = Memory(capacity=80)
+    memory = LRUCache(80, getsizeof=len)
     for key in range(8):
-        memory.put(key, f"value {key}", 10)
+        _remember(memory, key, f"value {key}".ljust(10))
     memory.get(0)
-    memory.put(8, "value 8", 10)
-    memory.put(9, "too large", 11)
+    _remember(memory, 8, "value 8".ljust(10))
+    _remember(memory, 9, "too large".ljust(11))
     assert [key for key in range(10) if memory.get(key)] == [0, 2, 3, 4, 5, 6, 7, 8]
-    assert memory.size == 80
+    assert memory.currsize == 80

@@ -2,26 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-# `quickly(Macro, fields)` makes a record in half the time that `Macro(*fields)` takes. It fills in no defaults.
-quickly = tuple.__new__
-
-
-class Call(NamedTuple):
-    """Something that is called in a function's or a macro's body."""
-
-    # The last part of the name. For `PREFIX(scan)(x)` it is `PREFIX(scan)`; for `new T(x)` or `T t(x);` it is `T`.
-    name: str
-    # Lines of the call expression, as offsets from the first line of the definition that holds it.
-    first: int
-    last: int
-    # One entry per argument: its text if that is one name or whole number, and otherwise "". None if unknown.
-    arguments: tuple[str, ...] | None = None
-    # `A::B` for `A::B::f()`, and `::` for `::f()`.
-    qualifier: str = ""
-    # None unless this is a member call. Then `this`; `=T` if the object is declared in the function with type T;
-    # `.name` if it is a name declared elsewhere, such as a field; or "" if nothing is known.
-    # Fields may follow the last two: `.m.file` for `m->file->seek()`.
-    receiver: str | None = None
+from vuleval.languages.c.calls import Body, Call, UnreadBody
 
 
 class Definition(NamedTuple):
@@ -38,13 +19,15 @@ class Definition(NamedTuple):
     static: bool
     # The fewest and the most arguments that it takes. The most is -1 if there is no limit or it is unknown.
     arity: tuple[int, int]
-    # Calls through a parameter or a local pointer are left out.
-    calls: tuple[Call, ...]
-    # The other names that the body mentions and does not declare; any of them may be a macro that hides a call.
-    # Each is followed by the offsets of the lines where it stands.
-    mentions: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    body: Body | UnreadBody
     # The words before its name. One of them may be a macro for `static`, which only the project's headers can tell.
     specifiers: tuple[str, ...] = ()
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        if isinstance(self.body, UnreadBody):
+            raise TypeError("this body has not been read, which must not pass for its having no calls")
+        return self.body.calls
 
 
 class Macro(NamedTuple):

@@ -12,7 +12,8 @@ from functools import cache
 from pathlib import Path
 
 from vuleval.core.errors import SetupError
-from vuleval.languages.c.summaries import Call, Definition, FileSummary
+from vuleval.languages.c.calls import Body, Call
+from vuleval.languages.c.summaries import Definition, FileSummary
 from vuleval.languages.c.syntax.engine import SyntaxEngine
 from vuleval.system.files.decoding import decode
 from vuleval.system.process import Finished, run_program
@@ -79,8 +80,7 @@ def _as_cflow_sees(definitions: tuple[Definition, ...], listing: str, warnings: 
     return tuple(
         definitions[at]._replace(
             arity=(0, -1),
-            calls=tuple(sorted(set(calls[at]), key=lambda call: (call.first, call.name))),
-            mentions=(),
+            body=Body(tuple(sorted(set(calls[at]), key=lambda call: (call.first, call.name)))),
             specifiers=(),
         )
         for at in sorted(seen)
@@ -88,7 +88,8 @@ def _as_cflow_sees(definitions: tuple[Definition, ...], listing: str, warnings: 
 
 
 def _names_in(definition: Definition) -> set[str]:
-    return {call.name for call in definition.calls} | {name for name, _ in definition.mentions}
+    assert isinstance(definition.body, Body)
+    return {call.name for call in definition.calls} | {name for name, _ in definition.body.mentions}
 
 
 class CflowEngine:

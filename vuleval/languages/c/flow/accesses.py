@@ -11,7 +11,8 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from vuleval.languages.c.flow.parsing import Parsed
-from vuleval.languages.c.flow.tokens import Token
+from vuleval.languages.c.flow.tokens import PlacedToken
+from vuleval.languages.c.grammars import WRAPPERS
 
 _BASES = {
     "field_expression": "argument",
@@ -23,7 +24,6 @@ _BASES = {
     "assignment_expression": "left",
 }
 _NAMES = ("identifier", "field_identifier", "type_identifier")
-_WRAPPERS = ("parenthesized_declarator", "reference_declarator", "attributed_declarator", "variadic_declarator")
 
 
 class Effect(Enum):
@@ -39,10 +39,10 @@ class Variable(NamedTuple):
     array: bool = False
 
 
-class Access(NamedTuple):
+class VariableAccess(NamedTuple):
     effect: Effect
     variable: Variable
-    token: Token
+    token: PlacedToken
 
 
 # What to do, to which node, and whether the statement may run without reaching that node.
@@ -79,7 +79,7 @@ class Accesses:
     def __init__(self, tree: Parsed, code: str) -> None:
         self._tree, self._code = tree, code
         self._scopes: list[dict[str, Variable]] = [{}]
-        self._found: list[Access] = []
+        self._found: list[VariableAccess] = []
         self._calls = False
         self._readers: dict[str, Callable[[Node, bool], list[_Task] | None]] = {
             "identifier": self._read,
@@ -104,10 +104,10 @@ class Accesses:
         yield
         self._scopes.pop()
 
-    def parameters(self, names: list[Token]) -> list[Access]:
-        return [Access(Effect.WRITE, self._declared(name, array=False), name) for name in names]
+    def parameters(self, names: list[PlacedToken]) -> list[VariableAccess]:
+        return [VariableAccess(Effect.WRITE, self._declared(name, array=False), name) for name in names]
 
-    def of(self, node: Node | None, declares: bool = False) -> tuple[list[Access], bool]:
+    def of(self, node: Node | None, declares: bool = False) -> tuple[list[VariableAccess], bool]:
         """The accesses, and whether anything is called. With `declares`, the node is a declarator."""
         self._found, self._calls = [], False
         # A stack of our own, as a long sum is a very deep tree.
@@ -126,7 +126,7 @@ class Accesses:
     def _children(self, node: Node, maybe: bool) -> list[_Task]:
         return [(self._visit, child, maybe) for child in node.named_children]
 
-    def _name(self, token: Token) -> str:
+    def _name(self, token: PlacedToken) -> str:
         return token.text if token.text.isascii() else self._code[token.start : token.end]
 
     def _variable(self, node: Node) -> Variable:
@@ -137,13 +137,13 @@ class Accesses:
                     return scope[name]
         return Variable(name)
 
-    def _declared(self, token: Token, array: bool) -> Variable:
+    def _declared(self, token: PlacedToken, array: bool) -> Variable:
         # Two branches of an #if may declare the one variable.
         name = self._name(token)
         return self._scopes[-1].setdefault(name, Variable(name, token.start, array))
 
     def _note(self, effect: Effect, node: Node) -> None:
-        self._found.append(Access(effect, self._variable(node), self._tree.first(node)))
+        self._found.append(VariableAccess(effect, self._variable(node), self._tree.first(node)))
 
     def _read(self, node: Node, _maybe: bool) -> None:
         self._note(Effect.READ, node)
@@ -223,7 +223,7 @@ class Accesses:
             for part in ("size", "value", "parameters"):
                 if child := node.child_by_field_name(part):
                     tasks.append((self._inner if part == "parameters" else self._visit, child, False))
-            wraps = node.type in _WRAPPERS and node.named_child_count
+            wraps = node.type in WRAPPERS and node.named_child_count
             inner = 0 if node.type == "attributed_declarator" else -1
             node = node.named_children[inner] if wraps else node.child_by_field_name("declarator")
 

@@ -7,19 +7,14 @@ Of one that cuts through a statement, a single branch is kept.
 import re
 from dataclasses import dataclass, field
 
-from vuleval.languages.c.flow.tokens import CLOSERS, OPENERS, Token, UnreadableError, made, past_group
-from vuleval.languages.c.lexing import GAP, LITERAL, MAX_NESTING, WORD, TooDeepError, pattern
-from vuleval.languages.c.syntax.blocks import Block
+from vuleval.languages.c.flow.tokens import CLOSERS, OPENERS, PlacedToken, UnreadableError, made, past_group
+from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, TooDeepError
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, read_directive
+from vuleval.languages.c.tokens import GRAMMAR_TOKEN
 
 # The condition of such an `if`. Its braces open no scope.
 CONFIGURATION = "__configuration__"
 
-_TOKEN = pattern(
-    rf"{GAP}(?:(?:u8|[uUL])?R?({LITERAL})|({WORD})|(\.?\d(?:[eEpP][+-]|[\w.]|'\w)*+)"
-    r"|(::|->\*?|\.\.\.|\+\+|--|&&|\|\||<=>|(?:<<|>>|[-+*/%&|^<>=!])=|<<|>>|\S)|\Z)"
-)
-_LITERAL, _NUMBER = 1, 3
 _WIDE = re.compile(r"[^\x00-\xff]")
 _BEFORE_STATEMENT = frozenset((";", "{", "}", ":", ")", "else"))
 _CONTINUATIONS = ("else", "catch")
@@ -27,13 +22,13 @@ _CONTINUATIONS = ("else", "catch")
 
 @dataclass
 class _Branch:
-    directive: Token
+    directive: PlacedToken
     kind: str
     dead: bool = False
-    tokens: list[Token] = field(default_factory=list)
+    tokens: list[PlacedToken] = field(default_factory=list)
 
 
-def _is_statements(tokens: list[Token]) -> bool:
+def _is_statements(tokens: list[PlacedToken]) -> bool:
     depth = 0
     for token in tokens:
         depth += (token.text in OPENERS) - (token.text in CLOSERS)
@@ -45,12 +40,12 @@ def _is_statements(tokens: list[Token]) -> bool:
     return not tokens or (not depth and tokens[-1].text in (";", "}") and tokens[0].text not in _CONTINUATIONS)
 
 
-def _moves_braces(tokens: list[Token]) -> bool:
+def _moves_braces(tokens: list[PlacedToken]) -> bool:
     return sum((token.text == "{") - (token.text == "}") for token in tokens) != 0
 
 
-def _as_if(branches: list[_Branch]) -> list[Token]:
-    tokens: list[Token] = []
+def _as_if(branches: list[_Branch]) -> list[PlacedToken]:
+    tokens: list[PlacedToken] = []
     for branch in branches:
         head = "{" if branch.kind == "else" else f"if ( {CONFIGURATION} ) {{"
         tokens += made(f"else {head}" if tokens else head, branch.directive)
@@ -61,15 +56,15 @@ def _as_if(branches: list[_Branch]) -> list[Token]:
 class _Reader:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._top = _Branch(Token("", 0, 0), "")
+        self._top = _Branch(PlacedToken("", 0, 0), "")
         self._open: list[list[_Branch]] = []
         self._block: Block | None = None
 
     @property
-    def _tokens(self) -> list[Token]:
+    def _tokens(self) -> list[PlacedToken]:
         return (self._open[-1][-1] if self._open else self._top).tokens
 
-    def read(self) -> list[Token]:
+    def read(self) -> list[PlacedToken]:
         position: int | None = 0
         while position is not None:
             position = self._past_next_directive(position)
@@ -79,22 +74,22 @@ class _Reader:
 
     def _past_next_directive(self, position: int) -> int | None:
         add = self._tokens.append
-        for found in _TOKEN.finditer(self._text, position):
-            if (kind := found.lastindex) is None:
+        for found in GRAMMAR_TOKEN.finditer(self._text, position):
+            if (kind := found.lastgroup) is None:
                 break
             text = found[kind]
             if text == "#":
                 return self._directive(found.start(kind))
-            if kind == _LITERAL:
+            if kind == "literal":
                 text = '""' if text[0] == '"' else "'c'"
-            elif kind == _NUMBER and text != "0":
+            elif kind == "number" and text != "0":
                 text = "1" if text.isdigit() and text.strip("0") else "0x2"
-            add(Token(text, found.start(kind), found.end()))
+            add(PlacedToken(text, found.start(kind), found.end()))
         return None
 
     def _directive(self, start: int) -> int:
         directive, end = read_directive(self._text, start)
-        branch = _Branch(Token("#", start, end), directive.kind, directive.dead)
+        branch = _Branch(PlacedToken("#", start, end), directive.kind, directive.dead)
         if directive.kind in OPENING:
             self._open.append([branch])
             if len(self._open) > MAX_NESTING:
@@ -105,8 +100,8 @@ class _Reader:
                 self._open.append([_Branch(branch.directive, "outer")])
             self._open[-1].append(branch)
         elif directive.kind == "endif" and self._open:
-            following = _TOKEN.match(self._text, end)
-            self._close((following and following[2]) or "")
+            following = GRAMMAR_TOKEN.match(self._text, end)
+            self._close((following and following["word"]) or "")
         return end
 
     def _close(self, following: str) -> None:
@@ -130,17 +125,17 @@ class _Reader:
         branches = (self._top, *(each[-1] for each in self._open))
         return next((token.start for branch in branches for token in branch.tokens if token.text == "{"), None)
 
-    def _chosen(self, branches: list[_Branch]) -> list[Token]:
+    def _chosen(self, branches: list[_Branch]) -> list[PlacedToken]:
         """The first branch that lets the braces balance."""
         if self._block is None and (brace := self._first_brace()) is not None:
-            self._block = Block(self._text, lambda *_: None)
+            self._block = Block(self._text)
             self._block.read(brace)
         refused = {edit.start for edit in self._block.edits} if self._block else set()
         allowed = [each.tokens for each in branches if each.tokens and each.directive.end not in refused]
         return max(allowed, key=_moves_braces, default=[])
 
 
-def live_tokens(code: str) -> list[Token]:
+def live_tokens(code: str) -> list[PlacedToken]:
     """Literals are emptied, and a number is told only as zero, a positive whole number or another."""
     try:
         return _Reader(_WIDE.sub("\xff", code.replace("\ufeff", " "))).read()

@@ -5,10 +5,10 @@ from heapq import heappop, heappush
 
 from vuleval.languages.c.flow.accesses import Effect, Variable
 from vuleval.languages.c.flow.statements import Step
-from vuleval.languages.c.flow.tokens import Token
+from vuleval.languages.c.flow.tokens import PlacedToken
 
 # An identifier, and the step that it is in.
-Place = tuple[int, Token]
+Occurrence = tuple[int, PlacedToken]
 
 
 def bits(members: int) -> Iterator[int]:
@@ -79,7 +79,7 @@ def control_dependence(successors: Sequence[set[int]]) -> Iterator[tuple[int, in
 
 class _Definitions:
     def __init__(self, steps: Sequence[Step]) -> None:
-        self.places: list[Place] = []
+        self.places: list[Occurrence] = []
         self.of: dict[Variable, int] = {}
         self._steps = steps
         self._firsts: list[int] = []
@@ -90,7 +90,7 @@ class _Definitions:
                     self.of[variable] = self.of.get(variable, 0) | 1 << len(self.places)
                     self.places.append((index, token))
 
-    def through(self, step: int, live: int, reads: list[tuple[Token, int]] | None = None) -> int:
+    def through(self, step: int, live: int, reads: list[tuple[PlacedToken, int]] | None = None) -> int:
         """The definitions that are live after a step. `reads` gains each use, with those that reach it."""
         number = self._firsts[step]
         for effect, variable, token in self._steps[step].accesses:
@@ -102,7 +102,7 @@ class _Definitions:
         return live
 
 
-def reaching_definitions(steps: Sequence[Step]) -> tuple[list[Place], list[tuple[Place, int]]]:
+def reaching_definitions(steps: Sequence[Step]) -> tuple[list[Occurrence], list[tuple[Occurrence, int]]]:
     """All definitions, and each use with the set of those that reach it."""
     definitions = _Definitions(steps)
     entering = [0] * len(steps)
@@ -117,9 +117,9 @@ def reaching_definitions(steps: Sequence[Step]) -> tuple[list[Place], list[tuple
                 if target not in queued:
                     queued.add(target)
                     heappush(waiting, target)
-    uses: list[tuple[Place, int]] = []
+    uses: list[tuple[Occurrence, int]] = []
     for step, live in enumerate(entering):
-        reads: list[tuple[Token, int]] = []
+        reads: list[tuple[PlacedToken, int]] = []
         definitions.through(step, live, reads)
         uses += [((step, token), reaching) for token, reaching in reads if reaching]
     return definitions.places, uses

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from vuleval.languages.c.flow.conditionals import live_tokens
-from vuleval.languages.c.flow.dependence import Place, bits, control_dependence, reaching_definitions, with_exit
-from vuleval.languages.c.flow.heads import function_of
+from vuleval.languages.c.flow.dependence import Occurrence, bits, control_dependence, reaching_definitions, with_exit
+from vuleval.languages.c.flow.heads import parts_of_function
 from vuleval.languages.c.flow.parsing import parsed
 from vuleval.languages.c.flow.pieces import pieces_of
-from vuleval.languages.c.flow.statements import Step, steps_of
-from vuleval.languages.c.flow.tokens import Token, UnreadableError
+from vuleval.languages.c.flow.statements import Step, StepBuilder
+from vuleval.languages.c.flow.tokens import PlacedToken, UnreadableError
 
 Edge = tuple[int, int]
 Span = tuple[int, int]
@@ -54,7 +54,7 @@ def _check_size(count: int, most: int) -> None:
         raise UnreadableError("it is too large")
 
 
-def _shows_cpp(tokens: list[Token]) -> bool:
+def _shows_cpp(tokens: list[PlacedToken]) -> bool:
     """A header's language is only a guess."""
     return any(
         (first.text, second.text) == ("try", "{") or (first.text == "::" and second.text.isidentifier())
@@ -66,8 +66,8 @@ def _steps(code: str, language: str) -> list[Step]:
     _check_size(len(code), _MOST_CHARACTERS)
     tokens = live_tokens(code)
     cpp = language != "c" or (("::" in code or "catch" in code) and _shows_cpp(tokens))
-    function = function_of(tokens)
-    steps = steps_of(function, parsed(pieces_of(function.body, code, cpp), cpp), code)
+    function = parts_of_function(tokens)
+    steps = StepBuilder(parsed(pieces_of(function.body, code, cpp), cpp), code).build(function)
     _check_size(len(steps), _MOST_STEPS)
     return steps
 
@@ -76,7 +76,7 @@ def _data_dependence(steps: list[Step], lines: list[int]) -> tuple[tuple[Edge, .
     """Between lines, and between identifiers. Weak updates make these many, so each is handled only once."""
     definitions, uses = reaching_definitions(steps)
     _check_size(sum(reaching.bit_count() for _, reaching in uses), _MOST_EDGES)
-    readers: dict[int, list[Place]] = {}
+    readers: dict[int, list[Occurrence]] = {}
     for place, reaching in uses:
         readers.setdefault(reaching, []).append(place)
     to_lines: dict[int, set[int]] = defaultdict(set)

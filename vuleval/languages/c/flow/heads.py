@@ -2,22 +2,22 @@
 
 from typing import NamedTuple
 
-from vuleval.languages.c.flow.tokens import Token, UnreadableError, made, outermost, split
-from vuleval.languages.c.lexing import ATTRIBUTES, C_KEYWORDS, TYPE_OPERATORS, is_word, looks_like_macro
+from vuleval.languages.c.flow.tokens import PlacedToken, UnreadableError, made, outermost, split
+from vuleval.languages.c.words import ATTRIBUTES, C_KEYWORDS, TYPE_OPERATORS, is_word, looks_like_macro
 
 _NOT_NAMES = ATTRIBUTES | TYPE_OPERATORS | {"requires"}
 
 
-class Function(NamedTuple):
-    head: list[Token]
-    parameters: list[Token]
+class FunctionParts(NamedTuple):
+    head: list[PlacedToken]
+    parameters: list[PlacedToken]
     # A constructor's initialisers as assignments, and then the block.
-    body: list[Token]
+    body: list[PlacedToken]
 
 
-def _name(parameter: list[Token]) -> Token | None:
+def _name(parameter: list[PlacedToken]) -> PlacedToken | None:
     parameter = split(parameter, "=")[0]
-    names: list[Token] = []
+    names: list[PlacedToken] = []
     angles = 0
     for start, end in outermost(parameter):
         token = parameter[start]
@@ -36,13 +36,13 @@ def _is_annotation(word: str) -> bool:
     return len(word) > 2 and looks_like_macro(word)
 
 
-def _is_annotated(parameter: list[Token], names: list[Token]) -> bool:
+def _is_annotated(parameter: list[PlacedToken], names: list[PlacedToken]) -> bool:
     """Whether the first of the names follows a type, and so is not the type."""
     before = [token.text for token in parameter if token.start < names[0].start]
     return bool(before) and before[-1] not in ("const", "volatile", "register", "struct", "union", "enum")
 
 
-def _parameters(head: list[Token]) -> list[Token]:
+def _parameters(head: list[PlacedToken]) -> list[PlacedToken]:
     groups = [
         (head[start - 1].text, head[start + 1 : end - 1])
         for start, end in outermost(head)
@@ -60,8 +60,8 @@ def _parameters(head: list[Token]) -> list[Token]:
     return [name for parameter in split(chosen, ",") if (name := _name(parameter))]
 
 
-def _assignments(initialisers: list[Token]) -> list[Token]:
-    statements: list[Token] = []
+def _assignments(initialisers: list[PlacedToken]) -> list[PlacedToken]:
+    statements: list[PlacedToken] = []
     for start, end in outermost(initialisers):
         if start and end - start > 1:
             target, last = initialisers[start - 1], initialisers[end - 1]
@@ -70,7 +70,7 @@ def _assignments(initialisers: list[Token]) -> list[Token]:
     return statements
 
 
-def function_of(tokens: list[Token]) -> Function:
+def parts_of_function(tokens: list[PlacedToken]) -> FunctionParts:
     colon, called = None, False
     for start, _ in outermost(tokens):
         text, before = tokens[start].text, tokens[start - 1].text if start else ""
@@ -81,11 +81,11 @@ def function_of(tokens: list[Token]) -> Function:
             head = tokens[: colon or start]
             guard = [head.pop()] if len(head) > 1 and head[-1].text == "try" else []
             initialisers = _assignments(tokens[colon + 1 : start]) if colon else []
-            return Function(head, _parameters(head), initialisers + guard + _block(tokens, start, bool(guard)))
+            return FunctionParts(head, _parameters(head), initialisers + guard + _block(tokens, start, bool(guard)))
     raise UnreadableError("it is not a function with a body")
 
 
-def _block(tokens: list[Token], brace: int, guarded: bool) -> list[Token]:
+def _block(tokens: list[PlacedToken], brace: int, guarded: bool) -> list[PlacedToken]:
     ends = [end for start, end in outermost(tokens, brace) if tokens[start].text == "{"]
     if (len(ends) > 1 and not guarded) or any(token.text == "}" for token in tokens[ends[-1] :]):
         raise UnreadableError("its brackets do not balance")

@@ -4,23 +4,23 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from vuleval.languages.c.flow.tokens import CLOSERS, Token, UnreadableError, made, outermost, past_group, split
-from vuleval.languages.c.lexing import C_KEYWORDS, CLASS_KEYS, CPP_KEYWORDS, STATEMENTS, is_word
+from vuleval.languages.c.flow.tokens import CLOSERS, PlacedToken, UnreadableError, made, outermost, past_group, split
+from vuleval.languages.c.words import C_KEYWORDS, CLASS_KEYS, CPP_KEYWORDS, STATEMENTS, is_word
 
 _LOOP = re.compile(r"each|(?:^|_)(?:for|forall|forever|loop|while|iterate|walk|traverse)(?:_|\d|$)", re.IGNORECASE)
 _FOR_EACH = re.compile(r"for_?(?:each|all)", re.IGNORECASE)
 _MACRO = re.compile(r"[A-Z]{3}|^_")
 _JUMPS = frozenset(("return", "goto", "break", "continue"))
-_END = Token("", 0, 0)
+_END = PlacedToken("", 0, 0)
 
 
 class Piece(NamedTuple):
     # "" for structure, "statement" with its semicolon, or the keyword whose brackets these tokens fill.
     kind: str
-    tokens: list[Token]
+    tokens: list[PlacedToken]
 
 
-def _with_cursors(call: list[Token]) -> list[Token]:
+def _with_cursors(call: list[PlacedToken]) -> list[PlacedToken]:
     """A loop macro may set any argument that is a bare name, which is what passing its address says."""
     if len(call) < 4:
         return call
@@ -32,7 +32,7 @@ def _with_cursors(call: list[Token]) -> list[Token]:
 
 
 class _Cutter:
-    def __init__(self, tokens: list[Token], code: str, cpp: bool) -> None:
+    def __init__(self, tokens: list[PlacedToken], code: str, cpp: bool) -> None:
         self._tokens, self._code, self._cpp = tokens, code, cpp
         self._keywords = CPP_KEYWORDS if cpp else C_KEYWORDS
         self._pieces: list[Piece] = []
@@ -43,10 +43,10 @@ class _Cutter:
             index = self._next(index)
         return self._pieces
 
-    def _at(self, index: int) -> Token:
+    def _at(self, index: int) -> PlacedToken:
         return self._tokens[index] if index < len(self._tokens) else _END
 
-    def _structure(self, tokens: list[Token]) -> None:
+    def _structure(self, tokens: list[PlacedToken]) -> None:
         self._pieces.append(Piece("", tokens))
 
     def _next(self, index: int) -> int:
@@ -80,7 +80,7 @@ class _Cutter:
         self._bracketed(keyword.text, keyword, inside, self._tokens[end - 1])
         return end
 
-    def _bracketed(self, keyword: str, first: Token, inside: list[Token], last: Token) -> None:
+    def _bracketed(self, keyword: str, first: PlacedToken, inside: list[PlacedToken], last: PlacedToken) -> None:
         self._structure(made(f"{keyword} (", first))
         self._pieces.append(Piece(keyword, inside))
         self._structure(made(")", last))
@@ -93,7 +93,7 @@ class _Cutter:
                 return end
         raise UnreadableError("tree-sitter could not read its statements")
 
-    def _label(self, tokens: list[Token]) -> None:
+    def _label(self, tokens: list[PlacedToken]) -> None:
         """A label gets an empty statement of its own, unless it is the body of another statement."""
         alone = self._pieces and self._pieces[-1].tokens[-1].text in (";", "{", "}")
         self._structure(tokens + made(";", tokens[-1]) if alone else tokens)
@@ -148,7 +148,7 @@ def _hides_jump(piece: Piece, cpp: bool) -> bool:
     return not {"return", "goto"}.isdisjoint(texts[1:]) or {"for", "while", "switch"}.isdisjoint(texts)
 
 
-def pieces_of(body: list[Token], code: str, cpp: bool) -> list[Piece]:
+def pieces_of(body: list[PlacedToken], code: str, cpp: bool) -> list[Piece]:
     pieces = _Cutter(body, code, cpp).cut()
     if any(_hides_jump(piece, cpp) for piece in pieces if piece.kind):
         raise UnreadableError("a jump is inside a macro's arguments or an expression")

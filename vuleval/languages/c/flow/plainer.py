@@ -4,20 +4,20 @@ import re
 from collections.abc import Iterator
 
 from vuleval.languages.c.flow.pieces import Piece
-from vuleval.languages.c.flow.tokens import Token, made, outermost, split
-from vuleval.languages.c.lexing import ATTRIBUTES, C_KEYWORDS, CPP_KEYWORDS, is_word, looks_like_macro
+from vuleval.languages.c.flow.tokens import PlacedToken, made, outermost, split
+from vuleval.languages.c.words import ATTRIBUTES, C_KEYWORDS, CPP_KEYWORDS, is_word, looks_like_macro
 
 # The grammars take these for keywords.
 _BUILT_IN = re.compile(r"(?:s?size|ptrdiff|u?intptr|charptr|nullptr|max_align|u?int\d+|char\d+)_t")
 _SELECTORS = (".", "->", "::")
 
 
-def _names(tokens: list[Token], keywords: frozenset[str]) -> list[Token]:
+def _names(tokens: list[PlacedToken], keywords: frozenset[str]) -> list[PlacedToken]:
     """A call with the variables that the tokens mention, each keeping the `&` or the `=` that may change it."""
     if not tokens:
         return []
-    read: list[Token] = []
-    written: list[Token] = []
+    read: list[PlacedToken] = []
+    written: list[PlacedToken] = []
     texts = ["(", "(", *(token.text for token in tokens), ")"]
     for token, earlier, before, after in zip(tokens, texts, texts[1:], texts[3:], strict=False):
         if not is_word(token.text) or token.text in keywords or before in _SELECTORS or _BUILT_IN.fullmatch(token.text):
@@ -29,8 +29,8 @@ def _names(tokens: list[Token], keywords: frozenset[str]) -> list[Token]:
     return made("__names__ ( 0", tokens[0]) + read + written + made(")", tokens[-1])
 
 
-def _plain_arguments(tokens: list[Token], keywords: frozenset[str]) -> list[Token]:
-    plain: list[Token] = []
+def _plain_arguments(tokens: list[PlacedToken], keywords: frozenset[str]) -> list[PlacedToken]:
+    plain: list[PlacedToken] = []
     for start, end in outermost(tokens):
         if start and tokens[start].text == "(" and is_word(tokens[start - 1].text):
             plain += _names(tokens[start:end], keywords)[1:]
@@ -39,7 +39,7 @@ def _plain_arguments(tokens: list[Token], keywords: frozenset[str]) -> list[Toke
     return plain
 
 
-def _plain_target(tokens: list[Token], keywords: frozenset[str]) -> list[Token]:
+def _plain_target(tokens: list[PlacedToken], keywords: frozenset[str]) -> list[PlacedToken]:
     """A declaration's name under a plain type. Anything else stays as it is."""
     words = [tokens[start] for start, _ in outermost(tokens) if is_word(tokens[start].text)]
     if len(words) < 2 or not is_word(tokens[0].text) or any(token.text in (".", "->") for token in tokens):
@@ -52,7 +52,7 @@ def _plain_target(tokens: list[Token], keywords: frozenset[str]) -> list[Token]:
     return [*made("int", tokens[0]), names[-1], *made("[ ]" if array else "", names[-1])]
 
 
-def _forms(tokens: list[Token], keywords: frozenset[str]) -> Iterator[list[Token]]:
+def _forms(tokens: list[PlacedToken], keywords: frozenset[str]) -> Iterator[list[PlacedToken]]:
     if tokens and tokens[0].text in ("return", "throw"):
         yield tokens[:1] + _names(tokens[1:], keywords)
         return
@@ -67,7 +67,7 @@ def _forms(tokens: list[Token], keywords: frozenset[str]) -> Iterator[list[Token
     yield _names(tokens, keywords)
 
 
-def plainer(piece: Piece, cpp: bool) -> Iterator[list[Token]]:
+def plainer(piece: Piece, cpp: bool) -> Iterator[list[PlacedToken]]:
     """Each keeps the piece's place in the control flow, and the last keeps only the names that it reads."""
     keywords, tokens = CPP_KEYWORDS if cpp else C_KEYWORDS, piece.tokens
     if piece.kind == "statement":
@@ -86,5 +86,5 @@ def plainer(piece: Piece, cpp: bool) -> Iterator[list[Token]]:
         yield from _forms(tokens, keywords)
 
 
-def _ends(tokens: list[Token], keywords: frozenset[str]) -> tuple[list[Token], list[Token]]:
+def _ends(tokens: list[PlacedToken], keywords: frozenset[str]) -> tuple[list[PlacedToken], list[PlacedToken]]:
     return _plain_arguments(tokens, keywords), _names(tokens, keywords)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
-from vuleval.languages.c.flow.accesses import Access, Accesses
+from vuleval.languages.c.flow.accesses import Accesses, VariableAccess
 from vuleval.languages.c.flow.conditionals import CONFIGURATION
-from vuleval.languages.c.flow.heads import Function
+from vuleval.languages.c.flow.heads import FunctionParts
 from vuleval.languages.c.flow.parsing import Parsed
-from vuleval.languages.c.flow.tokens import Token, UnreadableError
-from vuleval.languages.c.lexing import words
+from vuleval.languages.c.flow.tokens import PlacedToken, UnreadableError
+from vuleval.languages.c.words import words
 
 _DEEPEST = 120
 _NEVER_RETURN = words("exit _exit _Exit abort longjmp siglongjmp __builtin_unreachable __builtin_trap")
@@ -25,7 +25,7 @@ class Step:
 
     start: int
     end: int
-    accesses: list[Access]
+    accesses: list[VariableAccess]
     successors: set[int] = field(default_factory=set)
     # The successors that an exception leads to, perhaps before the step has written anything.
     handlers: set[int] = field(default_factory=set)
@@ -45,7 +45,7 @@ def _part(node: Node, name: str) -> Node:
     return child
 
 
-class _Builder:
+class StepBuilder:
     """Each reader takes the steps that lead to a statement, and gives those that lead on from it."""
 
     def __init__(self, tree: Parsed, code: str) -> None:
@@ -73,7 +73,7 @@ class _Builder:
             "try_statement": self._try,
         }
 
-    def build(self, function: Function) -> list[Step]:
+    def build(self, function: FunctionParts) -> list[Step]:
         head = function.head
         self._steps.append(Step(head[0].start, head[-1].end, self._accesses.parameters(function.parameters)))
         for last in self._sequence(self._tree.block.named_children, [0]):
@@ -90,7 +90,7 @@ class _Builder:
         for source in sources:
             self._steps[source].successors.add(target)
 
-    def _step(self, before: list[int], first: Token, last: Token, node: Node | None = None) -> int:
+    def _step(self, before: list[int], first: PlacedToken, last: PlacedToken, node: Node | None = None) -> int:
         if node and not before and _CASE_MACRO.search(self._code, first.start, first.end):
             # Nothing leads here that the text shows, and the `break` before it was bound to the wrong statement.
             raise UnreadableError("macros hide the cases of a switch")
@@ -205,7 +205,7 @@ class _Builder:
             self._link([test], first)
         return out if constant else [*out, test]
 
-    def _header(self, node: Node) -> tuple[Token, Token]:
+    def _header(self, node: Node) -> tuple[PlacedToken, PlacedToken]:
         return self._tree.first(node), self._tree.before(_part(node, "body"))
 
     def _for(self, node: Node, before: list[int]) -> list[int]:
@@ -273,7 +273,3 @@ class _Builder:
         if not catches_all:
             self._throw(throwing)
         return after
-
-
-def steps_of(function: Function, tree: Parsed, code: str) -> list[Step]:
-    return _Builder(tree, code).build(function)

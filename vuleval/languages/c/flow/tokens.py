@@ -11,18 +11,18 @@ class UnreadableError(Exception):
     """The function can have no graph. The message is the reason."""
 
 
-class Token(NamedTuple):
+class PlacedToken(NamedTuple):
     text: str
     start: int
     end: int
 
 
-def made(text: str, place: Token) -> list[Token]:
+def made(text: str, place: PlacedToken) -> list[PlacedToken]:
     """Tokens that the text lacks, standing where `place` does."""
-    return [Token(word, place.start, place.end) for word in text.split()]
+    return [PlacedToken(word, place.start, place.end) for word in text.split()]
 
 
-def past_group(tokens: Sequence[Token], opening: int) -> int:
+def past_group(tokens: Sequence[PlacedToken], opening: int) -> int:
     """The index after the bracket that closes the one at `opening`."""
     depth = 0
     for index in range(opening, len(tokens)):
@@ -36,7 +36,7 @@ def past_group(tokens: Sequence[Token], opening: int) -> int:
     raise UnreadableError("its brackets do not balance")
 
 
-def outermost(tokens: Sequence[Token], start: int = 0) -> Iterator[tuple[int, int]]:
+def outermost(tokens: Sequence[PlacedToken], start: int = 0) -> Iterator[tuple[int, int]]:
     """The start and end of each token, where a bracket and all that it holds count as one."""
     while start < len(tokens):
         end = past_group(tokens, start) if tokens[start].text in OPENERS else start + 1
@@ -44,8 +44,8 @@ def outermost(tokens: Sequence[Token], start: int = 0) -> Iterator[tuple[int, in
         start = end
 
 
-def split(tokens: Sequence[Token], separator: str) -> list[list[Token]]:
-    parts: list[list[Token]] = [[]]
+def split(tokens: Sequence[PlacedToken], separator: str) -> list[list[PlacedToken]]:
+    parts: list[list[PlacedToken]] = [[]]
     for start, end in outermost(tokens):
         if tokens[start].text == separator:
             parts.append([])

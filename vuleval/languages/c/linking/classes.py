@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from vuleval.languages.c.linking.files import Function, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.names import Scope, parts_of, same_scope, shared_depth
 from vuleval.languages.c.summaries import Class
@@ -41,7 +41,7 @@ class Classes:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._found: dict[Spelling, list[Type]] = {}
-        self._methods: dict[str, dict[Type, list[Function]]] = {}
+        self._methods: dict[str, dict[Type, list[IndexedFunction]]] = {}
 
     def find(self, name: Spelling) -> list[Type]:
         """The classes that a name may mean."""
@@ -124,7 +124,7 @@ class Classes:
         )
         return next(fields, None)
 
-    def methods(self, name: str) -> dict[Type, list[Function]]:
+    def methods(self, name: str) -> dict[Type, list[IndexedFunction]]:
         """The methods of this name, by class. They are defined in it, or in a file that sees it."""
         if name not in self._methods:
             found = self._methods[name] = {}

@@ -5,21 +5,22 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
+from vuleval.languages.c.calls import Body, UnreadBody
 from vuleval.languages.c.linking.names import Scope, made_by_macro, own_name, split_name
 from vuleval.languages.c.linking.triggers import Replacement
 from vuleval.languages.c.paths import is_auxiliary
 from vuleval.languages.c.summaries import Class, Definition, FileSummary, Macro
-from vuleval.languages.c.unread import Unread, words_of
+from vuleval.languages.c.words import words_in
 
 _FEW_NAMES = 8
 _WITHOUT_LINE = attrgetter("name", "parameters", "body")
 
 
-def _names_in(definition: Definition) -> Iterable[str]:
-    if isinstance(definition.calls, Unread):
-        return words_of(definition.calls.code[0])
-    names = {mention[0] for mention in definition.mentions}
-    for call in definition.calls:
+def _names_in(body: Body | UnreadBody) -> Iterable[str]:
+    if isinstance(body, UnreadBody):
+        return words_in(body.code.source)
+    names = {name for name, _ in body.mentions}
+    for call in body.calls:
         names.add(call.name)
         if call.arguments:
             names.update(call.arguments)
@@ -28,15 +29,14 @@ def _names_in(definition: Definition) -> Iterable[str]:
     return names
 
 
-def _written(definition: Definition, names: set[str]) -> Collection[str]:
-    calls = definition.calls
-    if not isinstance(calls, Unread):
-        return names.intersection(_names_in(definition))
+def _written(body: Body | UnreadBody, names: set[str]) -> Collection[str]:
+    if not isinstance(body, UnreadBody):
+        return names.intersection(_names_in(body))
     # A search for a few names is quicker than a set of words for every function, and needs no memory.
-    source = calls.code[0]
+    source = body.code.source
     if len(names) < _FEW_NAMES and source.isascii() and not any(map(source.__contains__, names)):
         return ()
-    return names & calls.words
+    return names & body.words
 
 
 class SourceFile:
@@ -61,20 +61,20 @@ class SourceFile:
         self._names: set[str] | None = None
         if previous and previous._names is not None:
             # Versions of a file share most bodies, as the very same objects.
-            known = {(id(old.calls), id(old.mentions)) for old in previous.summary.definitions}
-            fresh = [new for new in summary.definitions if (id(new.calls), id(new.mentions)) not in known]
+            known = {id(old.body) for old in previous.summary.definitions}
+            fresh = [new.body for new in summary.definitions if id(new.body) not in known]
             self._names = previous._names
             self._names.update(*map(_names_in, fresh))
 
-    def users(self, names: set[str]) -> list[tuple["Function", Collection[str]]]:
+    def users(self, names: set[str]) -> list[tuple["IndexedFunction", Collection[str]]]:
         """The functions that write some of the names, each with those, and perhaps a few more."""
         if self._names is None:
-            self._names = set().union(*map(_names_in, self.summary.definitions))
+            self._names = set().union(*(_names_in(each.body) for each in self.summary.definitions))
         if names.isdisjoint(self._names):
             return []
         hits = names & self._names
-        written = [_written(definition, hits) for definition in self.summary.definitions]
-        return [(Function(self, at), found) for at, found in enumerate(written) if found]
+        written = [_written(definition.body, hits) for definition in self.summary.definitions]
+        return [(IndexedFunction(self, at), found) for at, found in enumerate(written) if found]
 
     @cached_property
     def macros(self) -> dict[str, list[Macro]]:
@@ -92,11 +92,11 @@ class SourceFile:
     def is_program(self) -> bool:
         return "main" in self.positions
 
-    def functions(self) -> list["Function"]:
-        return [Function(self, position) for position in range(len(self.summary.definitions))]
+    def functions(self) -> list["IndexedFunction"]:
+        return [IndexedFunction(self, position) for position in range(len(self.summary.definitions))]
 
 
-class Function(NamedTuple):
+class IndexedFunction(NamedTuple):
     file: SourceFile
     position: int
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable
 from operator import itemgetter
 
-from vuleval.languages.c.linking.files import Function, SourceFile
+from vuleval.languages.c.calls import Body, Call, Code, UnreadBody
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.includes import Includes
 from vuleval.languages.c.linking.triggers import Triggers
-from vuleval.languages.c.summaries import Call, FileSummary
-from vuleval.languages.c.syntax.plain import PlainCalls
-from vuleval.languages.c.unread import Body, Unread
+from vuleval.languages.c.summaries import FileSummary
 
 _NOTHING = SourceFile("", FileSummary("c"))
 _NAME = itemgetter(0)
@@ -25,7 +24,7 @@ def _move(table: dict[str, set[str]], path: str, old: Iterable[str], new: Iterab
 class Index:
     """`read` is needed only for summaries whose bodies are unread."""
 
-    def __init__(self, read: Callable[[Unread], Body] | None = None) -> None:
+    def __init__(self, read: Callable[[Code], Body] | None = None) -> None:
         self._read = read
         self.files: dict[str, SourceFile] = {}
         self.includes = Includes(self.files)
@@ -56,33 +55,30 @@ class Index:
         if before.classes or before.aliases or after.classes or after.aliases:
             _move(self.class_paths, path, before.classes | before.aliases, after.classes | after.aliases)
 
-    def body(self, function: Function) -> Body:
-        """Its calls and its mentions."""
-        calls = function.definition.calls
-        if not (isinstance(calls, Unread) and self._read):
-            return calls, function.definition.mentions
-        calls.body = calls.body or self._read(calls)
-        return calls.body
+    def body(self, function: IndexedFunction) -> Body:
+        body = function.definition.body
+        if not isinstance(body, UnreadBody):
+            return body
+        assert self._read is not None
+        body.read = body.read or self._read(body.code)
+        return body.read
 
-    def plain(self, function: Function) -> PlainCalls | None:
-        """A quicker way to some of its calls, if its body is unread C."""
-        calls = function.definition.calls
-        if not isinstance(calls, Unread):
-            return None
-        calls.plain = calls.plain or PlainCalls.of(calls)
-        return calls.plain
+    def plain(self, function: IndexedFunction) -> UnreadBody | None:
+        """Its body, if that is unread C, whose spelling is a quicker way to some of its calls."""
+        body = function.definition.body
+        return body if isinstance(body, UnreadBody) and body.is_plain else None
 
-    def uses(self, function: Function, names: Iterable[str]) -> Body:
+    def uses(self, function: IndexedFunction, names: Iterable[str]) -> Body:
         """At least the calls and mentions that have one of these names in them."""
         if not (plain := self.plain(function)):
             return self.body(function)
         calls: list[Call] = []
         for name in names:
-            if (found := plain.to(name)) is None:
+            if (found := plain.calls_to(name)) is None:
                 return self.body(function)
             calls += found
-        return tuple(calls), ()
+        return Body(tuple(calls))
 
-    def functions(self, name: str) -> list[Function]:
+    def functions(self, name: str) -> list[IndexedFunction]:
         files = [self.files[path] for path in sorted(self.function_paths.get(name, ()))]
-        return [Function(file, position) for file in files for position in file.positions[name]]
+        return [IndexedFunction(file, position) for file in files for position in file.positions[name]]

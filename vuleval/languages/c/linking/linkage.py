@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from vuleval.languages.c.linking.files import Function, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.macros import is_static
@@ -13,7 +13,7 @@ class Resolution(NamedTuple):
     """Nothing in either field means that the call leaves the project."""
 
     # One function; or its variants, where a C file defines it in several `#if` branches.
-    functions: tuple[Function, ...] = ()
+    functions: tuple[IndexedFunction, ...] = ()
     # If the call is unresolved, how many definitions it could mean.
     rivals: int = 0
 
@@ -21,16 +21,18 @@ class Resolution(NamedTuple):
 OUTSIDE = Resolution()
 
 
-def prefer(candidates: Sequence[Function], wanted: Callable[[Function], object]) -> Sequence[Function]:
+def prefer(
+    candidates: Sequence[IndexedFunction], wanted: Callable[[IndexedFunction], object]
+) -> Sequence[IndexedFunction]:
     return candidates if len(candidates) < 2 else list(filter(wanted, candidates)) or candidates
 
 
-def takes(function: Function, count: int | None) -> bool:
+def takes(function: IndexedFunction, count: int | None) -> bool:
     fewest, most = function.definition.arity
     return count is None or (fewest <= count and (most < 0 or count <= most))
 
 
-def settle(candidates: Sequence[Function]) -> Resolution:
+def settle(candidates: Sequence[IndexedFunction]) -> Resolution:
     if len(candidates) < 2:
         return Resolution(tuple(candidates))
     first = candidates[0]
@@ -48,7 +50,7 @@ class Linkage:
         self._includes = index.includes
         self._file = file
 
-    def in_unit(self, candidates: Sequence[Function]) -> list[Function]:
+    def in_unit(self, candidates: Sequence[IndexedFunction]) -> list[IndexedFunction]:
         """Those that the compiler reads along with this file, static or not. Its own come before included ones."""
         file = self._file
         if found := [c for c in candidates if c.file is file]:
@@ -58,16 +60,16 @@ class Linkage:
             return found
         return self.around(candidates)
 
-    def around(self, candidates: Sequence[Function]) -> list[Function]:
+    def around(self, candidates: Sequence[IndexedFunction]) -> list[IndexedFunction]:
         """Those in the units that include this file."""
         surroundings = self._includes.surroundings(self._file.path)
         return [c for c in candidates if c.file.path in surroundings]
 
-    def linkable(self, candidates: Sequence[Function]) -> list[Function]:
+    def linkable(self, candidates: Sequence[IndexedFunction]) -> list[IndexedFunction]:
         """Those that another unit may supply."""
         return [c for c in candidates if self.may_use(c.file) and not is_static(self._index, c)]
 
-    def within_reach(self, candidates: Sequence[Function]) -> list[Function]:
+    def within_reach(self, candidates: Sequence[IndexedFunction]) -> list[IndexedFunction]:
         """Those that this file could call at all."""
         usable = [c for c in candidates if self.may_use(c.file)]
         return [c for c in usable if not is_static(self._index, c) or self.around([c])]
@@ -75,7 +77,7 @@ class Linkage:
     def may_use(self, other: SourceFile) -> bool:
         return self._file.auxiliary or not other.auxiliary
 
-    def nearest(self, candidates: Sequence[Function]) -> Sequence[Function]:
+    def nearest(self, candidates: Sequence[IndexedFunction]) -> Sequence[IndexedFunction]:
         """Several programs in one tree may each define a name. Keeps those that belong with this file."""
         if all(c.file is candidates[0].file for c in candidates):
             return candidates

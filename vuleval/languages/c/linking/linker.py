@@ -6,15 +6,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from vuleval.languages.c.calls import Call, Mentions
 from vuleval.languages.c.linking.classes import Classes
-from vuleval.languages.c.linking.files import Function, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linkage import Resolution
 from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, contested
 from vuleval.languages.c.linking.names import Scope, made_by_macro, own_name
 from vuleval.languages.c.linking.resolver import Resolver
-from vuleval.languages.c.summaries import Call, quickly
-from vuleval.languages.c.unread import Mentions, Unread
 
 # First and last line of a call expression, in the caller's file.
 Span = tuple[int, int]
@@ -27,7 +26,7 @@ class Unresolved(NamedTuple):
 
 
 class Links(NamedTuple):
-    callees: dict[Function, list[Span]]
+    callees: dict[IndexedFunction, list[Span]]
     unresolved: dict[Unresolved, list[Span]]
 
 
@@ -48,7 +47,7 @@ class _View:
             self._expanders[stretch] = Expander(self._index, self._file, line, self._contested)
         return self._expanders[stretch]
 
-    def resolve(self, reference: Reference, scope: Scope, named: Callable[[str], list[Function]]) -> Resolution:
+    def resolve(self, reference: Reference, scope: Scope, named: Callable[[str], list[IndexedFunction]]) -> Resolution:
         if not (found := self._resolutions.get(key := (reference, scope))):
             found = self._resolutions[key] = self._resolver.resolve(reference, scope, named(reference.name))
         return found
@@ -61,41 +60,40 @@ class Linker:
         self._index = index
         self._classes = Classes(index)
         self._views: dict[SourceFile, _View] = {}
-        self._functions: dict[str, list[Function]] = {}
+        self._functions: dict[str, list[IndexedFunction]] = {}
 
-    def links(self, function: Function) -> Links:
+    def links(self, function: IndexedFunction) -> Links:
         """What a function calls."""
         return self._link(function, *self._index.uses(function, self._names_of_interest(function)))
 
-    def _names_of_interest(self, function: Function) -> Iterator[str]:
+    def _names_of_interest(self, function: IndexedFunction) -> Iterator[str]:
         """Those in an unread body that could give it a link."""
-        index, unread = self._index, function.definition.calls
-        plain = index.plain(function)
-        assert plain and isinstance(unread, Unread)
+        index, plain = self._index, self._index.plain(function)
+        assert plain is not None
         for name in plain.applied:
             if name in index.macro_paths or name in index.function_paths or name in self._made_names:
                 yield name
-        for name in index.triggers.wordy(unread.words) - plain.applied:
+        for name in index.triggers.wordy(plain.words) - plain.applied:
             found = self._view(function.file).expander(function.definition.end_line).expand(name, ())
             if found.references or found.cut_short:
                 yield name
 
     def callers(
-        self, targets: Collection[Function], linked: Mapping[Function, Links] | None = None
-    ) -> dict[Function, dict[Function, list[Span]]]:
+        self, targets: Collection[IndexedFunction], linked: Mapping[IndexedFunction, Links] | None = None
+    ) -> dict[IndexedFunction, dict[IndexedFunction, list[Span]]]:
         """For each target, the functions that call it. Only calls that could reach a target are resolved.
 
         Functions that are `linked` already are not searched, which mostly spares the targets' own files.
         """
         files, includes, linked = self._index.files, self._index.includes, linked or {}
-        found: dict[Function, dict[Function, list[Span]]] = {target: {} for target in targets}
+        found: dict[IndexedFunction, dict[IndexedFunction, list[Span]]] = {target: {} for target in targets}
         for caller, links in linked.items():
             for callee in found.keys() & links.callees:
                 found[callee][caller] = links.callees[callee]
         counts = Counter(function.file for function in linked)
         done = {file for file, count in counts.items() if count == len(file.summary.definitions)}
         # A static function of a file that nothing includes can be called only in that file's unit.
-        groups: dict[str | None, set[Function]] = {}
+        groups: dict[str | None, set[IndexedFunction]] = {}
         for target in targets:
             private = target.definition.static and not includes.may_be_included(target.file.path)
             groups.setdefault(target.file.path if private else None, set()).add(target)
@@ -107,7 +105,9 @@ class Linker:
                     found[callee][caller] = links.callees[callee]
         return found
 
-    def _search(self, targets: set[Function], files: Sequence[SourceFile]) -> Iterator[tuple[Function, Links]]:
+    def _search(
+        self, targets: set[IndexedFunction], files: Sequence[SourceFile]
+    ) -> Iterator[tuple[IndexedFunction, Links]]:
         """Possible callers, each with at least its links to the targets."""
         names = {own_name(target.definition.name) for target in targets}
         names |= {alias for alias, functions in self._aliases.items() if not targets.isdisjoint(functions)}
@@ -121,7 +121,7 @@ class Linker:
             if calls or mentions:
                 yield caller, self._link(caller, calls, mentions)
 
-    def _link(self, caller: Function, calls: Sequence[Call], mentions: Mentions) -> Links:
+    def _link(self, caller: IndexedFunction, calls: Sequence[Call], mentions: Mentions) -> Links:
         definition, macros, functions = caller.definition, self._index.macro_paths, self._index.function_paths
         view = self._view(caller.file)
         expander = view.expander(definition.end_line)
@@ -150,9 +150,7 @@ class Linker:
                     name, expander.expand(made[0] if made else name, lists), (start + first, start + last), call
                 )
             elif name in functions or name in aliases:
-                reference = quickly(
-                    Reference, (name, None if arguments is None else len(arguments), qualifier, receiver)
-                )
+                reference = Reference(name, None if arguments is None else len(arguments), qualifier, receiver)
                 places.setdefault(reference, []).append((start + first, start + last))
         for name, offsets in mentions:
             if name in macros and ((expansion := expander.expand(name, ())).references or expansion.cut_short):
@@ -173,7 +171,7 @@ class Linker:
             self._views[file] = _View(self._index, file, self._classes)
         return self._views[file]
 
-    def _named(self, name: str) -> list[Function]:
+    def _named(self, name: str) -> list[IndexedFunction]:
         if name not in self._functions:
             self._functions[name] = self._index.functions(name) + self._aliases.get(name, [])
         return self._functions[name]
@@ -184,9 +182,9 @@ class Linker:
         return {*self._aliases, *(name.partition("(")[0] for name in self._index.made_name_paths)}
 
     @cached_property
-    def _aliases(self) -> dict[str, list[Function]]:
+    def _aliases(self) -> dict[str, list[IndexedFunction]]:
         """The names that the compiler gives to functions defined as `PREFIX(name)`."""
-        aliases: dict[str, list[Function]] = {}
+        aliases: dict[str, list[IndexedFunction]] = {}
         for name in sorted(self._index.made_name_paths):
             made = made_by_macro(name)
             if not made or made[0] not in self._index.macro_paths:
@@ -207,7 +205,7 @@ def _as_written(reference: Reference, call: Call) -> Reference:
     return reference
 
 
-def _is_local(name: str, call: Call, index: Index, caller: Function) -> bool:
+def _is_local(name: str, call: Call, index: Index, caller: IndexedFunction) -> bool:
     """Whether a name that is handed to a macro is the caller's own variable, and so no function."""
     if name == call.name or name not in (call.arguments or ()):
         return False

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
-from vuleval.languages.c.linking.files import Function, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.templates import Word, Words, uses_of
-from vuleval.languages.c.summaries import Macro, quickly
+from vuleval.languages.c.summaries import Macro
 
 Arguments = tuple[str, ...]
 
@@ -140,7 +140,7 @@ class Expander:
                 qualifier, receiver = qualifier or step.qualifier, step.receiver if receiver is None else receiver
             for name in self._spellings(use.word, arguments):
                 if lists or _PROBE in name or name in self._index.macro_paths:
-                    yield quickly(_Step, (name, lists, qualifier, receiver))
+                    yield _Step(name, lists, qualifier, receiver)
 
     def _spellings(self, word: Word, arguments: Arguments) -> list[str]:
         if len(word) == 1:
@@ -171,7 +171,7 @@ def macro_homes(index: Index, file: SourceFile, name: str) -> set[str]:
     return found
 
 
-def is_static(index: Index, function: Function) -> bool:
+def is_static(index: Index, function: IndexedFunction) -> bool:
     """Whether it is written `static`, or with a macro that means so in every `#if` branch."""
 
     def means_static(word: str, active: tuple[str, ...]) -> bool:
@@ -190,9 +190,6 @@ def contested(index: Index, file: SourceFile) -> set[str]:
 
 
 def _join(word: Word, arguments: Arguments) -> str:
-    if len(word) == 1:
-        (piece,) = word
-        return (piece if isinstance(piece, str) else arguments[piece] if piece < len(arguments) else "")[:_LONGEST]
     pieces = [piece if isinstance(piece, str) else "".join(arguments[piece : piece + 1]) for piece in word]
     return "".join(pieces)[:_LONGEST] if all(pieces) else ""
 

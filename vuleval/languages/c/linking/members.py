@@ -5,21 +5,21 @@ from functools import cached_property
 
 from vuleval.languages.c.linking import standard
 from vuleval.languages.c.linking.classes import Classes, Spelling, Type
-from vuleval.languages.c.linking.files import Function, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linkage import OUTSIDE, Linkage, Resolution, settle, takes
 from vuleval.languages.c.linking.macros import Reference
 from vuleval.languages.c.linking.names import Scope, parts_of
 
 
-def _fitting(call: Reference, owner: Type, methods: Sequence[Function]) -> list[Function]:
+def _fitting(call: Reference, owner: Type, methods: Sequence[IndexedFunction]) -> list[IndexedFunction]:
     """Those that take this many arguments, given the defaults that the class declares."""
     count = call.arity or 0
     defaulted = {most for name, fewest, most in owner.record.methods if name == call.name and fewest <= count}
     return [c for c in methods if takes(c, call.arity) or count <= c.definition.arity[1] in defaulted]
 
 
-class Members:
+class MemberResolver:
     """The view from one file. A virtual call goes to the method of the object's declared type."""
 
     def __init__(self, index: Index, classes: Classes, linkage: Linkage, file: SourceFile) -> None:
@@ -67,7 +67,7 @@ class Members:
             rivals=sum(self._linkage.may_use(c.file) for c in self._index.functions(call.name) if c.scope)
         )
 
-    def _all_fitting(self, call: Reference, owners: Sequence[Type]) -> list[Function]:
+    def _all_fitting(self, call: Reference, owners: Sequence[Type]) -> list[IndexedFunction]:
         methods = self._classes.methods(call.name)
         return list(dict.fromkeys(c for owner in owners for c in _fitting(call, owner, methods.get(owner, ()))))
 

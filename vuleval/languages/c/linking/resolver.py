@@ -5,11 +5,11 @@ from functools import cached_property
 
 from vuleval.languages.c.linking import standard
 from vuleval.languages.c.linking.classes import Classes, Spelling
-from vuleval.languages.c.linking.files import Function, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linkage import OUTSIDE, Linkage, Resolution, prefer, settle, takes
 from vuleval.languages.c.linking.macros import Reference, is_static, macro_homes
-from vuleval.languages.c.linking.members import Members
+from vuleval.languages.c.linking.members import MemberResolver
 from vuleval.languages.c.linking.names import Scope, parts_of, same_scope, shared_depth
 
 
@@ -19,9 +19,9 @@ class Resolver:
     def __init__(self, index: Index, classes: Classes, file: SourceFile) -> None:
         self._index, self._classes, self._file = index, classes, file
         self._linkage = Linkage(index, file)
-        self._members = Members(index, classes, self._linkage, file)
+        self._members = MemberResolver(index, classes, self._linkage, file)
 
-    def resolve(self, call: Reference, scope: Scope, candidates: Sequence[Function]) -> Resolution:
+    def resolve(self, call: Reference, scope: Scope, candidates: Sequence[IndexedFunction]) -> Resolution:
         """`scope` is the calling function's. `candidates` are all functions of that name."""
         if not self._is_cpp:
             # A member call in C goes through a pointer.
@@ -47,7 +47,7 @@ class Resolver:
         files, file = self._index.files, self._file
         return file.cpp or (file.header and any(files[path].cpp for path in self._index.includes.unit(file.path)))
 
-    def _free(self, call: Reference, candidates: Sequence[Function]) -> Resolution:
+    def _free(self, call: Reference, candidates: Sequence[IndexedFunction]) -> Resolution:
         linkage = self._linkage
         if near := linkage.in_unit(candidates):
             return settle(prefer(near, lambda c: takes(c, call.arity)))
@@ -59,7 +59,7 @@ class Resolver:
             return Resolution(rivals=len(linkable))
         return settle(linkage.nearest(prefer(plausible, lambda c: takes(c, call.arity))))
 
-    def _is_shadowed(self, name: str, function: Function) -> bool:
+    def _is_shadowed(self, name: str, function: IndexedFunction) -> bool:
         """Whether the name is a macro here that has nothing to do with the function.
 
         If the function's own file sees that macro too, the two are alternatives, or the macro wraps the function.
@@ -74,7 +74,9 @@ class Resolver:
         is_stub = all(set(body) <= {"(", ")", "void", "0", "do", "{", "}", "while"} for body in bodies)
         return not (is_stub and self._linkage.shares_header(function.file))
 
-    def _namespaced(self, call: Reference, written: Scope, scope: Scope, candidates: list[Function]) -> Resolution:
+    def _namespaced(
+        self, call: Reference, written: Scope, scope: Scope, candidates: list[IndexedFunction]
+    ) -> Resolution:
         """A C++ function outside any class."""
         linkage = self._linkage
         candidates = linkage.within_reach(candidates)

@@ -1,13 +1,10 @@
 """Names that usually mean the system's libraries, even where a project has something of the same name."""
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from vuleval.languages.c.words import words
 
 HEADERS = frozenset(
     f"{name}.h"
-    for name in _names("""
+    for name in words("""
     assert byteswap complex ctype dirent dlfcn elf endian err errno error fcntl features fenv float fnmatch getopt glob
     grp iconv in inet inttypes io ioctl limits locale malloc math memory mman netdb param poll process pthread pwd
     queue regex resource sched search select semaphore setjmp signal socket stat stdarg stdatomic stdbool stddef stdint
@@ -16,7 +13,7 @@ HEADERS = frozenset(
 )
 
 # ISO C, and the common part of POSIX, BSD and GNU.
-FUNCTIONS = _names("""
+FUNCTIONS = words("""
     abort abs accept access acos alarm aligned_alloc alloca asctime asin asprintf assert atan atan2 atexit atof atoi
     atol atoll basename bcmp bcopy bind bsearch bzero calloc cbrt ceil chdir chmod chown clearerr clock clock_gettime
     close closedir closelog connect cos cosh creat ctime daemon difftime dirname div dlclose dlerror dlopen dlsym dup
@@ -47,7 +44,7 @@ FUNCTIONS = _names("""
 """)
 
 # Methods of the C++ library's strings, containers, streams, pointers and locks.
-METHODS = _names("""
+METHODS = words("""
     append assign at back bad begin c_str capacity cbegin cend clear close compare contains copy count data detach
     emplace emplace_back empty end eof erase exchange fail fill find find_first_not_of find_first_of find_last_not_of
     find_last_of first flags flush front gcount get getline good has_value ignore insert is_open join length load lock

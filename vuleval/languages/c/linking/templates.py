@@ -3,16 +3,14 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from vuleval.languages.c.words import COMMON_KEYWORDS, PLAIN_TYPES
+
 # The pieces that `##` joins into one name. A number stands for the parameter at that position.
 Word = tuple[str | int, ...]
 # One word per argument, which is empty unless the argument is a single name.
 Words = tuple[Word, ...]
 
-_TYPES = frozenset({"void", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "bool"})
-_KEYWORDS = _TYPES | {
-    "break", "case", "const", "continue", "default", "defined", "do", "else", "enum", "extern", "for", "goto", "if",
-    "new", "return", "sizeof", "static", "struct", "switch", "this", "throw", "union", "volatile", "while",
-}  # fmt: skip
+_KEYWORDS = COMMON_KEYWORDS | {"defined", "extern", "this", "volatile"}
 
 
 class Use(NamedTuple):
@@ -104,7 +102,7 @@ def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[
     for at, word in enumerate(items):
         before = items[at - 1] if at else ""
         # After a type, `f(...)` declares f.
-        if not isinstance(word, tuple) or before in _TYPES or _is_number(word):
+        if not isinstance(word, tuple) or before in PLAIN_TYPES or _is_number(word):
             continue
         lists: list[Words] = []
         end = at + 1

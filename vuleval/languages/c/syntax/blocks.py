@@ -1,11 +1,12 @@
 """Finds the brace that closes a block, when `#if` branches may each open or close a different number."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from vuleval.languages.c.lexing import MAX_NESTING, TooDeepError, match_at, pattern, skip_gap, text_without
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
+from vuleval.languages.c.tokens import match_at, pattern, skip_gap, text_without
+
+MAX_NESTING = 256
 
 _PLAIN = text_without("{}#")
 _TO_ANY = pattern(_PLAIN)
@@ -13,7 +14,11 @@ _TO_ANY = pattern(_PLAIN)
 _TO_EVENT = pattern(rf"{_PLAIN}(?:\{{{_PLAIN}\}}{_PLAIN})*+")
 
 
-class Edit(NamedTuple):
+class TooDeepError(Exception):
+    """Braces, scopes or conditionals nest past MAX_NESTING."""
+
+
+class Repair(NamedTuple):
     """A stretch of text that must change before it can be parsed: it is dropped, or only its braces are."""
 
     start: int
@@ -41,24 +46,18 @@ class _Conditional:
 class Block:
     """Reads one block. Of each conditional it counts the braces of one branch, and keeps its choices consistent."""
 
-    def __init__(self, text: str, note: Callable[[Directive, int], None]) -> None:
+    def __init__(self, text: str) -> None:
         self._text = text
-        self._note = note
         self._depth = 1
         self._open: list[_Conditional] = []
         self._assumed: dict[str, bool] = {}
-        self.edits: list[Edit] = []
+        self.edits: list[Repair] = []
+        # Directives that are no part of a conditional, each with its place.
+        self.notes: list[tuple[Directive, int]] = []
         # Just past the closing brace, where reading goes on, and how far the text was looked at.
         self.end = self.resume = self.seen = 0
         # How many conditionals that were open before the block have ended in it.
         self.ended = 0
-
-    @classmethod
-    def ending_at(cls, text: str, end: int) -> Self:
-        """One that is known to hold no directive."""
-        block = cls(text, lambda *_: None)
-        block.end = block.resume = end
-        return block
 
     @property
     def begun(self) -> int:
@@ -108,7 +107,7 @@ class Block:
     def _directive(self, start: int) -> int:
         directive, end = read_directive(self._text, start)
         if directive.dead:
-            self.edits.append(Edit(start, end, drop=True))
+            self.edits.append(Repair(start, end, drop=True))
         if directive.kind in OPENING:
             self._open.append(_Conditional(self._depth, directive, end))
             if len(self._open) > MAX_NESTING:
@@ -121,7 +120,7 @@ class Block:
                 self.ended += 1
                 self._open.append(_Conditional(self._depth, directive, end, around_head=True))
         elif directive.kind != "endif":
-            self._note(directive, start)
+            self.notes.append((directive, start))
         elif self._open:
             self._end_branch(start)
             self._choose(self._open.pop())
@@ -157,7 +156,9 @@ class Block:
                 break
         # Taking the branch that does most pairs an optional `{` with its optional `}`, however each test is spelled.
         chosen = max(possible, key=lambda branch: abs(branch.opens), default=None)
-        self.edits += [Edit(each.start, each.end, drop=False) for each in branches if each.opens and each is not chosen]
+        self.edits += [
+            Repair(each.start, each.end, drop=False) for each in branches if each.opens and each is not chosen
+        ]
         if chosen is None:
             return
         self._depth += chosen.opens
@@ -169,4 +170,4 @@ class Block:
 
     def _drop_head(self, branch: _Branch) -> None:
         brace = match_at(_TO_EVENT, self._text, branch.start, branch.end).end()
-        self.edits += [Edit(branch.start, brace, drop=True), Edit(brace, branch.end, drop=False)]
+        self.edits += [Repair(branch.start, brace, drop=True), Repair(brace, branch.end, drop=False)]

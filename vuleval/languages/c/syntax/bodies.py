@@ -1,48 +1,64 @@
 """The calls and names in one function's body: from tree-sitter's tree, and by spelling where the tree has none."""
 
+import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from tree_sitter import Node
 
-from vuleval.languages.c.lexing import (
-    C_KEYWORDS,
-    CPP_KEYWORDS,
-    STATEMENTS,
-    is_word,
-    pattern,
-    spelled,
-    tokens_of,
-)
-from vuleval.languages.c.summaries import Call
+from vuleval.languages.c.calls import Body, Call, Code
+from vuleval.languages.c.grammars import as_ascii, captures, declared_name, has_stray_run, parse
 from vuleval.languages.c.syntax.declarations import Parameters, items_of, type_name
-from vuleval.languages.c.syntax.grammars import Grammars
-from vuleval.languages.c.syntax.sites import Site, Text
+from vuleval.languages.c.syntax.sites import BodyText, BracketedName
+from vuleval.languages.c.tokens import declaration_tokens, pattern
+from vuleval.languages.c.words import C_KEYWORDS, CPP_KEYWORDS, STATEMENTS, is_word, spelled
 
-_SHOWS_CPP = pattern(r"(?<!\[\[)\b\w++\s*+::\s*+[A-Za-z_]")
+_C_QUERY = "(call_expression) @call (declaration) @variable"
+_CPP_QUERY = f"""{_C_QUERY}
+(for_range_loop) @variable (parameter_declaration) @variable (new_expression) @new (field_initializer) @initialiser
+(field_declaration_list (function_definition declarator: (function_declarator) @method))
+(field_declaration declarator: (function_declarator) @method)
+"""
+# The grammar gets this many bytes at a time, which bounds what its recovery from an error can cost.
+_WINDOW = 4096
+_BRACE = re.compile(rb"[{}]")
 _MADE_NAME = pattern(r"\(\s*+(\w++(?:\s*+,\s*+\w++){0,3}+)\s*+\)\s*+\(")
 _MAKER = pattern(r"\s*+(?:new\s++([\w:]++)|[\w:]*?(?:make_\w++|_cast)\s*+<\s*+(?:const\s++)?([\w:]++))")
 _NAMED_TYPES = ("type_identifier", "qualified_identifier", "template_type")
-_WRAPPERS = ("reference_declarator", "parenthesized_declarator", "attributed_declarator", "variadic_declarator")
 _LONGEST_NAME = 1000
 _LONGEST_PATH = 6
 
 
-class Code(NamedTuple):
-    """A repaired body, with all else that its reading depends on."""
+def _windows(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Runs of whole statements, each closed with braces, and the offset that keeps its text in its place."""
+    if len(data) <= _WINDOW:
+        yield 0, data
+        return
+    start = 0
+    while start < len(data):
+        end = len(data) if len(data) - start <= _WINDOW else data.rfind(b";", start, start + _WINDOW) + 1
+        if not end:
+            # One statement fills the window, as a data table does.
+            start = data.find(b";", start) + 1 or len(data)
+            continue
+        depths = [0, *accumulate(1 if brace == b"{" else -1 for brace in _BRACE.findall(data, start, end))]
+        opened = max(-min(depths), 0) + 1 if start else 0
+        head = b"{" * min(opened, start)
+        yield start - len(head), head + data[start:end] + b"}" * (opened + depths[-1])
+        start = end
 
-    source: str
-    # The offset of its first line from the definition's.
-    line: int
-    parameters: tuple[tuple[str, str], ...]
-    cpp: bool
 
-
-class Body(NamedTuple):
-    calls: tuple[Call, ...]
-    mentions: tuple[tuple[str, tuple[int, ...]], ...]
-    cpp: bool
+def _nodes(source: str, cpp: bool) -> dict[str, list[Node]]:
+    """What the query captures, by kind."""
+    nodes: dict[str, list[Node]] = defaultdict(list)
+    for offset, window in _windows(as_ascii(source)):
+        if not has_stray_run(window) and (root := parse(window, cpp, offset=offset)):
+            for kind, found in captures(root, _CPP_QUERY if cpp else _C_QUERY, cpp).items():
+                nodes[kind] += found
+    return nodes
 
 
 class _Variable(NamedTuple):
@@ -53,30 +69,30 @@ class _Variable(NamedTuple):
     callable: bool = True
 
 
-class _Reader:
-    def __init__(self, code: Code, cpp: bool) -> None:
+class BodyReader:
+    def __init__(self, code: Code) -> None:
         # The real head is left out, as macros in it are what most often derails the grammar.
         head = "" if code.source.startswith("{") else "f()"
-        self._text = Text(head + code.source)
+        self._text = BodyText(head + code.source)
         self._source = self._text.source
-        self._line, self._cpp = code.line, cpp
-        self._keywords = CPP_KEYWORDS if cpp else C_KEYWORDS
+        self._line, self._cpp = code.line, code.shows_cpp
+        self._keywords = CPP_KEYWORDS if self._cpp else C_KEYWORDS
         self._variables = {name: [_Variable(0, kind)] for name, kind in code.parameters}
         self._calls: list[tuple[int, Call]] = []
         # Opening brackets that the tree accounts for.
         self._explained = {head.find("(")}
 
-    def read(self, grammars: Grammars) -> Body:
-        nodes = grammars.nodes(self._source, self._cpp)
-        for node in sorted(nodes.get("variable", ()), key=lambda node: node.start_byte):
+    def read(self) -> Body:
+        nodes = _nodes(self._source, self._cpp)
+        for node in sorted(nodes["variable"], key=lambda node: node.start_byte):
             self._declaration(node)
-        for node in nodes.get("call", ()):
+        for node in nodes["call"]:
             self._call(node)
-        for node in nodes.get("new", ()):
+        for node in nodes["new"]:
             self._construct(node.child_by_field_name("type"), node, node.child_by_field_name("arguments"))
-        for node in nodes.get("initialiser", ()):
+        for node in nodes["initialiser"]:
             self._initialiser(node)
-        for node in nodes.get("method", ()):
+        for node in nodes["method"]:
             self._explain(node.child_by_field_name("parameters"))
         for site in self._text.sites():
             if site.bracket not in self._explained and site.name not in self._keywords and is_word(site.name):
@@ -86,7 +102,7 @@ class _Reader:
             for name, lines in self._text.names(self._line).items()
             if name[-1] != "(" and name not in self._keywords and name not in self._variables and is_word(name)
         )
-        return Body(tuple(call for _, call in sorted(self._calls, key=lambda pair: pair[0])), mentions, self._cpp)
+        return Body(tuple(call for _, call in sorted(self._calls, key=lambda pair: pair[0])), mentions)
 
     def _spelling(self, node: Node) -> str:
         return self._source[node.start_byte : min(node.end_byte, node.start_byte + _LONGEST_NAME)]
@@ -132,14 +148,14 @@ class _Reader:
     def _is_pointer(self, name: str, position: int) -> bool:
         return name in self._variables and (found := self._variable(name, position)) is not None and found.callable
 
-    def _made_name(self, site: Site) -> None:
+    def _made_name(self, site: BracketedName) -> None:
         """The outer call in `PREFIX(scan)(x)`."""
         if found := _MADE_NAME.match(self._source, site.bracket):
             arguments, end = self._text.arguments(found.end() - 1)
             inner = ", ".join(part.strip() for part in found[1].split(","))
             self._add(f"{site.name}({inner})", site.start, end, arguments)
 
-    def _site(self, site: Site) -> None:
+    def _site(self, site: BracketedName) -> None:
         owner = self._text.object_before(site.start)
         qualifier = self._text.qualifier_before(site.start) if self._cpp else ""
         if owner is None and not qualifier:
@@ -172,7 +188,7 @@ class _Reader:
             name = self._spelling(callee)
             if self._is_pointer(name, start):
                 return
-            self._made_name(Site(name, start, group.start_byte))
+            self._made_name(BracketedName(name, start, group.start_byte))
         elif callee.type == "field_expression" and (member := callee.child_by_field_name("field")):
             qualifier, name = self._split(member)
             receiver = self._receiver(self._object(callee.child_by_field_name("argument")), start)
@@ -201,7 +217,7 @@ class _Reader:
         """A name's qualifier and last part, without template arguments."""
         spelling = self._spelling(node)
         if not spelling.isidentifier():
-            tokens = [token for token in tokens_of(spelling) if token not in ("template", "typename")]
+            tokens = [token for token in declaration_tokens(spelling) if token not in ("template", "typename")]
             # An operator's name ends at a bracket.
             spelling = items_of([*tokens, "(", ")"])[0].text
         qualifier, colons, name = spelling.rpartition("::")
@@ -227,7 +243,7 @@ class _Reader:
             kind = kind.child_by_field_name("name") or kind
         if kind.type == "type_identifier":
             return spelled(self._spelling(kind))
-        if kind.type in _NAMED_TYPES and (items := items_of(tokens_of(self._spelling(kind)))):
+        if kind.type in _NAMED_TYPES and (items := items_of(declaration_tokens(self._spelling(kind)))):
             return type_name(items[0])
         if kind.type == "placeholder_type_specifier" and value and (made := _MAKER.match(self._spelling(value))):
             return spelled(made[1] or made[2])
@@ -239,7 +255,7 @@ class _Reader:
         if kind is None or self._spelling(kind) in STATEMENTS:
             return
         for whole in node.children_by_field_name("declarator"):
-            name, around = _declared_name(whole)
+            name, around = declared_name(whole)
             if name is None:
                 continue
             value = whole.child_by_field_name("value") or node.child_by_field_name("value")
@@ -260,24 +276,7 @@ class _Reader:
             self._variables.setdefault(self._spelling(name), []).append(variable)
 
     def _is_prototype(self, kind: Node, whole: Node, group: Node) -> bool:
-        parameters = Parameters(tokens_of(self._spelling(group))[1:-1])
+        parameters = Parameters(declaration_tokens(self._spelling(group))[1:-1])
         if whole.type == "pointer_declarator" or kind.type not in (*_NAMED_TYPES, "macro_type_specifier"):
             return not self._cpp or not parameters.are_bare_names
         return parameters.are_declarations and (not self._cpp or parameters.tokens[0] in C_KEYWORDS)
-
-
-def _declared_name(declarator: Node) -> tuple[Node | None, Node | None]:
-    """The name in a declarator, and the part that is directly around it."""
-    node: Node | None = declarator
-    around = None
-    while node and node.type != "identifier":
-        around = node
-        wraps = node.type in _WRAPPERS and node.named_child_count
-        node = node.named_children[-1] if wraps else node.child_by_field_name("declarator")
-    return node, around
-
-
-def read_body(code: Code, grammars: Grammars) -> Body:
-    return _Reader(code, code.cpp or ("::" in code.source and _SHOWS_CPP.search(code.source) is not None)).read(
-        grammars
-    )

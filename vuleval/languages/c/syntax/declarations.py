@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vuleval.languages.c.lexing import (
+from vuleval.languages.c.words import (
     ATTRIBUTES,
     BASIC_TYPES,
     C_KEYWORDS,
@@ -14,13 +14,10 @@ from vuleval.languages.c.lexing import (
     looks_like_macro,
     spelled,
 )
-from vuleval.languages.c.summaries import quickly
 
 _SMART_POINTER = re.compile(r"(?:ptr|pointer|holder|ref|optional)$", re.IGNORECASE)
 _POINTERS = ("*", "&", "&&", "^")
 _LONGEST_OPERATOR = 12
-# Without these, every name is one token.
-_IN_COMPOUND_NAMES = frozenset(("::", "~", "<", "operator"))
 
 
 class Item(NamedTuple):
@@ -101,17 +98,16 @@ def _name(tokens: Sequence[str], first: int, closers: dict[int, int]) -> tuple[I
 
 def items_of(tokens: Sequence[str]) -> list[Item]:
     closers, items, at = _closers(tokens), [], 0
-    compound = not _IN_COMPOUND_NAMES.isdisjoint(tokens)
     while at < len(tokens):
         token = tokens[at]
         if at in closers:
             items.append(Item(token, at, tokens[at + 1 : closers[at]]))
             at = closers[at] + 1
-        elif compound and token not in C_KEYWORDS and (is_word(token) or token in ("::", "~")):
+        elif token not in C_KEYWORDS and (is_word(token) or token in ("::", "~")):
             item, at = _name(tokens, at, closers)
             items.append(item)
         else:
-            items.append(quickly(Item, (token, at, ())))
+            items.append(Item(token, at))
             at += 1
     return items
 

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vuleval.languages.c.lexing import (
+from vuleval.languages.c.syntax.declarations import Item, Parameters, items_of, joined
+from vuleval.languages.c.words import (
     ATTRIBUTES,
     BASIC_TYPES,
     CLASS_KEYS,
@@ -17,7 +18,6 @@ from vuleval.languages.c.lexing import (
     looks_like_macro,
     words,
 )
-from vuleval.languages.c.syntax.declarations import Item, Parameters, items_of, joined
 
 _QUALIFIERS = words("const volatile override final noexcept throw try & && ( [ #") | ATTRIBUTES
 _ATTRIBUTE_MACRO = re.compile(

@@ -1,21 +1,20 @@
 """Reads preprocessor lines. No condition is evaluated, except that `#if 0` is never true."""
 
-from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
-from vuleval.languages.c.lexing import (
+from vuleval.languages.c.summaries import Macro
+from vuleval.languages.c.tokens import (
     DIRECTIVE,
     GAP,
+    SPLICE,
     WORD,
+    declaration_tokens,
     match_at,
     pattern,
-    spelled,
     text_without,
-    tokens_of,
+    tokens,
 )
-from vuleval.languages.c.summaries import Macro
-from vuleval.languages.c.tokens import tokens
+from vuleval.languages.c.words import spelled
 from vuleval.system.files.decoding import decode
 
 OPENING = ("if", "ifdef", "ifndef")
@@ -23,13 +22,9 @@ ALTERNATIVE = ("else", "elif", "elifdef", "elifndef")
 
 _LINE = pattern(DIRECTIVE)
 _KIND = pattern(rf"\#{GAP}(\w*+)")
-_DEFINE = pattern(rf"{GAP}({WORD})(?:(?:\\\r?\n)*+\(({text_without(')')})\))?")
+_DEFINE = pattern(rf"{GAP}({WORD})(?:(?:{SPLICE})*+\(({text_without(')')})\))?")
 _INCLUDE = pattern(rf'{GAP}["<]([^">\n]++)')
-_NEXT_NOTE = pattern(rf"{GAP}(?=\#[ \t]*+(?:define|include))({DIRECTIVE})")
-# Most macros are one name or one whole number.
-_CONSTANT = pattern(r"\#[ \t]*+define[ \t]++([A-Za-z_]\w*+)[ \t]++(\w++)[ \t\r]*+(?:/\*[^*]*+\*/[ \t\r]*+)?+")
 _TO_HASH = pattern(text_without("#"))
-_LONGEST_REMEMBERED = 400
 
 
 class Directive(NamedTuple):
@@ -43,7 +38,7 @@ class Directive(NamedTuple):
 
 
 def _branch(kind: str, rest: str) -> Directive:
-    test = [token for token in tokens_of(rest) if token not in ("(", ")", "defined")]
+    test = [token for token in declaration_tokens(rest) if token not in ("(", ")", "defined")]
     if kind in ("if", "elif") and (test == ["0"] or (test[:2] == ["0", "&&"] and "|" not in test)):
         return Directive(kind, dead=True)
     if len(test) == 2 and test[0] == "!":
@@ -57,15 +52,13 @@ def _macro(rest: str) -> Macro | None:
         return None
     parameters = None
     if found[2] is not None:
-        listed = "".join(tokens_of(found[2])).split(",")
+        listed = "".join(declaration_tokens(found[2])).split(",")
         parameters = tuple(spelled(name.removesuffix("...") or "__VA_ARGS__") for name in listed if name)
     body = tokens(decode(rest[found.end() :].encode("latin-1")))
     return Macro(spelled(found[1]), 0, parameters, tuple(body))
 
 
 def _parse(line: str) -> Directive:
-    if constant := _CONSTANT.fullmatch(line):
-        return Directive("define", macro=Macro(spelled(constant[1]), 0, None, (constant[2],)))
     found = match_at(_KIND, line, 0)
     kind, rest = found[1], line[found.end() :]
     if kind in OPENING or (kind in ALTERNATIVE and kind != "else"):
@@ -77,12 +70,9 @@ def _parse(line: str) -> Directive:
     return Directive(kind)
 
 
-_parse_short = lru_cache(maxsize=20_000)(_parse)
-
-
 def _line_at(text: str, start: int) -> tuple[Directive, int]:
     line = match_at(_LINE, text, start)[0]
-    return (_parse_short if len(line) <= _LONGEST_REMEMBERED else _parse)(line), start + len(line)
+    return _parse(line), start + len(line)
 
 
 def _end_of_dead_branch(text: str, position: int) -> int:
@@ -100,14 +90,6 @@ def _end_of_dead_branch(text: str, position: int) -> int:
         elif not depth and (directive.kind == "endif" or directive.kind in ALTERNATIVE):
             return start
     return len(text)
-
-
-def notes_after(text: str, position: int) -> Iterator[tuple[Directive, int, int]]:
-    """Each `#define` and `#include` that comes next with no code before it, with its start and its end."""
-    while found := _NEXT_NOTE.match(text, position):
-        line = found[1]
-        start, position = found.span(1)
-        yield (_parse_short if len(line) <= _LONGEST_REMEMBERED else _parse)(line), start, position
 
 
 def read_directive(text: str, start: int) -> tuple[Directive, int]:

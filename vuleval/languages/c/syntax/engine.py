@@ -1,15 +1,18 @@
 """Summarises a file chunk by chunk, reading only the chunks that it has not met in another version of the file."""
 
 import hashlib
-from typing import NamedTuple
+from collections.abc import Hashable
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache
 
 from vuleval.core.engines import BUILTIN
-from vuleval.languages.c.lexing import MAX_NESTING, TooDeepError
-from vuleval.languages.c.summaries import Definition, FileSummary, Macro, quickly
-from vuleval.languages.c.syntax.bodies import Body, Code, read_body
+from vuleval.languages.c.calls import Body, Code, UnreadBody
+from vuleval.languages.c.summaries import Definition, FileSummary, Macro
+from vuleval.languages.c.syntax.blocks import MAX_NESTING, TooDeepError
+from vuleval.languages.c.syntax.bodies import BodyReader
 from vuleval.languages.c.syntax.fingerprint import fingerprint
-from vuleval.languages.c.syntax.grammars import Grammars
-from vuleval.languages.c.syntax.memory import Memory
 from vuleval.languages.c.syntax.repair import trimmed
 from vuleval.languages.c.syntax.scanner import Scanner
 from vuleval.languages.c.syntax.state import Findings, State
@@ -30,22 +33,29 @@ class _Chunk(NamedTuple):
     lines: int
     state: State
     found: Findings
+    # About how many bytes it keeps alive.
+    weight: int
 
 
-def _weight(body: Body | Definition) -> int:
-    """About how many bytes it keeps alive."""
-    return 500 + 200 * len(body.calls) + 150 * len(body.mentions)
+def _weight(body: Body | UnreadBody) -> int:
+    return 500 if isinstance(body, UnreadBody) else 500 + 200 * len(body.calls) + 150 * len(body.mentions)
 
 
 def _weight_of_all(found: Findings) -> int:
     size = 150 * (len(found.includes) + len(found.aliases) + len(found.usings) + len(found.unparsed))
     for definition in found.definitions:
-        size += _weight(definition)
+        size += _weight(definition.body)
     for macro in found.macros:
         size += 250 + 30 * len(macro.body)
     for each in found.classes:
         size += 300 + 100 * (len(each.fields) + len(each.methods))
     return size
+
+
+def _remember(memory: LRUCache[Any, Any], key: Hashable, value: object) -> None:
+    # One huge entry must not push out everything else.
+    if memory.getsizeof(value) * 8 <= memory.maxsize:
+        memory[key] = value
 
 
 def _merged(spans: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
@@ -62,10 +72,9 @@ class SyntaxEngine:
     name = BUILTIN
 
     def __init__(self, memory_bytes: int = 200 * 2**20) -> None:
-        self._grammars = Grammars()
-        self._chunks: Memory[_Chunk] = Memory(memory_bytes * 2 // 3)
+        self._chunks: LRUCache[tuple[State, str], _Chunk] = LRUCache(memory_bytes * 2 // 3, attrgetter("weight"))
         # For a function that is unchanged in a chunk that is not, such as one method of a class.
-        self._bodies: Memory[Body] = Memory(memory_bytes // 3)
+        self._bodies: LRUCache[bytes, Body] = LRUCache(memory_bytes // 3, _weight)
 
     def fingerprint(self) -> str:
         return fingerprint()
@@ -87,18 +96,13 @@ class SyntaxEngine:
             found = chunk.found
             for name, first, last, start_byte, end_byte, *rest in found.definitions:
                 place = (first + line, last + line, start_byte + position, end_byte + position)
-                whole.definitions.append(quickly(Definition, (name, *place, *rest)))
-            if found.macros:
-                whole.macros += [
-                    quickly(Macro, (name, at + line, names, body)) for name, at, names, body in found.macros
-                ]
-            if found.unparsed:
-                whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
+                whole.definitions.append(Definition._make((name, *place, *rest)))
+            whole.macros += [Macro(name, at + line, names, body) for name, at, names, body in found.macros]
+            whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
             whole.includes += found.includes
-            if found.classes or found.aliases or found.usings:
-                whole.classes += found.classes
-                whole.aliases += found.aliases
-                whole.usings += found.usings
+            whole.classes += found.classes
+            whole.aliases += found.aliases
+            whole.usings += found.usings
             position, line, state = end, line + chunk.lines, chunk.state
         return FileSummary(
             language="c++" if state.cpp else language,
@@ -122,15 +126,36 @@ class SyntaxEngine:
         scanner = Scanner(text, start, state, self._body)
         settled = scanner.read(least)
         end, found = settled or len(text), scanner.found
-        chunk = _Chunk(text[least:end], settled is None, scanner.line(end), scanner.state, found)
-        self._chunks.put(key, chunk, 1200 + end - start + _weight_of_all(found))
+        weight = 1200 + end - start + _weight_of_all(found)
+        chunk = _Chunk(text[least:end], settled is None, scanner.line(end), scanner.state, found, weight)
+        _remember(self._chunks, key, chunk)
         return chunk, end
 
-    def _body(self, code: Code) -> Body:
+    def _body(self, code: Code) -> Body | UnreadBody:
+        return self.read(code)
+
+    def read(self, code: Code) -> Body:
         code = code._replace(source=trimmed(code.source))
-        key = hashlib.sha256(f"{code[1:]}{code.source}".encode("latin-1")).digest()
+        key = hashlib.sha256(f"{code[1:]}{code.source}".encode()).digest()
         body = self._bodies.get(key)
         if body is None:
-            body = read_body(code, self._grammars)
-            self._bodies.put(key, body, _weight(body))
+            body = BodyReader(code).read()
+            _remember(self._bodies, key, body)
         return body
+
+
+class OutlineEngine(SyntaxEngine):
+    """Leaves each function's body unread, until its code is given to `read`.
+
+    Reading bodies is three quarters of the work, and a dataset needs only those of its functions and their callers.
+    """
+
+    def __init__(self) -> None:
+        # The chunks that it remembers hold their text twice.
+        super().__init__(memory_bytes=100 * 2**20)
+
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint()}, outlines 1"
+
+    def _body(self, code: Code) -> UnreadBody:
+        return UnreadBody(code)

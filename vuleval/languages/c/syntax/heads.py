@@ -1,23 +1,18 @@
 """Says what the tokens before a `{` or a `;` declare: a function, a class, a namespace, or none of these."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
-from vuleval.languages.c.lexing import (
-    C_KEYWORDS,
-    CLASS_KEYS,
-    STATEMENTS,
-    is_word,
-    looks_like_macro,
-    spelled,
-    words,
-)
 from vuleval.languages.c.syntax.declarations import Item, Parameters, declared, items_of, joined, split_at_commas
 from vuleval.languages.c.syntax.declarators import Declarator, declaration_start, find_declarator, has_type_before
-from vuleval.languages.c.syntax.memory import remembering_short
+from vuleval.languages.c.words import C_KEYWORDS, CLASS_KEYS, STATEMENTS, is_word, looks_like_macro, spelled, words
 
 _ACCESS = words("public private protected signals slots")
 _MOST_OLD_STYLE_TRIES = 8
+_MOST_REMEMBERED_TOKENS = 80
+
+Value = TypeVar("Value")
 
 
 class FunctionHead(NamedTuple):
@@ -48,6 +43,12 @@ class MacroHead(NamedTuple):
 
     def as_function(self, cpp: bool) -> FunctionHead:
         return FunctionHead(self.name, self.start, None, (), (0, -1), (), typed=False, cpp=cpp)
+
+
+def _remembering_short(read: Callable[..., Value]) -> Callable[..., Value]:
+    """Caches a pure function of a tuple of tokens. A changed class is scanned again, with most members as before."""
+    cached = lru_cache(maxsize=8192)(read)
+    return lambda tokens, *rest: (cached if len(tokens) <= _MOST_REMEMBERED_TOKENS else read)(tuple(tokens), *rest)
 
 
 def _own_items(tokens: Sequence[str]) -> list[Item]:
@@ -163,7 +164,7 @@ def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = Fa
     )
 
 
-@remembering_short
+@_remembering_short
 def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | ScopeHead | MacroHead | None:
     """What a `{` after these tokens opens. `owner` is the class that they stand in."""
     if not tokens or tokens[-1] == "=":
@@ -207,7 +208,7 @@ def read_alias(tokens: Sequence[str]) -> tuple[str, str] | None:
     return (spelled(name), target) if name and target and name != target else None
 
 
-@remembering_short
+@_remembering_short
 def read_member(tokens: Sequence[str]) -> tuple[list[tuple[str, str]], list[tuple[str, int, int]]]:
     """The fields and the methods that one statement in a class declares."""
     items = _own_items(tokens)

@@ -5,26 +5,16 @@ It reads a chunk at a time. All that one chunk passes on to the next is a State,
 
 from collections.abc import Callable
 
-from vuleval.languages.c.lexing import (
-    MAX_NESTING,
-    STATEMENTS,
-    TooDeepError,
-    match_at,
-    pattern,
-    skip_gap,
-    spelled,
-    text_without,
-    token_at,
-    tokens_of,
-)
-from vuleval.languages.c.summaries import Class, Definition, Macro, quickly
-from vuleval.languages.c.syntax.blocks import Block, Edit
-from vuleval.languages.c.syntax.bodies import Body, Code
-from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, notes_after, read_directive
+from vuleval.languages.c.calls import Body, Code, UnreadBody
+from vuleval.languages.c.summaries import Class, Definition
+from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, Repair, TooDeepError
+from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
 from vuleval.languages.c.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_alias, read_head, read_member
-from vuleval.languages.c.syntax.pending import Pending, Statement, extended, old_style_head, statement_of
-from vuleval.languages.c.syntax.repair import repaired, simple_block
-from vuleval.languages.c.syntax.state import Conditional, Findings, Members, Place, Scope, State
+from vuleval.languages.c.syntax.repair import repaired
+from vuleval.languages.c.syntax.state import ClassMembers, Conditional, Findings, Nesting, Scope, State
+from vuleval.languages.c.syntax.stretches import Statement, Stretch, extended, old_style_head, statement_of
+from vuleval.languages.c.tokens import declaration_tokens, match_at, pattern, skip_gap, text_without, token_at
+from vuleval.languages.c.words import STATEMENTS, spelled
 
 _TO_EVENT = pattern(text_without("{};#"))
 _TO_BRACE = pattern(text_without("{"))
@@ -39,17 +29,17 @@ _MOST_UNCLOSED = 8
 class Scanner:
     """Reads one chunk."""
 
-    def __init__(self, text: str, start: int, state: State, read_body: Callable[[Code], Body]) -> None:
+    def __init__(self, text: str, start: int, state: State, read_body: Callable[[Code], Body | UnreadBody]) -> None:
         self._text, self._start, self._read_body = text, start, read_body
         self._cpp, self._scopes, self._conditionals = state.cpp, state.scopes, list(state.conditionals)
-        self._pending: Pending | None = None
-        self._edits: list[Edit] = []
+        self._pending: Stretch | None = None
+        self._edits: list[Repair] = []
         self._counted = (start, 0)
         self._seen = start
         self._unclosed = 0
         # Where a block began that never closes, until the next definition shows that it is over.
         self._lost: int | None = None
-        self._unread: list[tuple[int, int]] = []
+        self._unparsed: list[tuple[int, int]] = []
         self.found = Findings()
 
     @property
@@ -59,7 +49,7 @@ class Scanner:
     def read(self, least: int) -> int | None:
         """Reads to the first place from `least` on where a State says everything. None if it needed the whole rest."""
         end = self._read(least)
-        self.found.unparsed = [(self.line(first), self.line(last)) for first, last in self._unread]
+        self.found.unparsed = [(self.line(first), self.line(last)) for first, last in self._unparsed]
         return end
 
     def _read(self, least: int) -> int | None:
@@ -77,14 +67,14 @@ class Scanner:
             if position >= least and position >= self._seen and self._is_settled():
                 return position
         if self._lost is not None:
-            self._give_up(self._lost, len(text) - 1)
+            self._unparsed.append((self._lost, len(text) - 1))
         return None
 
     def _is_settled(self) -> bool:
         # A State is hashed for every chunk, so it must be small.
         if (
             len(self._scopes) * len(self._conditionals) > MAX_NESTING
-            or not Place(self._scopes, self._pending).is_settled
+            or not Nesting(self._scopes, self._pending).is_settled
         ):
             return False
         return all(place.is_settled for each in self._conditionals for place in (each.before, each.after) if place)
@@ -99,15 +89,12 @@ class Scanner:
         self._counted = (position, line)
         return line
 
-    def _give_up(self, start: int, end: int) -> None:
-        self._unread.append((start, end))
-
     def _saw_cpp(self) -> None:
         self._cpp = self._cpp or not any(each.tests_cpp for each in self._conditionals)
 
     def _note(self, directive: Directive, position: int) -> None:
         if macro := directive.macro:
-            self.found.macros.append(quickly(Macro, (macro.name, self.line(position), macro.parameters, macro.body)))
+            self.found.macros.append(macro._replace(line=self.line(position)))
         elif directive.include:
             self.found.includes.append(directive.include)
 
@@ -116,18 +103,18 @@ class Scanner:
             self._pending = extended(self._pending, self._text, start, event)
         directive, end = read_directive(self._text, event)
         if directive.dead:
-            self._edits.append(Edit(event, end, drop=True))
+            self._edits.append(Repair(event, end, drop=True))
         if directive.kind in OPENING:
-            here = Place(self._scopes, self._pending)
+            here = Nesting(self._scopes, self._pending)
             self._conditionals.append(Conditional(here, None, directive.dead, "__cplusplus" in directive.test))
             if len(self._conditionals) > MAX_NESTING:
                 raise TooDeepError
         elif self._conditionals and (directive.kind in ALTERNATIVE or directive.kind == "endif"):
             before, after, dead, tests_cpp = self._conditionals.pop()
             if not dead:
-                after = after or Place(self._scopes, self._pending)
+                after = after or Nesting(self._scopes, self._pending)
                 if after.pending is None or after.pending is before.pending:
-                    after = Place(after.scopes, self._pending)
+                    after = Nesting(after.scopes, self._pending)
             if directive.kind == "endif":
                 self._scopes, self._pending = after or before
             else:
@@ -137,17 +124,13 @@ class Scanner:
             self._note(directive, event)
             if self._pending and self._pending.tokens and self._pending.last != "#" and not self._pending.depth:
                 self._pending = extended(self._pending, self._text, event, event + 1)
-            # These come in long runs, and only the first can touch a pending statement.
-            for directive, position, past in notes_after(self._text, end):
-                self._note(directive, position)
-                end = past
         return end
 
     def _end_statement(self, start: int, event: int) -> int:
         text, pending = self._text, self._pending
         members = self._scopes[-1].members if self._scopes else None
         if _MAY_NAME.search(text, start, event):
-            self._new_names(tokens_of(text, start, event))
+            self._new_names(declaration_tokens(text, start, event))
         if members:
             if self._in_cpp():
                 fields, methods = read_member(statement_of(extended(pending, text, start, event)).tokens)
@@ -156,7 +139,7 @@ class Scanner:
             self._forget_pending()
         elif pending or text.find(")", start, event) >= 0:
             # It may turn out to be part of a K&R head.
-            self._pending = Pending(pending, start, event)
+            self._pending = Stretch(pending, start, event)
         return event + 1
 
     def _new_names(self, tokens: list[str]) -> None:
@@ -175,7 +158,7 @@ class Scanner:
     def _close(self, event: int) -> int:
         self._pending = None
         if not self._scopes:
-            self._give_up(event, event)
+            self._unparsed.append((event, event))
             return event + 1
         (head, members), cpp = self._scopes[-1], self._in_cpp()
         self._scopes = self._scopes[:-1]
@@ -190,7 +173,7 @@ class Scanner:
         self._pending = None
         for at, (before, after, *flags) in enumerate(self._conditionals):
             if before.pending or (after and after.pending):
-                self._conditionals[at] = Conditional(Place(before.scopes), after and Place(after.scopes), *flags)
+                self._conditionals[at] = Conditional(Nesting(before.scopes), after and Nesting(after.scopes), *flags)
 
     def _open(self, start: int, brace: int) -> int:
         earlier = self._pending
@@ -227,28 +210,27 @@ class Scanner:
     def _holds_statements(self, brace: int) -> bool:
         end = match_at(_TO_ANY_BRACE, self._text, brace + 1).end()
         self._seen = max(self._seen, end + 1)
-        return not STATEMENTS.isdisjoint(tokens_of(repaired(self._text, brace + 1, end, ())))
+        return not STATEMENTS.isdisjoint(declaration_tokens(repaired(self._text, brace + 1, end, ())))
 
     def _enter(self, head: ScopeHead, brace: int) -> int:
         if head.kind in ("class", "namespace"):
             self._saw_cpp()
-        self._scopes += (Scope(head, Members() if head.kind in ("class", "struct") else None),)
+        self._scopes += (Scope(head, ClassMembers() if head.kind in ("class", "struct") else None),)
         if len(self._scopes) > MAX_NESTING:
             raise TooDeepError
         return brace + 1
 
     def _block(self, first: int, brace: int, adopted: int = 0) -> Block | None:
-        notes: list[tuple[Directive, int]] = []
-        block = Block(self._text, lambda directive, position: notes.append((directive, position)))
+        block = Block(self._text)
         if not block.read(brace, adopted):
             self._unclosed += 1
             self._seen = len(self._text) + 1
             self._lost = first if self._lost is None else self._lost
             return None
-        for note in notes:
+        for note in block.notes:
             self._note(*note)
         del self._conditionals[max(len(self._conditionals) - block.ended, 0) :]
-        self._conditionals += [Conditional(Place(self._scopes))] * block.begun
+        self._conditionals += [Conditional(Nesting(self._scopes))] * block.begun
         if len(self._conditionals) > MAX_NESTING:
             raise TooDeepError
         self._edits += block.edits
@@ -259,7 +241,7 @@ class Scanner:
         self._pending = None
         return brace + 1 if self._unclosed < _MOST_UNCLOSED else len(self._text)
 
-    def _pass_over(self, brace: int, pending: Pending | None, is_struct: bool = False) -> int:
+    def _pass_over(self, brace: int, pending: Stretch | None, is_struct: bool = False) -> int:
         """Skips a block that is no function's body. If it holds statements, they are code that goes unread."""
         block = self._block(brace, brace)
         if block is None:
@@ -268,7 +250,7 @@ class Scanner:
         if self._text.find(";", brace, block.end) >= 0:
             source = repaired(self._text, brace, block.end, [edit for edit in block.edits if edit.drop])
             if ";" in source and ("(" in source or not is_struct):
-                self._give_up(brace, block.end - 1)
+                self._unparsed.append((brace, block.end - 1))
         return block.resume
 
     def _handlers(self, block: Block) -> Block:
@@ -285,28 +267,25 @@ class Scanner:
 
     def _define(self, head: FunctionHead, statement: Statement, brace: int, adopted: int, in_class: bool) -> int:
         start = statement.position(self._text, head.start)
-        # Inside a scope the brace in the first column is often the scope's.
-        simple = None if adopted or self._scopes or head.code is not None else simple_block(self._text, brace)
-        block = Block.ending_at(self._text, simple[1]) if simple else self._block(start, brace, adopted)
+        block = self._block(start, brace, adopted)
         if block is None:
             return self._after_unclosed(brace)
         if self._lost is not None:
-            self._give_up(self._lost, max(self._text.rfind("\n", self._lost, start), self._lost))
+            self._unparsed.append((self._lost, max(self._text.rfind("\n", self._lost, start), self._lost)))
             self._lost = None
         if head.code is not None and statement.tokens[head.code] == "try":
             block = self._handlers(block)
         code_start = brace if head.code is None else statement.position(self._text, head.code)
         first_line = self.line(start)
         # A lambda among a constructor's initialisers was passed over, and is read now.
-        while self._unread and self._unread[-1][0] >= start:
-            self._unread.pop()
-        source = simple[0] if simple else repaired(self._text, code_start, block.end, self._edits)
+        while self._unparsed and self._unparsed[-1][0] >= start:
+            self._unparsed.pop()
+        source = repaired(self._text, code_start, block.end, self._edits)
         self._edits = []
         if not head.typed and _TABLE_ROW.fullmatch(source):
             return block.resume
-        cpp = head.cpp or in_class
-        body = self._read_body(Code(source, self.line(code_start) - first_line, head.variables, cpp))
-        if body.cpp:
+        code = Code(source, self.line(code_start) - first_line, head.variables, head.cpp or in_class)
+        if code.shows_cpp:
             self._saw_cpp()
         member = in_class and "friend" not in head.specifiers
         scopes = [scope.head for scope in self._scopes if member or not scope.members]
@@ -319,8 +298,7 @@ class Scanner:
                 end_byte=block.end - self._start,
                 static=("static" in head.specifiers and not in_class) or ScopeHead("namespace") in scopes,
                 arity=head.arity,
-                calls=body.calls,
-                mentions=body.mentions,
+                body=self._read_body(code),
                 specifiers=head.specifiers,
             )
         )

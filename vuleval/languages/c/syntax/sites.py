@@ -6,8 +6,9 @@ from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from vuleval.languages.c.lexing import CPP_KEYWORDS, LETTER, WORD, pattern, spelled
 from vuleval.languages.c.syntax.repair import DIRECTIVE_MARK
+from vuleval.languages.c.tokens import LETTER, WORD, pattern
+from vuleval.languages.c.words import CPP_KEYWORDS, spelled
 
 # These read the text backwards from a bracket, so that a search starts only where there is one.
 _BACKWARD_WORD = rf"[{LETTER}0-9]++"
@@ -23,7 +24,7 @@ _BLANK = pattern(r"\s*+")
 _DIRECTIVE = pattern(DIRECTIVE_MARK)
 
 
-class Site(NamedTuple):
+class BracketedName(NamedTuple):
     """A name with an opening bracket after it."""
 
     name: str
@@ -37,7 +38,7 @@ def _plain_arguments(listed: str) -> tuple[str, ...]:
     return tuple(spelled(part[1]) if part else "" for part in parts)
 
 
-class Text:
+class BodyText:
     def __init__(self, source: str) -> None:
         self.source = source
         self._backwards = source[::-1]
@@ -46,10 +47,10 @@ class Text:
     def line(self, position: int) -> int:
         return bisect_left(self._line_ends, position + 1)
 
-    def sites(self) -> Iterator[Site]:
+    def sites(self) -> Iterator[BracketedName]:
         size = len(self.source)
         for found in _CALLED.finditer(self._backwards):
-            yield Site(found[1][::-1], size - found.end(), size - found.start() - 1)
+            yield BracketedName(found[1][::-1], size - found.end(), size - found.start() - 1)
 
     def object_before(self, position: int) -> str | None:
         """None unless `.` or `->` comes before; then the object if it is one name, and otherwise nothing."""

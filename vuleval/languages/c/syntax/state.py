@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from vuleval.languages.c.summaries import Class, Definition, Macro
 from vuleval.languages.c.syntax.heads import ScopeHead
-from vuleval.languages.c.syntax.pending import Pending
+from vuleval.languages.c.syntax.stretches import Stretch
 
 
 @dataclass(eq=False)
-class Members:
+class ClassMembers:
     fields: list[tuple[str, str]] = field(default_factory=list)
     methods: list[tuple[str, int, int]] = field(default_factory=list)
     closed: bool = False
@@ -17,12 +17,12 @@ class Members:
 
 class Scope(NamedTuple):
     head: ScopeHead
-    members: Members | None = None
+    members: ClassMembers | None = None
 
 
-class Place(NamedTuple):
+class Nesting(NamedTuple):
     scopes: tuple[Scope, ...]
-    pending: Pending | None = None
+    pending: Stretch | None = None
 
     @property
     def is_settled(self) -> bool:
@@ -31,9 +31,9 @@ class Place(NamedTuple):
 
 
 class Conditional(NamedTuple):
-    before: Place
+    before: Nesting
     # Where its first live branch ended, which is where the text after `#endif` goes on from.
-    after: Place | None = None
+    after: Nesting | None = None
     dead: bool = False
     # C++ that is offered to C++ compilers alone does not make a header C++.
     tests_cpp: bool = False

@@ -2,16 +2,17 @@
 
 from typing import NamedTuple
 
-from vuleval.languages.c.lexing import CLASS_KEYS, is_word, skip_gap, token_starts, tokens_of
 from vuleval.languages.c.syntax.heads import FunctionHead, read_old_style_head
+from vuleval.languages.c.tokens import declaration_tokens, skip_gap, token_starts
+from vuleval.languages.c.words import CLASS_KEYS, is_word
 
 _MOST_OLD_STYLE_PARAMETERS = 128
 
 
-class Pending(NamedTuple):
-    """A stretch of text with no directive, brace or semicolon in it."""
+class Stretch(NamedTuple):
+    """Text with no directive, brace or semicolon in it."""
 
-    previous: "Pending | None"
+    previous: "Stretch | None"
     start: int
     end: int
     # None if a semicolon ends it. Most such stretches are never looked at again.
@@ -42,7 +43,7 @@ class Pending(NamedTuple):
 
 class Statement(NamedTuple):
     tokens: list[str]
-    stretches: list[Pending]
+    stretches: list[Stretch]
 
     def position(self, text: str, index: int) -> int:
         """Where a token begins."""
@@ -55,14 +56,14 @@ class Statement(NamedTuple):
         raise IndexError(index)
 
 
-def extended(pending: Pending | None, text: str, start: int, end: int) -> Pending:
-    tokens = tokens_of(text, start, end)
-    before = pending or Pending(None, start, start)
+def extended(pending: Stretch | None, text: str, start: int, end: int) -> Stretch:
+    tokens = declaration_tokens(text, start, end)
+    before = pending or Stretch(None, start, start)
     depth = max(before.depth + tokens.count("(") - tokens.count(")"), 0)
-    return Pending(pending, start, end, tokens, depth, (*before.tail, *tokens[-2:])[-2:], before.in_initialisers)
+    return Stretch(pending, start, end, tokens, depth, (*before.tail, *tokens[-2:])[-2:], before.in_initialisers)
 
 
-def statement_of(pending: Pending) -> Statement:
+def statement_of(pending: Stretch) -> Statement:
     """Everything back to the last semicolon."""
     stretches = [pending]
     while (previous := stretches[-1].previous) and previous.tokens is not None:
@@ -71,7 +72,7 @@ def statement_of(pending: Pending) -> Statement:
     return Statement([token for stretch in stretches for token in stretch.tokens or ()], stretches)
 
 
-def old_style_head(text: str, pending: Pending) -> tuple[FunctionHead, Statement] | None:
+def old_style_head(text: str, pending: Stretch) -> tuple[FunctionHead, Statement] | None:
     """Looks back over the declarations of parameters for the K&R head that they belong to."""
     statement = statement_of(pending)
     for _ in range(_MOST_OLD_STYLE_PARAMETERS):
