@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from vuleval.datasets.functions.labelling import changed_functions, changed_lines, functions_of
 from vuleval.languages.c.engines.registry import open_engine
-from vuleval.languages.c.line_tokens import joined_tokens, tokens_by_line
-from vuleval.languages.c.tokens import text_hash, token_lines, tokens
+from vuleval.languages.c.tokens import joined_tokens, text_hash, token_lines, tokens, tokens_by_line
 
 ENGINE = open_engine("builtin")
 

@@ -3,10 +3,11 @@ import random
 import pytest
 
 from vuleval.datasets.functions.summary_cache import SummaryCache, Version
-from vuleval.languages.c.summaries import Call, Class, Definition, FileSummary, Macro
+from vuleval.languages.c.calls import Body, Call
+from vuleval.languages.c.summaries import Class, Definition, FileSummary, Macro
 
 CALLS = (Call("g", 1, 2, ("a", ""), "ns", "=T"), Call("h", 0, 0))
-FUNCTION = Definition("ns::f", 3, 9, 20, 90, True, (1, -1), CALLS, (("LIMIT", (1, 4)),), ("local", "int"))
+FUNCTION = Definition("ns::f", 3, 9, 20, 90, True, (1, -1), Body(CALLS, (("LIMIT", (1, 4)),)), ("local", "int"))
 SUMMARY = FileSummary(
     "c++",
     (FUNCTION,),
@@ -35,7 +36,7 @@ def test_a_summary_comes_back_under_its_blob_language_and_engine_only(tmp_path):
 
 def test_the_example_sets_every_field():
     """Fails when a record gains a field, which the cache must then carry."""
-    for record in (SUMMARY, FUNCTION, CALLS[0], SUMMARY.macros[0], SUMMARY.classes[0]):
+    for record in (SUMMARY, FUNCTION, FUNCTION.body, CALLS[0], SUMMARY.macros[0], SUMMARY.classes[0]):
         assert all(getattr(record, field) != default for field, default in record._field_defaults.items())
 
 

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.dependencies.snapshots import Snapshot
-from vuleval.languages.c.linking.files import Function
+from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker, Span
 from vuleval.languages.c.linking.names import own_name
-from vuleval.languages.c.summaries import quickly
 from vuleval.system.git.repository import MissingObjectError
 
 NOT_FOUND = "the engine did not find some functions"
@@ -43,11 +42,11 @@ class Dependency(NamedTuple):
     related: bool
 
 
-def _match(index: Index, target: Target) -> Function | None:
+def _match(index: Index, target: Target) -> IndexedFunction | None:
     """The engine's function for a row. Another engine than the slicer's may draw its edges a little differently."""
     if not (file := index.files.get(target.path)):
         return None
-    named = [Function(file, position) for position in file.positions.get(own_name(target.name), ())]
+    named = [IndexedFunction(file, position) for position in file.positions.get(own_name(target.name), ())]
     for function in named or file.functions():
         if function.definition.start_byte == target.start_byte:
             return function
@@ -97,7 +96,9 @@ class FixDependencies:
                 for call, spans in sorted(links.unresolved.items())
             ]
 
-    def _row(self, target: Target, kind: str, other: Function, spans: list[Span], related: bool) -> Dependency | None:
+    def _row(
+        self, target: Target, kind: str, other: IndexedFunction, spans: list[Span], related: bool
+    ) -> Dependency | None:
         path, definition = other.file.path, other.definition
         try:
             code = self._snapshot.code(other)
@@ -107,9 +108,7 @@ class FixDependencies:
             return None
         own_id = opaque_id(target.function_id, kind, path, definition.start_byte)
         name, line = definition.name, definition.start_line
-        return quickly(
-            Dependency, (own_id, target.function_id, kind, path, name, line, code, call_lines(spans), related)
-        )
+        return Dependency(own_id, target.function_id, kind, path, name, line, code, call_lines(spans), related)
 
 
 def _overlap(spans: Iterable[Span], lines: Sequence[int]) -> bool:

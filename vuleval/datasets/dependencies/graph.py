@@ -17,7 +17,7 @@ from vuleval.datasets.dependencies.parsing import rare_collections, summarise
 from vuleval.datasets.dependencies.snapshots import TreeWalker, fault_of
 from vuleval.datasets.functions.summary_cache import Version
 from vuleval.languages.c.engines.registry import open_engine
-from vuleval.languages.c.linking.files import Function
+from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker
 from vuleval.languages.c.paths import language_of
@@ -104,7 +104,7 @@ def index_of(root: Path, revision: str | None, engine: str, jobs: int, progress:
     return index
 
 
-def _place(function: Function) -> dict[str, Any]:
+def _place(function: IndexedFunction) -> dict[str, Any]:
     return {"path": function.file.path, "name": function.definition.name, "start_line": function.definition.start_line}
 
 

@@ -8,7 +8,7 @@ from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.functions.labelling import whole_lines
 from vuleval.datasets.functions.slicing import UNPARSED
 from vuleval.datasets.functions.summary_cache import Version
-from vuleval.languages.c.linking.files import Function
+from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.paths import is_auxiliary, language_of
 from vuleval.languages.c.summaries import FileSummary
@@ -110,7 +110,7 @@ class Snapshot:
     def item(self, path: str) -> str:
         return f"{self.versions[path].blob if path in self.versions else ''}:{path}"
 
-    def code(self, function: Function) -> str:
+    def code(self, function: IndexedFunction) -> str:
         """The whole lines that it stands on."""
         path = function.file.path
         if path not in self._data:

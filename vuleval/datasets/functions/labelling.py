@@ -8,8 +8,8 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Indel, Prefix
 
-from vuleval.languages.c.line_tokens import joined_tokens, tokens_by_line
 from vuleval.languages.c.summaries import Definition, FileSummary
+from vuleval.languages.c.tokens import joined_tokens, tokens_by_line
 from vuleval.system.files.decoding import decode
 
 # A function that loses its name is still the same one if this share of the tokens stays.

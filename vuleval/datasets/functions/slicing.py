@@ -17,10 +17,9 @@ from vuleval.datasets.functions.labelling import (
     unparsed_tokens,
 )
 from vuleval.datasets.functions.summary_cache import Version
-from vuleval.languages.c.line_tokens import joined_tokens
 from vuleval.languages.c.paths import is_auxiliary, language_of
 from vuleval.languages.c.summaries import FileSummary
-from vuleval.languages.c.tokens import tokens_hash
+from vuleval.languages.c.tokens import text_hash
 from vuleval.system.git.repository import Change, MissingObjectError, Repository
 
 NO_FUNCTION_CHANGED = "no function changed"
@@ -34,7 +33,7 @@ Summarise = Callable[[Version, bytes], FileSummary]
 @lru_cache(maxsize=8192)
 def _text_hash(code: str) -> str:
     """Fixes to one file meet the same functions again and again."""
-    return tokens_hash([joined_tokens(code)])
+    return text_hash(code)
 
 
 @dataclass

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from vuleval.core.engines import BUILTIN, engine_named
 from vuleval.datasets.functions.summary_cache import SummaryCache, Version
-from vuleval.languages.c.engines.outlines import OutlineEngine
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.summaries import Engine, FileSummary
+from vuleval.languages.c.syntax.engine import OutlineEngine
 
 _MOST_UNSAVED = 400
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from vuleval.core.hashing import opaque_id
-from vuleval.languages.c.summaries import Call, Class, Definition, FileSummary, Macro, quickly
-from vuleval.languages.c.unread import Body, Unread
+from vuleval.languages.c.calls import Body, Call, Code, UnreadBody
+from vuleval.languages.c.summaries import Class, Definition, FileSummary, Macro
 from vuleval.store.packs import FORMAT_VERSION, Packs, PackWriter, from_json, read_text, to_json
 
 _Pair = tuple[Any, Any]
@@ -39,10 +39,10 @@ def _name_of(text: str) -> str:
 
 def _body_text(definition: Definition) -> str:
     """An unread body's source follows the JSON as it is, which spares escaping it."""
-    if isinstance(definition.calls, Unread):
-        source, *rest = definition.calls.code
+    if isinstance(definition.body, UnreadBody):
+        source, *rest = definition.body.code
         return to_json((None, rest)) + source
-    return to_json((definition.calls, definition.mentions))
+    return to_json(definition.body)
 
 
 def _write_versions(writer: PackWriter, versions: Iterable[tuple[Version, FileSummary]]) -> None:
@@ -55,12 +55,12 @@ def _write_versions(writer: PackWriter, versions: Iterable[tuple[Version, FileSu
         return places[name]
 
     # An engine hands back the same objects for a function that it remembers. Holding them keeps their ids unique.
-    bodies: dict[tuple[int, int], tuple[_Place, Definition]] = {}
+    bodies: dict[int, tuple[_Place, Definition]] = {}
     declared: tuple[object, _Place] | None = None
     for version, summary in versions:
         last, bodies, definitions = bodies, {}, []
         for each in summary.definitions:
-            identity = id(each.calls), id(each.mentions)
+            identity = id(each.body)
             found = bodies[identity] = last.get(identity) or (place(_body_text(each)), each)
             definitions.append((*each[:7], found[0], each.specifiers))
         # Macros move far more often than they change, so their lines are kept apart.
@@ -72,18 +72,18 @@ def _write_versions(writer: PackWriter, versions: Iterable[tuple[Version, FileSu
 
 
 def _body(calls: Any, mentions: Any) -> Body:
-    return (
+    return Body(
         tuple([Call(c[0], c[1], c[2], None if c[3] is None else tuple(c[3]), *c[4:]) for c in calls]),
         tuple([(name, tuple(offsets)) for name, offsets in mentions]),
     )
 
 
-def _stored_body(text: str) -> Body:
+def _stored_body(text: str) -> Body | UnreadBody:
     (calls, rest), end = from_json(text)
     if calls is not None:
         return _body(calls, rest)
     line, parameters, cpp = rest
-    return Unread.of((text[end:], line, tuple(map(tuple, parameters)), cpp)), ()
+    return UnreadBody(Code(text[end:], line, tuple(map(tuple, parameters)), cpp))
 
 
 def _declarations(text: str) -> _Pair:
@@ -104,7 +104,7 @@ class SummaryCache:
     def __init__(self, root: Path, fingerprint: str, group: str) -> None:
         self._packs = Packs(_folder(root, fingerprint, group))
         # For each path, the records of the version read last.
-        self._recent: dict[str, dict[str, _Pair]] = {}
+        self._recent: dict[str, dict[str, Any]] = {}
 
     def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> None:
         """Versions of a file should come in a row."""
@@ -122,24 +122,18 @@ class SummaryCache:
     def _summary(self, path: str, pack: BinaryIO, record: Any) -> FileSummary:
         known, used = self._recent.get(path, {}), {}
 
-        def shared(place: _Place, build: Callable[[str], _Pair]) -> _Pair:
+        def shared(place: _Place, build: Callable[[str], Any]) -> Any:
             name, offset = place
             found = used[name] = known.get(name) or build(read_text(pack, offset))
             return found
 
         language, outlines, declarations, lines, includes, *rest = record
         definitions = [
-            quickly(
-                Definition,
-                (name, first, last, start, end, static, tuple(arity), *shared(body, _stored_body), tuple(words)),
-            )
+            Definition(name, first, last, start, end, static, tuple(arity), shared(body, _stored_body), tuple(words))
             for name, first, last, start, end, static, arity, body, words in outlines
         ]
         placeless, classes = shared(declarations, _declarations)
-        macros = [
-            quickly(Macro, (name, line, names, body))
-            for (name, names, body), line in zip(placeless, lines, strict=True)
-        ]
+        macros = [Macro(name, line, names, body) for (name, names, body), line in zip(placeless, lines, strict=True)]
         self._recent[path] = used
         return FileSummary(language, tuple(definitions), tuple(macros), tuple(includes), classes, *_tuples(rest))
 
@@ -147,15 +141,15 @@ class SummaryCache:
 class BodyCache:
     """Has each distinct function body read once, in this build or a later one."""
 
-    def __init__(self, root: Path, fingerprint: str, group: str, read: Callable[[Unread], Body]) -> None:
+    def __init__(self, root: Path, fingerprint: str, group: str, read: Callable[[Code], Body]) -> None:
         self._packs = Packs(_folder(root, fingerprint, group) / "bodies")
         self._read = read
         self._unsaved: dict[str, Body] = {}
 
-    def get(self, unread: Unread) -> Body:
-        key = hashlib.sha256(f"{unread.code[1:]!a}{unread.code[0]}".encode()).hexdigest()[:32]
+    def get(self, code: Code) -> Body:
+        key = hashlib.sha256(f"{code[1:]!a}{code.source}".encode()).hexdigest()[:32]
         known = self._unsaved.get(key) or self._packs.get(key, lambda _, record: _body(*record))
-        return known or self._unsaved.setdefault(key, self._read(unread))
+        return known or self._unsaved.setdefault(key, self._read(code))
 
     def save(self) -> int:
         """Stores the bodies that had to be read, and returns their number. Other processes' come into view."""
