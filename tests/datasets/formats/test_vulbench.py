@@ -21,7 +21,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.resources import configs_dir
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.datasets.formats import vulbench as quirks
-from vuleval.datasets.formats.vulbench_files import fetch
+from vuleval.datasets.formats.vulbench import fetch
 
 # Samples and vulnerable ones: binary, type of one function, type given all functions.
 PUBLISHED = {

@@ -55,6 +55,9 @@ class Cells:
     # The row's own field names, where rows may differ in them.
     names: tuple[str, ...] = ()
 
+    def plus(self, **values: Any) -> "Cells":
+        return Cells(self.place, {**self.values, **values}, self.names)
+
     def _bad(self, name: str, reason: str, remedy: str) -> BadRowError:
         return BadRowError(reason, f"{name} is {shown(str(self.values[name]))}. {remedy}")
 

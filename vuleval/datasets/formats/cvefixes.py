@@ -11,7 +11,7 @@ from typing import Any
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells
 from vuleval.datasets.formats.files import pick_files
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Source
+from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item
 from vuleval.datasets.formats.table import record_of
 from vuleval.system.files.archives import Member
 
@@ -67,7 +67,7 @@ def _methods(database: sqlite3.Connection, place: str) -> Iterator[Item]:
                 path = cells.text("old_path" if cells.flag("label") else "new_path")
                 if not cells.text("code"):
                     raise cells.lacks("code")
-                methods.append((row, record_of(replace(cells, values={**cells.values, "path": path}))))
+                methods.append((row, record_of(cells.plus(path=path))))
             except BadRowError as error:
                 yield error.at(cells.place)
         yield from _paired(methods)
@@ -93,11 +93,11 @@ def _read_database(member: Member) -> Iterator[Item]:
         raise VulevalError(f"{member.place} is not a whole CVEfixes database ({error}). Build it again.") from None
 
 
-def _read(source: Source) -> Iterator[Item]:
-    files = pick_files(source.members, (".db", ".sqlite", ".sqlite3"))
+def _read(source: ImportSource) -> Iterator[Item]:
+    files, left_out = pick_files(source.members, (".db", ".sqlite", ".sqlite3"))
     dumps = [member for member in source.members if member.name.endswith(".sql")]
-    yield from files.left_out
-    for member in files.data or dumps:
+    yield from left_out
+    for member in files or dumps:
         yield from _read_database(member)
 
 

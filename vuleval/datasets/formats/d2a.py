@@ -3,14 +3,14 @@
 import pickle
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells, part_named
-from vuleval.datasets.formats.files import TABLE_SUFFIXES, convert_cells, part_of, pick_files
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Rejected, Source
+from vuleval.datasets.formats.files import TABLE_SUFFIXES, convert_rows, pick_files
+from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item, Rejected
 from vuleval.datasets.formats.rows import cells_of, read_cells
 from vuleval.datasets.formats.table import columns_of, record_of
 from vuleval.system.files.archives import Member
@@ -51,7 +51,7 @@ def _full_record(row: Cells) -> FunctionRecord:
     own = {"code": function.get("code"), "name": function.get("name"), "path": function.get("file")}
     own |= {"commit": versions.get("after"), "parent": versions.get("before")}
     own |= {"start_line": lines[1], "end_line": lines[2]} if lines else {}
-    record = record_of(replace(row, values={**row.values, **own}))
+    record = record_of(row.plus(**own))
     # A report and its after-fix record have ids that differ in the label at their end.
     paired = record.label or row.text("sample_type") == "after_fix"
     return replace(record, pair=record.key.rpartition("_")[0] or None) if paired and record.key else record
@@ -71,7 +71,7 @@ class _PlainData(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only plain data is read")
 
 
-def _pickled(member: Member, columns: list[Column]) -> Iterator[Cells | Rejected]:
+def _pickled(member: Member, columns: Sequence[Column]) -> Iterator[Cells | Rejected]:
     with member.open() as stream:
         number = 0
         while stream.peek(1):
@@ -90,14 +90,15 @@ def _listed_parts(member: Member) -> Iterator[tuple[str | None, str | None]]:
             yield row.text("id"), part_named(row.text("split") or "")
 
 
-def _read(source: Source) -> Iterator[Item]:
-    files, columns = pick_files(source.members, (*TABLE_SUFFIXES, ".pickle")), columns_of(_LAYOUT, source, ())
-    yield from files.left_out
-    lists = [member for member in files.data if posixpath.basename(member.name) == "splits.csv"]
+def _read(source: ImportSource) -> Iterator[Item]:
+    columns = columns_of(_LAYOUT, source, ())
+    files, left_out = pick_files(source.members, (*TABLE_SUFFIXES, ".pickle"))
+    yield from left_out
+    lists = [member for member in files if posixpath.basename(member.name) == "splits.csv"]
     parts = dict(pair for member in lists for pair in _listed_parts(member))
-    for member in (member for member in files.data if member not in lists):
-        rows = _pickled(member, columns) if member.name.endswith(".pickle") else read_cells(member, columns)
-        for item in convert_cells(rows, _convert, part_of(member)):
+    for member in (member for member in files if member not in lists):
+        read = _pickled if member.name.endswith(".pickle") else read_cells
+        for item in convert_rows(member, columns, _convert, read):
             if isinstance(item, FunctionRecord):
                 # The leaderboard's ids are bare numbers, which its files need not keep apart.
                 key = f"{item.part}-{item.key}" if item.part and (item.key or "").isdigit() else item.key

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from itertools import islice
@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from vuleval.datasets.formats.reposvul import OUR_FIELD, RELATED_SUFFIX, THEIR_FIELD
 from vuleval.datasets.formats.rows import EXPORT_MARK
 from vuleval.store import schemas
+from vuleval.store.atomic import atomic_file
 from vuleval.store.tables import Row
 
 # Any other column comes from the fix, or would let the fix be looked up.
@@ -112,14 +113,16 @@ def authors_name(part: str) -> str:
     return f"{part}_c_cpp.jsonl"
 
 
-def write_authors_layout(path_of: Callable[[str], Path], rows: Iterable[Row]) -> None:
-    """One file a part, opened when its first row comes."""
+def write_authors_layout(folder: Path, rows: Iterable[Row]) -> Collection[Path]:
+    """One file a part, opened when its first row comes. Returns those that it wrote."""
     with ExitStack() as stack:
         files = {}
         for row in rows:
-            if row["part"] not in files:
-                files[row["part"]] = stack.enter_context(path_of(row["part"]).open("w", encoding="ascii", newline="\n"))
-            files[row["part"]].write(_json(_authors_row(row)) + "\n")
+            if (path := folder / authors_name(row["part"])) not in files:
+                temporary = stack.enter_context(atomic_file(path))
+                files[path] = stack.enter_context(temporary.open("w", encoding="ascii", newline="\n"))
+            files[path].write(_json(_authors_row(row)) + "\n")
+    return files.keys()
 
 
 WRITERS = {"jsonl": write_jsonl, "csv": write_csv, "parquet": write_parquet}

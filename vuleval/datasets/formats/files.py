@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells, part_named
@@ -33,12 +33,6 @@ def part_of(member: Member) -> str | None:
     return part_named(posixpath.basename(folder))
 
 
-@dataclass(frozen=True)
-class Files:
-    data: list[Member]
-    left_out: list[Rejected]
-
-
 def _check_one_split(members: Iterable[Member]) -> None:
     folders: dict[tuple[object, ...], Member] = {}
     for member in members:
@@ -54,8 +48,11 @@ def pick_files(
     members: Sequence[Member],
     suffixes: tuple[str, ...] = TABLE_SUFFIXES,
     beside_split: Callable[[Member], bool] = lambda _: False,
-) -> Files:
-    """A file that the user named is always read. Beside a split's files, any other would bring their rows again."""
+) -> tuple[list[Member], list[Rejected]]:
+    """Those to read, and those left out.
+
+    A file that the user named is always read. Beside a split's files, any other would bring their rows again.
+    """
     alone = len(members) == 1
     reasons = {
         member.place: NOT_DATA
@@ -71,20 +68,18 @@ def pick_files(
         if member.given in split and not part_of(member) and not beside_split(member):
             reasons.setdefault(member.place, OUTSIDE_SPLIT)
     left_out = [Rejected(place, reason) for place, reason in reasons.items()]
-    return Files([member for member in members if member.place not in reasons], left_out)
+    return [member for member in members if member.place not in reasons], left_out
 
 
 def convert_rows(
-    member: Member, columns: Sequence[Column], convert: Callable[[Cells], Iterable[Item]]
-) -> Iterator[Item]:
-    return convert_cells(read_cells(member, columns), convert, part_of(member))
-
-
-def convert_cells(
-    rows: Iterable[Cells | Rejected], convert: Callable[[Cells], Iterable[Item]], part: str | None
+    member: Member,
+    columns: Sequence[Column],
+    convert: Callable[[Cells], Iterable[Item]],
+    read: Callable[[Member, Sequence[Column]], Iterable[Cells | Rejected]] = read_cells,
 ) -> Iterator[Item]:
     """What `convert` makes of each row. A record that names no part gets its file's."""
-    for row in rows:
+    part = part_of(member)
+    for row in read(member, columns):
         try:
             items = [row] if isinstance(row, Rejected) else list(convert(row))
         except BadRowError as error:

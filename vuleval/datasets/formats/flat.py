@@ -10,7 +10,7 @@ from pathlib import Path
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import Cells
 from vuleval.datasets.formats.files import OUTSIDE_SPLIT, convert_rows, part_of, pick_files, words_of
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Rejected, Source
+from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item, Rejected
 from vuleval.datasets.formats.table import columns_of, record_of, table_importer
 from vuleval.system.files.archives import Member
 from vuleval.system.files.text_files import as_text
@@ -49,7 +49,7 @@ def _listed_rows(member: Member) -> Iterator[int]:
             yield from map(int, line.split())
 
 
-def _read_devign(source: Source) -> Iterator[Item]:
+def _read_devign(source: ImportSource) -> Iterator[Item]:
     """CodeXGLUE publishes its split as train.txt, valid.txt and test.txt, which list places in function.json."""
     by_name = {posixpath.basename(member.name): member for member in source.members}
     lists = [by_name.get(f"{part}.txt") for part in ("train", "valid", "test")]
@@ -77,13 +77,13 @@ def _looks_like_java(code: str) -> bool:
     return bool(words) and (words[0].startswith("@") or words[0] in ("public", "private", "protected"))
 
 
-def _megavul_row(row: Cells) -> list[FunctionRecord]:
+def _megavul_row(row: Cells) -> FunctionRecord:
     # In a vulnerable row, `func` is the fixed version.
     before, after = row.values.get("before"), row.values.get("after")
     texts = {"code": before, "fixed_code": after} if row.flag("label") else {"code": after or before}
     record = record_of(replace(row, values=texts | dict(row.values)))
     # MegaVul has a Java edition in the same layout, and people's cuts of it drop the path.
-    return [replace(record, language="java") if not record.path and _looks_like_java(record.code) else record]
+    return replace(record, language="java") if not record.path and _looks_like_java(record.code) else record
 
 
 MEGAVUL = table_importer(
@@ -113,15 +113,15 @@ def _reveal_label(name: str) -> int | None:
 
 
 def _reveal_row(label: int, row: Cells) -> list[FunctionRecord]:
-    return [record_of(replace(row, values={**row.values, "label": label}))]
+    return [record_of(row.plus(label=label))]
 
 
-def _read_reveal(source: Source) -> Iterator[Item]:
+def _read_reveal(source: ImportSource) -> Iterator[Item]:
     # `project` is the tracker that listed the fix, and no repository.
     columns = columns_of({"code": ("code",)}, source)
-    files = pick_files(source.members)
-    yield from files.left_out
-    for member in files.data:
+    files, left_out = pick_files(source.members)
+    yield from left_out
+    for member in files:
         if (label := _reveal_label(member.name)) is None:
             remedy = "name it vulnerables.json or non-vulnerables.json"
             yield Rejected(member.place, "the file's name gives no label", remedy)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from vuleval.core.hashing import opaque_id
 from vuleval.datasets.formats.files import convert_rows, pick_files, words_of
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Noted, Rejected, Source
+from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item, Noted, Rejected
 from vuleval.datasets.formats.table import columns_of, record_of
 from vuleval.system.files.archives import Member
 
@@ -69,15 +69,15 @@ def _marked(plain: Iterable[Item], paired: Sequence[Item]) -> Iterator[Item]:
         yield from (Rejected(half.place, "only in a paired file", "import those files alone") for half in same)
 
 
-def _read(source: Source) -> Iterator[Item]:
-    files = pick_files(source.members)
-    yield from files.left_out
+def _read(source: ImportSource) -> Iterator[Item]:
+    files, left_out = pick_files(source.members)
+    yield from left_out
 
     def rows(member: Member) -> Iterator[Item]:
         return convert_rows(member, columns_of(_LAYOUT, source), lambda row: [record_of(row)])
 
-    paired = (item for member in files.data if _is_paired(member) for item in _in_pairs(rows(member)))
-    plain = [member for member in files.data if not _is_paired(member)]
+    paired = (item for member in files if _is_paired(member) for item in _in_pairs(rows(member)))
+    plain = [member for member in files if not _is_paired(member)]
     yield from _marked((item for member in plain for item in rows(member)), list(paired)) if plain else paired
 
 

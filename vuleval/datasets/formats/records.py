@@ -20,7 +20,7 @@ class FixFacts:
 
 
 @dataclass(frozen=True, slots=True)
-class Dependency:
+class DependencyRecord:
     """A `callee` is called by the function, and a `caller` calls it."""
 
     kind: str
@@ -56,7 +56,7 @@ class FunctionRecord:
     changed_lines: Sequence[int] | None = None
     fixed_code: str | None = None
     fix: FixFacts = FixFacts()
-    dependencies: Sequence[Dependency] | None = None
+    dependencies: Sequence[DependencyRecord] | None = None
     # `train`, `valid` or `test` in the published split.
     part: str | None = None
     # The same for a vulnerable function and its fixed version.
@@ -90,7 +90,7 @@ Item = FunctionRecord | Rejected | Noted
 
 
 @dataclass(frozen=True)
-class Source:
+class ImportSource:
     members: Sequence[Member]
     # The user's name in the file for a field of ours. An empty one leaves the field unread.
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -100,7 +100,7 @@ class Source:
 class Importer:
     """`labels` tells a report's reader who labelled the data and how. Raise `version` when `read` changes meaning."""
 
-    read: Callable[[Source], Iterator[Item]]
+    read: Callable[[ImportSource], Iterator[Item]]
     labels: str
     version: int = 2
     # The dataset's defaults. Without a split, it is the published one or else one that the data supports.

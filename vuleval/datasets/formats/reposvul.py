@@ -3,17 +3,27 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from vuleval.datasets.formats.cells import BadRowError, Cells
 from vuleval.datasets.formats.files import convert_rows, pick_files
-from vuleval.datasets.formats.records import Dependency, FunctionRecord, Importer, Item, Noted, Rejected, Source
+from vuleval.datasets.formats.records import (
+    DependencyRecord,
+    FunctionRecord,
+    Importer,
+    ImportSource,
+    Item,
+    Noted,
+    Rejected,
+)
 from vuleval.datasets.formats.rows import EXPORT_MARK, read_cells
 from vuleval.datasets.formats.table import columns_of, language_for, record_of
 from vuleval.system.files.archives import Member
+from vuleval.system.files.delimited import Column
 
 # The authors' `caller` holds what the function calls, and their `callee` what calls it.
 THEIR_FIELD = {"callee": "caller", "caller": "callee"}
@@ -45,7 +55,7 @@ def _map_in(row: Cells, field: str) -> dict[str, str]:
     return value
 
 
-def dependencies_in(row: Cells) -> list[Dependency] | None:
+def _dependencies_in(row: Cells) -> list[DependencyRecord] | None:
     if not any(field in row.values for field in _MAPS):
         return None
     found = []
@@ -54,7 +64,8 @@ def dependencies_in(row: Cells) -> list[Dependency] | None:
         for name, code in (related | _map_in(row, field)).items():
             # A name is the file's path, with dots for slashes, and then the function's. The path cannot be had back.
             clean = Cells(row.place, {"name": name.rpartition(".")[2], "code": code})
-            found.append(Dependency(kind, clean.verbatim("code") or "", clean.text("name"), related=name in related))
+            body, own_name = clean.verbatim("code") or "", clean.text("name")
+            found.append(DependencyRecord(kind, body, own_name, related=name in related))
     return found
 
 
@@ -91,7 +102,7 @@ def _functions_of_file(row: Cells, file: Mapping[str, Any], number: int) -> Iter
         }
         cells = Cells(f"{place}, function {at + 1}", {**row.values, **own})
         try:
-            yield replace(record_of(cells), dependencies=dependencies_in(Cells(place, function)))
+            yield replace(record_of(cells), dependencies=_dependencies_in(Cells(place, function)))
         except BadRowError as error:
             yield error.at(cells.place)
     yield from (Noted("functions after the fix, which are no samples") for _ in after)
@@ -99,7 +110,7 @@ def _functions_of_file(row: Cells, file: Mapping[str, Any], number: int) -> Iter
 
 def _functions_of_commit(row: Cells) -> Iterator[Item]:
     parent = next((item.get("commit_id_before") for item in _objects(row.values, "parents")), None)
-    row = replace(row, values={**row.values, "parent": parent})
+    row = row.plus(parent=parent)
     files = _objects(row.values, "details")
     if not files:
         yield Rejected(row.place, "commit has no files")
@@ -123,11 +134,15 @@ def _exported(row: Cells) -> FunctionRecord:
 def _function(row: Cells) -> FunctionRecord:
     if OUR_FIELD in row.values:
         return _exported(row)
-    record = replace(record_of(row), dependencies=dependencies_in(row))
+    record = replace(record_of(row), dependencies=_dependencies_in(row))
     if not record.fix.commit and (commit := re.match(r"[0-9a-f]{40}", record.key or "")):
         record = replace(record, fix=replace(record.fix, commit=commit[0]))
     # `cve_language` is the whole commit's.
     return replace(record, language=language_for(None, record.path, "") or record.language)
+
+
+def _convert(row: Cells) -> Iterable[Item]:
+    return _functions_of_commit(row) if "details" in row.values else [_function(row)]
 
 
 class _Joins:
@@ -138,7 +153,7 @@ class _Joins:
         database.execute("CREATE TABLE joins (key TEXT PRIMARY KEY, place TEXT, dependencies TEXT, used INTEGER)")
 
     def add(self, row: Cells) -> Iterator[Rejected]:
-        listed = dependencies_in(row)
+        listed = _dependencies_in(row)
         if (key := row.key("id")) is None:
             yield Rejected(row.place, "dependencies without a function_id", f"{len(listed or ())} of them")
             return
@@ -151,42 +166,37 @@ class _Joins:
         if not self._database.execute(query, [record.key]).rowcount or record.dependencies is not None:
             return record
         (text,) = self._database.execute("SELECT dependencies FROM joins WHERE key = ?", [record.key]).fetchone()
-        return replace(record, dependencies=[Dependency(**item) for item in json.loads(text)])
+        return replace(record, dependencies=[DependencyRecord(**item) for item in json.loads(text)])
 
     def unused(self) -> Iterator[Rejected]:
         for (place,) in self._database.execute("SELECT place FROM joins WHERE NOT used ORDER BY rowid"):
             yield Rejected(place, "dependencies of no imported function")
 
 
-def _first_fields(member: Member, source: Source) -> set[str]:
-    rows = (row for row in read_cells(member, columns_of(_LAYOUT, source, ())) if isinstance(row, Cells))
-    return set(next((row.values for row in rows), ()))
+def _only_dependencies(columns: Sequence[Column], member: Member) -> bool:
+    if not member.name.lower().endswith((".json", ".jsonl")):
+        return False
+    fields = next((row.values for row in read_cells(member, columns) if isinstance(row, Cells)), ())
+    return any(field in fields for field in _MAPS) and "code" not in fields
 
 
-def _read(source: Source) -> Iterator[Item]:
-    def only_dependencies(member: Member) -> bool:
-        fields = _first_fields(member, source) if member.name.lower().endswith((".json", ".jsonl")) else set()
-        return not fields.isdisjoint(_MAPS) and "code" not in fields
-
-    files, columns = pick_files(source.members, beside_split=only_dependencies), columns_of(_LAYOUT, source, ())
-    yield from files.left_out
+def _read(source: ImportSource) -> Iterator[Item]:
+    columns = columns_of(_LAYOUT, source, ())
+    files, left_out = pick_files(source.members, beside_split=partial(_only_dependencies, columns))
+    yield from left_out
     # The authors' script writes the vulnerable rows of X.jsonl again, with their dependencies, as X_dependency.jsonl.
-    names = {member.name for member in files.data}
+    names = {member.name for member in files}
     repeats = {name.replace(".jsonl", "_dependency.jsonl") for name in names if name.endswith(".jsonl")}
-    joined = {member.place for member in files.data if member.name in repeats or only_dependencies(member)}
+    joined = {member.place for member in files if member.name in repeats or _only_dependencies(columns, member)}
     with closing(sqlite3.connect("")) as database:
         joins = _Joins(database)
-        for member in sorted(files.data, key=lambda member: member.place not in joined):
+        for member in sorted(files, key=lambda member: member.place not in joined):
             if member.place in joined:
                 yield from convert_rows(member, columns, joins.add)
                 continue
             for item in convert_rows(member, columns, _convert):
                 yield joins.attach(item) if joined and isinstance(item, FunctionRecord) else item
         yield from joins.unused()
-
-
-def _convert(row: Cells) -> Iterator[Item]:
-    yield from _functions_of_commit(row) if "details" in row.values else [_function(row)]
 
 
 REPOSVUL = Importer(

@@ -1,15 +1,16 @@
 """Any table with one function a row. Most published formats are this one, with their own names for the columns."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import FUNCTION, PROGRAM
 from vuleval.datasets.formats.cells import BadRowError, Cells
 from vuleval.datasets.formats.files import convert_rows, pick_files
-from vuleval.datasets.formats.records import Dependency, FixFacts, FunctionRecord, Importer, Item, Source
+from vuleval.datasets.formats.records import DependencyRecord, FixFacts, FunctionRecord, Importer, ImportSource, Item
 from vuleval.datasets.formats.rows import EXPORT_MARK
 from vuleval.languages.c.paths import language_of
 from vuleval.system.files.delimited import Column, shown
@@ -65,7 +66,7 @@ def language_for(stated: str | None, path: str | None, code: str) -> str | None:
     return "c++" if (not by_path or suffix == "h") and _SHOWS_CPP.search(code) else by_path
 
 
-def columns_of(layout: Layout, source: Source, required: Sequence[str] = ("code", "label")) -> list[Column]:
+def columns_of(layout: Layout, source: ImportSource, required: Sequence[str] = ("code", "label")) -> list[Column]:
     """The layout with the user's own names, each of which the file must have."""
     names = {**layout, **{field: (name,) if name else () for field, name in source.columns.items()}}
     taken = set(source.columns.values())
@@ -79,24 +80,18 @@ def columns_of(layout: Layout, source: Source, required: Sequence[str] = ("code"
     return columns
 
 
-def _dependency(place: str, value: object) -> Dependency:
+def _dependency(place: str, value: object) -> DependencyRecord:
     row = Cells(place, value if isinstance(value, dict) else {})
     kind, code = row.text("kind"), row.verbatim("code")
     if kind not in ("caller", "callee") or code is None:
         raise BadRowError("unreadable dependencies", "Give each a 'code', and a 'kind' of caller or callee.")
     spot = row.verbatim("name"), row.verbatim("path"), row.whole("start_line"), row.wholes("call_lines")
-    return Dependency(kind, code, *spot, bool(row.flag("related")), _our_id(row, "dependency_id"))
+    return DependencyRecord(kind, code, *spot, bool(row.flag("related")), _our_id(row, "dependency_id"))
 
 
 def _our_id(row: Cells, name: str) -> str | None:
     text = row.key(name)
     return text if text and _OUR_ID.fullmatch(text) else None
-
-
-def fix_of(row: Cells) -> FixFacts:
-    repo = row.text("repo")
-    facts = row.commit("commit"), row.commit("parent"), row.date("date"), row.cves("cves"), row.cwes("cwes")
-    return FixFacts(repo and without_credentials(repo), *facts)
 
 
 def _scope(row: Cells) -> str | None:
@@ -117,7 +112,9 @@ def record_of(row: Cells) -> FunctionRecord:
         raise BadRowError("an exported id was changed", f"function_id is {shown(row.text('id') or '')}.")
     # Our own files spell a missing value one way, so a function may be named `nan`.
     text = row.verbatim if exported else row.text
-    fix, path, fixed = fix_of(row), text("path"), row.code("fixed_code")
+    repo = row.text("repo")
+    facts = row.commit("commit"), row.commit("parent"), row.date("date"), row.cves("cves"), row.cwes("cwes")
+    fix, path, fixed = FixFacts(repo and without_credentials(repo), *facts), text("path"), row.code("fixed_code")
     types, sole, dependencies = row.texts("types"), row.flag("sole_change"), row.items("dependencies")
     return FunctionRecord(
         row.place,
@@ -168,33 +165,29 @@ class _Pairs:
         return replace(item, pair=opaque_id(item.pair, turn)) if turn else item
 
 
-def table_importer(
-    layout: Layout, labels: str, convert: Callable[[Cells], Iterable[Item]] = lambda row: [record_of(row)]
-) -> Importer:
-    def read(source: Source) -> Iterator[Item]:
-        def checked(row: Cells) -> Iterable[Item]:
-            check_mapped(row, source)
-            try:
-                return convert(row)
-            except BadRowError as error:
-                # The column may only share its name with a field of ours.
-                if (field := error.reason.removeprefix("unreadable ")) in FIELDS and field != "label":
-                    error.detail = f"{error.detail} To leave it unread, pass --column {field}="
-                raise
-
-        files, pairs = pick_files(source.members), _Pairs()
-        yield from files.left_out
-        for member in files.data:
-            yield from map(pairs.apart, convert_rows(member, columns_of(layout, source), checked))
-
-    return Importer(read, labels, fields=FIELDS)
-
-
-def check_mapped(row: Cells, source: Source) -> None:
-    """JSON has no header in which a misspelt `--column` would show."""
+def _checked(source: ImportSource, convert: Callable[[Cells], FunctionRecord], row: Cells) -> list[FunctionRecord]:
+    # JSON has no header in which a misspelt `--column` would show.
     for field, name in source.columns.items():
         if name and field not in row.values:
             raise BadRowError(f"no field named {shown(name)}", row.lacks(field).detail)
+    try:
+        return [convert(row)]
+    except BadRowError as error:
+        # The column may only share its name with a field of ours.
+        if (field := error.reason.removeprefix("unreadable ")) in FIELDS and field != "label":
+            error.detail = f"{error.detail} To leave it unread, pass --column {field}="
+        raise
+
+
+def table_importer(layout: Layout, labels: str, convert: Callable[[Cells], FunctionRecord] = record_of) -> Importer:
+    def read(source: ImportSource) -> Iterator[Item]:
+        files, left_out = pick_files(source.members)
+        yield from left_out
+        columns, pairs = columns_of(layout, source), _Pairs()
+        for member in files:
+            yield from map(pairs.apart, convert_rows(member, columns, partial(_checked, source, convert)))
+
+    return Importer(read, labels, fields=FIELDS)
 
 
 TABLE = table_importer(TABLE_LAYOUT, "The labels came with the imported table, and are the work of its authors.")

@@ -1,15 +1,28 @@
 """VulBench: seven views of five subsets, with the texts and the counts that its authors' loader gives."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
 
+from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import FUNCTION, PROGRAM, Executable
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Noted, Rejected, Source
+from vuleval.core.resources import user_cache_dir
+from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item, Noted, Rejected
 from vuleval.datasets.formats.table import language_for
-from vuleval.datasets.formats.vulbench_files import Folder, fetch, read_tree
+from vuleval.store.atomic import atomic_folder
+from vuleval.system.files.archives import Member
+from vuleval.system.files.decoding import decode
+from vuleval.system.git.clones import ensure_clone, update_clone
+from vuleval.system.git.repository import Repository
+
+REPOSITORY = "https://github.com/Hustcw/VulBench"
+COMMIT = "85270f53a810829fba1800a9219fe228ab112bfb"
 
 UNTYPED = "vulnerable samples without a type, which --task type leaves out"
 NO_FUNCTIONS = "CTF challenges without function folders, whose raw program is its globals alone"
@@ -28,9 +41,116 @@ _MAGMA_FORMS = {
     "magma_src": ("functions", "src", "context.c"),
     "magma_bin": ("bin_functions", "decompile", "context_decompile.c"),
 }
+_WANTED = re.compile(r"((?:.*?/)??)((?:ctf|magma|big-vul|devign|d2a)/.+/[^/]+\.(?:c|json)|ctf-raw-binary/.+)")
+_META = "meta_data.json"
+_REMEDY = "Get a whole copy of VulBench."
+
+_Fact = TypeVar("_Fact")
 
 
-def _sample(bug: Folder, view: str, scope: str, item: str, code: str, label: bool) -> FunctionRecord:
+@dataclass
+class _Folder:
+    """`path` counts from the benchmark's `data` folder, and `place` is for messages."""
+
+    path: str
+    place: str
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def has(self, name: str) -> bool:
+        return name in self.files
+
+    def inside(self, name: str) -> list["_Folder"]:
+        """The folders in the subfolder `name`, by their names."""
+        found: dict[str, _Folder] = {}
+        for path, data in self.files.items():
+            head, *rest = path.split("/", 2)
+            if head == name and len(rest) == 2:
+                own = f"{name}/{rest[0]}"
+                found.setdefault(own, _Folder(f"{self.path}/{own}", f"{self.place}/{own}")).files[rest[1]] = data
+        return [found[own] for own in sorted(found)]
+
+    def data(self, name: str) -> bytes:
+        if name not in self.files:
+            raise VulevalError(f"{self.place}/{name} is missing. {_REMEDY}")
+        return self.files[name]
+
+    def text(self, name: str) -> str:
+        """A checkout on Windows gives the same text as any other."""
+        return decode(self.data(name)).removeprefix("\ufeff").replace("\r\n", "\n")
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        try:
+            facts = json.loads(self.text(_META))
+        except ValueError as error:
+            raise VulevalError(f"{self.place}/{_META} is not JSON ({error}). {_REMEDY}") from None
+        return facts if isinstance(facts, dict) else {}
+
+    def _bad(self, name: str, what: str) -> VulevalError:
+        return VulevalError(f"{self.place}/{_META}: '{name}' is not {what}. {_REMEDY}")
+
+    def fact(self, name: str, kind: type[_Fact], default: _Fact | None = None) -> _Fact:
+        value = self._facts.get(name, default)
+        if not isinstance(value, kind):
+            raise self._bad(name, f"a {kind.__name__}")
+        return value
+
+    def types(self) -> list[str]:
+        """In the authors' order, which decides the class that a miss counts against."""
+        types = self.fact("vulnerability_type", list)
+        if not all(isinstance(name, str) for name in types):
+            raise self._bad("vulnerability_type", "a list of names")
+        return [name.strip() for name in types]
+
+    def addresses(self) -> tuple[int, int]:
+        """Of the function's first and last byte."""
+        try:
+            first, last = (int(text, 16) for text in self.fact("address_range", list))
+        except (TypeError, ValueError):
+            raise self._bad("address_range", "two hexadecimal addresses") from None
+        return first, last
+
+
+def _read_tree(members: Sequence[Member]) -> _Folder:
+    """The `data` folder, at whatever depth it lies. All of it is a few megabytes."""
+    top: _Folder | None = None
+    for member in members:
+        if found := _WANTED.fullmatch(member.name):
+            place = member.place.removesuffix(found[2]).rstrip("/")
+            top = top or _Folder("", place)
+            if place != top.place:
+                raise VulevalError(f"both {top.place} and {place} hold VulBench's data. Name one of them.")
+            with member.open() as stream:
+                top.files[found[2]] = stream.read()
+    return top or _Folder("", "")
+
+
+def fetch(repository: str = REPOSITORY, commit: str = COMMIT) -> Path:
+    """A folder in the user's cache with the commit's data, whatever the branches hold by now."""
+    folder = user_cache_dir() / "vulbench" / commit
+    if folder.is_dir():
+        return folder
+    clone = ensure_clone(repository, offline=False)
+    with Repository(clone) as git:
+        at_hand = git.commit(commit) is not None
+    if not at_hand:
+        update_clone(repository, [commit])
+    with Repository(clone) as git, atomic_folder(folder) as unfinished:
+        if git.commit(commit) is None:
+            raise VulevalError(f"{repository} has no commit {commit}. Name a copy: vuleval import vulbench PATH")
+        for path, blob in git.files(commit).items():
+            # Git stores names that it would refuse to check out.
+            if path.startswith("data/") and _WANTED.fullmatch(path) and ".." not in path.split("/"):
+                (unfinished / path).parent.mkdir(parents=True, exist_ok=True)
+                (unfinished / path).write_bytes(git.read(blob))
+    return folder
+
+
+def _sample(bug: _Folder, view: str, scope: str, item: str, code: str, label: bool) -> FunctionRecord:
     """It has no name and no path, as those of the benchmark's files give the label away."""
     return FunctionRecord(
         bug.place,
@@ -55,7 +175,7 @@ def _paired(samples: Sequence[FunctionRecord], name: str) -> Iterator[Item]:
         yield replace(sample, pair=f"{sample.view}/{sample.scope}/{name}") if is_pair else sample
 
 
-def _ctf(challenge: Folder, program: bytes | None) -> Iterator[Item]:
+def _ctf(challenge: _Folder, program: bytes | None) -> Iterator[Item]:
     if program:
         yield Noted(WITH_EXECUTABLE)
     if not challenge.inside("functions"):
@@ -77,7 +197,7 @@ def _ctf(challenge: Folder, program: bytes | None) -> Iterator[Item]:
     yield _sample(challenge, "ctf_reversed", PROGRAM, "(all)", challenge.text("full_context.c"), True)
 
 
-def _magma_functions(bug: Folder, view: str, entries: Sequence[Folder]) -> Iterator[Item]:
+def _magma_functions(bug: _Folder, view: str, entries: Sequence[_Folder]) -> Iterator[Item]:
     """An entry is named for its function and a digit. Each function is there before and after the fix."""
     versions = defaultdict(list)
     for entry in entries:
@@ -87,7 +207,7 @@ def _magma_functions(bug: Folder, view: str, entries: Sequence[Folder]) -> Itera
         yield from _paired(samples, f"{bug.name}/{name}")
 
 
-def _magma(bug: Folder, view: str) -> Iterator[Item]:
+def _magma(bug: _Folder, view: str) -> Iterator[Item]:
     folder, stem, context_file = _MAGMA_FORMS[view]
     divided = any(bug.inside(name) for name, _, _ in _MAGMA_FORMS.values())
     yield from _magma_functions(bug, view, bug.inside(folder))
@@ -109,7 +229,7 @@ def _magma(bug: Folder, view: str) -> Iterator[Item]:
     yield from _paired(with_context, bug.name)
 
 
-def _rechecked(folders: Sequence[Folder], view: str) -> Iterator[Item]:
+def _rechecked(folders: Sequence[_Folder], view: str) -> Iterator[Item]:
     """The subsets that the authors drew from other datasets and labelled again."""
     versions = defaultdict(list)
     for folder in folders:
@@ -119,7 +239,7 @@ def _rechecked(folders: Sequence[Folder], view: str) -> Iterator[Item]:
         yield from _paired(samples, name)
 
 
-def _items(top: Folder) -> Iterator[Item]:
+def _items(top: _Folder) -> Iterator[Item]:
     for challenge in top.inside("ctf"):
         # A challenge that comes with a library has a folder, which holds the program under the same name.
         names = [f"ctf-raw-binary/{challenge.name}", f"ctf-raw-binary/{challenge.name}/{challenge.name}"]
@@ -145,8 +265,8 @@ def _quirks(samples: Sequence[FunctionRecord]) -> Iterator[Noted]:
         seen.add(sample.label)
 
 
-def _read(source: Source) -> Iterator[Item]:
-    items = list(_items(read_tree(source.members)))
+def _read(source: ImportSource) -> Iterator[Item]:
+    items = list(_items(_read_tree(source.members)))
     samples = [item for item in items if isinstance(item, FunctionRecord)]
     yield from (item for item in items if not isinstance(item, FunctionRecord))
     yield from _quirks([sample for sample in samples if sample.scope == FUNCTION])

@@ -3,13 +3,11 @@
 import hashlib
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
-
-import pyarrow as pa
 
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import FUNCTION, Executable
@@ -78,33 +76,12 @@ def _linked(counts: Counter[str]) -> dict[str, int]:
     return {f"linked_{name}": counts[f"{counted}_{name}"] for name in sizes}
 
 
-class _Batches:
-    def __init__(self, writer: TableWriter) -> None:
-        self._writer = writer
-        self._rows: list[Row] = []
-
-    def add(self, row: Row) -> None:
-        self._rows.append(row)
-        if len(self._rows) >= _BATCH_ROWS:
-            self.flush()
-
-    def flush(self) -> None:
-        self._writer.add_rows(self._rows)
-        self._rows = []
-
-
-@contextmanager
-def _batches(output: Output, table: str, schema: pa.Schema) -> Iterator[_Batches]:
-    with output.writer(table, schema) as writer:
-        yield (batches := _Batches(writer))
-        batches.flush()
-
-
 class _Import:
     """Holds ids and the facts of fixes, and no code."""
 
-    def __init__(self, name: str, tables: dict[str, _Batches]) -> None:
-        self._name, self._tables = name, tables
+    def __init__(self, name: str, writers: dict[str, TableWriter]) -> None:
+        self._name, self._writers = name, writers
+        self._pending: dict[str, list[Row]] = defaultdict(list)
         self._seen: Counter[str] = Counter()
         self._executables: set[str] = set()
         self._projects: dict[str, str] = {}
@@ -117,10 +94,19 @@ class _Import:
         self.pairs: Counter[str] = Counter()
         self.views: Counter[tuple[str, str, int]] = Counter()
 
+    def _write(self, table: str, row: Row) -> None:
+        self._pending[table].append(row)
+        if len(self._pending[table]) >= _BATCH_ROWS:
+            self._writers[table].add_rows(self._pending.pop(table))
+
+    def finish(self) -> None:
+        for table, rows in self._pending.items():
+            self._writers[table].add_rows(rows)
+
     def reject(self, row: Rejected) -> None:
         self.skipped[row.reason] += 1
         self.examples.setdefault(row.reason, f"{row.place}: {row.reason}" + (f" ({row.detail})" if row.detail else ""))
-        self._tables["skipped"].add({"stage": "import", "item": row.place, "reason": row.reason, "detail": row.detail})
+        self._write("skipped", {"stage": "import", "item": row.place, "reason": row.reason, "detail": row.detail})
 
     def _function_id(self, record: FunctionRecord, text_hash: str) -> str:
         own = ("key", record.key) if record.key is not None else ("text", record.fix.commit or "", text_hash)
@@ -155,8 +141,8 @@ class _Import:
         sha256 = hashlib.sha256(executable.content).hexdigest()
         if sha256 not in self._executables:
             self._executables.add(sha256)
-            self._tables["executables"].add({"sha256": sha256, "content": executable.content})
-        self._tables["addresses"].add({"function_id": function_id, "sha256": sha256, **asdict(executable)})
+            self._write("executables", {"sha256": sha256, "content": executable.content})
+        self._write("addresses", {"function_id": function_id, "sha256": sha256, **asdict(executable)})
 
     def add(self, record: FunctionRecord) -> None:
         text_hash = _text_hash(record)
@@ -165,18 +151,18 @@ class _Import:
         fix_id = self._fix_id(record, pair_id or function_id)
         row = {name: getattr(record, name) for name in _COPIED}
         row |= {"function_id": function_id, "fix_id": fix_id, "pair_id": pair_id, "text_hash": text_hash}
-        self._tables["functions"].add(row | {"types": record.types if record.label else []})
+        self._write("functions", row | {"types": record.types if record.label else []})
         origin = {"key": record.key, "place": record.place, "has_dependencies": record.dependencies is not None}
-        self._tables["origins"].add({"function_id": function_id, **origin})
+        self._write("origins", {"function_id": function_id, **origin})
         if record.executable:
             self._add_executable(function_id, record.executable)
         if record.part:
-            self._tables["parts"].add({"function_id": function_id, "part": record.part})
+            self._write("parts", {"function_id": function_id, "part": record.part})
             self.parts[record.part] += 1
         for number, dependency in enumerate(record.dependencies or ()):
             own = dependency.dependency_id if function_id == record.function_id else None
             ids = {"function_id": function_id, "dependency_id": own or opaque_id(function_id, number)}
-            self._tables["dependencies"].add(asdict(dependency) | ids)
+            self._write("dependencies", asdict(dependency) | ids)
             self.counts.update(dependencies=1, related=int(dependency.related))
         self.pairs.update([pair_id] if pair_id else ())
         self.counts.update(functions=1, vulnerable=record.label)
@@ -196,9 +182,9 @@ def _view_sizes(counts: Counter[tuple[str, str, int]]) -> list[Row]:
 
 
 def write_import(output: Output, name: str, items: Iterable[Item], languages: Collection[str]) -> dict[str, Any]:
-    """Returns the import's summary. `languages` are those to keep beside C and C++, or `all`."""
+    """Returns the import's totals. `languages` are those to keep beside C and C++, or `all`."""
     with ExitStack() as stack:
-        made = _Import(name, {table: stack.enter_context(_batches(output, table, s)) for table, s in _TABLES.items()})
+        made = _Import(name, {table: stack.enter_context(output.writer(table, s)) for table, s in _TABLES.items()})
         for item in items:
             if isinstance(item, Noted):
                 made.notes[item.what] += 1
@@ -208,9 +194,8 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
                 made.add(item)
             else:
                 made.reject(Rejected(item.place, OTHER_LANGUAGE, f"--language {item.language} keeps it"))
-    with _batches(output, "fixes", schemas.FIXES) as table:
-        for fix_id in sorted(made.fixes):
-            table.add({"fix_id": fix_id, **asdict(made.fixes[fix_id])})
+        made.finish()
+    output.write("fixes", schemas.FIXES, ({"fix_id": key, **asdict(fix)} for key, fix in sorted(made.fixes.items())))
     output.write("unresolved", schemas.UNRESOLVED, [])
     fixes = made.fixes.values()
     repos = {fix.repo for fix in fixes if fix.repo}

@@ -11,7 +11,7 @@ _ABSENT = "absent"
 
 
 @dataclass(frozen=True)
-class Difference:
+class Mismatch:
     table: str
     # Null where the whole table is meant.
     repo: str | None
@@ -24,7 +24,7 @@ class Difference:
 class Comparison:
     # One row for each table and split that the lock file has.
     tables: list[Row]
-    differences: list[Difference]
+    differences: list[Mismatch]
     # Settings and tools that are not the same. They may explain a difference, and are none themselves.
     causes: list[str]
 
@@ -46,23 +46,23 @@ def _counts(fix: Row, table: str) -> str:
     return f"{fix['rows'].get(table, 0):,} rows{vulnerable}"
 
 
-def _in_fixes(locked: Lock, here: Lock, reasons: Mapping[str, str]) -> Iterator[Difference]:
+def _in_fixes(locked: Lock, here: Lock, reasons: Mapping[str, str]) -> Iterator[Mismatch]:
     theirs, ours = _fixes(locked), _fixes(here)
     for commit, (repo, fix) in theirs.items():
         if commit not in ours:
-            yield Difference("fixes", repo, commit, _ids(fix), reasons.get(commit, _ABSENT))
+            yield Mismatch("fixes", repo, commit, _ids(fix), reasons.get(commit, _ABSENT))
             continue
         own = ours[commit][1]
         if _ids(fix) != _ids(own):
-            yield Difference("fixes", repo, commit, _ids(fix), _ids(own))
+            yield Mismatch("fixes", repo, commit, _ids(fix), _ids(own))
         for table, found in own["digests"].items():
             if fix["digests"].get(table, found) != found:
                 before, now = _counts(fix, table), _counts(own, table)
-                yield Difference(table, repo, commit, before, now + ", with other content" * (before == now))
+                yield Mismatch(table, repo, commit, before, now + ", with other content" * (before == now))
                 # Other functions have other dependencies.
                 break
     yield from (
-        Difference("fixes", repo, key, _ABSENT, _ids(fix)) for key, (repo, fix) in ours.items() if key not in theirs
+        Mismatch("fixes", repo, key, _ABSENT, _ids(fix)) for key, (repo, fix) in ours.items() if key not in theirs
     )
 
 
@@ -100,5 +100,5 @@ def compare(locked: Lock, here: Lock, reasons: Mapping[str, str]) -> Comparison:
         rows.append({"table": name, "locked_rows": table["rows"], "rows": own.get("rows"), "identical": same})
         if not same and "parts" in own:
             other = ", with other members" * (_parts(table) == _parts(own))
-            differences.append(Difference(name, None, None, _parts(table), _parts(own) + other))
+            differences.append(Mismatch(name, None, None, _parts(table), _parts(own) + other))
     return Comparison(rows, differences, list(_causes(locked, here)))

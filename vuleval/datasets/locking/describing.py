@@ -11,6 +11,7 @@ from vuleval.datasets.sources.lock_files import Lock
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, TableDigest, read_batches, read_rows
 from vuleval.system.git.remotes import is_remote, normalise_repo
+from vuleval.system.process import plain_environment, run_program
 
 SETTINGS = ("include_tests", "engine", "by", "protocol", "seed", "dates")
 # Spelled out, so that a column added by a later release leaves old lock files true.
@@ -43,8 +44,6 @@ class _ByFix:
 
 
 def _origin(repo: str) -> str | None:
-    from vuleval.system.process import plain_environment, run_program
-
     if not Path(repo).is_dir():
         return None
     command = ["git", "config", "--local", "--get", "remote.origin.url"]
@@ -96,15 +95,19 @@ def _collected(shown: Mapping[str, Artifact], base: Path) -> Lock:
     }
 
 
+def _digest(artifact: Artifact, table: str, columns: Sequence[str]) -> str:
+    found = TableDigest(columns)
+    for batch in read_batches(artifact.path(table), columns):
+        found.update(batch)
+    return found.hexdigest()
+
+
 def _imported(artifact: Artifact) -> Lock:
     """Its rows are in the source's order, and it names no clone."""
     columns = _COLUMNS | {"functions": _COLUMNS["functions"] + _IMPORTS_ALSO, "parts": ["function_id", "part"]}
     tables = {}
     for table, names in ({"fixes": ["fix_id", "repo", "commit", "date", "cves", "cwes"]} | columns).items():
-        found = TableDigest(names)
-        for batch in read_batches(artifact.path(table), names):
-            found.update(batch)
-        tables[table] = {"rows": artifact.rows(table), "digest": found.hexdigest()}
+        tables[table] = {"rows": artifact.rows(table), "digest": _digest(artifact, table, names)}
     key = artifact.manifest["key"]
     return {"import": key["params"] | key["inputs"], "tables": tables, "origins": {}, "repositories": {}}
 
@@ -115,14 +118,10 @@ def _builder(artifact: Artifact) -> str:
 
 
 def _split(artifact: Artifact) -> Row:
-    found = TableDigest(["function_id", "part"])
-    for batch in read_batches(artifact.path("split")):
-        found.update(batch)
-    parts = {part["part"]: part["functions"] for part in artifact.summary["parts"]}
     return {
         **{name: artifact.summary[name] for name in ("by", "protocol")},
-        "parts": parts,
-        "digest": found.hexdigest(),
+        "parts": {part["part"]: part["functions"] for part in artifact.summary["parts"]},
+        "digest": _digest(artifact, "split", ["function_id", "part"]),
     }
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -108,7 +107,7 @@ def export(study: Study, request: ExportRequest) -> dict[str, Any]:
     files = [request.path / authors_name(request.part)] if name == AUTHORS and request.part else files
     _check_target(study, request, files)
     study.only_read()
-    with study.exclusively(), ExitStack() as stack:
+    with study.exclusively():
         every = [row["function_id"] for row in read_rows(sliced(study).path("functions"), ["function_id"])]
         parts, split_name = _parts(study, request, name == AUTHORS)
         ids = [key for key in every if key in parts or not split_name]
@@ -120,13 +119,13 @@ def export(study: Study, request: ExportRequest) -> dict[str, Any]:
         joined = _rows(study, ids if request.labels else sorted(ids), parts, dependencies)
         rows = (narrowed(row if request.labels else _blind(row), schema) for row in joined)
         if name == AUTHORS:
-            write_authors_layout(lambda part: stack.enter_context(atomic_file(request.path / authors_name(part))), rows)
-            written = {request.path / authors_name(parts[key]) for key in ids}
-            for stale in set(files) - written:
+            written = write_authors_layout(request.path, rows)
+            for stale in set(files).difference(written):
                 stale.unlink(missing_ok=True)
             files = [file for file in files if file in written]
         else:
-            WRITERS[name](stack.enter_context(atomic_file(request.path)), schema, rows)
+            with atomic_file(request.path) as temporary:
+                WRITERS[name](temporary, schema, rows)
     return {
         "files": list(map(str, files)),
         "format": name,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -10,9 +11,8 @@ from typing import Any
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
-from vuleval.datasets.formats.records import Importer, Item, Source
-from vuleval.datasets.formats.registry import find_importer
-from vuleval.datasets.formats.table import language_named
+from vuleval.datasets.formats import cvefixes, d2a, flat, primevul, reposvul, table, vulbench
+from vuleval.datasets.formats.records import Importer, ImportSource, Item
 from vuleval.datasets.formats.writing import write_import
 from vuleval.datasets.stages.split import split, with_defaults
 from vuleval.datasets.study import Study, list_reasons
@@ -23,6 +23,20 @@ from vuleval.system.files.archives import MOST_UNPACKED_BYTES, files_under, open
 
 VERSION = 3
 _NOTE_EVERY_S = 30
+_IMPORTERS = {
+    "vuleval": reposvul.VULEVAL,
+    "reposvul": reposvul.REPOSVUL,
+    "primevul": primevul.PRIMEVUL,
+    "bigvul": flat.BIGVUL,
+    "devign": flat.DEVIGN,
+    "diversevul": flat.DIVERSEVUL,
+    "reveal": flat.REVEAL,
+    "megavul": flat.MEGAVUL,
+    "cvefixes": cvefixes.CVEFIXES,
+    "d2a": d2a.D2A,
+    "vulbench": vulbench.VULBENCH,
+    "table": table.TABLE,
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,12 @@ class ImportRequest:
     languages: Sequence[str] = ()
     replace: bool = False
     most_unpacked_bytes: int = MOST_UNPACKED_BYTES
+
+
+def find_importer(name: str) -> Importer:
+    if name not in _IMPORTERS:
+        raise unknown_name("format", name, _IMPORTERS)
+    return _IMPORTERS[name]
 
 
 def _own_folders(study: Study) -> set[Path]:
@@ -97,20 +117,19 @@ def _reported(study: Study, items: Iterable[Item]) -> Iterator[Item]:
         yield item
 
 
-def _build(
-    study: Study, request: ImportRequest, importer: Importer, paths: Sequence[Path], key: Key, output: Output
-) -> dict[str, Any]:
+def _build(study: Study, request: ImportRequest, paths: Sequence[Path], key: Key, output: Output) -> dict[str, Any]:
+    importer = find_importer(request.format)
     with open_members(paths, request.most_unpacked_bytes, _own_folders(study)) as members:
-        items = _reported(study, importer.read(Source(members, request.columns)))
-        summary = write_import(output, request.format, items, key.params["languages"])
-    if not summary["functions"]:
-        example = f" {summary['examples'][next(iter(summary['skipped']))].rstrip('.')}." if summary["skipped"] else ""
+        items = _reported(study, importer.read(ImportSource(members, request.columns)))
+        totals = write_import(output, request.format, items, key.params["languages"])
+    if not totals["functions"]:
+        example = f" {totals['examples'][next(iter(totals['skipped']))].rstrip('.')}." if totals["skipped"] else ""
         raise VulevalError(
-            f"nothing to import from {', '.join(map(str, paths))} ({list_reasons(summary['skipped']) or 'no rows'})."
+            f"nothing to import from {', '.join(map(str, paths))} ({list_reasons(totals['skipped']) or 'no rows'})."
             f"{example} Check the format's name" + (", or name columns with --column." if importer.fields else ".")
         )
-    splits = ["published"] * ("test" in summary["parts"]) + ["time"] * (summary["dated"] == summary["functions"])
-    return summary | {
+    splits = ["published"] * ("test" in totals["parts"]) + ["time"] * (totals["dated"] == totals["functions"])
+    return totals | {
         "format": request.format,
         "labels": importer.labels,
         # The first of these that the data supports is the default.
@@ -119,14 +138,14 @@ def _build(
     }
 
 
-def _announce(study: Study, summary: Mapping[str, Any], cached: bool) -> None:
+def _announce(study: Study, totals: Mapping[str, Any], cached: bool) -> None:
     study.progress.note(
-        f"import: {'cache hit, ' * cached}{counted(summary['functions'], 'function')}, "
-        f"{summary['vulnerable']:,} vulnerable"
+        f"import: {'cache hit, ' * cached}{counted(totals['functions'], 'function')}, "
+        f"{totals['vulnerable']:,} vulnerable"
     )
-    for reason, number in summary["skipped"].items():
-        study.progress.warn(f"{number:,} skipped{', such as' * (number > 1)} {summary['examples'][reason]}")
-    if summary["parts"] and "test" not in summary["parts"]:
+    for reason, number in totals["skipped"].items():
+        study.progress.warn(f"{number:,} skipped{', such as' * (number > 1)} {totals['examples'][reason]}")
+    if totals["parts"] and "test" not in totals["parts"]:
         study.progress.warn("the published split has no test part, so it is not the default.")
 
 
@@ -137,7 +156,7 @@ def import_dataset(study: Study, request: ImportRequest) -> Artifact:
         raise VulevalError(f"the dataset '{dataset.name}' holds collected fixes. Name a new one with -d.")
     paths = _paths(request, importer)
     files = [item for path in paths for item in files_under(path, _own_folders(study)).items()]
-    languages = sorted(set(map(language_named, request.languages)) - {"c", "c++"})
+    languages = sorted(set(map(table.language_named, request.languages)) - {"c", "c++"})
     params = {"format": request.format, "columns": dict(request.columns), "languages": languages}
     with study.exclusively():
         key = Key("import", VERSION, {"source": _digest_of(study, files)}, params, {"importer": importer.version})
@@ -146,9 +165,7 @@ def import_dataset(study: Study, request: ImportRequest) -> Artifact:
         if artifact is None or not cached:
             if not request.replace:
                 _check_replacing(study, key)
-            artifact = create_artifact(
-                dataset.import_dir, key, lambda output: _build(study, request, importer, paths, key, output)
-            )
+            artifact = create_artifact(dataset.import_dir, key, partial(_build, study, request, paths, key))
         _announce(study, artifact.summary, cached)
         if dataset.settings.get("import") != key.digest:
             dataset.remember(dates=None)

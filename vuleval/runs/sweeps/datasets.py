@@ -9,13 +9,13 @@ from typing import Any
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.progress import counted
 from vuleval.datasets.claims import SourceClaims
-from vuleval.datasets.formats.registry import find_importer
 from vuleval.datasets.locking import lock
 from vuleval.datasets.sources.lock_files import read_lock
 from vuleval.datasets.sources.marks import is_lock_file
 from vuleval.datasets.sources.reading import read_sources
 from vuleval.datasets.stages import collect, importing
 from vuleval.datasets.stages.imported import imported
+from vuleval.datasets.stages.importing import find_importer
 from vuleval.datasets.stages.split import parse_dates
 from vuleval.datasets.study import Study
 from vuleval.runs.sweeps.files import Entry, placed
