@@ -133,7 +133,7 @@ def test_help_and_cache_hits_import_nothing_heavy(study, arguments, absent):
     assert imported.isdisjoint(absent)
 
 
-def test_building_does_without_numpy_and_a_lock_file_still_rebuilds(project, tmp_path):
+def test_building_imports_no_learner_and_a_lock_file_still_rebuilds(project, tmp_path):
     project.commit({"a.c": "int f(int n) { return n; }\n"})
     fix = project.commit({"a.c": "int f(int n) { return -n; }\n"})
     (tmp_path / "fixes.csv").write_text(f"repo,commit\n{project.path},{fix}\n")
@@ -142,18 +142,17 @@ def test_building_does_without_numpy_and_a_lock_file_still_rebuilds(project, tmp
         command = [sys.executable, "-X", "importtime", "-m", "vuleval", *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
 
-    assert "numpy._core" not in imports("collect", "fixes.csv") + imports("slice") + imports("deps")
+    imported = imports("collect", "fixes.csv") + imports("slice") + imports("deps")
+    assert not {"scipy", "sklearn", "matplotlib", "torch"} & set(imported.split())
     imports("lock")
     imports("-d", "again", "collect", "default.lock.json")
 
 
-def test_hiding_pandas_from_pyarrow_does_not_last():
+def test_the_store_imports_pandas_only_when_it_is_needed():
     script = """
 import sys, pyarrow as pa
-from vuleval.system.workers.arrow import skip_pandas_probe
-skip_pandas_probe()
-table = pa.Table.from_pylist([{"a": 1}])
+import vuleval.store.tables
 assert "pandas" not in sys.modules
-assert table.to_pandas().a.tolist() == [1]
+assert pa.Table.from_pylist([{"a": 1}]).to_pandas().a.tolist() == [1]
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,7 +1,5 @@
 """The commands that build a dataset from fixes, or pin one so that others can build it again."""
 
-import atexit
-import gc
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -21,21 +19,9 @@ if TYPE_CHECKING:
 _MOST_DIFFERENCES_SHOWN = 20
 
 
-def _travel_light() -> None:
-    """For a command that only builds tables. Starting and ending are a quarter of a small build, on one core."""
-    from vuleval.system.workers.arrow import do_without_numpy
-
-    if click.get_current_context().obj.owns_process:
-        do_without_numpy()
-        # Or Python would look through all that it has imported for garbage, just before it ends.
-        atexit.register(gc.freeze)
-
-
 def _study_to_build(create: str | None = None) -> "Study":
     from vuleval.datasets.upgrades import Renewing
-    from vuleval.system.workers.arrow import skip_pandas_probe
 
-    skip_pandas_probe()
     return open_study(create) if create else replace(open_study(), renewing=Renewing.CLONING)
 
 
@@ -89,16 +75,11 @@ def collect(
         _dry_run(sources, repos, limit, as_json)
         return
     from vuleval.datasets.sources.marks import is_lock_file
-
-    # Rebuilding from a lock file also splits, which takes numpy.
-    rebuilds = len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0]))
-    if not rebuilds:
-        _travel_light()
     from vuleval.datasets.stages import collect as stage
     from vuleval.store.dataset import DEFAULT_NAME
 
     study = _study_to_build(create=DEFAULT_NAME)
-    if rebuilds:
+    if len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0])):
         from vuleval.datasets.locking.lock import rebuild
 
         path = Path(sources[0])
@@ -116,7 +97,6 @@ def collect(
 @json_option
 def slice_(include_tests: bool | None, as_json: bool) -> None:
     """Cut the touched files into labelled functions."""
-    _travel_light()
     from vuleval.datasets.stages.slice import sliced
 
     study = _study_to_build()
@@ -130,7 +110,6 @@ def slice_(include_tests: bool | None, as_json: bool) -> None:
 @json_option
 def deps(engine: str | None, as_json: bool) -> None:
     """Find each function's callers and callees."""
-    _travel_light()
     from vuleval.datasets.stages import deps as stage
 
     study = _study_to_build()

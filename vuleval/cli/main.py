@@ -54,7 +54,7 @@ def cli(context: click.Context, workspace: Path, dataset: str | None, jobs: int 
       vuleval run --task repo --method tfidf
       vuleval report
     """
-    context.obj = Place(workspace, dataset, jobs, owns_process=bool(context.obj))
+    context.obj = Place(workspace, dataset, jobs)
 
 
 for _command in (
@@ -106,7 +106,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        code = cli.main(arguments, prog_name="vuleval", standalone_mode=False, obj=arguments is None)
+        code = cli.main(arguments, prog_name="vuleval", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

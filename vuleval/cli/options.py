@@ -35,8 +35,6 @@ class Place:
     workspace: Path
     dataset: str | None
     jobs: int | None
-    # Nothing else will run in this process, as it may when `main` is called with arguments.
-    owns_process: bool = False
 
 
 def _store(context: click.Context, option: click.Parameter, value: object) -> None:

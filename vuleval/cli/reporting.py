@@ -38,10 +38,8 @@ def report(export: tuple[str, ...], vote: tuple[str, ...], cases: int, as_json: 
     Exported tables and figures go to results/NAME/export/, one file each.
     """
     from vuleval.report.writing import write_report
-    from vuleval.system.workers.arrow import skip_pandas_probe
 
     formats = [_SPELLED.get(name.lower(), name.lower()) for name in _listed(export)]
     if unknown := [name for name in formats if name not in TABLE_FORMATS + FIGURE_FORMATS]:
         raise unknown_name("format", unknown[0], TABLE_FORMATS + FIGURE_FORMATS)
-    skip_pandas_probe()
     print_scores(write_report(open_study(), Options(cases, _listed(vote), formats)).headline, as_json)

@@ -59,7 +59,7 @@ def run_shards(
     given = 0
     with study.progress.task(group, sum(shards[index].size for index in pending)) as advance:
         tasks = [(build, shards[index], folders[index]) for index in pending]
-        for position, artifact in run_tasks(_build, tasks, study.jobs):
+        for position, artifact in run_tasks(_build, tasks, study.jobs, study.cluster):
             done[pending[position]] = artifact, True
             advance(shards[pending[position]].size)
             while given in done:

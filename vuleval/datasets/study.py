@@ -18,6 +18,7 @@ from vuleval.store.dataset import DatasetFolder, holding
 from vuleval.store.keys import Key
 from vuleval.store.presence import at_work
 from vuleval.store.publishing import on_show, publish
+from vuleval.system.workers.cluster import Cluster
 
 
 def usable_cores() -> int:
@@ -36,6 +37,8 @@ class Study:
     announced: set[str] = field(default_factory=set)
     # When a table that another release built is built again.
     renewing: Renewing = Renewing.WITH_CLONES_AT_HAND
+    # Takes the shards of a build, in place of this machine's cores.
+    cluster: Cluster | None = None
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:

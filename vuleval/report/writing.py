@@ -117,4 +117,7 @@ def write_report(study: Study, options: Options | None = None) -> Report:
                 study.progress.warn(
                     f"the {part} files in {folder / 'export'} are of an earlier report. Add --export {part}."
                 )
-        return Report(html, markdown, read_rows(folder / _SCORES, where=("run", written.parts[_PAGE]["headline"])))
+        # Given the runs to filter by, pyarrow would import pandas, which takes as long as the rest of a cache hit.
+        headline = written.parts[_PAGE]["headline"]
+        scores = read_rows(folder / _SCORES) if headline else []
+        return Report(html, markdown, [row for row in scores if row["run"] in headline])

@@ -12,10 +12,10 @@ from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.dependencies.snapshots import TreeWalker
 from vuleval.datasets.functions.summarising import engine_here, outline_engine
 from vuleval.datasets.functions.summary_cache import BodyCache, SummaryCache, Version
-from vuleval.datasets.open_repositories import for_task, repository_here
 from vuleval.languages.c.engines.cflow import TIMED_OUT
 from vuleval.languages.c.summaries import Engine, FileSummary
 from vuleval.system.git.repository import Repository
+from vuleval.system.workers.cluster import Cluster
 from vuleval.system.workers.pool import run_tasks
 
 _MOST_BLOBS_PER_TASK = 400
@@ -83,7 +83,7 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
                 parsed += 1
                 yield version, summary
 
-    with for_task(repository_here(source.path)) as repository, rare_collections():
+    with Repository(source.path) as repository, rare_collections():
         source.open_cache().store(summaries(repository))
     return parsed
 
@@ -91,7 +91,7 @@ def _parse(source: Source, versions: Sequence[Version]) -> int:
 def _uncached(source: Source, commits: Iterable[str]) -> list[Version]:
     """In the order of the commits."""
     found: dict[str, Version] = {}
-    with for_task(repository_here(source.path)) as repository:
+    with Repository(source.path) as repository:
         walker = TreeWalker(repository, source.include_tests)
         for commit in commits:
             for version in filter(None, walker.step(commit).values()):
@@ -111,14 +111,16 @@ def _batches(versions: Sequence[Version], size: int) -> Iterator[list[Version]]:
         yield batch
 
 
-def parse_snapshots(commits: Mapping[Source, Sequence[str]], jobs: int, progress: Progress) -> int:
+def parse_snapshots(
+    commits: Mapping[Source, Sequence[str]], jobs: int, cluster: Cluster | None, progress: Progress
+) -> int:
     """Caches a summary of every source file of these commits. Returns how many blobs had to be parsed."""
     # With fewer repositories than cores, each is listed in stretches.
     size = -(-sum(map(len, commits.values())) // jobs)
     stretches = [(source, some[at : at + size]) for source, some in commits.items() for at in range(0, len(some), size)]
     listed: dict[int, list[Version]] = {}
     with progress.task("deps: listing", sum(map(len, commits.values()))) as advance:
-        for position, versions in run_tasks(_uncached, stretches, jobs):
+        for position, versions in run_tasks(_uncached, stretches, jobs, cluster):
             listed[position] = versions
             advance(len(stretches[position][1]))
     found: dict[Source, dict[str, Version]] = {source: {} for source in commits}
@@ -131,7 +133,7 @@ def parse_snapshots(commits: Mapping[Source, Sequence[str]], jobs: int, progress
     tasks = [(source, batch) for source in commits for batch in _batches(wanted[source], size)]
     parsed = 0
     with progress.task("deps: parsing", total) as advance:
-        for position, count in run_tasks(_parse, tasks, jobs):
+        for position, count in run_tasks(_parse, tasks, jobs, cluster):
             parsed += count
             advance(len(tasks[position][1]))
     return parsed

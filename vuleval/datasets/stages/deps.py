@@ -23,7 +23,6 @@ from vuleval.datasets.dependencies.shard_rows import join_dependencies, shard_wr
 from vuleval.datasets.dependencies.snapshots import Snapshot, in_history_order
 from vuleval.datasets.functions.summarising import engine_here
 from vuleval.datasets.functions.summary_cache import Version
-from vuleval.datasets.open_repositories import for_task, repository_here
 from vuleval.datasets.repairs import open_current
 from vuleval.datasets.repositories import locate
 from vuleval.datasets.shards import Shard, run_shards, runs_of_fixes, shard_folder
@@ -39,7 +38,6 @@ from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row, read_batches, read_rows
 from vuleval.system.git.repository import Repository
-from vuleval.system.workers.pool import fork_workers, sharing_workers
 
 VERSION = 2
 _FIXES_PER_SHARD = 16
@@ -64,7 +62,7 @@ class _Bench:
         self._owner = task.source, task.build_id
         self._engine = engine_here(task.source.engine)
         self._cache = task.source.open_cache()
-        self.repository = repository_here(task.source.path)
+        self.repository = Repository(task.source.path)
         self.bodies = task.source.open_bodies()
         self.snapshot = Snapshot(self.repository, self._summary, Index(self.bodies.get), task.source.include_tests)
         self.parsed = 0
@@ -91,7 +89,7 @@ def _build_shard(task: _Task, output: Output) -> dict[str, int]:
     bench.parsed = 0
     unresolved: list[Row] = []
     faults = set()
-    with for_task(bench.repository), rare_collections(), shard_writer(output) as writer:
+    with bench.repository, rare_collections(), shard_writer(output) as writer:
         for parent, targets in task.fixes:
             bench.snapshot.move_to(parent)
             found = FixDependencies(bench.snapshot, targets)
@@ -150,8 +148,7 @@ def _build(study: Study, shards: Sequence[Shard], output: Output) -> dict[str, A
     for shard in shards:
         if not open_current(shard_folder(study, "deps", shard)):
             commits.setdefault(shard.task.source, []).extend(parent for parent, _ in shard.task.fixes)
-    fork_workers(study.jobs)
-    parsed = parse_snapshots(commits, study.jobs, study.progress)
+    parsed = parse_snapshots(commits, study.jobs, study.cluster, study.progress)
     try:
         with closing(run_shards(study, "deps", _build_shard, shards)) as running:
             coming, kept = tee(running)
@@ -179,7 +176,7 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
             what = "source trees for an engine to read" if engine else "dependencies, or source trees to find them in"
             raise lacking(study, what, "To have those, collect its commits into another dataset.")
         return found
-    with study.exclusively(), sharing_workers():
+    with study.exclusively():
         engine = engine_named(engine or study.dataset.settings["engine"])
         fingerprints = engine_fingerprints(study.dataset, engine_id(engine), lambda: engine_here(engine).fingerprint())
         functions, fixes = sliced(study), collected(study)

@@ -10,7 +10,6 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.progress import counted
 from vuleval.datasets.dependencies.parsing import rare_collections
 from vuleval.datasets.functions.summarising import slicing_engine, summariser
-from vuleval.datasets.open_repositories import for_task, repository_here
 from vuleval.datasets.repositories import locate
 from vuleval.datasets.shards import Shard, run_shards, runs_of_fixes
 from vuleval.datasets.stages.collect import collected
@@ -20,7 +19,7 @@ from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row, read_batches, read_rows
-from vuleval.system.workers.pool import fork_workers, sharing_workers
+from vuleval.system.git.repository import Repository
 
 VERSION = 2
 _FIXES_PER_SHARD = 16
@@ -43,7 +42,7 @@ def _build_shard(task: _Task, output: Output) -> dict[str, int]:
     rows: list[Row] = []
     with (
         rare_collections(),
-        for_task(repository_here(task.path)) as repository,
+        Repository(task.path) as repository,
         summariser(task.cache_dir, task.fixes[0]["repo"]) as summarise,
         output.writer("functions", schemas.FUNCTIONS) as writer,
     ):
@@ -67,7 +66,6 @@ def _build(study: Study, fixes: Artifact, key: Key, output: Output) -> dict[str,
         named = {"fixes": [[fix["repo"], fix["commit"], fix["cwes"]] for fix in run], **key.params}
         task = _Task(locate(run[0]["repo"]), study.dataset.shared_cache_dir, run, key.params["include_tests"])
         shards.append(Shard(Key(key.stage, key.version, {}, named, key.fingerprints), task, len(run)))
-    fork_workers(study.jobs)
     parts = []
     with (
         closing(run_shards(study, "slice", _build_shard, shards)) as built,
@@ -101,7 +99,7 @@ def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
         if include_tests is not None:
             raise lacking(study, "source files to cut again", "Its functions are as published.")
         return found
-    with study.exclusively(), sharing_workers():
+    with study.exclusively():
         fixes = collected(study)
         params = {"include_tests": study.dataset.settings["include_tests"] if include_tests is None else include_tests}
         key = Key(

@@ -1,7 +1,7 @@
 """The `sweep` stage: check everything, build the datasets, and carry out each run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
@@ -19,7 +19,6 @@ from vuleval.store.dataset import dataset_names, find_dataset
 from vuleval.store.runs import notes_of
 from vuleval.store.tables import Row
 from vuleval.system.workers.cluster import Cluster
-from vuleval.system.workers.pool import tasks_on
 from vuleval.tasks.base.inputs import gather
 
 _SOURCES = ("sources", "repos", "limit", "offline", "import", "paths", "columns")
@@ -127,7 +126,7 @@ def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: dict[Cell, En
     broken: dict[str, Ending] = {}
     for name in dict.fromkeys(name for cell in cells for name in _datasets_of(cell) if name in sweep.recipes):
         try:
-            sweep.recipes[name].build()
+            replace(sweep.recipes[name], study=site.study(name)).build()
         except (VulevalError, OSError) as error:
             broken[name] = ending_of(error, site.progress)
     built: dict[object, int | Ending] = {}
@@ -168,8 +167,8 @@ def run_sweep(sweep: Sweep, cluster: Cluster | None = None, worker_jobs: int = 1
         progress.warn(f"{counted(number, 'run')} cannot run here: {detail}")
     cells = [cell for cell in sweep.cells if cell not in ended]
     cells = cells if any(not cell.baseline for cell in cells) else []
-    with tasks_on(cluster) if cluster else nullcontext():
-        sizes = _build(sweep, replace(site, jobs=max(2, cluster.size())) if cluster else site, cells, ended)
+    building = replace(site, jobs=max(2, cluster.size()), cluster=cluster) if cluster else site
+    sizes = _build(sweep, building, cells, ended)
     budget, away = Budget(sweep.max_cost), replace(site, jobs=worker_jobs, announced=set(site.announced))
     endings = spread(cluster, site, away, sizes, budget) if cluster else _here(site, list(sizes), budget)
     said: set[str] = set()

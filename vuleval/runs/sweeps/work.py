@@ -17,6 +17,7 @@ from vuleval.runs.planning import Plan, RunRequest, check_runnable
 from vuleval.runs.run import finished_run, run, run_shard
 from vuleval.runs.sweeps.cells import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN, WOULD_RUN, Cell, Ending
 from vuleval.store.dataset import DatasetFolder
+from vuleval.system.workers.cluster import Cluster
 from vuleval.system.workers.pool import in_own_process
 from vuleval.tasks.base.inputs import Inputs, gather
 from vuleval.tasks.base.journals import SampleShard
@@ -30,9 +31,13 @@ class Site:
     progress: Progress
     jobs: int
     announced: set[str] = field(default_factory=set)
+    # Only while the datasets are built.
+    cluster: Cluster | None = None
 
     def study(self, dataset: str) -> Study:
-        return Study(DatasetFolder(self.workspace, dataset), self.progress, self.jobs, self.announced)
+        return Study(
+            DatasetFolder(self.workspace, dataset), self.progress, self.jobs, self.announced, cluster=self.cluster
+        )
 
 
 class _Noting(Progress):

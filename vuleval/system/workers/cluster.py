@@ -10,7 +10,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -209,6 +209,14 @@ class Cluster:
         finally:
             for index in list(pending):
                 cancel(index)
+
+    def run(self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+        """(index, `function(*task)`) as each finishes. A task that is lost ends them all."""
+        with closing(self.as_they_end([self.submit(function, *task) for task in tasks])) as results:
+            for index, result in results:
+                if isinstance(result, Lost):
+                    raise result.error
+                yield index, result
 
 
 def _client(address: str) -> Any:

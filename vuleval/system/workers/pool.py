@@ -8,23 +8,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
-from contextlib import closing, contextmanager
-from contextvars import ContextVar
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from vuleval.core.errors import VulevalError
-from vuleval.system.workers.arrow import skip_pandas_probe
-from vuleval.system.workers.forks import Forks, KilledError, can_fork
-
-if TYPE_CHECKING:
-    from vuleval.system.workers.cluster import Cluster
+from vuleval.system.workers.cluster import Cluster
 
 Result = TypeVar("Result")
 
-_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
-# Empty until they are wanted.
-_forks: ContextVar[list[Forks] | None] = ContextVar("forks", default=None)
 _KILLED = (
     "a worker process was killed, perhaps for lack of memory. Finished work is kept: run the command again, "
     "with a lower --jobs if it recurs."
@@ -41,55 +31,6 @@ def _leave_with(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
-
-
-def _start_worker(parent: int) -> None:
-    _leave_with(parent)
-    skip_pandas_probe()
-
-
-@contextmanager
-def tasks_on(cluster: "Cluster") -> Iterator[None]:
-    """Within the block, `run_tasks` gives its tasks to the cluster."""
-    token = _cluster.set(cluster)
-    try:
-        yield
-    finally:
-        _cluster.reset(token)
-
-
-@contextmanager
-def sharing_workers() -> Iterator[None]:
-    """Workers that `fork_workers` starts within the block serve `run_tasks` until the outermost one ends."""
-    if _forks.get() is not None:
-        yield
-        return
-    started: list[Forks] = []
-    token = _forks.set(started)
-    try:
-        yield
-    finally:
-        _forks.reset(token)
-        for forks in started:
-            forks.finish()
-
-
-def fork_workers(jobs: int) -> None:
-    """Where that is safe. It must come before a progress bar, which has a thread."""
-    if (started := _forks.get()) == [] and jobs > 1 and not _cluster.get() and can_fork():
-        started.append(Forks(jobs, partial(_start_worker, os.getpid())))
-
-
-def _on_cluster(
-    cluster: "Cluster", function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]
-) -> Iterator[tuple[int, Result]]:
-    from vuleval.system.workers.cluster import Lost
-
-    with closing(cluster.as_they_end([cluster.submit(function, *task) for task in tasks])) as results:
-        for index, result in results:
-            if isinstance(result, Lost):
-                raise result.error
-            yield index, result
 
 
 def _loky() -> Any:
@@ -116,29 +57,24 @@ def in_own_process(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def run_tasks(
-    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], jobs: int
+    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], jobs: int, cluster: Cluster | None = None
 ) -> Iterator[tuple[int, Result]]:
     """(index, `function(*task)`) as each finishes. Workers outlive the call, and keep what they have memoised."""
-    if cluster := _cluster.get():
-        yield from _on_cluster(cluster, function, tasks)
+    if cluster:
+        yield from cluster.run(function, tasks)
         return
     if jobs <= 1 or len(tasks) <= 1:
         for index, task in enumerate(tasks):
             yield index, function(*task)
         return
-    for forks in filter(None, _forks.get() or ()):
-        try:
-            yield from forks.run(function, tasks)
-        except KilledError:
-            raise VulevalError(_KILLED) from None
-        return
     loky = _loky()
-    pool = loky.get_reusable_executor(jobs, timeout=60, initializer=_start_worker, initargs=(os.getpid(),))
+    pool = loky.get_reusable_executor(jobs, timeout=60, initializer=_leave_with, initargs=(os.getpid(),))
     try:
         futures = {pool.submit(function, *task): index for index, task in enumerate(tasks)}
         for future in as_completed(futures):
             yield futures.pop(future), future.result()
     except loky.BrokenProcessPool:
+        pool.shutdown(wait=True, kill_workers=True)
         raise VulevalError(_KILLED) from None
     except BaseException:
         pool.shutdown(wait=True, kill_workers=True)
