@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -148,6 +149,18 @@ def test_a_clone_ended_from_another_thread_is_not_retried(server):
     server.faults = [process.end_all]
     assert failure(server.url).reason == "transfer interrupted"
     assert leftovers(server.url) == []
+
+
+def test_the_pause_before_another_try_can_be_ended(server, monkeypatch):
+    monkeypatch.setattr(transfers, "PAUSES_S", (600,))
+    server.faults = ["drop"]
+    with ThreadPoolExecutor(1) as pool:
+        cloning = pool.submit(failure, server.url)
+        while not cloning.done() and None not in list(process._waits.values()):
+            time.sleep(0.01)
+        process.end_all()
+        assert cloning.result().reason == "transfer interrupted"
+    assert server.packs == 1
 
 
 def script(path, body):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,8 @@ from vuleval.core.errors import SetupError
 
 _INHERITED = ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "PYENV_ROOT", "PYENV_VERSION")
 
-_running: set[int] = set()
+# The event of each wait that is under way, with the program that it waits for. A pause has none.
+_waits: dict[threading.Event, int | None] = {}
 _lock = threading.Lock()
 
 
@@ -30,28 +32,31 @@ def plain_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {"LC_ALL": "C.UTF-8"}
 
 
-def _end_group(leader: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
+def _end_group(leader: int | None) -> None:
+    if leader:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
 
 
 def end_all() -> None:
-    """End every program that any thread is waiting for. Ctrl-C reaches neither those threads nor the programs."""
+    """End every program and pause that any thread is waiting for. Ctrl-C reaches neither the threads nor programs."""
     with _lock:
-        for leader in _running:
+        for ended, leader in _waits.items():
+            ended.set()
             _end_group(leader)
 
 
 @contextmanager
-def tracked(leader: int) -> Iterator[None]:
-    """Puts a program that leads its own process group within reach of `end_all`, and ends the group on the way out."""
+def tracked(leader: int | None = None) -> Iterator[threading.Event]:
+    """An event that `end_all` sets. A program that leads its own process group is ended then, and on the way out."""
+    ended = threading.Event()
     with _lock:
-        _running.add(leader)
+        _waits[ended] = leader
     try:
-        yield
+        yield ended
     finally:
         with _lock:
-            _running.discard(leader)
+            del _waits[ended]
             _end_group(leader)
 
 
@@ -63,6 +68,7 @@ def run_program(
     environment: Mapping[str, str] | None = None,
     stdin: bytes = b"",
 ) -> Finished:
+    """Raises CancelledError if `end_all` ends it, so that this is never taken for a crash of its own."""
     try:
         process = subprocess.Popen(
             arguments,
@@ -75,9 +81,11 @@ def run_program(
         )
     except OSError as error:
         raise SetupError(f"cannot start '{arguments[0]}': {error.strerror}. Check that it is installed.") from None
-    with process, tracked(process.pid):
+    with process, tracked(process.pid) as ended:
         try:
             stdout, stderr = process.communicate(stdin, timeout=timeout_s)
-            return Finished(process.returncode, stdout, stderr)
         except subprocess.TimeoutExpired as late:
             return Finished(-signal.SIGKILL, late.stdout or b"", late.stderr or b"", timed_out=True)
+    if ended.is_set():
+        raise CancelledError
+    return Finished(process.returncode, stdout, stderr)

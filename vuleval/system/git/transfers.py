@@ -99,6 +99,6 @@ def transfer(repo: str, arguments: Sequence[str], cwd: Path, reset: Callable[[],
         reason = next((reason for reason, words in _REASONS if re.search(words, complaint)), UNREACHABLE)
         if pause is None or reason != UNREACHABLE or not _DROPPED.search(complaint):
             raise UnreachableError(reason, f"{repo}: {complaint.rstrip('.')}. {_REMEDIES[reason]}")
-        # Waiting in a program lets `process.end_all` end the wait too, from any thread.
-        if process.run_program(["sleep", f"{pause:g}"], timeout_s=pause + 60).returncode:
-            raise UnreachableError(INTERRUPTED)
+        with process.tracked() as ended:
+            if ended.wait(pause):
+                raise UnreachableError(INTERRUPTED)

@@ -18,7 +18,7 @@ from vuleval.methods.llm.backends import wire
 from vuleval.methods.llm.backends.access import EndpointAccess
 from vuleval.methods.llm.backends.interface import Completion, Keep, Message, ModelRequest, Results
 from vuleval.methods.llm.backends.settings import LlmSettings
-from vuleval.methods.llm.backends.workers import in_threads
+from vuleval.system.threads import in_threads
 
 # Tokenizers of code seldom split it more finely than this.
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,4}|[A-Z]{1,2}| {2,4}|[^ ]")
@@ -60,8 +60,13 @@ class Endpoint:
         self._access.require_key()
         budget, before = self._setup.budget, self._setup.budget.spent
         session = _Session(self._settings, self._access, budget, keep)
+
+        def answered(request: ModelRequest, _: threading.Event) -> Results:
+            if (result := session.ask(request)) is not None:
+                yield request, result
+
         try:
-            yield from in_threads(session.ask, requests, self._settings.concurrency, session.stop)
+            yield from in_threads(answered, requests, self._settings.concurrency, session.stop)
         finally:
             session.clients.close()
             if budget.spent > before:
