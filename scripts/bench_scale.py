@@ -127,14 +127,13 @@ def generate(workspace: Path, size: int) -> tuple[int, int]:
     from vuleval.datasets.study import Study, run_stage
     from vuleval.store import schemas
     from vuleval.store.artifacts import Output
-    from vuleval.store.claims import write_claims
     from vuleval.store.dataset import DatasetFolder
     from vuleval.store.keys import Key
     from vuleval.store.tables import read_rows
 
     study, code, rng = Study(DatasetFolder(workspace, "generated")), Code(), random.Random(0)
     study.dataset.remember()
-    write_claims(study.dataset, list(claims(size // PER_FIX)))
+    study.dataset.write_claims(list(claims(size // PER_FIX)))
     table = collected(study)
     fixes = read_rows(table.path("fixes"))
     blocks = [range(start, min(start + 40, len(fixes))) for start in range(0, len(fixes), 40)]

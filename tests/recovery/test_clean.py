@@ -4,7 +4,7 @@ import pytest
 
 from tests.faults import STUDY, carry_out, contents, tables
 from tests.importing import jsonl, numbered
-from vuleval.store.presence import at_work
+from vuleval.store.in_use import at_work
 from vuleval.system.git.clones import clone_path, ensure_clone
 
 COSTLY = {

@@ -12,7 +12,7 @@ import pytest
 from tests.faults import STUDY, carry_out, contents, tables, unfinished
 from tests.importing import jsonl, numbered
 from vuleval.store.atomic import atomic_folder
-from vuleval.store.presence import at_work
+from vuleval.store.in_use import at_work
 
 
 def start(workspace, *arguments, prelude="", **options):

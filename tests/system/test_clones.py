@@ -11,8 +11,10 @@ import pytest
 from tests.support import Project
 from vuleval.system import process
 from vuleval.system.git import transfers
-from vuleval.system.git.clones import UnreachableError, clone_path, ensure_clone, normalise_repo, update_clone
+from vuleval.system.git.clones import clone_path, ensure_clone, update_clone
+from vuleval.system.git.remotes import normalise_repo
 from vuleval.system.git.repository import Repository
+from vuleval.system.git.transfers import UnreachableError
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -60,9 +60,9 @@ def open_study(create: str | None = None) -> "Study":
     """The study of the chosen dataset. A command that may `create` one gives the name to use without -d."""
     from vuleval.cli.progress import TerminalProgress
     from vuleval.datasets.study import Study, usable_cores
+    from vuleval.store.cleaning import tidy
     from vuleval.store.dataset import DatasetFolder, find_dataset
-    from vuleval.store.leftovers import tidy
-    from vuleval.store.presence import at_work
+    from vuleval.store.in_use import at_work
 
     context = click.get_current_context()
     place: Place = context.obj

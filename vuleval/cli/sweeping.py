@@ -170,8 +170,8 @@ def sweep(
     from vuleval.runs.sweeps.grid import Overrides
     from vuleval.runs.sweeps.sweep import forecast, plan_sweep, run_sweep
     from vuleval.runs.sweeps.work import Site
-    from vuleval.store.leftovers import tidy
-    from vuleval.store.presence import at_work
+    from vuleval.store.cleaning import tidy
+    from vuleval.store.in_use import at_work
     from vuleval.system.workers.cluster import connect
 
     place, file = click.get_current_context().obj, read_sweep(name)

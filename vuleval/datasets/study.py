@@ -13,11 +13,10 @@ from vuleval.core.progress import Progress
 from vuleval.datasets.repairs import open_current
 from vuleval.datasets.upgrades import Renewing, built_otherwise, missing_source
 from vuleval.store.artifacts import Artifact, Build, create_artifact
-from vuleval.store.claims import mend_claims
 from vuleval.store.dataset import DatasetFolder, holding
+from vuleval.store.in_use import at_work
 from vuleval.store.keys import Key
-from vuleval.store.presence import at_work
-from vuleval.store.publishing import on_show, publish
+from vuleval.store.publishing import publish, published_artifact
 from vuleval.system.workers.cluster import Cluster
 
 
@@ -46,8 +45,7 @@ class Study:
         waiting = "Waiting for another command on this dataset."
         with at_work(self.dataset.workspace), holding(self.dataset.lock, lambda: self.progress.note(waiting)):
             if (mended := f"mended {self.dataset.name}") not in self.announced:
-                self.dataset.mend_settings(self.progress.warn)
-                mend_claims(self.dataset, self.progress.warn)
+                self.dataset.mend(self.progress.warn)
                 self.announced.add(mended)
             yield
 
@@ -107,7 +105,7 @@ def run_stage(
     """
     folder = study.folder_of(key)
     with study.exclusively():
-        stored = on_show(study.dataset, slot or key.stage)
+        stored = published_artifact(study.dataset, slot or key.stage)
         cached = stored if stored and _stays(study, stored, key) else open_current(folder)
         if cached and is_dry():
             return cached

@@ -11,7 +11,7 @@ from vuleval.core.errors import SetupError, VulevalError
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.keys import Key
-from vuleval.store.publishing import on_show
+from vuleval.store.publishing import published_artifact
 from vuleval.store.tables import read_rows
 
 
@@ -32,7 +32,7 @@ def missing_source(dataset: DatasetFolder, renewing: Renewing) -> str | None:
     from vuleval.datasets.repositories import locate
     from vuleval.system.git.repository import Repository
 
-    fixes = on_show(dataset, "collect")
+    fixes = published_artifact(dataset, "collect")
     commits: dict[str, list[str]] = {}
     for fix in read_rows(fixes.path("fixes"), ["repo", "commit"]) if fixes else ():
         commits.setdefault(fix["repo"], []).append(fix["commit"])
@@ -51,7 +51,7 @@ def engine_fingerprints(dataset: DatasetFolder, engine: str, ask: Callable[[], s
     try:
         return {engine: ask()}
     except SetupError:
-        stored = on_show(dataset, "deps")
+        stored = published_artifact(dataset, "deps")
         if not stored or engine not in stored.manifest["key"]["fingerprints"]:
             raise
         return stored.manifest["key"]["fingerprints"]

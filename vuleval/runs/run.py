@@ -22,8 +22,8 @@ from vuleval.runs.planning import ORACLE_CONTROL, Plan
 from vuleval.runs.repeating import setup_commands, split_notes
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
 from vuleval.store.dataset import holding
+from vuleval.store.in_use import at_work
 from vuleval.store.keys import Key
-from vuleval.store.presence import at_work
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
 from vuleval.tasks.base.inputs import Inputs
 from vuleval.tasks.base.journals import Journals, SampleShard

@@ -1,6 +1,7 @@
 """Writes that are whole or absent, whenever the process ends."""
 
 import errno
+import itertools
 import os
 import shutil
 import uuid
@@ -74,6 +75,12 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         if old.exists():
             # Under its own name, a half-removed folder might be put back.
             shutil.rmtree(old.rename(_sibling(path)), ignore_errors=True)
+
+
+def set_aside(path: Path) -> Path:
+    """A file that is not as we wrote it may hold someone's work."""
+    names = (path.with_name(f"{path.name}.changed-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 def copy_file(source: Path, path: Path) -> None:

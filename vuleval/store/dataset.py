@@ -1,7 +1,11 @@
-"""A workspace's datasets: where their files are, and the settings that each remembers."""
+"""A workspace's datasets: where their files are, and the two that the rest is built from.
+
+Those are the remembered settings, and the claims: every commit that a source has named, and what became of it.
+Neither can be built again, so each has a spare copy.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -10,8 +14,11 @@ from filelock import FileLock, Timeout
 
 from vuleval.core.engines import BUILTIN, engine_id, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.hashing import file_digest
+from vuleval.store import schemas
+from vuleval.store.atomic import copy_file, set_aside
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
-from vuleval.store.spares import keep_spare, mend, spare_of
+from vuleval.store.tables import Row, read_batches, read_rows, replace_rows
 
 DEFAULT_NAME = "default"
 DEMO_NAME = "demo"
@@ -41,10 +48,44 @@ def holding(lock: FileLock, on_wait: Callable[[], None]) -> Iterator[None]:
         lock.release()
 
 
+def _spare_of(path: Path) -> Path:
+    return path.parent / ".cache" / "spares" / path.name
+
+
+def _keep_spare(path: Path) -> None:
+    spare = _spare_of(path)
+    if not spare.exists() or spare.read_bytes() != path.read_bytes():
+        copy_file(path, spare)
+
+
+def _is_whole(path: Path, read: Callable[[Path], object]) -> bool:
+    try:
+        read(path)
+    except DamagedError:
+        return False
+    return True
+
+
+def _mend(path: Path, read: Callable[[Path], object], warn: Callable[[str], None]) -> None:
+    """Whichever copy `read` finds whole replaces the other."""
+    spare = _spare_of(path)
+    if path.exists() and _is_whole(path, read):
+        _keep_spare(path)
+    elif spare.exists() and _is_whole(spare, read):
+        fault = f"was damaged, and is kept as {set_aside(path).name}" if path.exists() else "was missing"
+        copy_file(spare, path)
+        warn(f"{path} {fault}. Its spare copy is back in its place.")
+
+
 def _read_settings(path: Path) -> dict[str, Any]:
     if not isinstance(settings := read_manifest(path).get("settings"), dict):
         raise DamagedError(f"{path} is damaged. Restore it, or remove it and run the command again.")
     return settings | {"engine": engine_named(settings.get("engine", BUILTIN))}
+
+
+def _read_through(claims: Path) -> None:
+    for _ in read_batches(claims, schemas.CLAIMS.names):
+        pass
 
 
 class DatasetFolder:
@@ -61,11 +102,12 @@ class DatasetFolder:
         self.cache_dir = self.data_dir / ".cache"
         self.shared_cache_dir = self.workspace / "data" / ".cache"
         self._settings_file = self.data_dir / _SETTINGS
+        self._claims_file = self.data_dir / "claims.parquet"
         self.lock = FileLock(self.data_dir / ".lock")
 
     @property
     def exists(self) -> bool:
-        return self._settings_file.is_file() or spare_of(self._settings_file).is_file()
+        return self._settings_file.is_file() or _spare_of(self._settings_file).is_file()
 
     @property
     def is_imported(self) -> bool:
@@ -77,11 +119,8 @@ class DatasetFolder:
             return _DEFAULTS | (_read_settings(self._settings_file) if self.exists else {})
         except DamagedError:
             with suppress(DamagedError):
-                return _DEFAULTS | _read_settings(spare_of(self._settings_file))
+                return _DEFAULTS | _read_settings(_spare_of(self._settings_file))
             raise
-
-    def mend_settings(self, warn: Callable[[str], None]) -> None:
-        mend(self._settings_file, _read_settings, warn)
 
     def remember(self, **changes: Any) -> None:
         with holding(self.lock, lambda: None):
@@ -90,12 +129,34 @@ class DatasetFolder:
                 settings |= changes
                 settings["engine"] = engine_id(settings["engine"])
                 write_manifest(self._settings_file, {"settings": settings}, sealed=True)
-                keep_spare(self._settings_file)
+                _keep_spare(self._settings_file)
+
+    def read_claims(self) -> list[Row]:
+        try:
+            return read_rows(self._claims_file) if self._claims_file.exists() else []
+        except DamagedError:
+            remedy = "Remove it and collect the same sources again."
+            raise DamagedError(f"{self._claims_file} is damaged. {remedy}") from None
+
+    def write_claims(self, rows: Sequence[Row]) -> None:
+        replace_rows(self._claims_file, schemas.CLAIMS, rows)
+        _keep_spare(self._claims_file)
+
+    def claims_digest(self) -> str:
+        """Of the file's bytes. That is enough here, as later keys rest on the fixes and not on this."""
+        if not self._claims_file.exists():
+            raise DamagedError(f"{self._claims_file} is missing. Collect the same sources again.")
+        return file_digest(self._claims_file)
+
+    def mend(self, warn: Callable[[str], None]) -> None:
+        """Restores the settings and the claims from their spare copies, if need be. The caller holds the lock."""
+        _mend(self._settings_file, _read_settings, warn)
+        _mend(self._claims_file, _read_through, warn)
 
 
 def dataset_names(workspace: Path) -> list[str]:
     folders = (workspace / "data").glob("*/")
-    return sorted(path.name for path in folders if (path / _SETTINGS).exists() or spare_of(path / _SETTINGS).exists())
+    return sorted(path.name for path in folders if (path / _SETTINGS).exists() or _spare_of(path / _SETTINGS).exists())
 
 
 def find_dataset(workspace: Path, name: str | None) -> DatasetFolder:

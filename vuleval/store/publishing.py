@@ -14,10 +14,9 @@ from typing import Any
 
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output, mark_of, matches, open_artifact, write_artifact
-from vuleval.store.atomic import copy_file
+from vuleval.store.atomic import copy_file, set_aside
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
-from vuleval.store.spares import set_aside
 from vuleval.store.tables import check_stamp, read_batches, read_rows, table_writer
 
 _SKIPPED = "skipped.parquet"
@@ -124,7 +123,7 @@ def _open(dataset: DatasetFolder, state: State, slot: str) -> Artifact | None:
         return None
 
 
-def on_show(dataset: DatasetFolder, slot: str) -> Artifact | None:
+def published_artifact(dataset: DatasetFolder, slot: str) -> Artifact | None:
     """The slot's artifact, whichever release built it. A damaged or deleted one is restored from the plain tables."""
     return _open(dataset, _read_state(dataset), slot)
 
@@ -179,14 +178,14 @@ def publish(dataset: DatasetFolder, slot: str, artifact: Artifact, files: Mappin
     _write_state(dataset, state)
 
 
-def shown_folders(dataset: DatasetFolder) -> set[Path] | None:
-    """Where the artifacts on show are kept, or None if that is not known."""
+def published_folders(dataset: DatasetFolder) -> set[Path] | None:
+    """Where the published artifacts are kept, or None if that is not known."""
     states = _whole_states(dataset)
     return {_folder(dataset, record) for state in states for record in state["slots"].values()} if states else None
 
 
 def published(dataset: DatasetFolder) -> dict[str, Artifact]:
-    """The artifacts on show, by slot: `collect`, `slice`, `deps`, `split:time` and so on. An import fills three."""
+    """The published artifacts, by slot: `collect`, `slice`, `deps`, `split:time` and so on. An import fills three."""
     state = _read_state(dataset)
     found = {name: _open(dataset, state, name) for name in state["slots"]}
     if whole := found.get("import"):

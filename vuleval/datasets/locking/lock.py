@@ -15,7 +15,6 @@ from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import split
 from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact
-from vuleval.store.claims import read_claims
 from vuleval.store.publishing import published
 
 
@@ -41,7 +40,7 @@ def _compare(study: Study, locked: Lock, path: Path) -> Comparison:
             made = split(study, wanted["by"], wanted["protocol"])
             shown[f"split:{made.summary['name']}"] = made
     shown |= {slot: found for slot, found in published(study.dataset).items() if not slot.startswith("split:")}
-    reasons = {claim["revision"]: claim["reason"] for claim in read_claims(study.dataset) if claim["reason"]}
+    reasons = {claim["revision"]: claim["reason"] for claim in study.dataset.read_claims() if claim["reason"]}
     return compare(locked, describe(shown, study.dataset.settings, path.parent), reasons)
 
 
@@ -58,7 +57,7 @@ def rebuild(study: Study, path: Path, offline: bool) -> Comparison:
     locked = read_lock(path)
     commits = {fix["commit"] for fixes in locked["repositories"].values() for fix in fixes}
     with study.exclusively():
-        if not {claim["commit"] for claim in read_claims(study.dataset) if not claim["reason"]} <= commits:
+        if not {claim["commit"] for claim in study.dataset.read_claims() if not claim["reason"]} <= commits:
             raise VulevalError(
                 f"the dataset '{study.dataset.name}' holds fixes that {path} lacks. Name a new one with -d, "
                 f"or compare them with 'vuleval lock --check {path}'."

@@ -16,7 +16,6 @@ from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.study import Study, count_reasons, list_reasons, run_stage
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output
-from vuleval.store.claims import claims_digest, read_claims, write_claims
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row
 
@@ -28,7 +27,7 @@ def _merged(rows: Iterable[Row], column: str) -> list[str]:
 
 
 def _build(study: Study, output: Output) -> dict[str, Any]:
-    claims = read_claims(study.dataset)
+    claims = study.dataset.read_claims()
     by_commit: dict[str, list[Row]] = {}
     for claim in claims:
         if claim["reason"] is None:
@@ -79,7 +78,7 @@ def _nothing_left(study: Study, reasons: Mapping[str, int], example: str | None 
 
 
 def _stage(study: Study) -> Artifact:
-    key = Key("collect", VERSION, {"claims": claims_digest(study.dataset)})
+    key = Key("collect", VERSION, {"claims": study.dataset.claims_digest()})
     return run_stage(study, key, lambda output: _build(study, output), {"fixes": "fixes.parquet"}, _describe)
 
 
@@ -113,7 +112,7 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
         raise VulevalError(f"the dataset '{study.dataset.name}' holds an import. Name a new one with -d.")
     claimed = read_sources(request.sources, request.repos, request.base)
     with study.exclusively():
-        stored = {(row["repo"], row["revision"], row["mined"]): row for row in read_claims(study.dataset)}
+        stored = {(row["repo"], row["revision"], row["mined"]): row for row in study.dataset.read_claims()}
         if request.alone and not {repo for repo, _, _ in stored}.issubset(claimed.repos):
             raise VulevalError(f"the dataset '{study.dataset.name}' holds other fixes. Name a new one with -d.")
         found = resolve_sources(study, claimed, stored, request.limit, request.offline)
@@ -124,7 +123,7 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
             key = row["repo"], row["revision"], row["mined"]
             both = [row, stored.get(key, row)]
             stored[key] = row | {"cves": _merged(both, "cves"), "cwes": _merged(both, "cwes")}
-        write_claims(study.dataset, [stored[key] for key in sorted(stored)])
+        study.dataset.write_claims([stored[key] for key in sorted(stored)])
         study.dataset.remember()
         artifact = _stage(study)
     if all(row["reason"] for row in found):

@@ -6,7 +6,7 @@ from typing import Any
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact, open_artifact
-from vuleval.store.publishing import on_show, publish
+from vuleval.store.publishing import publish, published_artifact
 
 # By how much the shares of vulnerable and of safe functions whose dependencies are known may differ.
 _MOST_UNEVEN = 0.05
@@ -22,7 +22,7 @@ def imported(study: Study) -> Artifact | None:
     if not dataset.is_imported:
         return None
     with study.exclusively():
-        if not (artifact := open_artifact(dataset.import_dir) or on_show(dataset, "import")):
+        if not (artifact := open_artifact(dataset.import_dir) or published_artifact(dataset, "import")):
             raise VulevalError(f"{dataset.import_dir} is damaged. Restore it, or import the data again.")
         tables = ["fixes", "functions", "origins", *["dependencies"] * has_dependencies(artifact.summary)]
         publish(dataset, "import", artifact, {table: f"{table}.parquet" for table in tables}, study.progress.warn)

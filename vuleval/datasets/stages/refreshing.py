@@ -6,7 +6,7 @@ from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import split
 from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact
-from vuleval.store.publishing import on_show, publish, published
+from vuleval.store.publishing import publish, published, published_artifact
 
 
 def refresh(study: Study) -> dict[str, Artifact]:
@@ -14,7 +14,7 @@ def refresh(study: Study) -> dict[str, Artifact]:
     study.only_read()
     with study.exclusively():
         sliced(study)
-        if dependencies := on_show(study.dataset, "deps"):
+        if dependencies := published_artifact(study.dataset, "deps"):
             publish(study.dataset, "deps", dependencies, FILES, study.progress.warn)
         settings = study.dataset.settings
         splits = [found.summary for slot, found in published(study.dataset).items() if slot.startswith("split:")]

@@ -13,7 +13,6 @@ from vuleval.core.version import __version__
 from vuleval.datasets.sources.reading import read_sources
 from vuleval.documents.document import Section
 from vuleval.store.artifacts import Artifact
-from vuleval.store.claims import read_claims
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import read_rows
 from vuleval.system.git.remotes import SYNTHETIC
@@ -23,7 +22,7 @@ FIX_LIST = "report-fixes.csv"
 
 def _built_in(dataset: DatasetFolder, synthetic: bool) -> list[str] | None:
     """The arguments of `collect`, if the dataset is some whole repositories of the catalogue or the fixture."""
-    claims = {(row["repo"], row["revision"], *row["cves"], *row["cwes"]) for row in read_claims(dataset)}
+    claims = {(row["repo"], row["revision"], *row["cves"], *row["cwes"]) for row in dataset.read_claims()}
     sources, repos = [SYNTHETIC] * synthetic, sorted({claim[0] for claim in claims})
     for wanted in ([], repos):
         try:

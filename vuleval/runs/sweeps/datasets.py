@@ -19,7 +19,6 @@ from vuleval.datasets.stages.importing import find_importer
 from vuleval.datasets.stages.split import parse_dates
 from vuleval.datasets.study import Study
 from vuleval.runs.sweeps.files import Entry, placed
-from vuleval.store.claims import read_claims
 
 
 def _command(name: str, setting: str, value: Any) -> str:
@@ -98,7 +97,7 @@ class Recipe:
             return None
         with placed(self.entry.where):
             named = self._named()
-        stored = read_claims(dataset) if dataset.exists else []
+        stored = dataset.read_claims() if dataset.exists else []
         if len({row["commit"] for row in stored if not row["reason"]}) >= self._values.get("limit", float("inf")):
             return None
         listed = {(row["repo"], row["revision"]) for row in stored}
@@ -118,7 +117,7 @@ class Recipe:
     def _warn_of_more(self, named: SourceClaims) -> None:
         """Collecting only adds, so a list that was shortened or a limit that was lowered has no effect."""
         listed = {(claim.repo, claim.revision) for claim in named.claims}
-        fixes = [row for row in read_claims(self.study.dataset) if not row["reason"]]
+        fixes = [row for row in self.study.dataset.read_claims() if not row["reason"]]
         asked = [row for row in fixes if (row["repo"], row["revision"]) in listed or row["repo"] in named.to_mine]
         held, own = (len({row["commit"] for row in rows}) for rows in (fixes, asked))
         if more := held - min(own, self._values.get("limit", own)):
@@ -132,7 +131,7 @@ class Recipe:
         values, dataset, named = self._values, self.study.dataset, self._named()
         if not dataset.exists:
             dataset.remember(**self._settings())
-        if not {row["repo"] for row in read_claims(dataset)}.issubset(named.repos):
+        if not {row["repo"] for row in dataset.read_claims()}.issubset(named.repos):
             raise VulevalError("the dataset holds fixes of other repositories. Give it a new name there.")
         sources, repos, offline = values.get("sources", ()), values.get("repos", ()), values.get("offline", False)
         collect.collect(

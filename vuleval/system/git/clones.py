@@ -9,22 +9,12 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from vuleval.core.resources import user_cache_dir
-from vuleval.system.git.remotes import is_remote, normalise_repo, split_commit_url, without_credentials
-from vuleval.system.git.transfers import NOT_FOUND, UnreachableError, transfer
+from filelock import FileLock
 
-__all__ = [
-    "UnreachableError",
-    "clone_path",
-    "clones_root",
-    "ensure_clone",
-    "is_remote",
-    "normalise_repo",
-    "own_clones",
-    "remove_clone",
-    "split_commit_url",
-    "update_clone",
-]
+from vuleval.core.resources import user_cache_dir
+from vuleval.system.git.remotes import is_remote, without_credentials
+from vuleval.system.git.repository import Repository, git_dir_of, require_git
+from vuleval.system.git.transfers import NOT_FOUND, UnreachableError, transfer
 
 # A file in each clone that we made.
 _OURS = "cloned-by-vuleval"
@@ -59,8 +49,6 @@ def clone_path(repo: str) -> Path:
 @contextmanager
 def _writing(repo: str) -> Iterator[None]:
     """One writer per clone, across threads and processes, however its name is cased."""
-    from filelock import FileLock
-
     name = quote(clone_path(repo).relative_to(clones_root()).as_posix().lower(), safe="")[-200:]
     with ExitStack() as stack:
         try:
@@ -126,16 +114,14 @@ def _fetch(repo: str, git_dir: Path, options: Sequence[str], refspecs: Sequence[
     def reset() -> None:
         # What a fetch leaves when it is killed. The lock would stop every later one.
         for leftover in (git_dir / "shallow.lock", *git_dir.glob("objects/pack/tmp_pack_*")):
-            if leftover.exists():
-                leftover.unlink()
+            leftover.unlink(missing_ok=True)
 
     _transfer_from(repo, [*_FETCH, *options], refspecs, git_dir, reset)
 
 
 def ensure_clone(repo: str, *, offline: bool) -> Path:
     """The folder of a normalised repository, cloned first if it is not at hand."""
-    from vuleval.system.git.repository import git_dir_of
-
+    require_git()
     path = clone_path(repo)
     if os.path.isdir(path) and git_dir_of(path):  # noqa: PTH112
         return path
@@ -156,8 +142,6 @@ def ensure_clone(repo: str, *, offline: bool) -> Path:
 
 def update_clone(repo: str, revisions: Sequence[str]) -> None:
     """Fetch what a cached clone lacks. A revision that the server does not have either stays missing."""
-    from vuleval.system.git.repository import Repository, git_dir_of
-
     if not is_remote(repo):
         return
     path = ensure_clone(repo, offline=False)

@@ -15,9 +15,6 @@ from typing import IO, NamedTuple, Self, TypeVar
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.system.files.decoding import decode
 
-if not shutil.which("git"):
-    raise SetupError("the program 'git' is not on PATH. Install it, for example with: apt-get install git")
-
 Answer = TypeVar("Answer")
 
 _REGULAR_MODES = (b"100644", b"100755", b"100664")
@@ -61,6 +58,11 @@ class MissingFolder(NamedTuple):
     path: str
     tree: str
     in_old_tree: bool
+
+
+def require_git() -> None:
+    if not shutil.which("git"):
+        raise SetupError("the program 'git' is not on PATH. Install it, for example with: apt-get install git")
 
 
 def git_dir_of(path: Path) -> Path | None:
@@ -109,6 +111,7 @@ class Repository:
     """
 
     def __init__(self, path: Path) -> None:
+        require_git()
         git_dir = git_dir_of(path)
         if git_dir is None:
             raise VulevalError(f"{path} is not a git repository. Give the top folder of a clone.")
