@@ -10,7 +10,7 @@ from rank_bm25 import BM25Okapi, BM25Plus
 from tests.samples import build, candidate
 from vuleval.core.errors import UsageError
 from vuleval.core.records import Sample
-from vuleval.methods.retrievers.terms import strip_comments
+from vuleval.languages.c.comments import strip_comments
 
 
 def ranked(name, query, codes, protocol="strict", params=None):

@@ -14,6 +14,7 @@ from vuleval.core.progress import Progress
 from vuleval.datasets.auditing.checks import Example
 from vuleval.datasets.auditing.similarity import NearCopies, Shingler
 from vuleval.datasets.splits import PARTS
+from vuleval.languages.c.comments import comments_in
 from vuleval.languages.c.tokens import tokens, tokens_hash
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import read_batches, read_rows
@@ -24,8 +25,6 @@ ONE_PART = "The split has only one part."
 _COLUMNS = ["function_id", "fix_id", "path", "name", "code", "text_hash", "label", "fixed_code"]
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-# Literals are matched so that `"http://"` opens no comment.
-_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.){1,12}+'|/(/[^\n]*+|\*.*?(?:\*/|\Z))""", re.DOTALL)
 _PLAIN_TOKEN = re.compile(r"\w+|\S")
 _NO_FIX: Mapping[str, Any] = dict.fromkeys(("commit", "repo", "date", "cves"))
 
@@ -82,7 +81,7 @@ def words_of(text: str) -> list[str]:
 
 @lru_cache(maxsize=1 << 12)
 def _comment_words(code: str) -> tuple[str, ...]:
-    if not (comments := ("/*" in code or "//" in code) and " ".join(filter(None, _COMMENT.findall(code)))):
+    if not (comments := ("/*" in code or "//" in code) and " ".join(comments_in(code))):
         return ()
     return ("(any comment)", *map(intern, sorted({word.lower() for word in set(_WORD.findall(comments))})))
 

@@ -12,23 +12,23 @@ CLOSED_STRING = r'"(?:[^"\\\n]|\\[\s\S])*+"'
 CLOSED_CHARACTER = r"'(?:[^'\\\n]|\\[\s\S])*+'"
 
 _LITERAL_OR_COMMENT = pattern(
-    rf'(?P<literal>{OPEN_RAW_STRING}\)(?P=delimiter)"|{CLOSED_STRING}|{CHARACTER})|(?P<comment>{COMMENT})', re.UNICODE
+    rf'({OPEN_RAW_STRING}\)(?P=delimiter)"|{CLOSED_STRING}|{CHARACTER})|{COMMENT}', re.UNICODE
 )
-# Stored models were trained on text that was cut by this one, which knows no raw strings.
-_PLAIN_LITERAL_OR_COMMENT = pattern(
-    rf"({CLOSED_STRING}|{CLOSED_CHARACTER})|//(?:[^\n\\]|\\[\s\S])*+|{OPEN_COMMENT}(?:\*/)?+"
+# This one knows no raw strings. Teaching it would change the texts that stored models were trained on.
+_C_LITERAL_OR_COMMENT = pattern(
+    rf"({CLOSED_STRING}|{CLOSED_CHARACTER})|(//(?:[^\n\\]|\\[\s\S])*+|{OPEN_COMMENT}(?:\*/)?+)"
 )
-
-
-def comments_in(code: str) -> list[str]:
-    return [found["comment"] for found in _LITERAL_OR_COMMENT.finditer(code) if found["comment"]]
 
 
 def strip_comments(code: str) -> str:
     """As in C, a comment becomes one space."""
-    return _LITERAL_OR_COMMENT.sub(lambda found: found["literal"] or " ", code)
+    return _LITERAL_OR_COMMENT.sub(lambda found: found[1] or " ", code)
 
 
 def blank_comments(code: str) -> str:
     """Every line keeps its number."""
-    return _PLAIN_LITERAL_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), code)
+    return _C_LITERAL_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), code)
+
+
+def comments_in(code: str) -> list[str]:
+    return [comment for _, comment in _C_LITERAL_OR_COMMENT.findall(code) if comment]

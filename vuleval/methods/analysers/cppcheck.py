@@ -16,6 +16,9 @@ from xml.etree import ElementTree
 from vuleval.core.errors import UsageError
 from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
+from vuleval.languages.c.comments import CLOSED_CHARACTER, CLOSED_COMMENT, CLOSED_STRING
+from vuleval.languages.c.tokens import SPLICE, pattern
+from vuleval.languages.c.words import CLASS_KEYS
 from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, Gap, ScannedFile
 from vuleval.methods.analysers.includes import HEADER_PREFIX, with_headers, without_headers
 from vuleval.system.process import Finished
@@ -23,10 +26,9 @@ from vuleval.system.process import Finished
 PROBE_NAME = "vuleval_probe"
 # Cppcheck reports this one even without its slow value flow analysis.
 _PROBE = f"{{ int {PROBE_NAME}; {PROBE_NAME}++; }}"
-_TOKEN = re.compile(
-    r"""//[^\n]* | /\*.*?\*/ | \#(?:\\\r?\n|[^\n])* | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
-    | (?P<code>\w+|::|\S)""",
-    re.DOTALL | re.VERBOSE,
+_TOKEN = pattern(
+    rf"//[^\n]*|{CLOSED_COMMENT}|#(?:{SPLICE}|[^\n])*|{CLOSED_STRING}|{CLOSED_CHARACTER}|(?P<code>\w+|::|\S)",
+    re.UNICODE,
 )
 _SPECIFIERS = r"(?:(?:explicit|inline|virtual|constexpr|template < [^()]* >) )*"
 _NEEDS_CLASS = re.compile(rf"{_SPECIFIERS}(?:operator \w|(?:~ )?(?P<name>\w+) \()")
@@ -49,7 +51,7 @@ def _head(text: str, start: int, stop: int) -> Iterator[re.Match[str]]:
             continue
         yield found
         initialisers |= token == ":" and depth == 0
-        if depth == 0 and token in ("struct", "union", "enum", "class", "=", ";", "("):
+        if depth == 0 and token in (*CLASS_KEYS, "=", ";", "("):
             data = token != ";" and (token != "(" or (data and previous in ("__attribute__", "__declspec")))
         if token == "{" and depth <= 0 and not data and not (initialisers and previous not in (")", "}", ".")):
             return

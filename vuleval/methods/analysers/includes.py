@@ -11,11 +11,13 @@ from collections.abc import Callable
 
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import SourceTree
+from vuleval.languages.c.comments import CLOSED_COMMENT
+from vuleval.languages.c.tokens import SPLICE, pattern
 from vuleval.methods.analysers.adapter import read_text
 
 HEADER_PREFIX = "header-"
-_SPACE = r"(?:[ \t\f\v]|\\\r?\n|/\*(?:[^*]|\*(?!/))*+\*/)*+"
-_DIRECTIVE = re.compile(
+_SPACE = rf"(?:[ \t\f\v]|{SPLICE}|{CLOSED_COMMENT})*+"
+_DIRECTIVE = pattern(
     rf"""^(?P<start>{_SPACE}\#)(?P<space>{_SPACE})
     (?: (?:include_next|include|import)\b(?:[ \t]*(?:"(?P<quoted>[^"\n]*)"|<(?P<angled>[^>\n]*)>))?
       | (?:error|line|file|endfile)\b | (?=\d) )""",

@@ -12,6 +12,8 @@ from typing import Any, ClassVar
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
+from vuleval.languages.c.comments import CLOSED_CHARACTER, CLOSED_COMMENT
+from vuleval.languages.c.tokens import OPEN_STRING, pattern
 from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, ScannedFile, last_words
 from vuleval.system.process import Finished
 
@@ -19,10 +21,7 @@ _LEVELS = ("high", "medium", "low")
 _ANALYSED = re.compile(r"^Analyzing (\S+)$", re.MULTILINE)
 _FINDING = re.compile(r"^(\./\S+):(\d+): (High|Medium|Low|Default): (.+)$", re.MULTILINE)
 _IGNORE = re.compile(r"(?:rats|its4)(?=:\s*ignore)", re.IGNORECASE)
-_TEXT = re.compile(
-    r"""//[^\n]* | /\*.*?\*/ | (?P<character>'(?:\\.|[^'\\\n])*') | (?P<string>"(?:\\\r\n|\\.|[^"\\\n])*") | " """,
-    re.DOTALL | re.VERBOSE,
-)
+_TEXT = pattern(rf'//[^\n]*|{CLOSED_COMMENT}|(?P<character>{CLOSED_CHARACTER})|{OPEN_STRING}"|"')
 # RATS names no CWE, so this mapping is ours.
 _CWES = {
     "CWE-120": r"gets|v?[fs]?scanf|(?:str|wcs)n?(?:cpy|cat)|v?sprintf|memcpy|bcopy|realpath|getwd",

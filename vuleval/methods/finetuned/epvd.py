@@ -8,9 +8,10 @@ import torch
 from torch import nn
 
 from vuleval.core.records import Failure, FailureKind, Sample
+from vuleval.languages.c.comments import blank_comments
 from vuleval.languages.c.flow.graphs import NoGraph, function_graph
 from vuleval.methods.finetuned.network import Classifier, EncodedText, tanh_head
-from vuleval.methods.finetuned.paths import path_texts, without_comments
+from vuleval.methods.finetuned.paths import path_texts
 
 _PATHS = 3
 _FILTERS = 128
@@ -49,7 +50,7 @@ class PathReading(Classifier):
         graph = function_graph(sample.code, sample.language)
         if isinstance(graph, NoGraph):
             return Failure(sample.id, FailureKind.UNPARSABLE, f"no control-flow graph: {graph.reason}")
-        context = [word for candidate in sample.context for word in without_comments(candidate.code).split()]
+        context = [word for candidate in sample.context for word in blank_comments(candidate.code).split()]
         found = self.reader.read([" ".join([text, *context]) for text in path_texts(sample.code, graph)])
         return Paths(tuple(map(EncodedText.of, found)), any(path.truncated for path in found))
 

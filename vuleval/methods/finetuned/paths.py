@@ -1,26 +1,18 @@
 """EPVD's choice of three execution paths through a function."""
 
 import heapq
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from vuleval.languages.c.comments import blank_comments
 from vuleval.languages.c.flow.graphs import FlowGraph
 
 _END = sys.maxsize
 _PER_EXIT = 50
-_LITERAL_OR_COMMENT = re.compile(
-    r"""("(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')|//(?:[^\n\\]|\\.)*+|/\*.*?(?:\*/|\Z)""", re.DOTALL
-)
 
 # A set of lines, as bits. Every edge leads down the page, so the set gives the order too.
 Lines = int
-
-
-def without_comments(code: str) -> str:
-    """Every line keeps its number."""
-    return _LITERAL_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), code)
 
 
 def forward_edges(graph: FlowGraph) -> dict[int, set[int]]:
@@ -73,7 +65,7 @@ def choose_paths(graph: FlowGraph) -> list[list[int]]:
 
 def path_texts(code: str, graph: FlowGraph) -> list[str]:
     """Three texts, shortest first. The whole function stands in for a path that it does not have."""
-    lines = without_comments(code).split("\n")
+    lines = blank_comments(code).split("\n")
 
     def text(numbers: Iterable[int]) -> str:
         return " ".join(" ".join(lines[number - 1] for number in sorted(numbers)).split())

@@ -10,10 +10,10 @@ from vuleval.core.errors import SetupError, UsageError, unknown_name
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Candidate, Sample
+from vuleval.languages.c.comments import strip_comments
 from vuleval.methods.pretrained.checkpoints import Checkpoint, locate
 from vuleval.methods.pretrained.encoders import Reader, load_encoder
 from vuleval.methods.retrievers.arrays import load_arrays, save_arrays
-from vuleval.methods.retrievers.terms import strip_comments
 
 # Raise it whenever a text's vector changes, as vectors outlive runs.
 _VERSION = 1

@@ -5,26 +5,14 @@ from collections.abc import Callable, Set
 from functools import lru_cache
 
 from vuleval.core.errors import unknown_name
+from vuleval.languages.c.comments import strip_comments
 from vuleval.languages.c.tokens import tokens
 
-# Literals are matched first, so that `"http://…"` opens no comment.
-_LITERAL_OR_COMMENT = re.compile(
-    r"""
-    (?P<literal>R"(?P<delimiter>[^\s()\\]{0,16})\(.*?\)(?P=delimiter)"|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.){1,12}+')
-  | //(?:[^\n\\]|\\\r?\n|\\)*+ | /\*.*?(?:\*/|\Z)
-    """,
-    re.DOTALL | re.VERBOSE,
-)
 _SPLITTERS: dict[str, Callable[[str], list[str]]] = {
     "c": tokens,
     "words": re.compile(r"\w+|\S").findall,
     "spaces": lambda code: code.split(" "),
 }
-
-
-def strip_comments(code: str) -> str:
-    """As in C, a comment becomes one space."""
-    return _LITERAL_OR_COMMENT.sub(lambda match: match["literal"] or " ", code)
 
 
 class Terms:

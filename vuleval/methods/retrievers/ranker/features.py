@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.feature_extraction import FeatureHasher
 
 from vuleval.core.records import Candidate, Origin, Sample
-from vuleval.methods.retrievers.ranker.flow import MEMORY
+from vuleval.languages.c.usage import ARITHMETIC, LOOPS, MEMORY
 from vuleval.methods.retrievers.ranker.sites import site_numbers, site_terms, sites_in, terms_of
-from vuleval.methods.retrievers.ranker.texts import ARITHMETIC, LOOPS, Text, own_name, share, subwords, text_of
+from vuleval.methods.retrievers.ranker.texts import WordedText, own_name, share, subwords, text_of
 from vuleval.methods.retrievers.terms import overlap
 
 _HASHER = FeatureHasher(1 << 18, alternate_sign=False, dtype=np.float32)
@@ -29,7 +29,7 @@ class Described(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _own_numbers(text: Text) -> dict[str, float]:
+def _own_numbers(text: WordedText) -> dict[str, float]:
     returns, counts, size = text.returns, text.counts, len(text.tokens)
     return {
         "log_tokens": math.log(size),
@@ -48,7 +48,7 @@ def _own_numbers(text: Text) -> dict[str, float]:
     }
 
 
-def _likeness(target: Text, origin: Origin, other: Text, candidate: Candidate) -> dict[str, float]:
+def _likeness(target: WordedText, origin: Origin, other: WordedText, candidate: Candidate) -> dict[str, float]:
     same_file = candidate.path == origin.path
     last_line = candidate.start_line + candidate.code.count("\n")
     gap = max(candidate.start_line - origin.end_line, origin.start_line - last_line, 0)
@@ -74,7 +74,9 @@ def _likeness(target: Text, origin: Origin, other: Text, candidate: Candidate) -
     }
 
 
-def _among_siblings(target: Text, texts: Sequence[Text], candidates: Sequence[Candidate]) -> list[dict[str, float]]:
+def _among_siblings(
+    target: WordedText, texts: Sequence[WordedText], candidates: Sequence[Candidate]
+) -> list[dict[str, float]]:
     """How each candidate stands to the others."""
     files = Counter((candidate.kind, candidate.path) for candidate in candidates)
     namesakes = Counter(candidate.name for candidate in candidates)
@@ -98,7 +100,9 @@ def _among_siblings(target: Text, texts: Sequence[Text], candidates: Sequence[Ca
     return rows
 
 
-def _calls(text: Text, origin: Origin, other: Text, candidate: Candidate) -> tuple[dict[str, float], dict[str, float]]:
+def _calls(
+    text: WordedText, origin: Origin, other: WordedText, candidate: Candidate
+) -> tuple[dict[str, float], dict[str, float]]:
     """The mean numbers of the calls between the two, and their terms, each weighted by how many of them have it."""
     name = subwords(candidate.name)
     words = terms_of("name ", name)

@@ -5,35 +5,24 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import pairwise
 
-from vuleval.methods.retrievers.ranker.flow import roles_of
-from vuleval.methods.retrievers.ranker.texts import (
-    ARITHMETIC,
-    COMPARISONS,
-    LOOPS,
-    Site,
-    Text,
-    is_name,
-    own_name,
-    shape,
-    share,
-    words_of,
-)
+from vuleval.languages.c.usage import ARITHMETIC, COMPARISONS, LOOPS, CallSite, FunctionText, is_name
+from vuleval.methods.retrievers.ranker.texts import own_name, shape, share, words_of
 
 _NEAR = 12
 
 
-def sites_in(text: Text, first_line: int, lines: Iterable[int], name: str) -> list[Site]:
+def sites_in(text: FunctionText, first_line: int, lines: Iterable[int], name: str) -> list[CallSite]:
     """At least one. An import may have no call lines, and then the name shows them."""
     name = own_name(name)
     found = [line - first_line + 1 for line in lines] or sorted({text.lines[at] for at in text.places.get(name, ())})
-    return [site for line in found if (site := text.site(line, name))] or [Site(0, 1, 0, 1, False)]
+    return [site for line in found if (site := text.site(line, name))] or [CallSite(0, 1, 0, 1, False)]
 
 
 def terms_of(prefix: str, tokens: Iterable[str]) -> set[str]:
     return {prefix + word for token in set(tokens) for word in words_of(token)}
 
 
-def site_terms(text: Text, site: Site) -> set[str]:
+def site_terms(text: FunctionText, site: CallSite) -> set[str]:
     tokens = text.tokens
     statement = tokens[site.statement_start : site.statement_end]
     return (
@@ -45,12 +34,14 @@ def site_terms(text: Text, site: Site) -> set[str]:
     )
 
 
-def _flow_numbers(text: Text, site: Site, given: frozenset[str], results: frozenset[str]) -> dict[str, float]:
+def _flow_numbers(
+    text: FunctionText, site: CallSite, given: frozenset[str], results: frozenset[str]
+) -> dict[str, float]:
     def uses(name: str) -> tuple[int, int]:
         places = text.places.get(name, [])
         return bisect_left(places, site.statement_start), len(places) - bisect_left(places, site.statement_end)
 
-    counts, roles = [uses(name) for name in given], roles_of(text)
+    counts, roles = [uses(name) for name in given], text.roles
     return {
         "parameters_passed": share(text.parameters, given),
         "names_used_before": sum(before > 0 for before, _ in counts) / (len(counts) or 1),
@@ -63,7 +54,7 @@ def _flow_numbers(text: Text, site: Site, given: frozenset[str], results: frozen
     }
 
 
-def site_numbers(text: Text, site: Site) -> dict[str, float]:
+def site_numbers(text: FunctionText, site: CallSite) -> dict[str, float]:
     tokens = text.tokens
     arguments, lead = tokens[site.start + 1 : site.end], tokens[site.statement_start : site.start]
     statement = tokens[site.statement_start : site.statement_end]
