@@ -33,7 +33,7 @@ def client(url: str, folder: Path, count: int, concurrency: int) -> None:
     samples = [Sample(str(n), f"int sample_{n}(void) {{\n{body}}}") for n in range(count)]
     detector = card.build(Setup(params, cache_dir=folder))
     wall, cpu = time.perf_counter(), time.process_time()
-    outcomes = predict_all("llm", lambda: detector, samples, Journals(folder, "journal"), Progress())
+    outcomes = predict_all("llm", detector, samples, Journals(folder, "journal"), Progress())
     took = {"wall_s": time.perf_counter() - wall, "cpu_s": time.process_time() - cpu}
     right = sum(isinstance(found, Verdict) and found.predicted == int(key) % 2 for key, found in outcomes.items())
     print(json.dumps(took | {"outcomes": len(outcomes), "right": right}))

@@ -20,9 +20,9 @@ from vuleval.metrics.detection import verdict_scores
 from vuleval.metrics.resampling import RESAMPLES, Resamples, difference, estimate
 from vuleval.metrics.values import Draws
 from vuleval.runs.measuring import score_rows
-from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output, create_artifact
 from vuleval.store.keys import Key
+from vuleval.tasks.detection.rows import LABELS, PREDICTIONS
 
 METRICS = ("precision", "recall", "f1", "mcc", "roc_auc", "pr_auc")
 THRESHOLD = 1.2
@@ -83,9 +83,9 @@ def stored_run(folder: Path, sample: World, scores: Any) -> Artifact:
             | {"variant": "original", "trial": 0, "predicted": int(score > THRESHOLD), "score": score}
             for at, (fix, label, score) in enumerate(zip(*(each.tolist() for each in (*sample, scores)), strict=True))
         ]
-        output.write("labels", schemas.LABELS, rows)
-        output.write("predictions", schemas.PREDICTIONS, rows)
-        output.write("validation", schemas.PREDICTIONS, [])
+        output.write("labels", LABELS, rows)
+        output.write("predictions", PREDICTIONS, rows)
+        output.write("validation", PREDICTIONS, [])
         return {"task": "function", "method": "simulated"}
 
     return create_artifact(folder, Key("run", 1), build)

@@ -36,8 +36,9 @@ def later_release(monkeypatch):
     from vuleval.datasets.functions.summarising import engine_here
     from vuleval.datasets.stages import audit, collect, deps, importing, split
     from vuleval.datasets.stages import slice as slicing
-    from vuleval.runs import run, score
+    from vuleval.runs import score
+    from vuleval.tasks.base import job
 
-    for stage in (collect, importing, slicing, deps, split, audit, run, score):
+    for stage in (collect, importing, slicing, deps, split, audit, job, score):
         monkeypatch.setattr(stage, "VERSION", stage.VERSION + 100)
     monkeypatch.setattr(engine_here("builtin"), "fingerprint", lambda: "a later parser")

@@ -3,16 +3,20 @@
 import logging
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
+from inspect import Parameter, Signature, signature
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vuleval.core.choices import RUN_CHOICES
-from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.choices import COUNTS, checked
+from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.interfaces import Detector, Retriever, Setup
 from vuleval.core.progress import Progress
 from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Sample, Verdict
 from vuleval.methods.cards.card import Card
+from vuleval.tasks.base.options import SEED
+from vuleval.tasks.registry import DEFAULT_TASK, run_options, task_named
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,23 +40,23 @@ __all__ = [
     "load_dataset",
 ]
 
-_CHOICES = {
-    "table": ("fixes", "functions", "dependencies"),
-    "part": ("train", "valid", "test"),
-    **RUN_CHOICES,
-}
+_TABLES = ("fixes", "functions", "dependencies")
+_PARTS = ("train", "valid", "test")
 
 
-def _check(**given: str | None) -> None:
-    for what, value in given.items():
-        if value is not None and value not in _CHOICES[what]:
-            raise unknown_name(what, str(value), _CHOICES[what])
-
-
-def _check_counts(least: int, **given: int | None) -> None:
-    for what, value in given.items():
-        if value is not None and (type(value) is not int or value < least):
-            raise UsageError(f"{what} is {value!r}: give a whole number of at least {least}.")
+def _run_values(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments as the options of a run, by name."""
+    options, values = {option.keyword: option for option in run_options().values()}, {}
+    for keyword, value in given.items():
+        if keyword not in options:
+            raise TypeError(f"evaluate() got an unexpected keyword argument '{keyword}'")
+        option = options[keyword]
+        if option.plural and isinstance(value, list | tuple | set):
+            value = ",".join(checked(keyword, name, str) for name in value) or None
+        # A seed that is too large for the command line serves a Python object well.
+        kind = range(COUNTS.stop) if option is SEED else option.kind
+        values[option.name] = None if value is None else checked(keyword, value, kind)
+    return values
 
 
 class _Logged(Progress):
@@ -87,7 +91,7 @@ class Dataset:
         from vuleval.datasets.stages.deps import deps
         from vuleval.datasets.stages.slice import sliced
 
-        _check(table=name)
+        checked("table", name, _TABLES)
         study = self._study()
         artifact = collected(study) if name == "fixes" else sliced(study) if name == "functions" else deps(study)
         return pd.read_parquet(artifact.path(name))
@@ -97,7 +101,8 @@ class Dataset:
         from vuleval.datasets.stages.split import split as make_split
         from vuleval.store.tables import read_rows
 
-        _check(part=name, split=split, protocol=protocol)
+        checked("part", name, _PARTS)
+        _run_values({"split": split, "protocol": protocol})
         study = self._study()
         settings = study.dataset.settings
         parts = make_split(study, split or settings["by"], protocol or settings["protocol"])
@@ -129,32 +134,23 @@ def evaluate(
     dataset: Dataset | None = None,
     *,
     name: str | None = None,
-    task: str = "function",
-    split: str | None = None,
-    protocol: str | None = None,
-    context: str | None = None,
-    retriever: str | None = None,
-    k: int | None = None,
-    seed: int = 0,
-    limit: int | None = None,
-    train_limit: int | None = None,
+    task: str = DEFAULT_TASK,
     params: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> "pd.DataFrame":
     """Runs a method as `vuleval run` does, stores the run, and returns its rows of `scores.parquet`.
 
     `method` is a function, a class or an object, which is run afresh each time, or anything that `--method` takes.
+    `options` are those of `vuleval run`, which the signature lists.
     """
     import pandas as pd
 
-    from vuleval.runs.in_memory import with_command
-    from vuleval.runs.planning import RunRequest, make_plans
-    from vuleval.runs.run import run
+    from vuleval.runs.planning import make_plans
+    from vuleval.runs.request import request_for
+    from vuleval.runs.run import gather, run
     from vuleval.runs.score import score, scores_of
-    from vuleval.tasks.base.inputs import gather
 
-    _check(task=task, split=split, protocol=protocol, context=context)
-    _check_counts(1, k=k, limit=limit, train_limit=train_limit)
-    _check_counts(0, seed=seed)
+    kind, values = task_named(checked("task", task, str)).method_kind, _run_values(options)
     if not isinstance(dataset, Dataset | None):
         raise UsageError("dataset must come from vuleval.load_dataset().")
     if not isinstance(params, Mapping | None):
@@ -164,16 +160,21 @@ def evaluate(
             raise UsageError("name is for a Python object. To rename another method, write a card.")
         chosen: str | Card = str(method)
     else:
-        chosen = _live_card(method, "retriever" if task == "dependency" else "detector", name)
+        chosen = _live_card(method, kind, name)
     study = (dataset or load_dataset())._study()
-    request = RunRequest(
-        task, [chosen], split=split, protocol=protocol, context=context, retriever=retriever, k=k,
-        seed=seed, limit=limit, train_limit=train_limit, changes=params or {},
-    )  # fmt: skip
     rows = []
-    for plan in make_plans(study, request):
+    for plan in make_plans(study, request_for(task, [chosen], params, **values)):
         if plan.method.card is chosen:
-            plan = with_command(plan, f"# {plan.method.card.name!r} was given to vuleval.evaluate() in Python")
-        rows += scores_of(study, run(study, plan, gather(study, plan)))
+            plan = replace(plan, repeated_by=f"# {plan.method.card.name!r} was given to vuleval.evaluate() in Python")
+        rows += scores_of(study, run(gather(study, plan)))
     score(study, announce=False)
     return pd.DataFrame(rows)
+
+
+def _with_options(plain: Signature) -> Signature:
+    """So that `help` and editors list each option in place of `**options`."""
+    options = (Parameter(each.keyword, Parameter.KEYWORD_ONLY, default=each.default) for each in run_options().values())
+    return plain.replace(parameters=[*list(plain.parameters.values())[:-1], *options])
+
+
+evaluate.__signature__ = _with_options(signature(evaluate))  # type: ignore[attr-defined]

@@ -14,9 +14,9 @@ from tests.report.studies import exported
 from tests.support import needs_program
 from vuleval.core.resources import configs_dir
 from vuleval.methods.registry import builtin_cards
-from vuleval.report.analysis.contests import DETECTION, RETRIEVAL, TYPES
 from vuleval.report.sections.listings import code_lines, reply_lines
-from vuleval.report.sections.published import card_of, vulbench_paper, vuleval_paper
+from vuleval.tasks.registry import task_named
+from vuleval.tasks.tables.papers import card_of
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -136,8 +136,8 @@ def test_published_figures_stand_beside_ours_and_code_can_be_left_out(study):
 
 
 def test_every_published_figure_is_shown_and_names_a_card():
-    papers = [vuleval_paper(kind, split) for kind in (DETECTION, RETRIEVAL) for split in ("time", "random")]
-    papers += [vulbench_paper(DETECTION), vulbench_paper(TYPES)]
+    papers = [task_named(task).paper(split, ()) for task in ("function", "dependency") for split in ("time", "random")]
+    papers += [task_named(task).paper("none", ["view=d2a"]) for task in ("function", "type")]
     cards = {card.name for kind in ("detector", "retriever") for card in builtin_cards(kind)}
     assert {card_of(row.method) for paper in papers for row in paper.rows} <= cards
     tables = [path for path in (configs_dir() / "published").glob("*.csv") if "dataset" not in path.name]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from vuleval.metrics.names import RETRIEVAL_CUTS
 from vuleval.report.analysis.comparison import comparison_table
 from vuleval.report.analysis.tables import score_tables
+from vuleval.tasks.registry import task_named
 
 
 def rows_of(method, cells, task="function", seed=0):
@@ -81,5 +82,5 @@ def test_a_table_of_few_pairs_warns_though_the_sample_is_large():
 
 def test_a_comparison_of_retrievers_counts_queries_and_not_their_dependencies():
     row = {"first": "a", "second": "b", "metric": "pre@1", "n": 12, "positives": 40}
-    (warning,) = comparison_table([defaultdict(lambda: None, row)]).warnings
+    (warning,) = comparison_table(task_named("dependency"), [defaultdict(lambda: None, row)]).warnings
     assert warning.startswith("With only 12 queries")

@@ -10,13 +10,14 @@ import vuleval
 from tests.own import folder, summary, write  # noqa: F401
 from vuleval.datasets.study import Study
 from vuleval.methods.retrievers.lexical import Jaccard
-from vuleval.runs.planning import RunRequest, make_plans
+from vuleval.runs.planning import make_plans
+from vuleval.runs.request import request_for
+from vuleval.runs.run import gather
 from vuleval.store.artifacts import create_artifact
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.keys import Key
 from vuleval.store.schemas import DEPENDENCIES, FUNCTIONS
 from vuleval.store.tables import read_rows
-from vuleval.tasks.base.inputs import gather
 from vuleval.tasks.retrieval.ranking import rankings_for
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -117,8 +118,8 @@ def test_the_api_trains_a_copy_of_an_object(study):
 
 def test_flipping_what_the_fixes_outside_training_say_changes_no_ranking(study, tmp_path):
     held = Study(DatasetFolder(study.path, "default"), jobs=1)
-    (plan,) = make_plans(held, RunRequest("dependency", ["ranker"]))
-    inputs, parts = gather(held, plan), study.table("splits/time")
+    (plan,) = make_plans(held, request_for("dependency", ["ranker"]))
+    inputs, parts = gather(held, plan).inputs, study.table("splits/time")
     train = set(parts.query("part == 'train'").function_id)
 
     def flipped(table, schema, change, chosen):
@@ -135,7 +136,7 @@ def test_flipping_what_the_fixes_outside_training_say_changes_no_ranking(study, 
         functions = flipped("functions", FUNCTIONS, relabel, lambda key: chosen(key) and key not in train)
         dependencies = flipped("dependencies", DEPENDENCIES, lambda row: {"related": not row["related"]}, chosen)
         changed = replace(inputs, functions=functions, dependencies=dependencies)
-        return read_rows(rankings_for(held, plan.method, changed, list(parts.function_id)).path("rankings"))
+        return read_rows(rankings_for(plan.method, changed, list(parts.function_id)).path("rankings"))
 
     plain = ranked(lambda key: False)
     assert ranked(lambda key: key not in train) == plain

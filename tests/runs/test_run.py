@@ -13,15 +13,15 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.records import Candidate, Failure, FailureKind, Sample, Verdict
 from vuleval.datasets.study import Study
 from vuleval.methods.cards.card import Card
-from vuleval.runs.planning import RunRequest, make_plans
-from vuleval.runs.run import run
+from vuleval.runs.planning import make_plans
+from vuleval.runs.request import request_for
+from vuleval.runs.run import gather, run
 from vuleval.runs.score import scores_of
 from vuleval.store import schemas
 from vuleval.store.artifacts import create_artifact
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.keys import Key
 from vuleval.store.tables import read_rows
-from vuleval.tasks.base.inputs import gather
 
 
 class Scripted:
@@ -54,8 +54,8 @@ def scripted(study, monkeypatch):
 
     def attempt(faults, task="function", **options):
         Scripted.asked, Scripted.faults = [], faults
-        plan = make_plans(held, RunRequest(task, [card], split="none", **options))[0]
-        made = run(held, plan, gather(held, plan))
+        plan = make_plans(held, request_for(task, [card], split="none", **options))[0]
+        made = run(gather(held, plan))
         return made, {row["metric"]: row["value"] for row in scores_of(held, made) if row["group"] == "all"}
 
     return attempt
@@ -160,9 +160,9 @@ def flipped(inputs, folder):
 )
 def test_flipping_the_test_labels_changes_no_prediction_outside_upper(study, tmp_path, task, method, context):
     held = Study(DatasetFolder(study.path, "default"), jobs=1)
-    plan = make_plans(held, RunRequest(task, [method], context=context))[0]
-    inputs = gather(held, plan)
-    first, second = run(held, plan, inputs), run(held, plan, flipped(inputs, tmp_path))
+    plan = make_plans(held, request_for(task, [method], context=context))[0]
+    job = gather(held, plan)
+    first, second = run(job), run(replace(job, inputs=flipped(job.inputs, tmp_path)))
     assert first.digest("labels") != second.digest("labels")
     assert (first.digest("predictions") == second.digest("predictions")) == (context != "upper")
 

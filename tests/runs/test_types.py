@@ -24,7 +24,7 @@ from vuleval.methods.baselines.trivial import Always
 from vuleval.methods.llm.prompts import load_template
 from vuleval.metrics.resampling import Resamples
 from vuleval.metrics.types import type_scores
-from vuleval.tasks.types.answers import with_type
+from vuleval.tasks.types.job import with_type
 
 BO, FS = "Buffer-Overflow", "Format-String-Vulnerability"
 

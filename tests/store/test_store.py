@@ -13,6 +13,7 @@ from vuleval.store.artifacts import create_artifact, open_artifact
 from vuleval.store.journal import journal_writer, read_journal
 from vuleval.store.keys import Key
 from vuleval.store.tables import read_rows, table_writer, write_rows
+from vuleval.tasks.detection.rows import PREDICTIONS
 
 KEY = Key("slice", 3, {"fixes": "abc"}, {"seed": 7, "rate": 0.5}, {"tool": "1.0"})
 ROWS = [{"function_id": "a", "part": "test"}]
@@ -48,12 +49,12 @@ row = st.fixed_dictionaries(
 @given(st.lists(row, max_size=4), st.lists(row, max_size=4), st.integers(1, 3))
 def test_a_digest_follows_the_rows_and_not_their_batches(tmp_path_factory, rows, others, size):
     path = tmp_path_factory.getbasetemp() / "digest.parquet"
-    whole = pa.RecordBatch.from_pylist(rows, schemas.PREDICTIONS)
-    with table_writer(path, schemas.PREDICTIONS) as writer:
+    whole = pa.RecordBatch.from_pylist(rows, PREDICTIONS)
+    with table_writer(path, PREDICTIONS) as writer:
         for start in range(0, len(rows), size):
             writer.add_batch(whole.slice(start, size))
-    assert writer.digest == write_rows(path, schemas.PREDICTIONS, rows)
-    assert (writer.digest == write_rows(path, schemas.PREDICTIONS, others)) == (rows == others)
+    assert writer.digest == write_rows(path, PREDICTIONS, rows)
+    assert (writer.digest == write_rows(path, PREDICTIONS, others)) == (rows == others)
 
 
 def test_an_interrupted_build_leaves_nothing(tmp_path):

@@ -8,6 +8,7 @@ import click
 from vuleval.cli.options import in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.core.errors import UsageError, unknown_name
+from vuleval.tasks.registry import task_named
 
 if TYPE_CHECKING:
     from vuleval.store.artifacts import Artifact
@@ -53,4 +54,4 @@ def compare(names: tuple[str, str], as_json: bool) -> None:
     if as_json:
         print_json(rows)
     else:
-        print_tables([comparison_table(rows)])
+        print_tables([comparison_table(task_named(first.summary["task"]), rows)])

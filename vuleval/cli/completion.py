@@ -6,6 +6,7 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from vuleval.methods.registry import builtin_cards
+from vuleval.tasks.registry import DEFAULT_TASK, task_named
 
 
 def _cards(kind: str, start: str) -> list[CompletionItem]:
@@ -14,7 +15,7 @@ def _cards(kind: str, start: str) -> list[CompletionItem]:
 
 
 def method_names(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
-    return _cards("retriever" if context.params.get("task") == "dependency" else "detector", start)
+    return _cards(task_named(context.params.get("task") or DEFAULT_TASK).method_kind, start)
 
 
 def retriever_names(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:

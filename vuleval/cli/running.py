@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from vuleval.cli import completion
-from vuleval.cli.options import COUNT, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
+from vuleval.cli.options import flags_for, in_dataset, json_option, open_study, set_option
 from vuleval.cli.output import print_json, print_tables
 from vuleval.cli.scoring import print_scores
-from vuleval.core.choices import CONTEXTS, TASKS
+from vuleval.core.choices import SEEDS
 from vuleval.core.errors import UsageError
 from vuleval.core.spending import dollars
 from vuleval.documents.document import Cell, Table
+from vuleval.tasks.base.options import SEED
+from vuleval.tasks.registry import DEFAULT_TASK, all_tasks, run_options, task_named
 
 if TYPE_CHECKING:
     from vuleval.datasets.study import Study
-    from vuleval.runs.planning import RunRequest
+    from vuleval.runs.request import RunRequest
 
 
 def method_names(given: Sequence[str]) -> list[str]:
@@ -27,27 +31,20 @@ def method_names(given: Sequence[str]) -> list[str]:
 
 
 def _seeds(given: Sequence[str]) -> list[int]:
-    try:
-        return [SEED.convert(int(text), None, None) for each in given for text in each.split(",")] or [0]
-    except (ValueError, click.BadParameter):
-        raise UsageError(f"--seed {','.join(given)}: give whole numbers from 0 to {SEED.max}, such as 1,2,3.") from None
-
-
-def parse_changes(given: Sequence[str]) -> dict[str, str]:
-    for text in given:
-        if "=" not in text:
-            raise UsageError(f"--set {text}: write it as KEY=VALUE.")
-    return {key.strip(): value for key, _, value in (text.partition("=") for text in given)}
+    with suppress(ValueError):
+        seeds = [int(text) for each in given for text in each.split(",")]
+        if all(seed in SEEDS for seed in seeds):
+            return seeds or [SEED.default]
+    raise UsageError(f"--seed {','.join(given)}: give whole numbers from 0 to {SEEDS[-1]}, such as 1,2,3.")
 
 
 def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> None:
     from vuleval.runs.planning import make_plans
-    from vuleval.tasks.base.inputs import gather
-    from vuleval.tasks.detection.detect import estimate
+    from vuleval.runs.run import gather
 
-    if request.task == "dependency":
+    if task_named(request.task).method_kind != "detector":
         raise UsageError("--dry-run belongs to detectors. Leave it out, or change the task.")
-    found = [estimate(study, plan, gather(study, plan)) for plan in make_plans(study, request)]
+    found = [gather(study, plan).estimate() for plan in make_plans(study, request)]
     if as_json:
         print_json(found)
         return
@@ -73,8 +70,13 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
     print_tables([Table("Estimate", header, rows, "Nothing was asked.", notes).without_empty_columns()])
 
 
-@click.command(short_help="Run detectors or retrievers, and print their scores.")
-@click.option("--task", type=click.Choice(TASKS), default="function", show_default=True)
+_HELP = "Train each method if it learns, run it on the test part, and print its scores.\n\n\b\n" + "\n".join(
+    f"{task.name:<11} {task.summary}" for task in all_tasks().values()
+)
+
+
+@click.command(short_help="Run detectors or retrievers, and print their scores.", help=_HELP)
+@click.option("--task", type=click.Choice(list(all_tasks())), default=DEFAULT_TASK, show_default=True)
 @click.option(
     "-m",
     "--method",
@@ -86,74 +88,27 @@ def _print_estimates(study: "Study", request: "RunRequest", as_json: bool) -> No
     shell_complete=completion.method_names,
 )
 @click.argument("more_methods", nargs=-1, metavar="", shell_complete=completion.method_names)
-@click.option(
-    "--split",
-    type=click.Choice([*SPLITS, "none"]),
-    help="'none' tests on everything.  [default: the last made, or time]",
-)
-@click.option("--protocol", type=PROTOCOLS, help="[default: the last split's, or strict]")
-@click.option("--context", type=click.Choice(CONTEXTS), help="'upper' is an oracle.  [default: predicted]")
-@click.option(
-    "--retriever",
-    metavar="R",
-    help="What picks the context.  [default: jaccard]",
-    shell_complete=completion.retriever_names,
-)
-@click.option("-k", type=COUNT, metavar="N", help="Dependencies to give as context.  [default: 3]")
-@click.option(
-    "--seed",
-    "seeds",
-    multiple=True,
-    metavar="N[,N...]",
-    help="The method's seeds, one run each. The split keeps its own.  [default: 0]",
-)
-@click.option("--train-on", metavar="NAME[:SPLIT]", help="Train, and choose the threshold, on another dataset.")
-@click.option("--limit", type=COUNT, metavar="N", help="Sample the test and validation parts down to N each.")
-@click.option("--train-limit", type=COUNT, metavar="N", help="Sample the training part down to N.")
-@click.option(
-    "--trials", type=COUNT, default=1, metavar="N", help="Judge each function N times, and pool the verdicts."
-)
-@click.option("--view", "views", multiple=True, metavar="V", help="Only these views of VulBench, such as ctf_ida,d2a.")
-@click.option("--scope", type=click.Choice(["function", "program"]), help="For --task type.  [default: both]")
-@click.option("--preset", metavar="NAME", help="A paper's prompt, sampling and trials: vulbench-2shot, vulbench-5shot.")
-@click.option("--pairs", is_flag=True, help="Also judge each vulnerable function's fixed version.")
-@click.option("--perturb", is_flag=True, help="Also judge each function without its comments and local names.")
+@flags_for(*run_options().values())
 @click.option("--no-baselines", is_flag=True, help="Do not add the trivial baselines to the table.")
-@click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop before this command could spend more.")
 @click.option("--dry-run", is_flag=True, help="Print the requests, tokens and cost to expect, and ask nothing.")
-@click.option(
-    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a card's parameter; METHOD.KEY for one method."
-)
+@set_option
 @in_dataset
 @json_option
 def run(
+    task: str,
     methods: tuple[str, ...],
     more_methods: tuple[str, ...],
-    changes: tuple[str, ...],
-    seeds: tuple[str, ...],
+    changes: dict[str, str],
     as_json: bool,
     dry_run: bool,
     no_baselines: bool,
-    preset: str | None,
-    **options: Any,
+    **given: Any,
 ) -> None:
-    """Train each method if it learns, run it on the test part, and print its scores.
+    from vuleval.runs.evaluating import run_request
+    from vuleval.runs.request import request_for
 
-    \b
-    function    judge each function alone
-    dependency  rank a vulnerable function's callers and callees
-    repo        judge each function with its callers and callees
-    type        name each function's type of vulnerability
-    """
-    from vuleval.runs.planning import RunRequest
-    from vuleval.runs.presets import with_preset
-    from vuleval.runs.requests import run_request
-
-    options["seed"], *options["more_seeds"] = _seeds(seeds)
-    request = RunRequest(methods=method_names(methods + more_methods), changes=parse_changes(changes), **options)
-    if preset is not None:
-        trials = click.get_current_context().get_parameter_source("trials")
-        request = with_preset(request, preset, keep_trials=trials is not click.core.ParameterSource.DEFAULT)
+    given[SEED.name], *more_seeds = _seeds(given[SEED.name])
+    request = replace(request_for(task, method_names(methods + more_methods), changes, **given), more_seeds=more_seeds)
     study = open_study()
     if dry_run:
         _print_estimates(study, request, as_json)

@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
-from vuleval.cli.options import COUNT, PROTOCOLS, SPLITS, in_dataset, json_option, open_study
+from vuleval.cli.options import COUNT, flags_for, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_tables
 from vuleval.core.errors import UsageError
+from vuleval.tasks.base.options import PROTOCOL, SPLIT
 
 
 def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
@@ -30,8 +31,7 @@ def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
     help="CSV, JSONL or parquet with function_id, and predicted or score.",
 )
 @click.option("--name", metavar="NAME", help="What tables call the file's method.")
-@click.option("--split", type=click.Choice([*SPLITS, "none"]), help="[default: the last made, or time]")
-@click.option("--protocol", type=PROTOCOLS, help="[default: the last split's, or strict]")
+@flags_for(SPLIT, PROTOCOL)
 @click.option("--threshold", type=float, metavar="T", help="A score of T or more is an alarm.")
 @click.option("--limit", type=COUNT, metavar="N", help="Score on the sample that 'run --limit N' uses.")
 @in_dataset
@@ -50,16 +50,13 @@ def score(path: Path | None, as_json: bool, **options: Any) -> None:
     if not math.isfinite(options["threshold"] or 0):
         raise UsageError("--threshold must be a finite number.")
 
-    from vuleval.runs.baselines import baseline_runs
-    from vuleval.runs.planning import RunRequest
+    from vuleval.report.analysis.tables import sample_of
+    from vuleval.runs.evaluating import baseline_runs
     from vuleval.runs.supplied import Supplied, store_predictions
-    from vuleval.tasks.base.scored import sample_of
 
-    study = open_study()
-    stored = store_predictions(study, Supplied(path, **options))
-    list(
-        baseline_runs(study, RunRequest("function", [], options["split"], options["protocol"], limit=options["limit"]))
-    )
+    study, request = open_study(), Supplied(path, **options)
+    stored = store_predictions(study, request)
+    list(baseline_runs(study, request.run_of()))
     rows = stage.score(study, announce=False)
     own = [row for row in rows if row["run"] == stored.folder.name]
     beside = [row for row in rows if sample_of(row) == sample_of(own[0])]

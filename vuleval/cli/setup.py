@@ -147,8 +147,8 @@ def demo(as_json: bool) -> None:
     """
     from vuleval.datasets.stages.collect import CollectRequest, collect
     from vuleval.report.writing import write_report
-    from vuleval.runs.planning import RunRequest
-    from vuleval.runs.requests import run_request
+    from vuleval.runs.evaluating import run_request
+    from vuleval.runs.request import request_for
     from vuleval.store.dataset import DEMO_NAME
     from vuleval.system.git.remotes import SYNTHETIC
 
@@ -165,10 +165,10 @@ def demo(as_json: bool) -> None:
             detectors.append(card.name)
     rows = []
     for request in (
-        RunRequest("function", detectors, "time", "strict"),
-        RunRequest("dependency", ["random", "jaccard", "bm25"], "time", "strict"),
-        RunRequest("repo", ["tfidf"], "time", "strict", context="upper"),
-        RunRequest("repo", detectors, "time", "strict"),
+        request_for("function", detectors, split="time", protocol="strict"),
+        request_for("dependency", ["random", "jaccard", "bm25"], split="time", protocol="strict"),
+        request_for("repo", ["tfidf"], split="time", protocol="strict", context="upper"),
+        request_for("repo", detectors, split="time", protocol="strict"),
     ):
         done = run_request(study, request, baselines=False)
         rows += done.rows

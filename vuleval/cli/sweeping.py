@@ -1,6 +1,5 @@
 """The `sweep` command."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -8,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vuleval.cli.options import COUNT, in_dataset, json_option
+from vuleval.cli.options import flags_for, in_dataset, json_option, set_option
 from vuleval.cli.output import print_json, print_tables
-from vuleval.cli.running import method_names, parse_changes
+from vuleval.cli.running import method_names
 from vuleval.cli.scoring import print_scores
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.progress import counted
 from vuleval.documents.document import Cell as Text
 from vuleval.documents.document import Score, Table
+from vuleval.tasks.base.options import LIMIT, MAX_COST, TRAIN_LIMIT
 
 if TYPE_CHECKING:
     from vuleval.runs.sweeps.cells import Cell, Ending
@@ -72,7 +72,7 @@ def _score(facts: Mapping[str, Any], key: str) -> Score | None:
 
 
 def _contrast_tables(rows: Sequence[Row]) -> Iterator[Table]:
-    from vuleval.tasks.base.scored import few_warning
+    from vuleval.tasks.tables.scored import few_warning
 
     grouped: dict[str, dict[tuple[str, ...], dict[str, Row]]] = {}
     for row in rows:
@@ -132,14 +132,8 @@ def _conclude(planned: "Sweep", endings: Mapping["Cell", "Ending"], as_json: boo
 @click.option("--scheduler", metavar="ADDRESS", help="Give the work to this Dask scheduler's workers.")
 @click.option("--wait", type=float, metavar="MINUTES", help="How long to wait for a fitting worker.  [default: 10]")
 @click.option("-m", "--method", "methods", multiple=True, metavar="M[,M...]", help="Only the runs of these methods.")
-@click.option("--limit", type=COUNT, metavar="N", help="Sample every test and validation part down to N.")
-@click.option("--train-limit", type=COUNT, metavar="N", help="Sample every training part down to N.")
-@click.option(
-    "--max-cost", type=float, metavar="DOLLARS", help="Stop asking before all runs together could spend more."
-)
-@click.option(
-    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a card's parameter; METHOD.KEY for one method."
-)
+@flags_for(LIMIT, TRAIN_LIMIT, MAX_COST)
+@set_option
 @in_dataset
 @json_option
 def sweep(
@@ -148,7 +142,7 @@ def sweep(
     scheduler: str | None,
     wait: float | None,
     methods: tuple[str, ...],
-    changes: tuple[str, ...],
+    changes: dict[str, str],
     as_json: bool,
     **bounds: Any,
 ) -> None:
@@ -156,14 +150,13 @@ def sweep(
 
     NAME is a built-in sweep; without one they are listed. One failed run does not stop the rest, and the same command
     goes on wherever an earlier one was interrupted. With -d, the sweep runs on that dataset as it is.
+    The limits hold for every run, and --max-cost for all of them together.
     """
     if name is None:
         _print_builtin(as_json)
         return
     if wait is not None and (scheduler is None or not wait >= 0):
         raise UsageError("--wait belongs to --scheduler, and takes minutes, such as 30.")
-    if bounds["max_cost"] is not None and not 0 <= bounds["max_cost"] < math.inf:
-        raise UsageError("--max-cost takes dollars, such as 2.50.")
     from vuleval.cli.progress import TerminalProgress
     from vuleval.datasets.study import usable_cores
     from vuleval.runs.sweeps.files import read_sweep
@@ -176,7 +169,8 @@ def sweep(
 
     place, file = click.get_current_context().obj, read_sweep(name)
     site = Site(place.workspace.absolute(), TerminalProgress(), place.jobs or usable_cores())
-    planned = plan_sweep(file, site, place.dataset, Overrides(method_names(methods), parse_changes(changes), **bounds))
+    values = {name: value for name, value in bounds.items() if value is not None}
+    planned = plan_sweep(file, site, place.dataset, Overrides(method_names(methods), changes, values))
     if not dry_run:
         tidy(site.workspace)
         click.get_current_context().with_resource(at_work(site.workspace))

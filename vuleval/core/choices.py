@@ -1,8 +1,32 @@
-"""The values that a run's options take, alike on the command line, in Python and in a sweep."""
+"""The values that an option may take, alike on the command line, in Python and in a sweep."""
 
-TASKS = ("function", "dependency", "repo", "type")
+import sys
+from typing import Any
+
+from vuleval.core.errors import UsageError, unknown_name
+
 # Those that have a training part. `none` tests on everything.
 SPLITS = ("time", "random", "project", "published")
 PROTOCOLS = ("strict", "paper")
-CONTEXTS = ("predicted", "upper")
-RUN_CHOICES = {"task": TASKS, "split": (*SPLITS, "none"), "protocol": PROTOCOLS, "context": CONTEXTS}
+COUNTS, SEEDS = range(1, 2**63), range(2**32)
+
+# A type, a range of whole numbers, or some names.
+Kind = type | range | tuple[str, ...]
+_WORDS = {str: "text in quotes", bool: "true or false", dict: "a table", float: "a number, such as 2.50"}
+
+
+def checked(name: str, value: Any, kind: Kind) -> Any:
+    """No message quotes a value of the wrong type, as it may be a key in the wrong place."""
+    if isinstance(kind, range):
+        if type(value) is not int or value not in kind:
+            most = "up" if kind.stop == COUNTS.stop else f"to {kind[-1]}"
+            raise UsageError(f"'{name}' takes a whole number from {kind.start} {most}, without quotes.")
+        return value
+    if kind is float and type(value) in (int, float) and 0 <= value <= sys.float_info.max:
+        return float(value)
+    wanted = str if isinstance(kind, tuple) else kind
+    if not isinstance(value, wanted) or kind is float or value == "":
+        raise UsageError(f"'{name}' takes {_WORDS[wanted]}.")
+    if isinstance(kind, tuple) and value not in kind:
+        raise unknown_name(name, str(value), kind)
+    return value

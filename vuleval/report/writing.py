@@ -12,7 +12,7 @@ from vuleval.core.version import __version__
 from vuleval.datasets.stages.audit import audit_shown
 from vuleval.datasets.stages.refreshing import refresh
 from vuleval.datasets.study import Study
-from vuleval.metrics.names import BASELINES
+from vuleval.report.analysis.tables import by_sample, sample_of
 from vuleval.report.sections.options import Options
 from vuleval.runs import score as scoring
 from vuleval.store.artifacts import Artifact, mark_of, matches
@@ -20,7 +20,7 @@ from vuleval.store.atomic import atomic_file
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
 from vuleval.store.runs import FAILED, stored_runs
 from vuleval.store.tables import Row, read_rows
-from vuleval.tasks.base.scored import by_sample, sample_of
+from vuleval.tasks.registry import task_named
 
 VERSION = 2
 # An audit reads all of the code. Beyond this many functions the report shows one only if 'vuleval audit' has run.
@@ -70,8 +70,13 @@ def _headline(runs: Sequence[Artifact], scores: Sequence[Row]) -> list[str]:
     tables = by_sample(scores)
     scored = [dict(run.summary) for run in runs if run.summary["state"] != FAILED]
     scored = [facts for facts in scored if sample_of(facts) in tables]
-    # A function-level baseline may have run unasked, and so says nothing of what the user is after.
-    scored.sort(key=lambda run: (run["task"] != "dependency", run["task"] == "repo" or run["method"] not in BASELINES))
+
+    def interest(run: Row) -> tuple[bool, bool]:
+        task = task_named(run["task"])
+        # A baseline of a plain task may have run unasked, and so says nothing of what the user is after.
+        return task.method_kind == "detector", task is not task.plain or run["method"] not in task.baselines
+
+    scored.sort(key=interest)
     return [run.facts["run"] for run in tables[sample_of(scored[-1])]] if scored else []
 
 

@@ -9,33 +9,16 @@ from vuleval.metrics.resampling import difference, estimate, with_room
 from vuleval.store.artifacts import Artifact
 from vuleval.store.runs import notes_of
 from vuleval.store.tables import Row
-from vuleval.tasks.detection.groups import Measured
-from vuleval.tasks.detection.measures import measure_detection
-from vuleval.tasks.detection.views import across_views
-from vuleval.tasks.retrieval.measures import measure_retrieval
-from vuleval.tasks.types.measures import measure_types
-
-_MEASURES = {
-    "function": measure_detection,
-    "repo": measure_detection,
-    "dependency": measure_retrieval,
-    "type": measure_types,
-}
-# Shares of the vulnerable functions or of the queries, whose fixes are what a group's `clusters` counts.
-_SHARES = re.compile(r"recall|vds(?:_valid)?|pair_(?!failed)\w+|(?:line_top|pre|pre_capped|rec)@\d+")
-
-
-def _measure(run: Artifact, groups: bool = True) -> Iterator[Measured]:
-    return _MEASURES[run.summary["task"]](run, groups)
+from vuleval.tasks.registry import task_named
 
 
 def score_rows(run: Artifact) -> Iterator[Row]:
-    varies = run.summary["method"] not in CONSTANT
-    for found in across_views(_measure(run)):
+    task, varies = task_named(run.summary["task"]), run.summary["method"] not in CONSTANT
+    for found in task.measure(run):
         sizes = {"group": found.group, "n": found.n, "positives": found.positives}
         for metric, draws in found.draws.items():
             value = estimate(draws, found.clusters)
-            if varies and _SHARES.fullmatch(metric) and not found.group.startswith("ablation="):
+            if varies and re.fullmatch(task.shares, metric) and not found.is_difference:
                 value = with_room(value, found.clusters)
             yield sizes | {"metric": metric, **value._asdict()}
 
@@ -43,15 +26,16 @@ def score_rows(run: Artifact) -> Iterator[Row]:
 def compare_runs(first: Artifact, second: Artifact) -> list[Row]:
     """Each metric that both have: the first's value less the second's, with its interval and p-value."""
     one, other = first.summary, second.summary
-    if one["sample"] != other["sample"] or _MEASURES[one["task"]] is not _MEASURES[other["task"]]:
+    task = task_named(one["task"]).plain
+    if one["sample"] != other["sample"] or task is not task_named(other["task"]).plain:
         raise VulevalError(
             f"{first.folder.name} and {second.folder.name} were scored on different samples, so a difference would "
             "say nothing about the methods. Run both on the dataset as it now is, with the same --split, --protocol "
             "and --limit."
         )
-    theirs = {metric: draws for found in _measure(second, groups=False) for metric, draws in found.draws.items()}
+    theirs = {metric: draws for found in task.measure(second, groups=False) for metric, draws in found.draws.items()}
     rows = []
-    for found in _measure(first, groups=False):
+    for found in task.measure(first, groups=False):
         for metric in filter(theirs.get, found.draws):
             lead = difference(found.draws[metric], theirs[metric], found.clusters)
             a, b = (estimate(draws, 0).value for draws in (found.draws[metric], theirs[metric]))

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,22 @@ from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample, Verdict
+from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
-from vuleval.methods.cards.card import HeldCard
-from vuleval.metrics.names import BASELINES
+from vuleval.methods.cards.card import Card, HeldCard
+from vuleval.metrics.names import TRIVIAL
 from vuleval.metrics.thresholds import best_threshold
-from vuleval.runs.in_memory import with_command
-from vuleval.runs.planning import ORACLE_CONTROL, RunRequest, make_plans
+from vuleval.runs.planning import plans_for
 from vuleval.runs.prediction_files import Prediction, Predictions, read_predictions
-from vuleval.runs.run import run
+from vuleval.runs.request import RunRequest, request_for
+from vuleval.runs.run import gather, run
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import read_rows
 from vuleval.system.files.delimited import parse_number, shown
-from vuleval.tasks.base.inputs import Inputs, gather
+from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.base.options import PROTOCOL, SPLIT
+from vuleval.tasks.registry import DEFAULT_TASK
 
 _NAMED = 5
 # The authors' layout, which `export` writes, puts the commit before our id.
@@ -41,6 +44,9 @@ class Supplied:
     protocol: str | None = None
     threshold: float | None = None
     limit: int | None = None
+
+    def run_of(self, *methods: Card) -> RunRequest:
+        return request_for(DEFAULT_TASK, methods, split=self.split, protocol=self.protocol, limit=self.limit)
 
 
 @dataclass
@@ -149,16 +155,18 @@ def _check_coverage(study: Study, request: Supplied, inputs: Inputs, replay: _Re
 
 
 def store_predictions(study: Study, request: Supplied) -> Artifact:
-    if request.name in (*BASELINES, "coin", ORACLE_CONTROL):
+    if request.name in TRIVIAL:
         raise UsageError(f"--name {request.name} is a baseline's, which every table compares with. Choose another.")
     found = read_predictions(request.path)
     replay = _Replay({}, request.threshold)
     if request.threshold is not None and all(row.score is None for row in found.rows):
         raise UsageError(f"--threshold needs a 'score' column, and {request.path} has none.")
-    card = HeldCard(request.name, "predictions", make_adapter=lambda _: replay)
-    asked = RunRequest("function", [card], request.split, request.protocol, limit=request.limit)
-    (draft,) = make_plans(study, asked)
-    inputs = gather(study, draft)
+    (plan,) = plans_for(
+        study, request.run_of(HeldCard(request.name, "predictions", make_adapter=lambda _: replay)), Budget()
+    )
+    # The key holds the file's rows, and so is not asked for before they are known.
+    job = gather(study, plan)
+    inputs = job.inputs
     known = {row["function_id"] for row in read_rows(inputs.functions.path("functions"), ["function_id"])}
     replay.rows = _by_id(request.path, found, known, study.dataset)
     if request.threshold is None and all(row.predicted is None for row in found.rows):
@@ -167,9 +175,7 @@ def store_predictions(study: Study, request: Supplied) -> Artifact:
     _check_coverage(study, request, inputs, replay, found.unit)
 
     options: dict[str, object] = {"-d": study.dataset.name, "--predictions": request.path, "--name": request.name}
-    options |= {"--split": draft.split, "--protocol": draft.protocol}
+    options |= {"--split": plan[SPLIT], "--protocol": plan[PROTOCOL]}
     options |= {"--threshold": request.threshold, "--limit": request.limit}
     words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
-    # The draft's key was made before the file's rows were known.
-    (plan,) = make_plans(study, asked)
-    return run(study, with_command(plan, shlex.join(["vuleval", "score", *words])), inputs)
+    return run(replace(job, plan=replace(plan, repeated_by=shlex.join(["vuleval", "score", *words]))))

@@ -10,6 +10,8 @@ from vuleval.runs.sweeps.grid import Overrides
 from vuleval.runs.sweeps.spreading import gpus_for, shards_for
 from vuleval.runs.sweeps.sweep import plan_sweep
 from vuleval.runs.sweeps.work import Site
+from vuleval.tasks.base.options import PROTOCOL, RETRIEVER, SPLIT, TRIALS
+from vuleval.tasks.repository.options import CONTEXT
 
 DATASET = '[datasets.d]\nsources = ["synthetic:"]\n'
 
@@ -37,14 +39,14 @@ def test_the_vuleval_sweep_has_a_run_for_each_cell_of_the_papers_tables(tmp_path
     sweep = planned(tmp_path, "vuleval")
     asked = [cell.request for cell in sweep.cells if not cell.baseline and cell.method != "has_context"]
 
-    assert Counter((each.task, each.split, each.context, each.retriever) for each in asked) == {
+    assert Counter((each.task, each[SPLIT], each[CONTEXT], each[RETRIEVER]) for each in asked) == {
         **{("function", by, None, None): 19 for by in ("random", "time")},
         **{("dependency", by, None, None): 7 for by in ("random", "time")},
         **{("repo", by, "upper", None): 12 for by in ("random", "time")},
         ("repo", "random", "predicted", "jaccard"): 12,
         ("repo", "time", "predicted", "edit"): 12,
     }
-    assert {each.protocol for each in asked} == {"paper"}
+    assert {each[PROTOCOL] for each in asked} == {"paper"}
     assert sweep.recipes["vuleval"].entry.values == {
         "sources": [],
         "engine": "cflow",
@@ -55,7 +57,7 @@ def test_the_vuleval_sweep_has_a_run_for_each_cell_of_the_papers_tables(tmp_path
 def test_the_vulbench_sweep_asks_16_models_with_two_examples_and_14_with_five(tmp_path):
     asked = [cell.request for cell in planned(tmp_path, "vulbench").cells if "shots" in cell.request.changes]
 
-    assert Counter((each.task, each.changes["shots"], each.trials) for each in asked) == {
+    assert Counter((each.task, each.changes["shots"], each[TRIALS]) for each in asked) == {
         (task, shots, 5): models for task in ("function", "type") for shots, models in ((2, 16), (5, 14))
     }
 
@@ -79,7 +81,7 @@ def test_an_axis_multiplies_only_the_runs_that_it_shapes(tmp_path):
 
 def test_baselines_come_once_per_sample_and_not_where_they_were_asked_for(tmp_path):
     text = '[[runs]]\nmethod = ["coin", "tfidf"]\nseed = [1, 2]\n[[runs]]\nmethod = "coin"\nsplit = "none"'
-    added = [(cell.method, cell.request.split) for cell in cells(tmp_path, text, True) if cell.baseline]
+    added = [(cell.method, cell.request[SPLIT]) for cell in cells(tmp_path, text, True) if cell.baseline]
 
     assert added == [("always", None), ("never", None), ("length", None), ("always", "none"), ("never", "none")]
 

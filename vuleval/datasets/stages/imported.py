@@ -42,18 +42,3 @@ def uneven_dependencies(summary: Mapping[str, Any]) -> str | None:
     if abs(vulnerable - safe) <= _MOST_UNEVEN:
         return None
     return f"dependencies are given for {vulnerable:.0%} of the vulnerable functions and {safe:.0%} of the safe ones"
-
-
-def check_task(study: Study, task: str, context: str | None) -> None:
-    """Refuses a task that an import cannot support."""
-    if not (found := imported(study)):
-        return
-    if context == "tree":
-        raise lacking(study, "its projects' source trees, which this method reads", "Use --task function.")
-    if task in ("dependency", "repo") and not has_dependencies(found.summary):
-        raise lacking(study, f"dependencies, which --task {task} needs", "Use --task function.")
-    if context == "predicted" and (problem := uneven_dependencies(found.summary)):
-        raise VulevalError(
-            f"in the dataset '{study.dataset.name}', {problem}, so having a context would give the label away. "
-            "Use --task function, or --context upper, which is marked as an oracle."
-        )

@@ -6,17 +6,13 @@ from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Score, Table
 from vuleval.metrics.names import FEW_POSITIVES
 from vuleval.store.tables import Row
+from vuleval.tasks.base.task import Task
 
 LEVEL = 0.05
-_HEADLINES = ("mcc", "pre@1", "macro_f1")
 
 
 def p_text(p: float | None) -> str:
     return "n/a" if p is None else "<0.01" if p < 0.01 else f"{p:.2f}" if abs(p - LEVEL) > 0.01 else f"{p:.3f}"
-
-
-def headline_of(rows: Sequence[Row]) -> Row:
-    return next(row for row in rows if row["metric"] in _HEADLINES)
 
 
 def conclusion(row: Row) -> str:
@@ -28,8 +24,8 @@ def conclusion(row: Row) -> str:
     return f"{leader} leads in {row['metric']}, by more than chance on this sample (p {p_text(row['p'])})."
 
 
-def comparison_table(rows: Sequence[Row]) -> Table:
-    main = headline_of(rows)
+def comparison_table(task: Task, rows: Sequence[Row]) -> Table:
+    main = next(row for row in rows if row["metric"] == task.headline.metric)
     cells: list[list[Cell]] = [
         [
             row["metric"],
@@ -44,9 +40,7 @@ def comparison_table(rows: Sequence[Row]) -> Table:
     notes += [
         f"{main[side]}: {'; '.join(main[f'{side}_notes'])}." for side in ("first", "second") if main[f"{side}_notes"]
     ]
-    size, nouns = main["positives"], ["vulnerable function"]
-    if main["metric"] == "pre@1":
-        size, nouns = main["n"], ["query", "queries"]
+    size, nouns = task.evidence(main)
     warnings = [f"With only {counted(size, *nouns)}, intervals and p-values are themselves rough."]
     caption = "In percent, with 95% intervals from resampling whole fixes."
     header = ["Metric", main["first"], main["second"], "Difference", "p"]

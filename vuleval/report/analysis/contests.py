@@ -7,18 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from vuleval.core.hashing import digest
-from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Marked, Score
 from vuleval.metrics.names import FEW_POSITIVES
-from vuleval.report.analysis.outcomes import Outcomes
+from vuleval.report.analysis.tables import sample_of, split_title
 from vuleval.store.artifacts import Artifact
-from vuleval.tasks.base.scored import ScoredRun, mean_of, split_title, summary_cell
-from vuleval.tasks.base.tables import sample_notes
+from vuleval.tasks.base.task import Task
+from vuleval.tasks.detection.outcomes import Outcomes
+from vuleval.tasks.registry import task_named
+from vuleval.tasks.tables.run_tables import sample_notes
+from vuleval.tasks.tables.scored import ScoredRun, mean_of, summary_cell
 
-DETECTION, RETRIEVAL, TYPES = "detection", "dependency", "type"
 EARLIER = "on an earlier state of the dataset or its split"
-# The score that ranks each kind, and what tables call it.
-_MAIN = {DETECTION: ("mcc", "MCC"), TYPES: ("macro_f1", "macro F1"), RETRIEVAL: ("pre@1", "pre@1")}
 # From the split that flatters a method least.
 SPLIT_ORDER = ("time", "project", "published", "none", "random")
 _BLIND = ("always", "never", "coin")
@@ -44,7 +43,13 @@ class Entrant:
 
     @property
     def is_baseline(self) -> bool:
-        return self.facts["method"] == "random" if self.facts["task"] == RETRIEVAL else self.scored[0].is_baseline
+        return self.scored[0].is_baseline
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its task is the simplest one on its sample, and so gives the method no context."""
+        task = task_named(self.facts["task"])
+        return task is task.plain
 
     @property
     def is_blind(self) -> bool:
@@ -82,7 +87,8 @@ class Entrant:
 class Contest:
     """The entrants stand best first, and oracles last."""
 
-    kind: str
+    # The plain task of them all.
+    task: Task
     entrants: Sequence[Entrant]
     # What holds for the whole sample, such as "synthetic data".
     notes: Sequence[str]
@@ -94,24 +100,20 @@ class Contest:
 
     @property
     def metric(self) -> str:
-        return _MAIN[self.kind][0]
+        return self.task.headline.metric
 
     @property
     def metric_words(self) -> str:
-        return _MAIN[self.kind][1]
+        return self.task.headline.words
 
     @property
     def title(self) -> str:
-        task = {DETECTION: "", RETRIEVAL: "retrieval, ", TYPES: "type task, "}[self.kind]
         notes = f" ({'; '.join(self.notes)})" if self.notes else ""
-        return task + split_title(self.facts["split"], self.facts["protocol"]) + notes
+        return self.task.qualifier + split_title(self.facts["split"], self.facts["protocol"]) + notes
 
     @property
     def size(self) -> str:
-        n, positives = self.facts["n"], self.facts["positives"]
-        if self.kind == RETRIEVAL:
-            return counted(n, "query", "queries")
-        return f"{counted(n, 'test function')}, {positives:,} vulnerable"
+        return self.task.size(self.facts)
 
     @property
     def subtitle(self) -> str:
@@ -119,7 +121,7 @@ class Contest:
 
     @property
     def is_small(self) -> bool:
-        return self.facts["n" if self.kind == RETRIEVAL else "positives"] < FEW_POSITIVES
+        return self.task.evidence(self.facts)[0] < FEW_POSITIVES
 
     @property
     def rivals(self) -> list[Entrant]:
@@ -182,13 +184,11 @@ def _entrants(scored: Sequence[ScoredRun], runs: Mapping[str, Artifact], metric:
         name = Marked.of(plain_name(own[0]), list(dict.fromkeys(mark for run in own for mark in run.marks)))
         entrants.append(Entrant(name, own, [runs[run.facts["run"]] for run in own]))
     # At repository level, a method that reads no context only repeats itself.
-    alone = {each.method_key for each in entrants if each.facts["task"] == "function"}
+    alone = {each.method_key for each in entrants if each.is_plain}
     entrants = [
         each
         for each in entrants
-        if not (
-            each.facts["task"] == "repo" and each.facts["card"]["repo_input"] == "none" and each.method_key in alone
-        )
+        if each.is_plain or each.facts["card"]["repo_input"] != "none" or each.method_key not in alone
     ]
 
     def rank(each: Entrant) -> tuple[object, ...]:
@@ -205,9 +205,9 @@ def _precedence(contest: Contest) -> tuple[object, ...]:
     return (
         EARLIER in contest.notes,
         not contest.rivals,
-        contest.kind == RETRIEVAL,
+        contest.task.method_kind != "detector",
         not own,
-        contest.kind == TYPES,
+        not contest.task.is_binary,
         contest.is_small,
         facts["protocol"] != "strict",
         SPLIT_ORDER.index(facts["split"]),
@@ -218,12 +218,12 @@ def _precedence(contest: Contest) -> tuple[object, ...]:
 
 def contests_in(scored: Sequence[ScoredRun], runs: Sequence[Artifact], current: Collection[str]) -> list[Contest]:
     """`current` names the runs that rest on the dataset as it now is."""
-    samples: dict[tuple[str, ...], list[ScoredRun]] = {}
+    samples: dict[tuple[Any, ...], list[ScoredRun]] = {}
     for run in scored:
-        kind = run.facts["task"] if run.facts["task"] in (RETRIEVAL, TYPES) else DETECTION
-        samples.setdefault((kind, *(run.facts[name] for name in ("split", "protocol", "sample"))), []).append(run)
+        task, *sample = sample_of(run.facts)
+        samples.setdefault((task_named(task).plain, *sample), []).append(run)
     by_name, contests = {run.folder.name: run for run in runs}, []
-    for (kind, *_), own in samples.items():
+    for (plain, *_), own in samples.items():
         notes = sample_notes(own) + [EARLIER] * all(run.facts["run"] not in current for run in own)
-        contests.append(Contest(kind, _entrants(own, by_name, _MAIN[kind][0]), notes))
+        contests.append(Contest(plain, _entrants(own, by_name, plain.headline.metric), notes))
     return sorted(contests, key=_precedence)

@@ -10,10 +10,8 @@ from vuleval.documents.document import Amount, Cell, Score
 from vuleval.metrics.resampling import Difference, difference
 from vuleval.metrics.values import Draws
 from vuleval.report.analysis.comparison import LEVEL, p_text
-from vuleval.report.analysis.contests import DETECTION, RETRIEVAL, Contest, Entrant
+from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.store.artifacts import Artifact
-from vuleval.tasks.retrieval.measures import measure_retrieval
-from vuleval.tasks.types.measures import measure_types
 
 
 def difference_cells(found: Difference) -> list[Cell]:
@@ -46,10 +44,10 @@ class Tests:
 
     def _measure(self, run: Artifact) -> tuple[Draws, int]:
         contest, metric = self.contest, self.contest.metric
-        if contest.kind == DETECTION:
+        if contest.task.is_binary:
             return contest.outcomes.draws(contest.outcomes.of(run).codes)[metric], contest.outcomes.clusters
-        measure = measure_retrieval if contest.kind == RETRIEVAL else measure_types
-        return next((found.draws[metric], found.clusters) for found in measure(run, False) if metric in found.draws)
+        measured = contest.task.measure(run, groups=False)
+        return next((found.draws[metric], found.clusters) for found in measured if metric in found.draws)
 
     def _mean(self, runs: Sequence[Artifact]) -> tuple[Draws, int]:
         for run in runs:

@@ -1,122 +1,60 @@
-"""Tables of scores. One table never holds runs on different samples."""
+"""Gathers scores by the sample that runs share. One table never holds runs on different samples."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
-from vuleval.core.progress import counted
 from vuleval.documents.document import Table
-from vuleval.metrics.names import FEW_POSITIVES, LINE_CUTS, RETRIEVAL_CUTS
 from vuleval.store.tables import Row
-from vuleval.tasks.base.scored import (
-    SampleKey,
-    ScoredRun,
-    by_sample,
-    coverage_warnings,
-    few_warning,
-    sample_title,
-    warnings_for,
-)
-from vuleval.tasks.base.tables import UNITS, overall, run_table
-from vuleval.tasks.detection.view_tables import view_tables
-from vuleval.tasks.types.tables import type_tables
+from vuleval.tasks.registry import task_named
+from vuleval.tasks.tables.scored import ScoredRun
 
-_DETECTION = {"MCC": "mcc", "PR AUC": "pr_auc", "F1": "f1", "Precision": "precision", "Recall": "recall"}
-_RETRIEVAL = [f"{name}@{k}" for name in ("pre", "pre_capped", "rec") for k in RETRIEVAL_CUTS]
-_ORACLE = (
-    "Oracle context comes from the fix, so merely having any hints at the label. The has_context row scores that "
-    "hint alone; no real detector could be given this context."
-)
-# Tables for the runs that have their first metric: title, columns, and what they mean.
-_FURTHER = (
-    (
-        "vulnerable against fixed",
-        {
-            "Correct": "pair_correct",
-            "Both vulnerable": "pair_both_vulnerable",
-            "Both safe": "pair_both_safe",
-            "Reversed": "pair_reversed",
-            "Failed": "pair_failed",
-        },
-        "Each vulnerable function and its fixed version are judged apart. A coin gets 25% correct.",
-    ),
-    (
-        "without comments and local names",
-        {"Flipped": "flip_rate", "MCC": "mcc", "MCC after": "mcc_perturbed", "Coverage after": "coverage_perturbed"},
-        "Flipped is the share of verdicts that change, among functions that got both.",
-    ),
-)
-_LINES = (
-    "finding the line",
-    {f"Top {k}": f"line_top@{k}" for k in LINE_CUTS},
-    "The share of vulnerable functions with a changed line among the first K that the method names.",
-)
-_THRESHOLD_FREE = (
-    "ranking",
-    {"ROC AUC": "roc_auc", "VD-S": "vds", "VD-S, validation cut": "vds_valid", "Its false alarms": "fpr_valid"},
-    "VD-S is the share missed at 0.5% false alarms; lower is better. The first takes its cut from the test labels.",
-)
+SampleKey = tuple[str, str, str, str]
 
 
-def _detection_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
-    n, positives = runs[0].facts["n"], runs[0].facts["positives"]
-    caption = f"{counted(n, 'test function')}, {positives:,} vulnerable ({positives / n:.1%}). {UNITS}"
-    metrics = _DETECTION | {"Coverage": "coverage"}
-    notes = [_ORACLE] if any(run.is_oracle for run in runs) else []
-    if any(run.value("coverage") != 1 for run in runs):
-        metrics["Worst MCC"] = "mcc_worst"
-        notes.append("A failed sample raises no alarm and earns no credit. Worst MCC counts every failure as wrong.")
-    if any(run.value("truncated") for run in runs):
-        metrics["Truncated"] = "truncated"
-    if any(("all", "unstable") in run.cells for run in runs):
-        metrics["Unstable"] = "unstable"
-        notes.append("Unstable is the share of functions whose trials gave both verdicts; n/a with one trial.")
-    tables = [replace(run_table(runs, title, caption, overall(metrics), notes), warnings=warnings_for(runs))]
-    tables += view_tables(runs, title, in_full)
-    for words, further, meaning in (*_FURTHER, *((_THRESHOLD_FREE, _LINES) if in_full else ())):
-        first = "all", next(iter(further.values()))
-        having = [run for run in runs if first in run.cells]
-        # A repository table borrows function-level runs. Alone, they stand under their own level.
-        if any(run.facts["task"] == runs[0].facts["task"] for run in having):
-            sizes = " or ".join(sorted({f"{run.cells[first]['n']:,}" for run in having}))
-            caption = f"Over {sizes} functions. {UNITS}"
-            few = few_warning(min(run.cells[first]["positives"] for run in having), "vulnerable function")
-            table = run_table(having, f"{title}: {words}", caption, overall(further), [meaning])
-            tables.append(replace(table, warnings=few))
-    return tables
+def sample_of(row: Row) -> SampleKey:
+    return row["task"], row["split"], row["protocol"], row["sample"]
 
 
-def _retrieval_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
-    facts = runs[0].facts
-    related = counted(facts["positives"], "related dependency", "related dependencies")
-    caption = f"{counted(facts['n'], 'query', 'queries')}, {related}. {UNITS}"
-    columns = overall({metric: metric for metric in _RETRIEVAL} | {"Coverage": "coverage"})
-    hard = {metric: (f"candidates>{metric.partition('@')[2]}", metric) for metric in _RETRIEVAL}
-    sizes = {k: runs[0].cells[hard[f"pre@{k}"]]["n"] for k in RETRIEVAL_CUTS}
-    listed = ", ".join(f"{size:,} at K={k}" for k, size in sizes.items())
-    few = ", ".join(f"K={k}" for k, size in sizes.items() if size < FEW_POSITIVES)
-    noisy = [f"Under {FEW_POSITIVES} queries at {few}: those scores and intervals are mostly noise."] * bool(few)
-    note = "pre@K is hits over K; pre_capped@K is hits over min(K, related), as VulEval's tables compute it."
-    warnings = few_warning(facts["n"], "query", "queries") + coverage_warnings(runs, "a ranking for")
-    harder = run_table(runs, f"{title}: queries with more than K candidates", f"Queries: {listed}.", hard, [])
-    return [
-        replace(run_table(runs, title, caption, columns, [note]), warnings=warnings),
-        replace(harder, warnings=noisy),
-    ]
+def split_title(split: str, protocol: str) -> str:
+    return f"{'no' if split == 'none' else split} split, {protocol} protocol"
 
 
-_TABLES = {
-    "function": _detection_tables,
-    "repo": _detection_tables,
-    "dependency": _retrieval_tables,
-    "type": type_tables,
-}
+def runs_in(rows: Iterable[Row]) -> list[ScoredRun]:
+    cells: dict[str, dict[tuple[str, str], Row]] = {}
+    for row in rows:
+        cells.setdefault(row["run"], {})[row["group"], row["metric"]] = row
+    firsts = [(own["all", "coverage"], own) for own in cells.values()]
+    return [ScoredRun(row, own, task_named(row["task"]).is_baseline(row["method"])) for row, own in firsts]
+
+
+def _has_variants(run: ScoredRun) -> bool:
+    return any(("all", metric) in run.cells for metric in ("pair_correct", "flip_rate"))
+
+
+def by_sample(rows: Iterable[Row]) -> dict[SampleKey, list[ScoredRun]]:
+    """The runs of each table, by task and split. A task's table borrows the baselines of its plain task."""
+    samples: dict[SampleKey, list[ScoredRun]] = {}
+    for run in runs_in(rows):
+        samples.setdefault(sample_of(run.facts), []).append(run)
+    for key in [key for key in samples if task_named(key[0]).plain is not task_named(key[0])]:
+        task = task_named(key[0])
+        alone = samples.get(plain := (task.plain.name, *key[1:]), [])
+        baselines = [run for run in alone if run.facts["method"] in task.baselines]
+        shown = {run.facts["method"] for run in samples[key] if run.is_baseline}
+        samples[key] += [run for run in baselines if run.facts["method"] not in shown]
+        if alone and alone == baselines and not any(map(_has_variants, alone)):
+            # That table would only repeat these rows.
+            del samples[plain]
+    order = sorted(
+        samples, key=lambda k: (task_named(k[0]).place, k[1] != "time", *k[1:3], -samples[k][0].facts["n"], k)
+    )
+    return {key: samples[key] for key in order}
 
 
 def sample_tables(key: SampleKey, runs: Sequence[ScoredRun], remark: str = "", in_full: bool = False) -> list[Table]:
-    """The main table first. `in_full` adds those that a terminal has no room for."""
-    return _TABLES[key[0]](runs, sample_title(key) + (f" ({remark})" if remark else ""), in_full)
+    task = task_named(key[0])
+    return task.tables(runs, f"{task.title}, {split_title(*key[1:3])}" + (f" ({remark})" if remark else ""), in_full)
 
 
-def score_tables(rows: Iterable[Row], in_full: bool = False) -> list[Table]:
+def score_tables(rows: Iterable[Row]) -> list[Table]:
     """By task and split."""
-    return [table for key, runs in by_sample(rows).items() for table in sample_tables(key, runs, in_full=in_full)]
+    return [table for key, runs in by_sample(rows).items() for table in sample_tables(key, runs)]

@@ -7,10 +7,11 @@ from vuleval.datasets.auditing.checks import CAUTION, LEAK, NOT_CHECKED
 from vuleval.documents.charts import Dot, Intervals
 from vuleval.documents.document import Answer, Block, Cell, Figure, Section, Table, cell_text, folded
 from vuleval.report.analysis.comparison import LEVEL, p_text
-from vuleval.report.analysis.contests import DETECTION, EARLIER, RETRIEVAL, Contest, Entrant
+from vuleval.report.analysis.contests import EARLIER, Contest, Entrant
 from vuleval.report.analysis.leads import Lead, Tests, difference_cells
+from vuleval.report.analysis.tables import split_title
 from vuleval.store.tables import Row
-from vuleval.tasks.base.scored import LOW_COVERAGE, split_title
+from vuleval.tasks.tables.scored import LOW_COVERAGE
 
 LEADS, AUDIT = "Paired tests", "Audit"
 _BEST, _REAL, _TRUST = "Which method is best?", "Is the lead real?", "Can I trust this dataset?"
@@ -28,7 +29,7 @@ def _scored(contest: Contest, entrant: Entrant) -> str:
 
 
 def _at_chance(contest: Contest) -> bool:
-    return contest.kind == DETECTION and (contest.rivals[0].value("mcc") or 0) <= 0
+    return contest.task.is_binary and (contest.rivals[0].value("mcc") or 0) <= 0
 
 
 def best_answer(contest: Contest | None, others: int) -> Answer:
@@ -131,10 +132,10 @@ def ranking_figure(contest: Contest) -> list[Block]:
     rows = [(each.name, [Dot(score, hollow=each.is_oracle)]) for each, score in shown]
     caption = "Bars are 95% intervals from resampling whole fixes."
     caption += " For several seeds, the standard deviation." * any(score.spread is not None for _, score in shown)
-    caption += " An MCC of 0 is chance, and 100 is perfect." * (contest.kind == DETECTION)
+    caption += " An MCC of 0 is chance, and 100 is perfect." * (contest.task.is_binary)
     caption += " A hollow dot is an oracle." * bool(oracles)
     caption += f" The tables have {len(scored) - len(shown)} more." * (len(scored) > len(shown))
-    title = f"{'Retrievers' if contest.kind == RETRIEVAL else 'Methods'} by {contest.metric_words}"
+    title = f"{'Methods' if contest.task.method_kind == 'detector' else 'Retrievers'} by {contest.metric_words}"
     return [Figure(title, contest.subtitle, Intervals(contest.metric_words, rows), caption)]
 
 

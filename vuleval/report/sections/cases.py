@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from vuleval.core.progress import counted
-from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.documents.document import Block, Case, Cases, Line, Listing, Section, folded
-from vuleval.report.analysis.contests import RETRIEVAL, TYPES, Contest, Entrant
-from vuleval.report.analysis.mistakes import FALSE_ALARM, MISS, Mistake, Mistakes, mistakes_of
+from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.report.sections.listings import code_lines, first_difference, fix_lines, reply_lines
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
+from vuleval.tasks.base.measured import Mistake, Mistakes
 
 _MOST_RUNS = 10
 _CODE_LINES, _FIX_LINES, _CONTEXT_LINES = 80, 60, 30
@@ -18,7 +18,6 @@ _MOST_CONTEXT = 5
 _MOST_FINDINGS = 20
 # Their verdicts follow from a count, and the code would explain nothing.
 _UNTELLING = ("length", "has_context")
-_PLURALS = {MISS: ("miss", "misses"), FALSE_ALARM: ("false alarm", "false alarms")}
 
 
 def _rows(artifact: Artifact | None, table: str, column: str, values: Collection[object]) -> list[Row]:
@@ -72,7 +71,7 @@ def _context(own: _Chosen, mistake: Mistake, texts: _Texts) -> tuple[str, list[L
     facts, given = own.entrant.facts, own.context(mistake)
     if facts["context"] == "tree":
         return "The project's source tree.", []
-    if facts["task"] != "repo" or facts["card"]["repo_input"] == "none":
+    if not facts["context"] or facts["card"]["repo_input"] == "none":
         return "None. The function was judged alone.", []
     found = [texts.dependencies[key] for key in given[:_MOST_CONTEXT] if key in texts.dependencies]
     listings = [
@@ -93,19 +92,13 @@ def _verdict(own: _Chosen, row: Row) -> str:
     facts = own.entrant.facts
     return _joined(
         ", ",
-        row["predicted_type"] if own.contest.kind == TYPES else "vulnerable" if row["predicted"] else "safe",
+        own.mistakes.verdict_of(row),
         row["score"] is not None and f"score {row['score']:.3g}",
         facts["threshold"] is not None and f"threshold {facts['threshold']:.3g}",
         facts["trials"] > 1 and f"trial {row['trial']}",
         row["lines"] and f"at line {', '.join(map(str, row['lines'][:5]))}",
         row["truncated"] and "on an input that was cut short",
     )
-
-
-def _label(own: _Chosen, function: Row) -> str:
-    if own.contest.kind == TYPES:
-        return ", ".join(type_table().types_of(function["types"] if function["label"] else ())) or NO_VULNERABILITY
-    return _joined(", ", "vulnerable", *function["types"] or ()) if function["label"] else "safe"
 
 
 def _said(own: _Chosen, mistake: Mistake) -> list[Listing]:
@@ -132,7 +125,7 @@ def _case(own: _Chosen, mistake: Mistake, texts: _Texts) -> Case:
     if not texts.imported and function["fixed_code"] is None:
         commit += ". It deletes this function." if function["label"] else ". It leaves this function as it is."
     context, dependencies = _context(own, mistake, texts)
-    facts = {"Id": mistake.function_id, "Label": _label(own, function), "Verdict": _verdict(own, row)}
+    facts = {"Id": mistake.function_id, "Label": own.mistakes.label_of(function), "Verdict": _verdict(own, row)}
     facts |= {"Fix": commit or "Not given.", "Context": context}
     changed = function["changed_lines"] or ()
     first = function["start_line"] or 1
@@ -150,10 +143,7 @@ def _case(own: _Chosen, mistake: Mistake, texts: _Texts) -> Case:
 
 def _cases(own: _Chosen, texts: _Texts) -> Cases:
     cases = [_case(own, mistake, texts) for mistake in own.mistakes.chosen if mistake.function_id in texts.functions]
-    totals = (counted(number, *_PLURALS.get(kind, ("wrong type",))) for kind, number in own.mistakes.totals.items())
-    caption = (
-        f"{own.entrant.runs[0].folder.name} has {' and '.join(totals)}; {len(cases)} shown. {own.contest.subtitle}"
-    )
+    caption = f"{own.entrant.runs[0].folder.name} has {own.mistakes.totals}; {len(cases)} shown. {own.contest.subtitle}"
     return Cases(own.entrant.name, caption, cases)
 
 
@@ -162,17 +152,14 @@ def cases_section(contests: Sequence[Contest], shown: Mapping[str, Artifact], mo
         return Section("Wrong verdicts", "Left out by --cases 0, so this page holds no source code.")
     # In another state of the dataset, an id may have another text or label.
     current = shown["slice"].digest("functions")
-    entrants = [
-        (contest, each.only(0))
+    judged = (
+        _Chosen(contest, each.only(0), mistakes)
         for contest in contests
-        if contest.kind != RETRIEVAL
         for each in contest.featured
         if each.facts["method"] not in _UNTELLING and each.runs[0].manifest["key"]["inputs"]["functions"] == current
-    ]
-    chosen = [
-        _Chosen(contest, each, mistakes_of(contest, each.runs[0], most)) for contest, each in entrants[:_MOST_RUNS]
-    ]
-    if not (chosen := [own for own in chosen if own.mistakes.chosen]):
+        if (mistakes := contest.task.mistakes(each.runs[0], most))
+    )
+    if not (chosen := [own for own in islice(judged, _MOST_RUNS) if own.mistakes.chosen]):
         return Section("Wrong verdicts")
     texts = _Texts(shown, chosen)
     first = [_cases(own, texts) for own in chosen if own.contest is chosen[0].contest]

@@ -6,7 +6,7 @@ from vuleval.documents.charts import Dot, Intervals
 from vuleval.documents.document import Block, Cell, Figure, Section, Table, folded
 from vuleval.report.analysis.contests import EARLIER, MOST_FEATURED, SPLIT_ORDER, Contest, Entrant
 from vuleval.report.analysis.leads import Tests, difference_cells
-from vuleval.tasks.base.tables import UNITS
+from vuleval.tasks.tables.run_tables import UNITS
 
 _MOST_ROWS = 12
 
@@ -26,8 +26,8 @@ def _cut_note(rows: Sequence[object]) -> str:
 
 def _levels(tests: Tests) -> tuple[Figure, Table] | None:
     contest = tests.contest
-    alone = {_trained_alike(each): each for each in contest.entrants if each.facts["task"] == "function"}
-    pairs = [(each, alone.get(_trained_alike(each))) for each in contest.rivals if each.facts["task"] == "repo"]
+    alone = {_trained_alike(each): each for each in contest.entrants if each.is_plain}
+    pairs = [(each, alone.get(_trained_alike(each))) for each in contest.rivals if not each.is_plain]
     pairs += [(each, alone.get(_trained_alike(each))) for each in contest.entrants if each.is_oracle]
     pairs = [(each, twin) for each, twin in pairs if twin or each.facts["method"] == "has_context"]
     if not contest.rivals or not any(twin for _, twin in pairs):

@@ -6,7 +6,7 @@ from vuleval.documents.charts import Curve, Lines
 from vuleval.documents.document import Figure, percent
 from vuleval.metrics.names import RETRIEVAL_CUTS
 from vuleval.report.analysis.contests import Contest, Entrant
-from vuleval.report.analysis.outcomes import precision_recall
+from vuleval.tasks.detection.outcomes import precision_recall
 
 # Below this recall a curve rests on a few functions, and so does not set the height of the figure.
 _STEADY_RECALL = 0.1
@@ -40,6 +40,7 @@ def precision_recall_figures(contest: Contest) -> list[Figure]:
 
 
 def retrieval_figures(contest: Contest) -> list[Figure]:
+    """None for a task that has no recall at k."""
     figures = []
     for title, group, caption in (
         ("Retrieval by k", "all", "The share of related dependencies among the first k, with 95% intervals."),

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from vuleval.core.progress import counted
 from vuleval.documents.document import Block, Document, Figure, Fold, Section, Table, folded
-from vuleval.report.analysis.contests import DETECTION, EARLIER, RETRIEVAL, Contest, contests_in
+from vuleval.report.analysis.contests import EARLIER, Contest, contests_in
 from vuleval.report.analysis.leads import Tests
-from vuleval.report.analysis.tables import sample_tables
+from vuleval.report.analysis.tables import by_sample, runs_in, sample_of, sample_tables, split_title
 from vuleval.report.sections import answers
 from vuleval.report.sections.audit import audit_tables
 from vuleval.report.sections.cases import cases_section
@@ -23,7 +23,7 @@ from vuleval.report.sections.runs import run_sections
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import Row
-from vuleval.tasks.base.scored import TASK_TITLES, by_sample, runs_in, sample_of, split_title
+from vuleval.tasks.registry import all_tasks
 
 _SYNTHETIC = "This dataset holds synthetic projects with made-up CVE ids. Its scores say nothing about real code."
 _STAND_IN = "A method marked as a stand-in ran on other weights than its own, and the scores are not that method's."
@@ -34,13 +34,12 @@ def _task_sections(scores: Sequence[Row], current: Sequence[Artifact], contests:
     samples, fresh = by_sample(scores), {sample_of(dict(run.summary)) for run in current}
     order = [(each.facts["split"], each.facts["protocol"], each.facts["sample"]) for each in contests]
     sections = []
-    for task, title in TASK_TITLES.items():
-        retrieved = [each for each in contests if each.kind == task == RETRIEVAL]
-        blocks: list[Block] = [figure for each in retrieved for figure in retrieval_figures(each)]
-        for key in sorted((key for key in samples if key[0] == task), key=lambda key: order.index(key[1:])):
+    for task in all_tasks().values():
+        blocks: list[Block] = [figure for each in contests if each.task is task for figure in retrieval_figures(each)]
+        for key in sorted((key for key in samples if key[0] == task.name), key=lambda key: order.index(key[1:])):
             main, *others = sample_tables(key, samples[key], EARLIER * (key not in fresh), True)
             blocks += [main, *folded(f"{counted(len(others), 'more table')} on this sample", others)]
-        sections += [Section(title, blocks=blocks)] * bool(blocks)
+        sections += [Section(task.title, blocks=blocks)] * bool(blocks)
     return sections
 
 
@@ -94,7 +93,7 @@ def compose(
     current = [run for run in runs if digests.issuperset(run.manifest["key"]["inputs"].values())]
     contests = contests_in(runs_in(scores), runs, {run.folder.name for run in current})
     tests = list(map(Tests, contests))
-    detecting = [each for each in contests if each.kind == DETECTION]
+    detecting = [each for each in contests if each.task.is_binary]
     first, synthetic = next(iter(contests), None), shown["collect"].summary["synthetic"]
 
     curves = [figure for each in detecting for figure in precision_recall_figures(each)]
@@ -102,7 +101,7 @@ def compose(
         answers.leads_section(tests),
         *_task_sections(scores, current, contests),
         Section("Curves", blocks=curves),
-        contrasts_section([each for each in tests if each.contest.kind == DETECTION]),
+        contrasts_section([each for each in tests if each.contest.task.is_binary]),
         groups_section(detecting),
         overlap_section(detecting, options.vote),
         cases_section(contests, shown, options.cases),

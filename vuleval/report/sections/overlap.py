@@ -12,8 +12,8 @@ from vuleval.metrics.detection import Codes
 from vuleval.metrics.resampling import difference, estimate
 from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.report.analysis.leads import difference_cells
-from vuleval.report.analysis.outcomes import at_least
-from vuleval.tasks.base.tables import UNITS
+from vuleval.tasks.detection.outcomes import at_least
+from vuleval.tasks.tables.run_tables import UNITS
 
 _MOST_MEMBERS = 5
 _MOST_COMBINATIONS = 10

@@ -6,9 +6,11 @@ from vuleval.core.progress import duration
 from vuleval.core.spending import dollars
 from vuleval.documents.document import Amount, Block, Cell, Marked, Section, Table, folded
 from vuleval.report.analysis.contests import plain_name
+from vuleval.report.analysis.tables import split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.store.runs import FAILED, PROVISIONAL
-from vuleval.tasks.base.scored import ScoredRun, split_title
+from vuleval.tasks.registry import task_named
+from vuleval.tasks.tables.scored import ScoredRun
 
 _STATES = {FAILED: "too many failures to score", PROVISIONAL: "the same command tries again"}
 
@@ -21,9 +23,8 @@ def _name(run: Artifact) -> Marked:
 
 def _title(runs: Sequence[Artifact]) -> str:
     facts = runs[0].summary
-    task = {"dependency": "retrieval, ", "type": "type task, "}.get(facts["task"], "")
     limit = f" (limit {facts['limit']})" if facts["limit"] else ""
-    return task + split_title(facts["split"], facts["protocol"]) + limit
+    return task_named(facts["task"]).qualifier + split_title(facts["split"], facts["protocol"]) + limit
 
 
 def _costs(runs: Sequence[Artifact]) -> Table:

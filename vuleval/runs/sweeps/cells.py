@@ -1,11 +1,15 @@
 """A cell is one run of a sweep, as plain values that can go to another machine."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
-from vuleval.runs.planning import Plan, RunRequest, make_plan
+from vuleval.runs.planning import plans_for
+from vuleval.runs.request import RunRequest
+from vuleval.runs.sweeps.files import AXES
+from vuleval.tasks.base.options import MAX_COST, SEED, SPLIT, TRAIN_ON, Values, without
+from vuleval.tasks.base.plan import Plan
 
 SHARD_SIZE = 2000
 
@@ -28,7 +32,7 @@ class Cell:
     where: str = field(default="", compare=False)
 
     def __hash__(self) -> int:
-        return hash((self.dataset, self.request.task, self.method, self.request.seed))
+        return hash((self.dataset, self.request.task, self.method, self.request[SEED]))
 
     @property
     def method(self) -> str:
@@ -37,12 +41,10 @@ class Cell:
     @property
     def options(self) -> dict[str, Any]:
         """What the sweep says of the run. Of changed parameters it has only the names, as a value may be private."""
-        given = self.request
-        names = ("task", "split", "protocol", "context", "retriever", "k", "scope", "limit", "train_limit", "train_on")
-        options = {name: getattr(given, name) for name in (*names, "pairs", "perturb", "seed")}
-        options |= {"view": ",".join(given.views), "trials": given.trials > 1 and given.trials}
-        options |= {"shots": given.changes.get("shots"), "set": ",".join(sorted(given.changes.keys() - {"shots"}))}
-        return {name: value for name, value in options.items() if value}
+        given, changes = self.request.values, self.request.changes
+        options = {"task": self.request.task} | {name: given[name] for name in AXES if name in given}
+        changed = {"shots": changes.get("shots"), "set": ",".join(sorted(changes.keys() - {"shots"}))}
+        return options | {name: value for name, value in changed.items() if value}
 
     @property
     def setting(self) -> str:
@@ -55,8 +57,17 @@ class Cell:
     def __str__(self) -> str:
         return f"{self.method} ({self.setting})"
 
+    def with_values(self, values: Values) -> "Cell":
+        return replace(self, request=replace(self.request, values=values))
+
+    def without_home(self) -> "Cell":
+        """As it can be checked before the dataset that it trains on is made."""
+        if not self.request[TRAIN_ON]:
+            return self
+        return self.with_values(without(self.request.values, TRAIN_ON) | {SPLIT.name: "time"})
+
     def plan(self, study: Study, budget: Budget | None = None) -> Plan:
-        return make_plan(study, self.request, budget or Budget(self.request.max_cost))
+        return plans_for(study, self.request, budget or Budget(self.request[MAX_COST]))[0]
 
 
 @dataclass(frozen=True)

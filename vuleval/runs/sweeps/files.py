@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,40 +10,31 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.choices import RUN_CHOICES
+from vuleval.core.choices import COUNTS, SEEDS, Kind, checked
 from vuleval.core.engines import ENGINES, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.system.files.text_files import open_text
+from vuleval.tasks.base.options import MAX_COST, SEED
+from vuleval.tasks.registry import all_tasks, run_options
 
 Values = dict[str, Any]
 
-_COUNT, _SEED = range(1, 2**63), range(2**32)
-# A key's values are of a type, in a range, or among some names. Every list in a grid is an axis of it.
-AXES: Mapping[str, Any] = {
+# Every list in a grid is an axis of it. The last one varies fastest. A budget holds for the whole sweep.
+AXES: Mapping[str, Kind] = {
     "dataset": str,
-    **RUN_CHOICES,
-    "retriever": str,
-    "k": _COUNT,
-    "view": str,
-    "scope": ("function", "program"),
-    "limit": _COUNT,
-    "train_limit": _COUNT,
-    "train_on": str,
-    "preset": str,
-    "trials": _COUNT,
-    "pairs": bool,
-    "perturb": bool,
+    "task": tuple(all_tasks()),
+    **{name: option.kind for name, option in run_options().items() if option not in (SEED, MAX_COST)},
     "method": str,
-    "seed": _SEED,
+    SEED.name: SEED.kind,
 }
-_GRID = {**AXES, "set": dict, "optional": bool, "shard_size": _COUNT}
+_GRID = {**AXES, "set": dict, "optional": bool, "shard_size": COUNTS}
 _CONTRAST = {**_GRID, "name": str, "first": dict, "second": dict}
 _SIDE = {**AXES, "set": dict, "unseen": bool}
-_COLLECTED = {"sources": str, "repos": str, "limit": _COUNT, "offline": bool}
+_COLLECTED = {"sources": str, "repos": str, "limit": COUNTS, "offline": bool}
 _BUILT = {"engine": ENGINES, "include_tests": bool}
 _IMPORTED = {"import": str, "paths": str, "columns": dict}
-_DATASET = {**_COLLECTED, **_BUILT, **_IMPORTED, "dates": str, "split_seed": _SEED}
+_DATASET = {**_COLLECTED, **_BUILT, **_IMPORTED, "dates": str, "split_seed": SEEDS}
 _DATASET_LISTS = ("sources", "repos", "paths", "dates")
 _TOP = {
     "summary": str,
@@ -55,7 +45,6 @@ _TOP = {
     "runs": dict,
     "contrasts": dict,
 }
-_WORDS = {str: "text in quotes", bool: "true or false", dict: "a table", float: "a number, such as 2.50"}
 
 
 @dataclass(frozen=True)
@@ -93,25 +82,10 @@ def builtin_sweeps() -> dict[str, Path]:
     return {path.stem: path for path in sorted((configs_dir() / "sweeps").glob("*.toml"))}
 
 
-def _value(key: str, value: Any, kind: Any) -> Any:
-    """No message quotes a value of the wrong type, as it may be a key in the wrong place."""
-    if isinstance(kind, range):
-        if type(value) is not int or value not in kind:
-            most = f"to {kind[-1]}" if kind is _SEED else "up"
-            raise UsageError(f"'{key}' takes a whole number from {kind.start} {most}, without quotes.")
-        return value
+def _value(key: str, value: Any, kind: Kind) -> Any:
     if key == "dates" and isinstance(value, date):
         return value.isoformat()
-    if kind is float and type(value) in (int, float) and 0 <= value <= sys.float_info.max:
-        return float(value)
-    wanted = str if isinstance(kind, tuple) else kind
-    if type(value) is not wanted or kind is float or value == "":
-        raise UsageError(f"'{key}' takes {_WORDS[wanted]}.")
-    if kind is ENGINES:
-        value = engine_named(value)
-    if isinstance(kind, tuple) and value not in kind:
-        raise unknown_name(key, value, kind)
-    return value
+    return checked(key, engine_named(value) if key == "engine" and isinstance(value, str) else value, kind)
 
 
 def _changes(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

@@ -10,11 +10,11 @@ from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.methods.binding import changes_for, check_changes
 from vuleval.methods.cards.card import Card
 from vuleval.methods.registry import find_card, is_card_file
-from vuleval.runs.baselines import baseline_requests
-from vuleval.runs.planning import DEFAULT_K, DEFAULT_RETRIEVER, ORACLE_CONTROL, RunRequest
-from vuleval.runs.presets import with_preset
+from vuleval.runs.request import RunRequest, baseline_requests, request_for
 from vuleval.runs.sweeps.cells import SHARD_SIZE, Cell
 from vuleval.runs.sweeps.files import AXES, Entry, SweepFile, Values
+from vuleval.tasks.base.options import RETRIEVER, SEED, TRAIN_LIMIT, TRAIN_ON, TRIALS, without
+from vuleval.tasks.registry import DEFAULT_TASK, task_named
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,8 @@ class Overrides:
 
     methods: Sequence[str] = ()
     changes: Mapping[str, str] = field(default_factory=dict)
-    limit: int | None = None
-    train_limit: int | None = None
-    max_cost: float | None = None
+    # Options that hold for every run, by name.
+    values: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -48,23 +47,6 @@ class Grid:
     contrasts: list[Contrast]
 
 
-def _idle(point: Values, card: Card) -> set[str]:
-    """The keys that have no effect on this run. A grid can hold runs that they shape beside runs that they do not."""
-    task = point["task"]
-    given_context = task == "repo" and card.repo_input != "tree"
-    rules = (
-        (given_context, ["context"]),
-        (given_context and point.get("context") != "upper", ["retriever", "k"]),
-        (card.learns, ["train_limit"]),
-        (card.learns and task != "dependency", ["train_on"]),
-        ("prompt" in card.params, ["preset"]),
-        (task != "dependency", ["view", "trials"]),
-        (task == "type", ["scope"]),
-        (task == "function" or given_context, ["pairs", "perturb"]),
-    )
-    return {key for applies, keys in rules if not applies for key in keys}
-
-
 def _points(values: Values) -> Iterator[Values]:
     axes = [key for key in AXES if key in values]
     return (dict(zip(axes, point, strict=True)) for point in product(*(values[key] for key in axes)))
@@ -73,7 +55,7 @@ def _points(values: Values) -> Iterator[Values]:
 class _Expansion:
     def __init__(self, sweep: SweepFile, datasets: Sequence[str], overrides: Overrides) -> None:
         self._sweep, self._overrides = sweep, overrides
-        self._defaults: Values = {"dataset": list(datasets), "task": ["function"]} | sweep.defaults.values
+        self._defaults: Values = {"dataset": list(datasets), "task": [DEFAULT_TASK]} | sweep.defaults.values
         self._found: dict[tuple[str, str], Card] = {}
         # All that the entry at hand has used.
         self._used_keys: set[str] = set()
@@ -100,26 +82,18 @@ class _Expansion:
         return changes
 
     def _cell(self, point: Values, values: Values, where: str) -> Cell:
-        limits = {"limit": self._overrides.limit, "train_limit": self._overrides.train_limit}
-        point = point | {key: value for key, value in limits.items() if value}
-        name, card = self._card("retriever" if point["task"] == "dependency" else "detector", point["method"])
-        cards, idle = [card], _idle(point, card)
-        point = {key: value for key, value in point.items() if key not in idle}
-        self._used_keys |= point.keys()
-        if "retriever" not in idle:
-            retriever, chooser = self._card("retriever", point.get("retriever", DEFAULT_RETRIEVER))
-            point |= {"context": "predicted", "retriever": retriever, "k": point.get("k", DEFAULT_K)}
+        task = task_named(point["task"])
+        name, card = self._card(task.method_kind, point["method"])
+        # A grid can hold runs that an option shapes beside runs that it does not.
+        filled = task.filled({**point, **self._overrides.values})
+        given = {option.name: filled[option.name] for option in task.options if option.name in filled}
+        given = without(given, *task.idle(given, card))
+        self._used_keys |= {"dataset", "task", "method", *given}
+        cards = [card]
+        if retriever := RETRIEVER.of(given):
+            given[RETRIEVER.name], chooser = self._card("retriever", retriever)
             cards.append(chooser)
-        special = ("dataset", "method", "preset", "view")
-        request = RunRequest(
-            methods=(name,),
-            views=(point["view"],) if "view" in point else (),
-            changes=self._changes(cards, values.get("set", {})),
-            max_cost=self._overrides.max_cost,
-            **{key: value for key, value in point.items() if key not in special},
-        )
-        if "preset" in point:
-            request = with_preset(request, point["preset"], keep_trials="trials" in point)
+        request = request_for(task.name, (name,), self._changes(cards, values.get("set", {})), **given)
         size = values.get("shard_size", SHARD_SIZE)
         return Cell(point["dataset"], request, values.get("optional", False), shard_size=size, where=where)
 
@@ -128,7 +102,7 @@ class _Expansion:
         point = point | {key: own[key] for key in AXES if key in own}
         if "method" not in point:
             raise UsageError("add the key 'method'.")
-        if point["task"] not in ("function", "repo"):
+        if not task_named(point["task"]).is_binary:
             raise UsageError("a contrast compares detectors. Use the task function or repo.")
         changes = values.get("set", {}) | own.get("set", {})
         return Side(self._cell(point, values | {"set": changes}, where), own.get("unseen", False))
@@ -173,9 +147,9 @@ def _distinct(cells: Sequence[Cell]) -> list[Cell]:
 
 def _controls(cells: Sequence[Cell]) -> Iterator[Cell]:
     for cell in cells:
-        if cell.request.context == "upper":
-            plain: dict[str, Any] = {"changes": {}, "seed": 0, "trials": 1, "train_limit": None, "train_on": None}
-            yield replace(cell, request=replace(cell.request, methods=(ORACLE_CONTROL,), **plain))
+        values = without(cell.request.values, SEED, TRIALS, TRAIN_LIMIT, TRAIN_ON)
+        for name in task_named(cell.request.task).controls(values):
+            yield replace(cell, request=RunRequest(cell.request.task, (name,), values))
 
 
 def _baselines(cells: Sequence[Cell]) -> Iterator[Cell]:

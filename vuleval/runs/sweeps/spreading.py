@@ -8,11 +8,12 @@ from vuleval.core.errors import SetupError
 from vuleval.core.spending import Budget
 from vuleval.methods.binding import Method
 from vuleval.methods.cards.card import backend_of
-from vuleval.runs.planning import Plan
 from vuleval.runs.sweeps.cells import CACHED, CANNOT_RUN, FAILED, RAN, Cell, Ending
-from vuleval.runs.sweeps.work import Site, asks_endpoint, carry_out, foresee, without_home
+from vuleval.runs.sweeps.work import Site, asks_endpoint, carry_out, foresee
 from vuleval.system.workers.cluster import Cluster, Lost
 from vuleval.tasks.base.journals import SampleShard
+from vuleval.tasks.base.plan import Plan
+from vuleval.tasks.registry import task_named
 
 
 def _gpus_of(method: Method) -> int:
@@ -23,13 +24,13 @@ def _gpus_of(method: Method) -> int:
 
 
 def gpus_for(plan: Plan) -> int:
-    return max(_gpus_of(method) for method in (plan.method, plan.retriever if plan.reads_context else None) if method)
+    return max(map(_gpus_of, plan.methods if plan.method.card.repo_input == "context" else [plan.method]))
 
 
 def shards_for(cell: Cell, plan: Plan, functions: int) -> list[SampleShard]:
     """None for a method that learns: each shard would have to wait for the same training, or repeat it."""
     card, count = plan.method.card, math.ceil(functions / cell.shard_size)
-    whole = count < 2 or card.learns or plan.task == "dependency" or card.is_trivial
+    whole = count < 2 or card.learns or not task_named(plan.task).job().has_shards or card.is_trivial
     return [] if whole else [SampleShard(index, count) for index in range(count)]
 
 
@@ -75,7 +76,7 @@ def spread(
 
 def foresee_on(cluster: Cluster, site: Site, firsts: Mapping[Cell, str | None]) -> dict[Cell, Ending]:
     """Asks the workers that would do the work, as they may have other programs than this machine."""
-    plans = {cell: _plan(site, replace(cell, request=without_home(cell))) for cell in firsts}
+    plans = {cell: _plan(site, cell.without_home()) for cell in firsts}
     sent: Sequence[Cell] = [cell for cell in firsts if not asks_endpoint(plans[cell])]
     jobs = [cluster.submit(foresee, site, cell, firsts[cell], gpus=gpus_for(plans[cell])) for cell in sent]
     found = {sent[index]: _ending(result) for index, result in cluster.as_they_end(jobs)}

@@ -7,19 +7,20 @@ from dataclasses import dataclass, replace
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
 from vuleval.core.progress import Progress, counted
 from vuleval.core.spending import Budget
-from vuleval.runs.sweeps import contrasts
+from vuleval.runs.run import gather
 from vuleval.runs.sweeps.cells import CANNOT_RUN, FAILED, LEFT_OUT, Cell, Ending
 from vuleval.runs.sweeps.datasets import Recipe
 from vuleval.runs.sweeps.files import Entry, SweepFile, placed
 from vuleval.runs.sweeps.grid import Contrast, Overrides, expand
 from vuleval.runs.sweeps.spreading import foresee_on, spread
-from vuleval.runs.sweeps.work import Site, carry_out, ending_of, foresee, lacking, without_home
+from vuleval.runs.sweeps.work import Site, carry_out, ending_of, foresee, lacking
 from vuleval.store.artifacts import open_artifact
 from vuleval.store.dataset import dataset_names, find_dataset
 from vuleval.store.runs import notes_of
 from vuleval.store.tables import Row
 from vuleval.system.workers.cluster import Cluster
-from vuleval.tasks.base.inputs import gather
+from vuleval.tasks.base.options import MAX_COST, SEED, TRAIN_ON, without
+from vuleval.tasks.detection import contrasts
 
 _SOURCES = ("sources", "repos", "limit", "offline", "import", "paths", "columns")
 
@@ -34,7 +35,7 @@ class Sweep:
 
 
 def _datasets_of(cell: Cell) -> list[str]:
-    return [cell.dataset, *([cell.request.train_on.partition(":")[0]] if cell.request.train_on else [])]
+    return [cell.dataset, *([home.partition(":")[0]] if (home := cell.request[TRAIN_ON]) else [])]
 
 
 def _on_dataset(file: SweepFile, site: Site, name: str) -> SweepFile:
@@ -53,8 +54,8 @@ def _check(site: Site, cell: Cell, known: Sequence[str]) -> None:
     try:
         if cell.dataset not in known:
             raise unknown_name("dataset", cell.dataset, known)
-        plan = replace(cell, request=without_home(cell)).plan(replace(site, progress=Progress()).study(cell.dataset))
-        for method in filter(None, (plan.method, plan.retriever)):
+        plan = cell.without_home().plan(replace(site, progress=Progress()).study(cell.dataset))
+        for method in plan.methods:
             with suppress(SetupError):
                 method.build()
     except VulevalError as error:
@@ -76,8 +77,8 @@ def plan_sweep(file: SweepFile, site: Site, dataset: str | None, overrides: Over
         file = _on_dataset(file, site, dataset)
     everywhere = "dataset" in file.defaults.values or all("dataset" in e.values for e in (*file.runs, *file.contrasts))
     names = list(file.datasets) or ([] if everywhere else [find_dataset(site.workspace, dataset).name])
-    max_cost = file.max_cost if overrides.max_cost is None else overrides.max_cost
-    grid = expand(file, names, replace(overrides, max_cost=max_cost))
+    values = {MAX_COST.name: file.max_cost, **overrides.values}
+    grid = expand(file, names, replace(overrides, values=values))
     recipes = {}
     for name, entry in file.datasets.items():
         with placed(entry.where):
@@ -94,7 +95,9 @@ def plan_sweep(file: SweepFile, site: Site, dataset: str | None, overrides: Over
     cells = [cell for cell in cells if not cell.baseline or _can_be_planned(site, cell)]
     used = {name for cell in cells for name in _datasets_of(cell)}
     recipes = {name: recipe for name, recipe in recipes.items() if name in used}
-    return Sweep(site, recipes, cells, [each for each in grid.contrasts if each.first.cell in cells], max_cost)
+    return Sweep(
+        site, recipes, cells, [each for each in grid.contrasts if each.first.cell in cells], MAX_COST.of(values)
+    )
 
 
 def _homeless(sweep: Sweep) -> dict[Cell, Ending]:
@@ -138,10 +141,10 @@ def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: dict[Cell, En
         try:
             if found is None:
                 plan = cell.plan(study)
-                need = cell.dataset, plan.task, plan.context, plan.split, plan.protocol, plan.limit
-                need += plan.selection, plan.train_on, plan.method.card.executable
+                card = plan.method.card
+                need = cell.dataset, plan.task, *without(plan.values, SEED).items(), card.repo_input, card.executable
                 if need not in built:
-                    built[need] = len(gather(study, plan).part("test", plan.limit))
+                    built[need] = gather(study, plan).count()
                 found = built[need]
         except (VulevalError, OSError) as error:
             found = built[need] = ending_of(error, site.progress)
@@ -195,7 +198,7 @@ def contrast_rows(sweep: Sweep, endings: Mapping[Cell, Ending]) -> Iterator[Row]
         for side in (each.first, each.second):
             study, name = sweep.site.study(side.cell.dataset), endings.get(side.cell, Ending(FAILED)).run
             if name and (run := open_artifact(study.dataset.results_dir / "runs" / name)):
-                sides.append(contrasts.scored(study, side, run))
+                sides.append(contrasts.scored(run, gather(study, side.cell.plan(study)) if side.unseen else None))
         if len(sides) == 2:
             about = {"contrast": each.name, "dataset": each.first.cell.dataset}
             for row in contrasts.contrast(sides):

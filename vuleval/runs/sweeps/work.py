@@ -12,15 +12,17 @@ from vuleval.core.progress import Progress
 from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.cards.card import backend_of
-from vuleval.runs.baselines import within_bounds
-from vuleval.runs.planning import Plan, RunRequest, check_runnable
-from vuleval.runs.run import finished_run, run, run_shard
+from vuleval.runs.evaluating import as_baseline
+from vuleval.runs.planning import check_runnable
+from vuleval.runs.run import finished_run, gather, run, run_shard
 from vuleval.runs.sweeps.cells import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN, WOULD_RUN, Cell, Ending
 from vuleval.store.dataset import DatasetFolder
 from vuleval.system.workers.cluster import Cluster
 from vuleval.system.workers.pool import in_own_process
-from vuleval.tasks.base.inputs import Inputs, gather
+from vuleval.tasks.base.job import Job
 from vuleval.tasks.base.journals import SampleShard
+from vuleval.tasks.base.options import MAX_COST
+from vuleval.tasks.base.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -74,12 +76,12 @@ def asks_endpoint(plan: Plan) -> bool:
     return backend_of(plan.method.setup.params) == "endpoint"
 
 
-def _ready(site: Site, cell: Cell, budget: Budget | None = None) -> tuple[Study, Plan, Inputs]:
+def _ready(site: Site, cell: Cell, budget: Budget | None = None) -> Job:
     study = site.study(cell.dataset)
     plan = cell.plan(study, budget)
     check_runnable(study, plan)
-    inputs = gather(study, plan)
-    return study, within_bounds(plan, inputs) if cell.baseline else plan, inputs
+    job = gather(study, plan)
+    return as_baseline(job) if cell.baseline else job
 
 
 def _require_key(plan: Plan) -> None:
@@ -95,7 +97,7 @@ def lacking(site: Site, cell: Cell) -> Ending | None:
     study = replace(site, progress=Progress()).study(cell.dataset)
     try:
         with suppress(Pending), dry_run():
-            check_runnable(study, replace(cell, request=without_home(cell)).plan(study))
+            check_runnable(study, cell.without_home().plan(study))
     except Exception as error:
         return ending_of(error, site.progress)
     return None
@@ -106,11 +108,11 @@ def foresee(site: Site, cell: Cell, first: str | None = None) -> Ending:
     quiet = replace(site, progress=Progress(), announced=set())
     try:
         study = quiet.study(cell.dataset)
-        plan = (replace(cell, request=without_home(cell)) if first else cell).plan(study)
+        plan = (cell.without_home() if first else cell).plan(study)
         try:
             with dry_run():
                 check_runnable(study, plan)
-                if not first and (stored := finished_run(*_ready(quiet, cell))):
+                if not first and (stored := finished_run(_ready(quiet, cell))):
                     return Ending(CACHED, run=stored.folder.name)
         except Pending as step:
             first = f"{first} and {step}" if first else str(step)
@@ -122,21 +124,16 @@ def foresee(site: Site, cell: Cell, first: str | None = None) -> Ending:
     return Ending(WOULD_RUN, "; ".join(filter(None, [first and f"after {first}", retired])))
 
 
-def without_home(cell: Cell) -> RunRequest:
-    """The request as it can be checked before the dataset that it trains on is made."""
-    return replace(cell.request, train_on=None, split="time") if cell.request.train_on else cell.request
-
-
 def _carry_out(site: Site, cell: Cell, shard: SampleShard | None, judged: bool, budget: Budget | None = None) -> Ending:
     progress = _Noting(Progress() if cell.baseline else site.progress)
     try:
-        study, plan, inputs = _ready(replace(site, progress=progress), cell, budget)
-        if stored := finished_run(study, plan, inputs):
+        job = _ready(replace(site, progress=progress), cell, budget)
+        if stored := finished_run(job):
             return Ending(CACHED, run=stored.folder.name)
         if shard:
-            run_shard(study, plan, inputs, shard)
+            run_shard(job, shard)
             return Ending(RAN)
-        ending = Ending(RAN, run=run(study, plan, inputs, retry=not judged).folder.name)
+        ending = Ending(RAN, run=run(job, retry=not judged).folder.name)
     except Exception as error:
         ending = ending_of(error, site.progress)
         if cell.baseline and type(error) is VulevalError:
@@ -146,7 +143,7 @@ def _carry_out(site: Site, cell: Cell, shard: SampleShard | None, judged: bool, 
 
 def _wants_own_process(plan: Plan) -> bool:
     """A model holds on to its GPU's memory, and it or a user's code can take the process down with it."""
-    cards = [method.card for method in (plan.method, plan.retriever) if method]
+    cards = [method.card for method in plan.methods]
     heavy = any(card.extra in ("torch", "graph") or card.is_users_python for card in cards)
     return (heavy or backend_of(plan.method.setup.params) is not None) and not asks_endpoint(plan)
 
@@ -158,8 +155,8 @@ def carry_out(
 
     Only a call that is given the command's budget may spend any of it.
     """
-    if budget is None and cell.request.max_cost is not None:
-        cell = replace(cell, request=replace(cell.request, max_cost=0.0))
+    if budget is None and cell.request[MAX_COST] is not None:
+        cell = cell.with_values({**cell.request.values, MAX_COST.name: 0.0})
     try:
         if _wants_own_process(cell.plan(site.study(cell.dataset))) and foresee(site, cell).state == WOULD_RUN:
             return in_own_process(_carry_out, site, cell, shard, judged)

@@ -1,0 +1,1 @@
+"""What every task is made of. A new task is a new folder beside this one."""

@@ -1,7 +1,7 @@
-"""Gets exactly one outcome for every sample out of a detector."""
+"""Saves a run's outcomes as they arrive, so that a run that was killed or spread over a cluster can go on."""
 
 import math
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class Journals:
     def _files(self) -> list[Path]:
         return sorted(self.folder.glob(f"{self.name}.*jsonl"))
 
-    def read(self) -> dict[str, Outcome]:
+    def _read(self) -> dict[str, Outcome]:
         found = [outcome for path in self._files() for outcome in read_journal(path).values()]
         passing = {} if self.retry else {outcome.id: outcome for outcome in found if _may_pass(outcome)}
         return passing | {outcome.id: outcome for outcome in found if not _may_pass(outcome)}
@@ -64,24 +64,27 @@ class Journals:
         for path in self._files():
             path.unlink(missing_ok=True)
 
+    def resume(self, method: str, samples: Sequence[Sample], progress: Progress) -> dict[str, Outcome]:
+        """The samples' outcomes that need no second try."""
+        wanted = {sample.id for sample in samples}
+        outcomes = {key: outcome for key, outcome in self._read().items() if key in wanted}
+        if outcomes and self.retry:
+            progress.note(f"{method}: resuming, {len(outcomes):,} of {len(samples):,} samples are done")
+        return outcomes
+
 
 def predict_all(
-    name: str, ready: Callable[[], Detector], samples: Sequence[Sample], journals: Journals, progress: Progress
+    name: str, detector: Detector, samples: Sequence[Sample], journals: Journals, progress: Progress
 ) -> dict[str, Outcome]:
-    """Asks only about samples that the journals have no lasting outcome for. `ready` gives the trained detector."""
-    wanted = {sample.id for sample in samples}
-    outcomes = {key: outcome for key, outcome in journals.read().items() if key in wanted}
-    pending = [sample for sample in samples if sample.id not in outcomes]
-    if outcomes and journals.retry:
-        progress.note(f"{name}: resuming, {len(outcomes):,} of {len(samples):,} samples are done")
-    if not pending:
-        return outcomes
-    stream = ready().predict(pending)
+    """Exactly one outcome for every sample, each saved as it arrives."""
+    waiting, outcomes = {sample.id for sample in samples}, {}
+    stream = detector.predict(samples)
     try:
-        with journal_writer(journals.own) as save, progress.task(name, len(pending)) as advance:
+        with journal_writer(journals.own) as save, progress.task(name, len(samples)) as advance:
             for outcome in map(_checked, stream):
-                if outcome.id not in wanted or outcome.id in outcomes:
+                if outcome.id not in waiting:
                     raise VulevalError(f"{name} answered for '{outcome.id}' twice or unasked. Mend its predict().")
+                waiting.remove(outcome.id)
                 outcomes[outcome.id] = outcome
                 save(outcome)
                 advance(1)
@@ -89,6 +92,4 @@ def predict_all(
         # After Ctrl-C the detector must end its threads and programs now, not when it is collected.
         if isinstance(stream, Generator):
             stream.close()
-    for key in wanted - outcomes.keys():
-        outcomes[key] = Failure(key, FailureKind.CRASH, "the method gave no answer")
-    return outcomes
+    return outcomes | {key: Failure(key, FailureKind.CRASH, "the method gave no answer") for key in waiting}

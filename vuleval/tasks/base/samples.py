@@ -1,6 +1,6 @@
 """Builds what methods see. No column that comes from the fix is read here."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import groupby
 
 from vuleval.core.records import Candidate, Origin, Sample, SourceTree
@@ -11,7 +11,7 @@ _CANDIDATE_COLUMNS = ["function_id", "dependency_id", "kind", "path", "name", "s
 
 
 def read_samples(
-    functions: Artifact, ids: Collection[str], origin: bool = False, trees: dict[str, SourceTree] | None = None
+    functions: Artifact, ids: Collection[str], origin: bool = False, trees: Mapping[str, SourceTree] | None = None
 ) -> dict[str, Sample]:
     """By id, in the order of the ids' spelling. `trees` has the pre-fix tree of each function that should get one."""
     columns = ["function_id", "code", "language", "path", "name", "start_line", "end_line"]

@@ -1,1 +1,1 @@
-"""The tasks that ask a detector."""
+"""The function task, on which the repository and type tasks build."""

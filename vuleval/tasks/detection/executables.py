@@ -5,16 +5,13 @@ from dataclasses import replace
 
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.records import Executable, Sample
-from vuleval.runs.planning import Plan
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import read_rows
+from vuleval.tasks.base.selection import Selection
 
-TABLES = ("addresses", "executables")
 
-
-def check_executables(plan: Plan, functions: Artifact) -> None:
-    """A view without any would only add failures."""
-    name = plan.method.card.name
+def executable_tables(name: str, functions: Artifact, selection: Selection) -> tuple[str, ...]:
+    """Refuses a view without any programs, as it would only add failures."""
     if not (functions.has("addresses") and functions.rows("addresses")):
         raise VulevalError(
             f"{name} reads executables, and this dataset has none. Import a VulBench that has data/ctf-raw-binary."
@@ -22,8 +19,9 @@ def check_executables(plan: Plan, functions: Artifact) -> None:
     having = {row["function_id"] for row in read_rows(functions.path("addresses"), ["function_id"])}
     rows = read_rows(functions.path("functions"), ["function_id", "view", "scope"])
     views = {row["view"] for row in rows if row["function_id"] in having}
-    if any(row["view"] not in views for row in rows if plan.selection.holds(row)):
+    if any(row["view"] not in views for row in rows if selection.holds(row)):
         raise UsageError(f"{name} reads executables, which not every view has. Pass --view {','.join(sorted(views))}.")
+    return "addresses", "executables"
 
 
 def with_executables(functions: Artifact, samples: Mapping[str, Sample]) -> dict[str, Sample]:

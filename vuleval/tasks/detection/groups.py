@@ -1,32 +1,11 @@
 """The parts of a test sample that are also scored alone."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from vuleval.metrics.resampling import Resamples
-from vuleval.metrics.values import Draws
 from vuleval.store.tables import Row
 
 _LENGTHS = ((1, 10), (11, 30), (31, 100), (101, 300))
-
-
-@dataclass(frozen=True)
-class Measured:
-    """One group's metrics, each on the same resamples."""
-
-    group: str
-    n: int
-    positives: int
-    # How many fixes the scores rest on, which sets the width of their intervals.
-    clusters: int
-    draws: Mapping[str, Draws]
-
-
-def resamples_for(rows: Sequence[Mapping[str, Any]]) -> Resamples:
-    """Where an import names no fix, a pair or else a function stands for one."""
-    return Resamples([row["fix_id"] or row.get("pair_id") or row["function_id"] for row in rows])
 
 
 def _length(lines: int) -> str:

@@ -11,9 +11,11 @@ from vuleval.metrics.resampling import RESAMPLES, Indices, share
 from vuleval.metrics.values import Draws
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
-from vuleval.tasks.detection.groups import Measured, groups_in
+from vuleval.tasks.base.measured import Measured
+from vuleval.tasks.detection.groups import groups_in
 from vuleval.tasks.detection.units import FIXED, PERTURBED
 from vuleval.tasks.detection.verdicts import Judged, verdicts_of
+from vuleval.tasks.detection.views import across_views
 
 _CURVES = ("roc_auc", "pr_auc", "vds")
 _IN_GROUPS = ("precision", "recall", "f1", "mcc", "accuracy", "coverage", "pr_auc")
@@ -95,7 +97,7 @@ def measured_in(judged: Judged, group: str, rows: Indices, draws: dict[str, Draw
     return Measured(group, n, positives, judged.resamples.clusters_among(vulnerable if positives else rows), draws)
 
 
-def measure_detection(run: Artifact, groups: bool = True) -> Iterator[Measured]:
+def _measured(run: Artifact, groups: bool) -> Iterator[Measured]:
     judged = Judged(run)
     every = np.arange(len(judged.rows))
     draws = _basic(judged, every) | _at_validation_cut(judged, every)
@@ -111,3 +113,7 @@ def measure_detection(run: Artifact, groups: bool = True) -> Iterator[Measured]:
         else:
             found, kept = _basic(judged, rows), list(_IN_GROUPS)
         yield measured_in(judged, group, rows, {name: found[name] for name in kept})
+
+
+def measure_detection(run: Artifact, groups: bool) -> Iterator[Measured]:
+    return across_views(_measured(run, groups))

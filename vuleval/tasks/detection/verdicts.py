@@ -10,7 +10,7 @@ from vuleval.metrics.detection import FAILED, Codes
 from vuleval.metrics.resampling import Floats, Indices, Resamples
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
-from vuleval.tasks.detection.groups import resamples_for
+from vuleval.tasks.base.measured import resamples_for
 
 _COLUMNS = ["function_id", "variant", "trial", "predicted", "predicted_type", "score", "lines", "truncated", "unstable"]
 

@@ -6,11 +6,9 @@ from dataclasses import replace
 from vuleval.core.records import FUNCTION, PROGRAM
 from vuleval.documents.document import Table
 from vuleval.metrics.views import ABLATIONS, CTF, MEANS, REAL_WORLD, view_group
-from vuleval.tasks.base.scored import ScoredRun
-from vuleval.tasks.base.tables import UNITS, Columns, run_table
+from vuleval.tasks.tables.run_tables import UNITS, Columns, run_table
+from vuleval.tasks.tables.scored import ScoredRun
 
-_BINARY = {"F1": "f1", "precision": "precision", "recall": "recall"}
-_MACRO = {"macro F1": "macro_f1", "precision": "macro_precision", "recall": "macro_recall"}
 _MEANS = dict(zip(MEANS, ("CTF", "Real-world"), strict=True))
 _ABLATIONS = {"ablation=reversing": "CTF: raw, reversed", "ablation=decompiling": "MAGMA: source, decompiled"}
 _ALWAYS = "'always' calls everything vulnerable; a method below it has shown nothing."
@@ -62,9 +60,8 @@ def _ablations(runs: Sequence[ScoredRun], title: str, name: str, metric: str) ->
     return [replace(like, header=["First, second", *like.header], rows=rows, notes=notes)]
 
 
-def view_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
-    """Nothing for a sample without VulBench's views."""
-    metrics = _MACRO if runs[0].facts["task"] == "type" else _BINARY
+def view_tables(runs: Sequence[ScoredRun], title: str, in_full: bool, metrics: dict[str, str]) -> list[Table]:
+    """Nothing for a sample without VulBench's views. `metrics` are by their headings, the paper's headline first."""
     headline = next(iter(metrics.items()))
     shown = list(metrics.items()) if in_full else [headline]
     shown += [("coverage", "coverage")] * _has_failures(runs)

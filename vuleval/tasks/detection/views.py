@@ -6,7 +6,7 @@ import numpy as np
 
 from vuleval.metrics.values import Draws
 from vuleval.metrics.views import ABLATIONS, MEANS
-from vuleval.tasks.detection.groups import Measured
+from vuleval.tasks.base.measured import Measured
 
 
 def _combined(group: str, parts: Sequence[Measured], weights: Sequence[float]) -> Measured:
@@ -18,7 +18,7 @@ def _combined(group: str, parts: Sequence[Measured], weights: Sequence[float]) -
         reason = next((each.reason for each in own if np.isnan(each.values[0])), own[0].reason)
         draws[metric] = Draws(values, f"in one view, {reason}")
     sizes = sum(part.n for part in parts), sum(part.positives for part in parts)
-    return Measured(group, *sizes, min(part.clusters for part in parts), draws)
+    return Measured(group, *sizes, min(part.clusters for part in parts), draws, is_difference=min(weights) < 0)
 
 
 def across_views(measured: Iterable[Measured]) -> Iterator[Measured]:

@@ -1,1 +1,1 @@
-"""The work that asks a retriever: the dependency task, and context for detectors."""
+"""The dependency task, whose rankings also give the repository task its context."""

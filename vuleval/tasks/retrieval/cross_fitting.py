@@ -9,7 +9,6 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.interfaces import Retriever
 from vuleval.core.progress import counted
-from vuleval.datasets.study import Study
 from vuleval.methods.binding import Method
 from vuleval.store.keys import Key
 from vuleval.store.tables import read_rows
@@ -38,7 +37,6 @@ def _groups(inputs: Inputs) -> dict[str, str]:
 class CrossFit:
     """`limit` is the most training queries to learn from."""
 
-    study: Study
     method: Method
     inputs: Inputs
     limit: int | None = None
@@ -84,11 +82,13 @@ class CrossFit:
             if not train:
                 raise VulevalError(
                     f"{card.name} cannot learn: too few fixes in the training part have a vulnerable function with "
-                    f"a related dependency. {self.study.more_data}, raise --train-limit, or try another --split."
+                    f"a related dependency. {self.inputs.study.more_data}, raise --train-limit, or try another --split."
                 )
             folder = self._model_key([query.target.id for query in train]).digest[:24]
-            retriever = self.method.trainable_retriever(self.study.dataset.cache_dir / "models" / folder)
+            retriever = self.method.trainable_retriever(self.inputs.study.dataset.cache_dir / "models" / folder)
             which = f", without fold {fold + 1} of {FOLDS}" if fold >= 0 else ""
-            self.study.progress.note(f"{card.name}: training on {counted(len(train), 'query', 'queries')}{which}")
+            self.inputs.study.progress.note(
+                f"{card.name}: training on {counted(len(train), 'query', 'queries')}{which}"
+            )
             retriever.fit(train)
             yield retriever, members[fold]

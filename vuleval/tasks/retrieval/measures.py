@@ -11,10 +11,10 @@ from vuleval.metrics.retrieval import Query, retrieval_scores
 from vuleval.metrics.values import Draws
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import read_rows
-from vuleval.tasks.detection.groups import Measured, resamples_for
+from vuleval.tasks.base.measured import Measured, resamples_for
 
 
-def measure_retrieval(run: Artifact, groups: bool = True) -> Iterator[Measured]:
+def measure_retrieval(run: Artifact, groups: bool) -> Iterator[Measured]:
     ranked = defaultdict(list)
     for row in sorted(read_rows(run.path("rankings")), key=lambda row: row["rank"]):
         ranked[row["function_id"]].append(row["dependency_id"])

@@ -9,17 +9,17 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.interfaces import Preparing, Retriever
 from vuleval.core.records import Candidate, Failure, FailureKind, Sample
-from vuleval.datasets.study import Study
 from vuleval.methods.binding import Method
-from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
 from vuleval.store.keys import Key
+from vuleval.store.schemas import FLOAT, INT, TEXT, table
 from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs
 from vuleval.tasks.base.samples import read_candidates, read_samples
 from vuleval.tasks.retrieval.cross_fitting import CrossFit
 
 VERSION = 1
+RANKINGS = table(function_id=TEXT, dependency_id=TEXT, rank=INT, score=FLOAT)
 _ROWS_PER_WRITE = 10_000
 _QUERIES_PER_BATCH = 64
 
@@ -71,12 +71,12 @@ def _rankings(
 
 
 def _build(
-    study: Study, method: Method, inputs: Inputs, ids: Collection[str], training: CrossFit | None, output: Output
+    method: Method, inputs: Inputs, ids: Collection[str], training: CrossFit | None, output: Output
 ) -> dict[str, Any]:
     failures, rows = {}, []
-    with output.writer("rankings", schemas.RANKINGS) as writer:
+    with output.writer("rankings", RANKINGS) as writer:
         for retriever, own in training.retrievers(ids) if training else [(method.retriever(), list(ids))]:
-            with study.progress.task(f"ranking by {method.card.name}", len(own)) as advance:
+            with inputs.study.progress.task(f"ranking by {method.card.name}", len(own)) as advance:
                 for function_id, ranking in _rankings(retriever, method, inputs, own):
                     if isinstance(ranking, Failure):
                         failures[function_id] = [ranking.kind, ranking.detail]
@@ -96,18 +96,16 @@ def failures_of(rankings: Artifact) -> dict[str, Failure]:
     }
 
 
-def rankings_for(
-    study: Study, method: Method, inputs: Inputs, ids: Collection[str], train_limit: int | None = None
-) -> Artifact:
+def rankings_for(method: Method, inputs: Inputs, ids: Collection[str], train_limit: int | None = None) -> Artifact:
     """Every dependency of each function, ranked. A function that has none has no rows."""
-    training = CrossFit(study, method, inputs, train_limit) if method.card.learns else None
+    training = CrossFit(method, inputs, train_limit) if method.card.learns else None
     digests = {name: value for name, value in inputs.digests.items() if name != "split"}
     digests |= {"ids": digest(sorted(ids))} | (training.digests if training else {})
     params = {"seed": method.setup.seed, "protocol": method.setup.protocol}
     key = Key("rank", VERSION, digests, params, {"retriever": method.identity})
-    folder = study.dataset.cache_dir / "rank" / key.digest[:24]
-    with study.exclusively():
+    folder = inputs.study.dataset.cache_dir / "rank" / key.digest[:24]
+    with inputs.study.exclusively():
         cached = open_artifact(folder)
         if cached and not any(failure.kind.transient for failure in failures_of(cached).values()):
             return cached
-        return create_artifact(folder, key, lambda output: _build(study, method, inputs, ids, training, output))
+        return create_artifact(folder, key, lambda output: _build(method, inputs, ids, training, output))

@@ -2,19 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
-from vuleval.core.type_table import NO_VULNERABILITY
+from vuleval.core.progress import counted
+from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.metrics.detection import NO_SAMPLES
 from vuleval.metrics.resampling import Indices, share
 from vuleval.metrics.types import truth_for, type_scores
 from vuleval.metrics.values import Draws
 from vuleval.metrics.views import NO_ANSWER, view_group
 from vuleval.store.artifacts import Artifact
-from vuleval.tasks.detection.groups import Measured
+from vuleval.store.tables import Row
+from vuleval.tasks.base.measured import Measured, Mistake, Mistakes
 from vuleval.tasks.detection.measures import measured_in
+from vuleval.tasks.detection.mistakes import one_per_fix
 from vuleval.tasks.detection.verdicts import Judged
+from vuleval.tasks.detection.views import across_views
 
 
 class _Named:
@@ -47,7 +52,7 @@ class _Named:
             yield Measured(f"{prefix}truth={name}", len(own), positives, resamples.clusters_among(own), draws)
 
 
-def measure_types(run: Artifact, groups: bool = True) -> Iterator[Measured]:
+def _measured(run: Artifact, groups: bool) -> Iterator[Measured]:
     judged = Judged(run)
     named, every = _Named(judged), np.arange(len(judged.rows))
     cut = judged.resamples.total(every, [row["truncated"] for row in judged.rows])
@@ -64,3 +69,22 @@ def measure_types(run: Artifact, groups: bool = True) -> Iterator[Measured]:
         rows = judged.rows_of(views[group])
         yield measured_in(judged, group, rows, named.scores(rows))
         yield from named.confusion(f"{group},", rows)
+
+
+def measure_types(run: Artifact, groups: bool) -> Iterator[Measured]:
+    return across_views(_measured(run, groups))
+
+
+def _true_types(function: Row) -> str:
+    return ", ".join(type_table().types_of(function["types"] if function["label"] else ())) or NO_VULNERABILITY
+
+
+def wrong_types(run: Artifact, most: int) -> Mistakes:
+    judged, wrong = Judged(run), []
+    for row, at in zip(judged.rows, judged.function_of.tolist(), strict=True):
+        function = judged.functions[at]
+        if row["predicted_type"] and row["predicted_type"] not in (function["types"] or [NO_VULNERABILITY]):
+            fix = function["fix_id"] or row["function_id"]
+            wrong.append((fix, Mistake("Wrong type", row["function_id"], row["trial"])))
+    chosen = list(islice(one_per_fix(sorted(wrong, key=lambda pair: pair[1])), most))
+    return Mistakes(chosen, counted(len(wrong), "wrong type"), _true_types, lambda row: row["predicted_type"])

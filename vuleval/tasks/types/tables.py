@@ -7,9 +7,9 @@ from vuleval.core.progress import counted
 from vuleval.core.type_table import NO_VULNERABILITY
 from vuleval.documents.document import Cell, Table
 from vuleval.metrics.views import NO_ANSWER
-from vuleval.tasks.base.scored import ScoredRun, warnings_for
-from vuleval.tasks.base.tables import UNITS, overall, run_table
 from vuleval.tasks.detection.view_tables import view_tables
+from vuleval.tasks.tables.run_tables import UNITS, overall, run_table
+from vuleval.tasks.tables.scored import ScoredRun, warnings_for
 
 _METRICS = {
     "Macro F1": "macro_f1",
@@ -18,6 +18,7 @@ _METRICS = {
     "Accuracy": "accuracy",
     "Coverage": "coverage",
 }
+_BY_VIEW = {"macro F1": "macro_f1", "precision": "macro_precision", "recall": "macro_recall"}
 _MEANING = f"Means are over the true types that occur, {NO_VULNERABILITY} among them. A failure is a miss."
 
 # The count of each answer, by true type.
@@ -58,7 +59,8 @@ def type_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Ta
     caption = f"{counted(facts['n'], 'test sample')}, {facts['positives']:,} vulnerable. {UNITS}"
     metrics = _METRICS | ({"Truncated": "truncated"} if any(run.value("truncated") for run in runs) else {})
     main = run_table(runs, title, caption, overall(metrics), [_MEANING])
-    tables = [replace(main, warnings=warnings_for(runs, "macro_f1", "macro F1")), *view_tables(runs, title, in_full)]
+    tables = [replace(main, warnings=warnings_for(runs, "macro_f1", "macro F1"))]
+    tables += view_tables(runs, title, in_full, _BY_VIEW)
     for run in (run for run in runs if not run.is_baseline):
         for view, counts in _confusions(run).items():
             if in_full or not view:

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vuleval.datasets.study import Study
 from vuleval.metrics.curves import curve_scores
 from vuleval.metrics.detection import verdict_scores
 from vuleval.metrics.resampling import Indices, difference, estimate, share
-from vuleval.runs.sweeps.grid import Side
 from vuleval.store.artifacts import Artifact
-from vuleval.store.tables import Row, read_column, read_rows
-from vuleval.tasks.base.inputs import Inputs, gather
-from vuleval.tasks.detection.groups import resamples_for
+from vuleval.store.tables import Row
+from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.base.job import Job
+from vuleval.tasks.base.measured import resamples_for
 from vuleval.tasks.detection.verdicts import Judged
 
 METRICS = ("prevalence", "roc_auc", "pr_auc", "f1", "mcc")
@@ -20,20 +19,19 @@ METRICS = ("prevalence", "roc_auc", "pr_auc", "f1", "mcc")
 Scored = tuple[Judged, Indices]
 
 
-def _texts(inputs: Inputs, parts: Sequence[str]) -> dict[str, str]:
-    ids = read_column(inputs.split.path("split"), "function_id", ("part", parts))
-    rows = read_rows(inputs.functions.path("functions"), ["function_id", "text_hash"], ("function_id", ids))
+def _texts(inputs: Inputs, *parts: str) -> dict[str, str]:
+    rows = inputs.rows(inputs.ids(*parts), ["function_id", "text_hash"])
     return {row["function_id"]: row["text_hash"] for row in rows}
 
 
-def _unseen(inputs: Inputs, judged: Judged) -> list[int]:
+def _unseen(job: Job, judged: Judged) -> list[int]:
     """One test function per text that is in no earlier part, chosen as the strict protocol does.
 
     What the method learned from is not asked, so that one that learns nothing is a control on the same functions.
     """
-    sources = [inputs, inputs.home.inputs] if inputs.home else [inputs]
-    seen = {text for source in sources for text in _texts(source, ["train", "valid"]).values()}
-    texts = _texts(inputs, ["test"])
+    sources = filter(None, [job.inputs, job.home])
+    seen = {text for source in sources for text in _texts(source, "train", "valid").values()}
+    texts = _texts(job.inputs, "test")
     kept: dict[str, int] = {}
     for position, row in sorted(enumerate(judged.functions), key=lambda item: (-item[1]["label"], item[0])):
         if (text := texts[row["function_id"]]) not in seen:
@@ -41,11 +39,9 @@ def _unseen(inputs: Inputs, judged: Judged) -> list[int]:
     return list(kept.values())
 
 
-def scored(study: Study, side: Side, run: Artifact) -> Scored:
+def scored(run: Artifact, unseen_by: Job | None) -> Scored:
     judged = Judged(run)
-    if not side.unseen:
-        return judged, np.arange(len(judged.rows))
-    return judged, judged.rows_of(_unseen(gather(study, side.cell.plan(study)), judged))
+    return judged, judged.rows_of(_unseen(unseen_by, judged)) if unseen_by else np.arange(len(judged.rows))
 
 
 def contrast(sides: Sequence[Scored]) -> Iterator[Row]:

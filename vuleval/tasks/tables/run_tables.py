@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from vuleval.documents.document import Cell, Marked, Table
-from vuleval.tasks.base.scored import ScoredRun, mean_of, seed_groups, summary_cell
+from vuleval.tasks.tables.scored import ScoredRun, mean_of, seed_groups, summary_cell
 
 # Each maps a heading to its group and metric.
 Columns = Mapping[str, tuple[str, str]]
@@ -32,7 +32,7 @@ def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Colu
     settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
     common = sample_notes(runs)
     title += f" ({'; '.join(common)})" if common else ""
-    absent = "none" * any(run.facts["task"] == "repo" for run in runs)
+    absent = "none" * any(run.facts["context"] for run in runs)
     # Runs that would read the same, such as one with --pairs and one without, share a row.
     names: dict[tuple[Cell, ...], list[str]] = {}
     for own in settings:

@@ -1,34 +1,27 @@
-"""Rows of `scores.parquet`, gathered by run and by the sample that runs share."""
+"""A run's rows of `scores.parquet`, and what a reader of them must be told."""
 
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Score
-from vuleval.metrics.names import BASELINES, CONSTANT, FEW_POSITIVES
-from vuleval.store.tables import Row
+from vuleval.metrics.names import CONSTANT, FEW_POSITIVES
 
-TASK_TITLES = {
-    "function": "Function level",
-    "dependency": "Dependency retrieval",
-    "repo": "Repository level",
-    "type": "Type of vulnerability",
-}
 LOW_COVERAGE = 0.95
 # They read no context, whatever a run offers them.
 _CONTEXT_FREE = ("always", "never", "coin", "length")
-
-SampleKey = tuple[str, str, str, str]
 
 
 @dataclass(frozen=True)
 class ScoredRun:
     """One run's rows, by group and metric."""
 
-    facts: Row
-    cells: Mapping[tuple[str, str], Row]
+    facts: dict[str, Any]
+    cells: Mapping[tuple[str, str], dict[str, Any]]
+    is_baseline: bool = False
 
     def value(self, metric: str, group: str = "all") -> float | None:
         return self.cells[group, metric]["value"] if (group, metric) in self.cells else None
@@ -44,12 +37,6 @@ class ScoredRun:
     @property
     def notes(self) -> list[str]:
         return [note for note in self.facts["notes"] if self.is_oracle or note != "oracle context"]
-
-    @property
-    def is_baseline(self) -> bool:
-        """With context, tfidf is a method like any other."""
-        method = self.facts["method"]
-        return method in (*BASELINES, "coin", "has_context") and (self.facts["task"], method) != ("repo", "tfidf")
 
     @property
     def marks(self) -> list[str]:
@@ -74,47 +61,6 @@ class ScoredRun:
         if facts["method"] in _CONTEXT_FREE:
             return ""
         return f"{facts['retriever']}, k={facts['k']}" if facts["retriever"] else facts["context"] or ""
-
-
-def sample_of(row: Row) -> SampleKey:
-    return row["task"], row["split"], row["protocol"], row["sample"]
-
-
-def split_title(split: str, protocol: str) -> str:
-    return f"{'no' if split == 'none' else split} split, {protocol} protocol"
-
-
-def sample_title(key: SampleKey) -> str:
-    task, split, protocol, _ = key
-    return f"{TASK_TITLES[task]}, {split_title(split, protocol)}"
-
-
-def runs_in(rows: Iterable[Row]) -> list[ScoredRun]:
-    cells: dict[str, dict[tuple[str, str], Row]] = {}
-    for row in rows:
-        cells.setdefault(row["run"], {})[row["group"], row["metric"]] = row
-    return [ScoredRun(own["all", "coverage"], own) for own in cells.values()]
-
-
-def _has_variants(run: ScoredRun) -> bool:
-    return any(("all", metric) in run.cells for metric in ("pair_correct", "flip_rate"))
-
-
-def by_sample(rows: Iterable[Row]) -> dict[SampleKey, list[ScoredRun]]:
-    """The runs of each table, by task and split. A repository table borrows the baselines of the function level."""
-    samples: dict[SampleKey, list[ScoredRun]] = {}
-    for run in runs_in(rows):
-        samples.setdefault(sample_of(run.facts), []).append(run)
-    for key in [key for key in samples if key[0] == "repo"]:
-        alone = samples.get(("function", *key[1:]), [])
-        shown = {run.facts["method"] for run in samples[key]} - {"tfidf"}
-        samples[key] += [run for run in alone if run.facts["method"] in BASELINES and run.facts["method"] not in shown]
-        if alone and all(run.facts["method"] in BASELINES and not _has_variants(run) for run in alone):
-            # That table would only repeat these rows.
-            del samples["function", *key[1:]]
-    tasks = list(TASK_TITLES)
-    order = sorted(samples, key=lambda k: (tasks.index(k[0]), k[1] != "time", *k[1:3], -samples[k][0].facts["n"], k))
-    return {key: samples[key] for key in order}
 
 
 def seed_groups(runs: Sequence[ScoredRun]) -> list[list[ScoredRun]]:

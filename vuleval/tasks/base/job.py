@@ -1,0 +1,121 @@
+"""A plan with the tables that it stands on. Each task's job draws its samples, asks the method and stores the rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+from vuleval.core.errors import UsageError
+from vuleval.datasets.stages.collect import collected
+from vuleval.datasets.stages.imported import has_dependencies, imported, lacking
+from vuleval.datasets.stages.slice import sliced
+from vuleval.datasets.stages.split import split
+from vuleval.datasets.study import Study
+from vuleval.store.artifacts import Artifact, Output
+from vuleval.store.dataset import find_dataset
+from vuleval.store.keys import Key
+from vuleval.store.tables import Row
+from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.base.journals import Journals
+from vuleval.tasks.base.options import LIMIT, TRAIN_ON, without
+from vuleval.tasks.base.plan import Plan
+from vuleval.tasks.base.selection import Selection
+
+VERSION = 1
+
+
+def require_dependencies(study: Study, plan: Plan) -> None:
+    if (found := imported(study)) and not has_dependencies(found.summary):
+        raise lacking(study, f"dependencies, which --task {plan.task} needs", "Use --task function.")
+
+
+@dataclass(frozen=True)
+class Job(ABC):
+    plan: Plan
+    inputs: Inputs
+    # Where the training and validation parts come from, if that is another dataset.
+    home: Inputs | None = None
+    # Whether it has `execute_shard`.
+    has_shards: ClassVar[bool] = False
+
+    @classmethod
+    def gather(cls, study: Study, plan: Plan) -> Self:
+        """Runs whatever is missing or stale upstream."""
+        home = None
+        if plan[TRAIN_ON]:
+            name, _, by = plan.values[TRAIN_ON.name].partition(":")
+            other = replace(study, dataset=find_dataset(study.dataset.workspace, name))
+            values = without(plan.values, *(option for option in plan.options if option.picks_sample))
+            home = cls._inputs(other, replace(plan, values=values | {"split": by}))
+        return cls(plan, cls._inputs(study, plan), home)
+
+    @classmethod
+    def _inputs(cls, study: Study, plan: Plan) -> Inputs:
+        with study.exclusively():
+            cls.check_dataset(study, plan)
+            fixes, functions, selection = collected(study), sliced(study), cls.selection(plan)
+            selection.check(functions, study.dataset.is_imported, study.dataset.name)
+            more_tables = cls.more_tables(plan, functions)
+            parts = split(study, plan.values["split"], plan.method.setup.protocol)
+            return Inputs(study, fixes, functions, parts, cls.dependencies(study, plan), selection, more_tables)
+
+    @classmethod  # noqa: B027
+    def check_dataset(cls, study: Study, plan: Plan) -> None:
+        """Refuses, before anything is built, an import that lacks what the run needs."""
+
+    @classmethod
+    def selection(cls, plan: Plan) -> Selection:
+        return Selection()
+
+    @classmethod
+    def more_tables(cls, plan: Plan, functions: Artifact) -> tuple[str, ...]:
+        return ()
+
+    @classmethod
+    def dependencies(cls, study: Study, plan: Plan) -> Artifact | None:
+        """The callers and callees, if the run reads them."""
+        return None
+
+    @property
+    def study(self) -> Study:
+        return self.inputs.study
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.plan.settings
+
+    @property
+    def fingerprints(self) -> dict[str, Any]:
+        return {"method": self.plan.method.identity, "retriever": self.plan.retriever and self.plan.retriever.identity}
+
+    @property
+    def key(self) -> Key:
+        # A key's inputs are this dataset's own tables, so those of another count among its parameters.
+        elsewhere = {TRAIN_ON.name: [self.plan[TRAIN_ON], self.home.digests]} if self.home else {}
+        return Key("run", VERSION, self.inputs.digests, self.settings | elsewhere, self.fingerprints)
+
+    def caveats(self) -> list[str]:
+        """What makes the run no fair test of its method. Tables say it before anything else about the method."""
+        return []
+
+    def sample_notes(self) -> list[str]:
+        """What sets its sample apart from the whole test part, limits aside."""
+        return []
+
+    def count(self) -> int:
+        """Of its samples."""
+        return len(self.inputs.part("test", self.plan[LIMIT]))
+
+    def estimate(self) -> Row:
+        """What the run would ask and cost. Nothing is trained, asked or stored."""
+        raise UsageError(f"--dry-run has nothing to count in --task {self.plan.task}. Leave it out.")
+
+    def execute_shard(self, journals: Journals) -> None:
+        """Judges one shard of the samples into its journal, where `execute` finds it. The method must not learn."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
+        """Writes the run's tables, and returns its totals.
+
+        Those are a `Tally`, the digest of the `sample`, and optionally the replies' `usage` and further `notes`.
+        """

@@ -1,0 +1,152 @@
+"""Asks a detector about each test function: train if it learns, predict, set the threshold, and store the rows."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import digest
+from vuleval.core.interfaces import Estimating
+from vuleval.core.progress import counted
+from vuleval.core.records import Failure, Outcome, Sample, SourceTree
+from vuleval.core.spending import Estimate
+from vuleval.datasets.stages.split import single_class
+from vuleval.store.artifacts import Artifact, Output
+from vuleval.store.tables import Row
+from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.base.job import Job
+from vuleval.tasks.base.journals import Journals, predict_all
+from vuleval.tasks.base.options import LIMIT
+from vuleval.tasks.base.plan import Plan
+from vuleval.tasks.base.samples import read_samples
+from vuleval.tasks.base.selection import Selection
+from vuleval.tasks.base.tally import Tally, warn_if_few
+from vuleval.tasks.detection import training
+from vuleval.tasks.detection.executables import executable_tables, with_executables
+from vuleval.tasks.detection.options import VIEW
+from vuleval.tasks.detection.rows import described, write_rows
+from vuleval.tasks.detection.units import Unit, fixed_texts, samples_for, units_of
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a detector is shown, by function. One that cannot be shown as the task demands has a failure instead."""
+
+    samples: Mapping[str, Sample]
+    failures: Mapping[str, Failure] = field(default_factory=dict)
+
+
+class DetectionJob(Job):
+    has_shards = True
+
+    @classmethod
+    def selection(cls, plan: Plan) -> Selection:
+        return Selection(tuple(filter(None, plan[VIEW].split(","))))
+
+    @classmethod
+    def more_tables(cls, plan: Plan, functions: Artifact) -> tuple[str, ...]:
+        card = plan.method.card
+        return executable_tables(card.name, functions, cls.selection(plan)) if card.executable else ()
+
+    def sample_notes(self) -> list[str]:
+        return [f"view {self.plan[VIEW]}"] if self.plan[VIEW] else []
+
+    def test_part(self) -> list[Row]:
+        """The test sample's rows of the run's `labels` table."""
+        return described(self.inputs, self.inputs.part("test", self.plan[LIMIT]))
+
+    def warn_of(self, test: Sequence[Row]) -> None:
+        vulnerable = sum(row["label"] for row in test)
+        if problem := single_class("test", len(test), vulnerable):
+            remedy = f"{self.study.more_data}, or try another --split."
+            self.study.progress.warn(f"{problem}, so some scores are undefined. {remedy}")
+        else:
+            warn_if_few(self.study, vulnerable, "vulnerable functions")
+
+    def samples(
+        self, inputs: Inputs, rows: Sequence[Row], trees: Mapping[str, SourceTree] | None = None
+    ) -> dict[str, Sample]:
+        card = self.plan.method.card
+        found = read_samples(inputs.functions, [row["function_id"] for row in rows], card.origin, trees)
+        return with_executables(inputs.functions, found) if card.executable else found
+
+    def read(self, inputs: Inputs, rows: Sequence[Row], stack: ExitStack, output: Output | None) -> Given:
+        """What is shown of one part. It is valid while `stack` is open. Only the test part has an `output`."""
+        return Given(self.samples(inputs, rows))
+
+    def settled(self, sample: Sample, outcome: Outcome) -> Outcome:
+        """The outcome as the task stores it."""
+        return outcome
+
+    def _parts(self) -> dict[str, list[Row]]:
+        if not (test := self.test_part()):
+            raise VulevalError(f"the test part has no functions. {self.study.more_data}, or try another --split.")
+        parts = {"test": test, **training.earlier_parts(self)}
+        self.warn_of(test)
+        return parts
+
+    def _given(self, parts: Mapping[str, list[Row]], stack: ExitStack, output: Output) -> Given:
+        test = self.read(self.inputs, parts["test"], stack, output)
+        samples, failures = dict(test.samples), dict(test.failures)
+        for rows in filter(None, (parts["valid"], parts["train"])):
+            found = self.read(self.home or self.inputs, training.unmarked(self, rows), stack, None)
+            samples |= {training.marked(self, key): sample for key, sample in found.samples.items()}
+            failures |= {training.marked(self, key): failure for key, failure in found.failures.items()}
+        return Given(samples, failures)
+
+    def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
+        name, progress, parts = self.plan.method.card.name, self.study.progress, self._parts()
+        fixed = fixed_texts(self, parts["test"])
+        units = {"valid": [Unit(row["function_id"]) for row in parts["valid"]]}
+        units["test"] = units_of(self.plan, parts["test"], fixed)
+        with ExitStack() as stack:
+            given = self._given(parts, stack, output)
+            asked = samples_for(units["valid"] + units["test"], given.samples, fixed)
+            outcomes = journals.resume(name, asked, progress)
+            if pending := [sample for sample in asked if sample.id not in outcomes]:
+                detector = training.trained(self, parts, given.samples)
+                outcomes |= predict_all(name, detector, pending, journals, progress)
+        outcomes = {sample.id: self.settled(sample, outcomes[sample.id]) for sample in asked}
+        valid, test = (
+            {unit: given.failures.get(unit.function_id) or outcomes[unit.id] for unit in units[part]}
+            for part in ("valid", "test")
+        )
+        threshold = training.threshold(self, parts["valid"], list(valid.values()))
+        totals = write_rows(output, parts, valid, test, threshold)
+        leaked = training.leaked(self, parts)
+        notes = [f"leak: {leaked:,} of the test functions seen in training"] if leaked else []
+        if totals["unscored"]:
+            notes.append(f"{counted(totals['unscored'], 'verdict')} without a score, so no curves")
+        return {
+            **asdict(Tally.of(list(test.values()), also=list(valid.values()))),
+            "sample": digest([[row["function_id"], row["label"]] for row in parts["test"]])[:12],
+            "threshold": threshold,
+            "trained_on": len(parts["train"]),
+            "leaked": leaked,
+            "notes": notes,
+            **totals,
+        }
+
+    def execute_shard(self, journals: Journals) -> None:
+        assert journals.shard and not self.plan.method.card.learns
+        name, progress, test = self.plan.method.card.name, self.study.progress, self._parts()["test"]
+        fixed, own = fixed_texts(self, test), journals.shard.of(test)
+        units = [unit for unit in units_of(self.plan, test, fixed) if unit.function_id in own]
+        with ExitStack() as stack:
+            # The whole part is read, so that all shards and the run itself share one ranking.
+            asked = samples_for(units, self.read(self.inputs, test, stack, None).samples, fixed)
+            done = journals.resume(name, asked, progress)
+            if pending := [sample for sample in asked if sample.id not in done]:
+                predict_all(name, self.plan.method.detector(), pending, journals, progress)
+
+    def estimate(self) -> Row:
+        method, test = self.plan.method, self._parts()["test"]
+        fixed = fixed_texts(self, test)
+        units = units_of(self.plan, test, fixed)
+        row = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": len(units)}
+        if not isinstance(detector := method.build(), Estimating):
+            return row | dict.fromkeys(item.name for item in fields(Estimate))
+        with ExitStack() as stack:
+            samples = self.read(self.inputs, test, stack, None).samples
+            return row | asdict(detector.estimate(samples_for(units, samples, fixed)))

@@ -1,0 +1,115 @@
+"""The tables that a detector's run stores."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from vuleval.core.records import Failure, Outcome, Verdict
+from vuleval.store.artifacts import Output
+from vuleval.store.schemas import DATE, FLAG, FLOAT, INT, INTS, TEXT, TEXTS, table
+from vuleval.store.tables import Row, read_rows
+from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.detection.units import ORIGINAL, Unit
+
+PREDICTIONS = table(
+    function_id=TEXT, variant=TEXT, trial=INT, status=TEXT, predicted=INT, score=FLOAT, predicted_type=TEXT,
+    lines=INTS, truncated=FLAG, detail=TEXT, unstable=FLAG,
+)  # fmt: skip
+REPLIES = table(
+    function_id=TEXT, variant=TEXT, trial=INT, text=TEXT, reasoning=TEXT, finish=TEXT, prompt_tokens=INT,
+    output_tokens=INT, cost=FLOAT, other_model=TEXT, ignored=TEXTS,
+)  # fmt: skip
+FINDINGS = table(function_id=TEXT, rule=TEXT, line=INT, severity=TEXT, cwes=TEXTS, message=TEXT)
+LABELS = table(
+    function_id=TEXT, part=TEXT, label=INT, fix_id=TEXT, types=TEXTS, sole_change=FLAG, changed_lines=INTS,
+    line_count=INT, repo=TEXT, date=DATE, pair_id=TEXT, view=TEXT, scope=TEXT,
+)  # fmt: skip
+
+Answers = Mapping[Unit, Outcome]
+
+
+def described(inputs: Inputs, rows: Sequence[Row]) -> list[Row]:
+    """The rows, with all else that scores are grouped by. A run keeps this, as the dataset may change."""
+    facts = {}
+    for row in inputs.rows([row["function_id"] for row in rows], ["function_id", "changed_lines", "code", "pair_id"]):
+        facts[row["function_id"]] = {"line_count": row.pop("code").strip().count("\n") + 1} | row
+    fixes = {fix["fix_id"]: fix for fix in read_rows(inputs.fixes.path("fixes"), ["fix_id", "repo", "date"])}
+    absent = dict.fromkeys(LABELS.names)
+    return [absent | row | facts[row["function_id"]] | fixes.get(row["fix_id"], {}) for row in rows]
+
+
+def _prediction(outcome: Outcome, start_line: int, threshold: float | None) -> Row:
+    if isinstance(outcome, Failure):
+        return {"status": str(outcome.kind), "detail": outcome.detail, "lines": [], "truncated": False}
+    alarm = outcome.predicted if threshold is None or outcome.score is None else outcome.score >= threshold
+    return {
+        "status": "ok",
+        "predicted": int(alarm),
+        "score": outcome.score,
+        "predicted_type": outcome.predicted_type,
+        "lines": [start_line + line - 1 for line in outcome.lines],
+        "truncated": outcome.truncated,
+    }
+
+
+def _predictions(answers: Answers, start_lines: Mapping[str, int], threshold: float | None) -> list[Row]:
+    """A row is `unstable` if the trials of its function and variant gave both verdicts."""
+    rows = [
+        unit._asdict() | _prediction(outcome, start_lines[unit.function_id], threshold)
+        for unit, outcome in answers.items()
+    ]
+    verdicts = defaultdict(set)
+    for row in rows:
+        verdicts[row["function_id"], row["variant"]].add(row.get("predicted"))
+    return [row | {"unstable": verdicts[row["function_id"], row["variant"]] >= {0, 1}} for row in rows]
+
+
+def _findings(answers: Answers, start_lines: Mapping[str, int]) -> Iterator[Row]:
+    """Of the first plain trial only, as their lines count in the real file."""
+    for unit, outcome in answers.items():
+        for finding in outcome.findings if isinstance(outcome, Verdict) and unit == Unit(unit.function_id) else ():
+            line = finding.line and start_lines[unit.function_id] + finding.line - 1
+            yield asdict(finding) | {"function_id": unit.function_id, "line": line}
+
+
+def _total(values: Iterable[float | None]) -> float | None:
+    listed = list(values)
+    return None if None in listed else sum(filter(None, listed))
+
+
+def _usage(replies: Sequence[Row]) -> dict[str, Any]:
+    """What the run stands on, stored replies included. A total is None if any reply lacks its part."""
+    return {
+        "replies": len(replies),
+        **{name: _total(row[name] for row in replies) for name in ("prompt_tokens", "output_tokens", "cost")},
+        "other_models": sorted({row["other_model"] for row in replies} - {""}),
+        "ignored": dict(sorted(Counter(option for row in replies for option in row["ignored"]).items())),
+    }
+
+
+def _unscored(predictions: Sequence[Row]) -> int:
+    """Verdicts without a score, if others have one. A single one costs the run its curves."""
+    scores = [row["score"] for row in predictions if row["status"] == "ok" and row["variant"] == ORIGINAL]
+    return scores.count(None) if any(score is not None for score in scores) else 0
+
+
+def write_rows(
+    output: Output, parts: Mapping[str, list[Row]], valid: Answers, test: Answers, threshold: float | None
+) -> dict[str, Any]:
+    """Stores a run's tables, and returns their totals."""
+    start_lines = {row["function_id"]: row["start_line"] for row in parts["valid"] + parts["test"]}
+    predictions = _predictions(test, start_lines, threshold)
+    output.write("predictions", PREDICTIONS, predictions)
+    output.write("validation", PREDICTIONS, _predictions(valid, start_lines, threshold))
+    output.write("findings", FINDINGS, _findings(test, start_lines))
+    output.write("labels", LABELS, parts["train"] + parts["valid"] + parts["test"])
+    answers = [*valid.items(), *test.items()]
+    if replies := [unit._asdict() | asdict(outcome.reply) for unit, outcome in answers if outcome.reply]:
+        output.write("replies", REPLIES, replies)
+    return {
+        "unscored": _unscored(predictions),
+        "truncated": sum(row["truncated"] for row in predictions),
+        "unstable": len({row["function_id"] for row in predictions if row["unstable"]}),
+        "usage": _usage(replies) if replies else None,
+    }
