@@ -1,5 +1,6 @@
 """Runs tasks on all cores, or on a cluster."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -15,6 +16,8 @@ from vuleval.system.workers.cluster import Cluster
 
 Result = TypeVar("Result")
 
+# Progress shows only when a stretch ends.
+_LONGEST_STRETCH = 8
 _KILLED = (
     "a worker process was killed, perhaps for lack of memory. Finished work is kept: run the command again, "
     "with a lower --jobs if it recurs."
@@ -56,6 +59,22 @@ def in_own_process(function: Callable[..., Result], *arguments: Any) -> Result:
         pool.shutdown(wait=True, kill_workers=True)
 
 
+def _stretches(count: int, jobs: int) -> Iterator[range]:
+    """Neighbouring tasks share most of their input, which a worker remembers, and so it takes several in a row.
+
+    They get shorter towards the end, so that the workers finish together.
+    """
+    start = 0
+    while start < count:
+        size = min(_LONGEST_STRETCH, math.ceil((count - start) / (2 * jobs)))
+        yield range(start, start + size)
+        start += size
+
+
+def _each(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]) -> list[Result]:
+    return [function(*task) for task in tasks]
+
+
 def run_tasks(
     function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], jobs: int, cluster: Cluster | None = None
 ) -> Iterator[tuple[int, Result]]:
@@ -70,9 +89,9 @@ def run_tasks(
     loky = _loky()
     pool = loky.get_reusable_executor(jobs, timeout=60, initializer=_leave_with, initargs=(os.getpid(),))
     try:
-        futures = {pool.submit(function, *task): index for index, task in enumerate(tasks)}
+        futures = {pool.submit(_each, function, tasks[at.start : at.stop]): at for at in _stretches(len(tasks), jobs)}
         for future in as_completed(futures):
-            yield futures.pop(future), future.result()
+            yield from zip(futures.pop(future), future.result(), strict=True)
     except loky.BrokenProcessPool:
         pool.shutdown(wait=True, kill_workers=True)
         raise VulevalError(_KILLED) from None
