@@ -74,7 +74,9 @@ print([copied for _, copied in run_tasks(lambda: hasattr(sys, "copied"), [()] * 
 
 
 def test_a_worker_takes_neighbouring_tasks():
-    assert printed("done = dict(run_tasks(work, [(0.01,)] * 16, 2)); print(len({done[at] for at in range(4)}))") == "1\n"
+    assert (
+        printed("done = dict(run_tasks(work, [(0.01,)] * 16, 2)); print(len({done[at] for at in range(4)}))") == "1\n"
+    )
 
 
 def test_one_job_needs_no_worker():

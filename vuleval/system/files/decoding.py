@@ -1,9 +1,9 @@
 """Turns the bytes of source files and of git's records into text."""
 
+from bs4 import UnicodeDammit
+
 
 def decode(data: bytes) -> str:
-    """UTF-8 where they are that, and otherwise Latin-1, which loses nothing."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
+    """UTF-8 where they are that, and otherwise Latin-1, which loses nothing. No guess is ever made."""
+    # Behind a space, bytes that look like a byte order mark are kept as part of the text.
+    return str(UnicodeDammit(b" " + data, ["utf-8", "latin-1"]).unicode_markup)[1:]

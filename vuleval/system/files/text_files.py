@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +11,7 @@ from typing import TextIO
 
 from vuleval.core.errors import VulevalError
 
-# UTF-32 comes first, as its mark begins like that of UTF-16.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
+_HEAD_BYTES = 256
 _BINARY = {
     b"PK\x03\x04": "a spreadsheet (.xlsx, .ods) or a zip archive. Save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook (.xls). Save it as CSV",
@@ -28,7 +25,11 @@ FENCE = "```"
 
 
 def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 are read as Windows saves them, which needs no first pass over a large file."""
+    """Bytes that are not UTF-8 are read as Windows saves them.
+
+    Libraries choose one encoding for a whole file. That takes a first pass over a large one, and garbles every
+    accent in a UTF-8 file that has one such byte.
+    """
     if not isinstance(error, UnicodeDecodeError):
         raise error
     byte = bytes(error.object[error.start : error.start + 1])
@@ -38,19 +39,12 @@ def _as_windows(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("vuleval-cp1252", _as_windows)
 
 
-def _encoding(head: bytes, path: Path) -> str:
-    for marks, encoding in _MARKS:
-        if head.startswith(marks):
-            return encoding
+def _refuse_binary(head: bytes, encoding: str, path: Path) -> None:
     for magic, what in _BINARY.items():
         if head.startswith(magic):
             raise VulevalError(f"{path} is {what}.")
-    if head[:256].count(0) < 3:
-        return "utf-8-sig"
-    for high, low, encoding in ((head[1::2], head[::2], "utf-16-le"), (head[::2], head[1::2], "utf-16-be")):
-        if high.count(0) > len(high) / 2 and low.count(0) <= len(low) / 50:
-            return encoding
-    raise VulevalError(f"{path} is a binary file, not text. Save it as CSV or plain text.")
+    if encoding.startswith("utf-8") and head.count(0) >= 3:
+        raise VulevalError(f"{path} is a binary file, not text. Save it as CSV or plain text.")
 
 
 def without_comments(head: str) -> str:
@@ -86,8 +80,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
 @contextmanager
 def as_text(raw: io.BufferedReader, path: Path) -> Iterator[TextIO]:
     """An open stream as text. `path` names it in messages."""
-    encoding = _encoding(raw.peek(4096)[:4096], path)
-    errors = "vuleval-cp1252" if encoding == "utf-8-sig" else "strict"
+    head = raw.peek(_HEAD_BYTES)[:_HEAD_BYTES]
+    # It suits any text: a byte order mark decides, or else the zero bytes of the first character.
+    encoding = json.detect_encoding(head)
+    _refuse_binary(head, encoding, path)
+    errors = "vuleval-cp1252" if encoding.startswith("utf-8") else "strict"
     try:
         yield io.TextIOWrapper(raw, encoding, errors, newline="")
     except UnicodeDecodeError:
