@@ -122,9 +122,11 @@ def identity(name: object) -> str:
 
 def generate(workspace: Path, size: int) -> tuple[int, int]:
     """Stores the tables as `slice` and `deps` would. With no clone to build them again from, they stay."""
+    from vuleval.core.engines import BUILTIN, engine_id
     from vuleval.datasets.stages.collect import collected
     from vuleval.datasets.stages.deps import FILES
-    from vuleval.datasets.study import Study, run_stage
+    from vuleval.datasets.stages.runner import Stage
+    from vuleval.datasets.study import Study
     from vuleval.store import schemas
     from vuleval.store.artifacts import Output
     from vuleval.store.dataset import DatasetFolder
@@ -152,9 +154,15 @@ def generate(workspace: Path, size: int) -> tuple[int, int]:
         return {"dependencies": writer.rows, "related": len(fixes), "unresolved": 0, "skipped": {}}
 
     inputs, params = {"fixes": table.digest("fixes")}, {"include_tests": False}
-    sliced = run_stage(study, Key("slice", 0, inputs, params), cut, {"functions": "functions.parquet"}, str)
-    key = Key("deps", 0, inputs | {"functions": sliced.digest("functions")}, params | {"engine": "tree-sitter"})
-    return sliced.rows("functions"), run_stage(study, key, link, FILES, str).rows("dependencies")
+    with study.exclusively():
+        stage = Stage(study, Key("slice", 0, inputs, params))
+        sliced = stage.create(cut)
+        stage.show(sliced, {"functions": "functions.parquet"}, "generated")
+        inputs = inputs | {"functions": sliced.digest("functions")}
+        stage = Stage(study, Key("deps", 0, inputs, params | {"engine": engine_id(BUILTIN)}))
+        linked = stage.create(link)
+        stage.show(linked, FILES, "generated")
+    return sliced.rows("functions"), linked.rows("dependencies")
 
 
 def timed(workspace: Path, arguments: list[str]) -> Cost:

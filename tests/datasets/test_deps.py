@@ -7,7 +7,7 @@ from vuleval.core.errors import UsageError
 from vuleval.datasets.dependencies.graph import graph
 from vuleval.datasets.dependencies.snapshots import in_history_order
 from vuleval.datasets.functions.summarising import engine_here
-from vuleval.datasets.stages import deps as stage
+from vuleval.datasets.stages import runner
 from vuleval.datasets.stages.collect import CollectRequest, collect
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.slice import sliced
@@ -134,7 +134,7 @@ def test_deps_agrees_with_graph_in_every_snapshot(project, engine):
 def test_workers_and_shards_leave_no_trace(project, monkeypatch):
     commits = history(project)
     alone = deps(study_of(project, commits, "one"))
-    monkeypatch.setattr(stage, "_FIXES_PER_SHARD", 1)
+    monkeypatch.setattr(runner, "_FIXES_PER_SHARD", 1)
     together = deps(study_of(project, commits, "two", jobs=2))
     for name in ("dependencies", "unresolved", "skipped"):
         assert read_rows(alone.path(name)) == read_rows(together.path(name))

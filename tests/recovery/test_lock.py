@@ -73,7 +73,7 @@ def test_local_repositories_travel_without_their_paths(workspace, tmp_path):
 
 
 def test_it_says_which_fix_differs_and_what_may_be_the_cause(locked, workspace, monkeypatch):
-    from vuleval.datasets.functions import slicing
+    from vuleval.datasets.stages import slice as slicing
 
     first, real = next(iter(json.loads(locked.read_text())["repositories"].values()))[0], slicing.slice_fix
 

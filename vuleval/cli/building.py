@@ -20,9 +20,9 @@ _MOST_DIFFERENCES_SHOWN = 20
 
 
 def _study_to_build(create: str | None = None) -> "Study":
-    from vuleval.datasets.upgrades import Renewing
+    from vuleval.datasets.study import OutdatedTables
 
-    return open_study(create) if create else replace(open_study(), renewing=Renewing.CLONING)
+    return open_study(create) if create else replace(open_study(), outdated=OutdatedTables.REBUILD)
 
 
 def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[str, str], as_json: bool) -> None:
@@ -74,7 +74,7 @@ def collect(
     if dry_run:
         _dry_run(sources, repos, limit, as_json)
         return
-    from vuleval.datasets.sources.marks import is_lock_file
+    from vuleval.datasets.sources.lock_files import is_lock_file
     from vuleval.datasets.stages import collect as stage
     from vuleval.store.dataset import DEFAULT_NAME
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from vuleval.datasets import fixture
 from vuleval.system.git.clones import ensure_clone
 from vuleval.system.git.remotes import SYNTHETIC
 
@@ -14,7 +15,5 @@ def is_synthetic(repo: str) -> bool:
 def locate(repo: str, *, offline: bool = False) -> Path:
     """The repository's folder, cloned or built if need be. Raises `clones.UnreachableError`."""
     if is_synthetic(repo):
-        from vuleval.datasets.fixture import fixture_repository
-
-        return fixture_repository(repo)
+        return fixture.fixture_repository(repo)
     return ensure_clone(repo, offline=offline)

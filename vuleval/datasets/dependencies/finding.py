@@ -1,7 +1,8 @@
-"""The callers and callees of one fix's functions, as rows."""
+"""The callers and callees of the functions that fixes were cut into, as rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
+from typing import NamedTuple
 
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import MISSING_OBJECT
@@ -10,6 +11,7 @@ from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker, Span
 from vuleval.languages.c.linking.names import own_name
+from vuleval.store.tables import Row
 from vuleval.system.git.repository import MissingObjectError
 
 NOT_FOUND = "the engine did not find some functions"
@@ -26,20 +28,6 @@ class Target(NamedTuple):
     start_byte: int
     label: int
     changed_lines: Sequence[int]
-
-
-class Dependency(NamedTuple):
-    """A row of `dependencies`."""
-
-    dependency_id: str
-    function_id: str
-    kind: str
-    path: str
-    name: str
-    start_line: int
-    code: str
-    call_lines: list[int]
-    related: bool
 
 
 def _match(index: Index, target: Target) -> IndexedFunction | None:
@@ -62,54 +50,64 @@ def call_lines(spans: Sequence[Span]) -> list[int]:
     return [spans[0][0]] if len(spans) == 1 else sorted({first for first, _ in spans})
 
 
-class FixDependencies:
-    """`snapshot` must stand at the fix's parent for as long as this is used."""
-
-    def __init__(self, snapshot: Snapshot, targets: Sequence[Target]) -> None:
-        self._snapshot = snapshot
-        self._linker = Linker(snapshot.index)
-        matches = [(target, _match(snapshot.index, target)) for target in targets]
-        self._targets = [(target, function) for target, function in matches if function]
-        self._changed = {function for target, function in self._targets if target.label}
-        self.unresolved: list[dict[str, Any]] = []
-        # (item, reason, detail), complete once `rows` has ended.
-        self.faults = set(snapshot.faults())
-        self.faults |= {(snapshot.item(target.path), NOT_FOUND, None) for target, found in matches if not found}
-
-    def rows(self) -> Iterator[list[Dependency]]:
-        """Those of each function, by id, which hints at nothing."""
-        linked = {function: self._linker.links(function) for _, function in self._targets}
-        callers = self._linker.callers(linked.keys(), linked)
-        for target, function in self._targets:
-            links = linked[function]
-            rows = [
-                self._row(target, "callee", callee, spans, _overlap(spans, target.changed_lines))
-                for callee, spans in links.callees.items()
-            ]
-            rows += [
-                self._row(target, "caller", caller, spans, caller in self._changed)
-                for caller, spans in callers[function].items()
-            ]
-            yield sorted(filter(None, rows))
-            self.unresolved += [
-                {"function_id": target.function_id, "call_lines": call_lines(spans), **call._asdict()}
-                for call, spans in sorted(links.unresolved.items())
-            ]
-
-    def _row(
-        self, target: Target, kind: str, other: IndexedFunction, spans: list[Span], related: bool
-    ) -> Dependency | None:
-        path, definition = other.file.path, other.definition
-        try:
-            code = self._snapshot.code(other)
-        except MissingObjectError:
-            # Its summary was cached while the clone still had it.
-            self.faults.add((self._snapshot.item(path), MISSING_OBJECT, None))
-            return None
-        own_id = opaque_id(target.function_id, kind, path, definition.start_byte)
-        name, line = definition.name, definition.start_line
-        return Dependency(own_id, target.function_id, kind, path, name, line, code, call_lines(spans), related)
+def place_of(function: IndexedFunction) -> Row:
+    return {"path": function.file.path, "name": function.definition.name, "start_line": function.definition.start_line}
 
 
 def _overlap(spans: Iterable[Span], lines: Sequence[int]) -> bool:
     return bool(lines) and any(first <= line <= last for first, last in spans for line in lines)
+
+
+class DependencyFinder:
+    """Gathers the rows of one fix after another."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self.dependencies: list[Row] = []
+        self.unresolved: list[Row] = []
+        # (item, reason, detail) of what could not be read.
+        self.faults: set[tuple[str, str, str | None]] = set()
+
+    def add_fix(self, parent: str, targets: Sequence[Target]) -> None:
+        snapshot = self._snapshot
+        snapshot.move_to(parent)
+        self.faults.update(snapshot.faults())
+        matches = [(target, _match(snapshot.index, target)) for target in targets]
+        self.faults |= {(snapshot.item(target.path), NOT_FOUND, None) for target, function in matches if not function}
+        found = [(target, function) for target, function in matches if function]
+        changed = {function for target, function in found if target.label}
+        linker = Linker(snapshot.index)
+        linked = {function: linker.links(function) for _, function in found}
+        callers = linker.callers(linked.keys(), linked)
+        for target, function in found:
+            rows = [
+                self._row(target, "callee", callee, spans, _overlap(spans, target.changed_lines))
+                for callee, spans in linked[function].callees.items()
+            ]
+            rows += [
+                self._row(target, "caller", caller, spans, caller in changed)
+                for caller, spans in callers[function].items()
+            ]
+            # By id, which hints at nothing.
+            self.dependencies += sorted(filter(None, rows), key=itemgetter("dependency_id"))
+            self.unresolved += [
+                {"function_id": target.function_id, "call_lines": call_lines(spans), **call._asdict()}
+                for call, spans in sorted(linked[function].unresolved.items())
+            ]
+
+    def _row(self, target: Target, kind: str, other: IndexedFunction, spans: list[Span], related: bool) -> Row | None:
+        try:
+            code = self._snapshot.code(other)
+        except MissingObjectError:
+            # Its summary was cached while the clone still had it.
+            self.faults.add((self._snapshot.item(other.file.path), MISSING_OBJECT, None))
+            return None
+        return {
+            "dependency_id": opaque_id(target.function_id, kind, other.file.path, other.definition.start_byte),
+            "function_id": target.function_id,
+            "kind": kind,
+            **place_of(other),
+            "code": code,
+            "call_lines": call_lines(spans),
+            "related": related,
+        }

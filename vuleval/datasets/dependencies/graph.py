@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,11 @@ from vuleval.core.engines import BUILTIN
 from vuleval.core.errors import VulevalError
 from vuleval.core.progress import Progress, counted
 from vuleval.core.records import MISSING_OBJECT
-from vuleval.datasets.dependencies.finding import call_lines
-from vuleval.datasets.dependencies.parsing import rare_collections, summarise
+from vuleval.datasets.dependencies.finding import call_lines, place_of
 from vuleval.datasets.dependencies.snapshots import TreeWalker, fault_of
+from vuleval.datasets.functions.summarising import rare_collections, summarise_blobs
 from vuleval.datasets.functions.summary_cache import Version
 from vuleval.languages.c.engines.registry import open_engine
-from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker
 from vuleval.languages.c.paths import language_of
@@ -71,11 +69,11 @@ def _read_file(engine: str, version: Version) -> FileSummary:
 
 
 def _parse(engine: str, clone: Path | None, versions: Sequence[Version]) -> list[FileSummary]:
-    with rare_collections(), ExitStack() as stack:
+    with rare_collections():
         if clone is None:
             return [_read_file(engine, version) for version in versions]
-        repository = stack.enter_context(Repository(clone))
-        return [summarise(repository, _engine(engine), version) for version in versions]
+        with Repository(clone) as repository:
+            return list(summarise_blobs(repository, _engine(engine), versions))
 
 
 def index_of(root: Path, revision: str | None, engine: str, jobs: int, progress: Progress) -> Index:
@@ -104,10 +102,6 @@ def index_of(root: Path, revision: str | None, engine: str, jobs: int, progress:
     return index
 
 
-def _place(function: IndexedFunction) -> dict[str, Any]:
-    return {"path": function.file.path, "name": function.definition.name, "start_line": function.definition.start_line}
-
-
 def graph(
     root: Path,
     revision: str | None = None,
@@ -125,9 +119,9 @@ def graph(
             callees, unresolved = linker.links(function)
             totals.update(functions=1, callees=len(callees), unresolved=len(unresolved))
             yield {
-                **_place(function),
+                **place_of(function),
                 "end_line": function.definition.end_line,
-                "callees": [_place(callee) for callee in sorted(callees, key=lambda callee: callee.place)],
+                "callees": [place_of(callee) for callee in sorted(callees, key=lambda callee: callee.place)],
                 "unresolved": [
                     {**call._asdict(), "call_lines": call_lines(spans)} for call, spans in sorted(unresolved.items())
                 ],

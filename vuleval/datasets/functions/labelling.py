@@ -24,8 +24,11 @@ def whole_lines(data: bytes, definition: Definition) -> str:
 
 
 @dataclass(eq=False)
-class Function:
-    """`file` is the same number before and after the fix. `ordinal` tells apart functions of one name."""
+class Excerpt:
+    """One function, as it stands in a file before or after a fix.
+
+    `file` is the same number on both sides. `ordinal` tells apart functions of one name.
+    """
 
     file: int
     data: bytes
@@ -60,11 +63,11 @@ def _lexable(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def functions_of(file: int, data: bytes, summary: FileSummary) -> list[Function]:
+def functions_of(file: int, data: bytes, summary: FileSummary) -> list[Excerpt]:
     seen: Counter[str] = Counter()
     found = []
     for definition in summary.definitions:
-        found.append(Function(file, data, definition, seen[definition.name]))
+        found.append(Excerpt(file, data, definition, seen[definition.name]))
         seen[definition.name] += 1
     return found
 
@@ -72,12 +75,12 @@ def functions_of(file: int, data: bytes, summary: FileSummary) -> list[Function]
 class _Matcher:
     """Pairs old functions with new ones, each at most once."""
 
-    def __init__(self, old: Iterable[Function], new: Iterable[Function]) -> None:
+    def __init__(self, old: Iterable[Excerpt], new: Iterable[Excerpt]) -> None:
         self.old, self.new = dict.fromkeys(old), dict.fromkeys(new)
 
-    def pair(self, key: Callable[[Function], Hashable], similarity: float | None = None) -> dict[Function, Function]:
+    def pair(self, key: Callable[[Excerpt], Hashable], similarity: float | None = None) -> dict[Excerpt, Excerpt]:
         """Pairs within equal keys: in order, or most alike first if a least `similarity` is given."""
-        groups: dict[Hashable, tuple[list[Function], list[Function]]] = defaultdict(lambda: ([], []))
+        groups: dict[Hashable, tuple[list[Excerpt], list[Excerpt]]] = defaultdict(lambda: ([], []))
         for side, functions in enumerate((self.old, self.new) if self.old and self.new else ()):
             for function in functions:
                 groups[key(function)][side].append(function)
@@ -90,7 +93,7 @@ class _Matcher:
         return pairs
 
 
-def _alike(olds: Sequence[Function], news: Sequence[Function], least: float) -> list[tuple[Function, Function]]:
+def _alike(olds: Sequence[Excerpt], news: Sequence[Excerpt], least: float) -> list[tuple[Excerpt, Excerpt]]:
     if not olds or not news or (len(olds) == len(news) == 1 and not least):
         return list(zip(olds, news, strict=False))
     words = {function: function.tokens.split("\0") for function in (*olds, *news)}
@@ -99,8 +102,8 @@ def _alike(olds: Sequence[Function], news: Sequence[Function], least: float) -> 
 
 
 def changed_functions(
-    old: Sequence[Function], new: Sequence[Function], new_files: dict[int, bytes]
-) -> dict[Function, Function | None]:
+    old: Sequence[Excerpt], new: Sequence[Excerpt], new_files: dict[int, bytes]
+) -> dict[Excerpt, Excerpt | None]:
     """The old functions that the fix changes, each with its new version, or with None if it is deleted."""
     matcher = _Matcher(old, new)
     matcher.pair(lambda f: (f.file, f.name, f.ordinal, f.raw))
@@ -108,7 +111,7 @@ def changed_functions(
     matcher.pair(lambda f: (f.file, f.name, f.tokens))
     # A file's only function of a name was edited there, even if the fix leaves a copy of its old text elsewhere.
     olds, news = (Counter((f.file, f.name) for f in side) for side in (old, new))
-    changed: dict[Function, Function | None] = dict(
+    changed: dict[Excerpt, Excerpt | None] = dict(
         matcher.pair(lambda f: (f.file, f.name) if olds[f.file, f.name] == news[f.file, f.name] == 1 else f)
     )
     # Moved to another file.
@@ -122,7 +125,7 @@ def changed_functions(
     return changed | dict.fromkeys(matcher.old)
 
 
-def _forgive_unseen(matcher: _Matcher, old: Sequence[Function], new_files: dict[int, bytes]) -> None:
+def _forgive_unseen(matcher: _Matcher, old: Sequence[Excerpt], new_files: dict[int, bytes]) -> None:
     """A function whose tokens are all still there was not deleted, even if the parser has lost sight of it."""
     texts: dict[int, str] = {}
     for function in list(matcher.old):
@@ -134,7 +137,7 @@ def _forgive_unseen(matcher: _Matcher, old: Sequence[Function], new_files: dict[
                 del matcher.old[function]
 
 
-def moved_into(functions: Iterable[Function], before: bytes, after: bytes) -> list[Function]:
+def moved_into(functions: Iterable[Excerpt], before: bytes, after: bytes) -> list[Excerpt]:
     """Those whose tokens a file gains. It need not be one that is cut into functions."""
     # Most such files are not source at all, and one token rules them out without reading the rest.
     likely = [f for f in functions if max(f.tokens.split("\0"), key=len).encode(errors="surrogateescape") in after]
@@ -166,7 +169,7 @@ def _rewrapped(removed: Sequence[str], added: Sequence[str]) -> int:
     return max((count for count, end in enumerate(old_ends, 1) if end in shared), default=0)
 
 
-def changed_lines(old: Function, new: Function | None) -> list[int]:
+def changed_lines(old: Excerpt, new: Excerpt | None) -> list[int]:
     """Lines of the old file that the fix removes or rewrites. A pure insertion has none."""
     numbers = list(old.lines)
     if new is None:

@@ -9,7 +9,7 @@ from typing import Any
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import MISSING_OBJECT, Skipped
 from vuleval.datasets.functions.labelling import (
-    Function,
+    Excerpt,
     changed_functions,
     changed_lines,
     functions_of,
@@ -45,8 +45,8 @@ class SlicedFix:
 class _Slicer:
     def __init__(self, repository: Repository, summarise: Summarise, fix: Mapping[str, Any]) -> None:
         self._repository, self._summarise, self._fix = repository, summarise, fix
-        self.old: list[Function] = []
-        self.new: list[Function] = []
+        self.old: list[Excerpt] = []
+        self.new: list[Excerpt] = []
         self.new_files: dict[int, bytes] = {}
         self.described: dict[int, tuple[str, str]] = {}
         self.skipped: list[Skipped] = []
@@ -88,7 +88,7 @@ class _Slicer:
         self.new_files[file] = new_data
         self.described[file] = path, old.language
 
-    def changed(self, uncut: Sequence[Change]) -> dict[Function, Function | None]:
+    def changed(self, uncut: Sequence[Change]) -> dict[Excerpt, Excerpt | None]:
         """A function that turns up in a file which is not cut, such as a test or an `.inc`, has only moved."""
         changed = changed_functions(self.old, self.new, self.new_files)
         for change in uncut:
@@ -99,7 +99,7 @@ class _Slicer:
                         del changed[function]
         return changed
 
-    def row(self, function: Function, changed: Mapping[Function, Function | None]) -> dict[str, Any]:
+    def row(self, function: Excerpt, changed: Mapping[Excerpt, Excerpt | None]) -> dict[str, Any]:
         path, language = self.described[function.file]
         definition, code, vulnerable = function.definition, function.code, function in changed
         fixed = changed.get(function)

@@ -1,15 +1,19 @@
-"""Gives the slicer each file's definitions, parsing a blob only if no earlier build has."""
+"""Parses blobs into summaries, with engines that each process keeps from task to task."""
 
-from collections.abc import Callable, Iterator
+import gc
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from vuleval.core.engines import BUILTIN, engine_named
+from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.functions.summary_cache import SummaryCache, Version
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.summaries import Engine, FileSummary
 from vuleval.languages.c.syntax.engine import OutlineEngine
+from vuleval.system.git.repository import Repository
 
 _MOST_UNSAVED = 400
 
@@ -31,7 +35,34 @@ def slicing_engine() -> Engine:
 
 
 @contextmanager
+def rare_collections() -> Iterator[None]:
+    """Summaries are millions of small tuples without cycles, which the garbage collector would scan again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        yield
+    finally:
+        if multiprocessing.parent_process():
+            # What a worker keeps for its next task need not be scanned then, or when the worker exits.
+            gc.freeze()
+        gc.set_threshold(*thresholds)
+
+
+def collect_now() -> None:
+    """Frees what `rare_collections` has put out of the collector's reach, and is no longer used."""
+    if multiprocessing.parent_process():
+        gc.unfreeze()
+        gc.collect()
+
+
+def summarise_blobs(repository: Repository, engine: Engine, versions: Sequence[Version]) -> Iterator[FileSummary]:
+    for (_, _, language), data in zip(versions, repository.read_all([v.blob for v in versions]), strict=True):
+        yield FileSummary(language, failure=MISSING_OBJECT) if data is None else engine.summarise(data, language)
+
+
+@contextmanager
 def summariser(cache_dir: Path, repo: str) -> Iterator[Callable[[Version, bytes], FileSummary]]:
+    """Gives the slicer each file's definitions, parsing a blob only if no earlier build has."""
     cache = SummaryCache(cache_dir, slicing_engine().fingerprint(), repo)
     unsaved: dict[Version, FileSummary] = {}
 

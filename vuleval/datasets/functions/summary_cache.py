@@ -106,11 +106,12 @@ class SummaryCache:
         # For each path, the records of the version read last.
         self._recent: dict[str, dict[str, Any]] = {}
 
-    def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> None:
-        """Versions of a file should come in a row."""
+    def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> int:
+        """Returns their number. Versions of a file should come in a row."""
         with self._packs.writer() as writer:
             for _, versions in groupby(summaries, lambda pair: pair[0].path):
                 _write_versions(writer, versions)
+        return len(writer.directory)
 
     def __contains__(self, version: Version) -> bool:
         return version.key in self._packs

@@ -6,8 +6,7 @@ from pathlib import Path
 from vuleval.core.errors import SplitError, UsageError, VulevalError
 from vuleval.datasets.locking.comparing import Comparison, compare
 from vuleval.datasets.locking.describing import SETTINGS, describe
-from vuleval.datasets.sources.lock_files import Lock, read_lock, write_lock
-from vuleval.datasets.sources.marks import is_lock_file
+from vuleval.datasets.sources.lock_files import Lock, is_lock_file, read_lock, write_lock
 from vuleval.datasets.stages.collect import CollectRequest, collect
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.refreshing import refresh

@@ -9,7 +9,6 @@ from typing import Any
 
 from vuleval.core.engines import engine_id, engine_named
 from vuleval.core.errors import VulevalError
-from vuleval.datasets.sources.marks import LOCK_KIND
 from vuleval.store.atomic import write_text
 from vuleval.store.manifests import check_version
 from vuleval.store.schemas import FORMAT_VERSION
@@ -17,6 +16,7 @@ from vuleval.system.files.text_files import open_text
 
 Lock = dict[str, Any]
 
+_LOCK_KIND = "vuleval lock"
 _DIGEST = re.compile("[0-9a-f]+")
 _BY = re.compile("time|random|project|published|none")
 _PROTOCOL = re.compile("strict|paper")
@@ -91,6 +91,15 @@ def _unsound(lock: Lock) -> str | None:
     return next((place for place, sound in holds.items() if not sound), None)
 
 
+def is_lock_file(path: Path) -> bool:
+    """By its name or its first field, which stays first if a tool sorts the keys."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(4096).replace(b"\0", b"")
+    return path.name.endswith(".lock.json") or bool(re.search(rf'"about"\s*:\s*"{_LOCK_KIND}"'.encode(), head))
+
+
 def read_lock(path: Path) -> Lock:
     remedy = "Get it again, or write it with 'vuleval lock'."
     try:
@@ -100,7 +109,7 @@ def read_lock(path: Path) -> Lock:
         raise VulevalError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}. {remedy}") from None
     except (ValueError, RecursionError):
         lock = None
-    if not isinstance(lock, dict) or lock.get("about") != LOCK_KIND or type(lock.get("format_version")) is not int:
+    if not isinstance(lock, dict) or lock.get("about") != _LOCK_KIND or type(lock.get("format_version")) is not int:
         raise VulevalError(f"{path} is no lock file of vuleval. {remedy}")
     check_version(path, lock["format_version"])
     if place := _fault(lock, _SHAPE, "") or _unsound(lock):
@@ -110,7 +119,7 @@ def read_lock(path: Path) -> Lock:
 
 
 def write_lock(path: Path, lock: Mapping[str, Any]) -> None:
-    head = {"about": LOCK_KIND, "format_version": FORMAT_VERSION, **lock}
+    head = {"about": _LOCK_KIND, "format_version": FORMAT_VERSION, **lock}
     head["settings"] = lock["settings"] | {"engine": engine_id(lock["settings"]["engine"])}
     blocks = [
         f"  {json.dumps(repo)}: [\n" + ",\n".join(f"   {json.dumps(fix, separators=(',', ':'))}" for fix in fixes)

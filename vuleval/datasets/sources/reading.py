@@ -9,8 +9,7 @@ from vuleval.datasets.fixture import fixture_claims
 from vuleval.datasets.repositories import is_synthetic
 from vuleval.datasets.sources.advisories import holds_advisories, read_advisories
 from vuleval.datasets.sources.fix_lists import read_catalogue, read_fix_list
-from vuleval.datasets.sources.lock_files import read_lock
-from vuleval.datasets.sources.marks import is_lock_file
+from vuleval.datasets.sources.lock_files import is_lock_file, read_lock
 from vuleval.system.git.remotes import SYNTHETIC, is_remote, normalise_repo, split_commit_url, without_credentials
 from vuleval.system.git.repository import git_dir_of
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from vuleval.datasets.repositories import is_synthetic
 from vuleval.datasets.sources.reading import read_sources
 from vuleval.datasets.sources.resolving import resolve_sources
 from vuleval.datasets.stages.imported import imported
-from vuleval.datasets.study import Study, count_reasons, list_reasons, run_stage
+from vuleval.datasets.stages.runner import Stage
+from vuleval.datasets.study import Study, count_reasons, list_reasons
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
@@ -62,13 +64,6 @@ def _build(study: Study, output: Output) -> dict[str, Any]:
     }
 
 
-def _describe(summary: Mapping[str, Any]) -> str:
-    repositories = counted(summary["repositories"], "repository", "repositories")
-    return f"{counted(summary['fixes'], 'fix', 'fixes')} in {repositories}" + (
-        ", synthetic" if summary["synthetic"] else ""
-    )
-
-
 def _nothing_left(study: Study, reasons: Mapping[str, int], example: str | None = None) -> VulevalError:
     return VulevalError(
         f"no fix is left ({list_reasons(reasons) or 'nothing was collected'}). "
@@ -78,8 +73,13 @@ def _nothing_left(study: Study, reasons: Mapping[str, int], example: str | None 
 
 
 def _stage(study: Study) -> Artifact:
-    key = Key("collect", VERSION, {"claims": study.dataset.claims_digest()})
-    return run_stage(study, key, lambda output: _build(study, output), {"fixes": "fixes.parquet"}, _describe)
+    stage = Stage(study, Key("collect", VERSION, {"claims": study.dataset.claims_digest()}))
+    artifact = stage.cached or stage.create(partial(_build, study))
+    totals = artifact.summary
+    fixes = counted(totals["fixes"], "fix", "fixes")
+    words = f"{fixes} in {counted(totals['repositories'], 'repository', 'repositories')}"
+    stage.show(artifact, {"fixes": "fixes.parquet"}, f"{words}, synthetic" if totals["synthetic"] else words)
+    return artifact
 
 
 def collected(study: Study) -> Artifact:

@@ -12,8 +12,8 @@ from vuleval.store.publishing import publish, published_artifact
 _MOST_UNEVEN = 0.05
 
 
-def has_dependencies(summary: Mapping[str, Any]) -> bool:
-    return bool(summary["dependencies"])
+def has_dependencies(totals: Mapping[str, Any]) -> bool:
+    return bool(totals["dependencies"])
 
 
 def imported(study: Study) -> Artifact | None:
@@ -33,12 +33,12 @@ def lacking(study: Study, what: str, remedy: str) -> VulevalError:
     return VulevalError(f"the dataset '{study.dataset.name}' was imported without {what}. {remedy}")
 
 
-def uneven_dependencies(summary: Mapping[str, Any]) -> str | None:
+def uneven_dependencies(totals: Mapping[str, Any]) -> str | None:
     """Says so if merely having dependencies would tell a function's label."""
-    sizes = summary["vulnerable"], summary["functions"] - summary["vulnerable"]
+    sizes = totals["vulnerable"], totals["functions"] - totals["vulnerable"]
     if not all(sizes):
         return None
-    vulnerable, safe = summary["linked_vulnerable"] / sizes[0], summary["linked_safe"] / sizes[1]
+    vulnerable, safe = totals["linked_vulnerable"] / sizes[0], totals["linked_safe"] / sizes[1]
     if abs(vulnerable - safe) <= _MOST_UNEVEN:
         return None
     return f"dependencies are given for {vulnerable:.0%} of the vulnerable functions and {safe:.0%} of the safe ones"

@@ -1,55 +1,44 @@
 """The `slice` stage."""
 
-from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.progress import counted
-from vuleval.datasets.dependencies.parsing import rare_collections
-from vuleval.datasets.functions.summarising import slicing_engine, summariser
+from vuleval.datasets.functions.slicing import slice_fix
+from vuleval.datasets.functions.summarising import rare_collections, slicing_engine, summariser
 from vuleval.datasets.repositories import locate
-from vuleval.datasets.shards import Shard, run_shards, runs_of_fixes
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.imported import imported, lacking
-from vuleval.datasets.study import Study, count_reasons, list_reasons, run_stage
+from vuleval.datasets.stages.runner import Shard, Stage, run_shards, runs_of_fixes
+from vuleval.datasets.study import Study, count_reasons, list_reasons
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
-from vuleval.store.tables import Row, read_batches, read_rows
+from vuleval.store.tables import Row, read_rows
 from vuleval.system.git.repository import Repository
 
 VERSION = 2
-_FIXES_PER_SHARD = 16
 _ROWS_PER_BATCH = 1024
 
 
-@dataclass(frozen=True)
-class _Task:
-    path: Path
-    cache_dir: Path
-    fixes: list[Row]
-    include_tests: bool
-
-
-def _build_shard(task: _Task, output: Output) -> dict[str, int]:
-    from vuleval.datasets.functions.slicing import slice_fix
-
+def _build_shard(clone: Path, cache_dir: Path, fixes: list[Row], include_tests: bool, output: Output) -> dict[str, int]:
     totals = {"fixes": 0, "functions": 0, "vulnerable": 0}
     skipped = []
     rows: list[Row] = []
     with (
         rare_collections(),
-        Repository(task.path) as repository,
-        summariser(task.cache_dir, task.fixes[0]["repo"]) as summarise,
+        Repository(clone) as repository,
+        summariser(cache_dir, fixes[0]["repo"]) as summarise,
         output.writer("functions", schemas.FUNCTIONS) as writer,
     ):
-        for fix in task.fixes:
-            found = slice_fix(repository, summarise, fix, task.include_tests)
+        for fix in fixes:
+            found = slice_fix(repository, summarise, fix, include_tests)
             rows += found.functions
-            if len(rows) >= _ROWS_PER_BATCH or fix is task.fixes[-1]:
+            if len(rows) >= _ROWS_PER_BATCH or fix is fixes[-1]:
                 writer.add_rows(rows)
                 rows = []
             skipped += found.skipped
@@ -60,23 +49,15 @@ def _build_shard(task: _Task, output: Output) -> dict[str, int]:
     return totals
 
 
-def _build(study: Study, fixes: Artifact, key: Key, output: Output) -> dict[str, Any]:
-    shards = []
-    for run in runs_of_fixes(read_rows(fixes.path("fixes")), _FIXES_PER_SHARD):
-        named = {"fixes": [[fix["repo"], fix["commit"], fix["cwes"]] for fix in run], **key.params}
-        task = _Task(locate(run[0]["repo"]), study.dataset.shared_cache_dir, run, key.params["include_tests"])
-        shards.append(Shard(Key(key.stage, key.version, {}, named, key.fingerprints), task, len(run)))
-    parts = []
-    with (
-        closing(run_shards(study, "slice", _build_shard, shards)) as built,
-        output.writer("functions", schemas.FUNCTIONS) as writer,
-    ):
-        for part, _ in built:
-            parts.append(part)
-            for batch in read_batches(part.path("functions")):
-                writer.add_batch(batch)
-            # Now, while the workers are busy, and not after the last of them.
-            writer.flush()
+def _shard(study: Study, key: Key, fixes: list[Row]) -> Shard:
+    params = {"fixes": [[fix["repo"], fix["commit"], fix["cwes"]] for fix in fixes], **key.params}
+    clone = locate(fixes[0]["repo"])
+    build = partial(_build_shard, clone, study.dataset.shared_cache_dir, fixes, key.params["include_tests"])
+    return Shard(study, replace(key, inputs={}, params=params), build, len(fixes))
+
+
+def _join(parts: Sequence[Artifact], output: Output) -> dict[str, Any]:
+    output.join("functions", schemas.FUNCTIONS, parts)
     output.join("skipped", schemas.SKIPPED, parts)
     skipped = read_rows(output.folder / "skipped.parquet")
     return {
@@ -84,13 +65,6 @@ def _build(study: Study, fixes: Artifact, key: Key, output: Output) -> dict[str,
         "skipped": count_reasons(row for row in skipped if ":" not in row["item"]),
         "skipped_files": count_reasons(row for row in skipped if ":" in row["item"]),
     }
-
-
-def _describe(summary: Mapping[str, Any]) -> str:
-    return (
-        f"{counted(summary['functions'], 'function')}, {summary['vulnerable']:,} vulnerable, "
-        f"from {counted(summary['fixes'], 'fix', 'fixes')}"
-    )
 
 
 def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
@@ -102,16 +76,21 @@ def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
     with study.exclusively():
         fixes = collected(study)
         params = {"include_tests": study.dataset.settings["include_tests"] if include_tests is None else include_tests}
-        key = Key(
-            "slice", VERSION, {"fixes": fixes.digest("fixes")}, params, {"engine": slicing_engine().fingerprint()}
-        )
-        artifact = run_stage(
-            study, key, lambda output: _build(study, fixes, key, output), {"functions": "functions.parquet"}, _describe
-        )
+        fingerprints = {"engine": slicing_engine().fingerprint()}
+        key = Key("slice", VERSION, {"fixes": fixes.digest("fixes")}, params, fingerprints)
+        stage = Stage(study, key)
+        if not (artifact := stage.cached):
+            shards = [_shard(study, key, run) for run in runs_of_fixes(read_rows(fixes.path("fixes")))]
+            parts = run_shards(study, "slice", shards)
+            artifact = stage.create(partial(_join, parts))
+        totals = artifact.summary
+        words = f"{counted(totals['functions'], 'function')}, {totals['vulnerable']:,} vulnerable"
+        words += f", from {counted(totals['fixes'], 'fix', 'fixes')}"
+        stage.show(artifact, {"functions": "functions.parquet"}, words)
         study.dataset.remember(**params)
-    if not artifact.summary["functions"]:
+    if not totals["functions"]:
         raise VulevalError(
-            f"no fix is left ({list_reasons(artifact.summary['skipped'])}). "
+            f"no fix is left ({list_reasons(totals['skipped'])}). "
             f"{study.dataset.data_dir / 'skipped.parquet'} lists them; collect fixes that change C or C++ functions."
         )
     return artifact

@@ -1,9 +1,10 @@
 """The `split` stage."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,12 +13,13 @@ from vuleval.core.errors import SplitError, UsageError
 from vuleval.core.records import Skipped
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.imported import imported, lacking
+from vuleval.datasets.stages.runner import Stage
 from vuleval.datasets.stages.slice import sliced
-from vuleval.datasets.study import Study, count_reasons, run_stage
+from vuleval.datasets.study import Study, count_reasons
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.keys import Key
-from vuleval.store.tables import read_frame, read_rows
+from vuleval.store.tables import Row, read_frame, read_rows
 
 VERSION = 3
 PART_NAMES = {"train": "training", "valid": "validation", "test": "test"}
@@ -39,9 +41,7 @@ def parse_dates(text: str) -> list[str]:
     return [date.isoformat() for date in dates]
 
 
-def _build(
-    output: Output, fixes: Artifact, functions: Artifact, name: str, params: Mapping[str, Any]
-) -> dict[str, Any]:
+def _build(fixes: Artifact, functions: Artifact, name: str, params: Row, output: Output) -> dict[str, Any]:
     # It takes pandas, which a cache hit must not wait for.
     from vuleval.datasets.splits.parts import assign_imported, assign_parts
 
@@ -91,11 +91,6 @@ def _build(
     return {"name": name, **params, "parts": parts, "synthetic": synthetic, "skipped": count_reasons(skipped)}
 
 
-def _describe(summary: Mapping[str, Any]) -> str:
-    sizes = ", ".join(f"{part['part']} {part['functions']:,}" for part in summary["parts"])
-    return f"{summary['by']}, {summary['protocol']}: {sizes}"
-
-
 def _check_supported(study: Study, by: str) -> None:
     if found := imported(study):
         has = {"time": "dated", "project": "repositories", "published": "parts"}
@@ -125,15 +120,11 @@ def split(
         inputs = {"fixes": fixes.digest("fixes"), "functions": functions.digest("functions")}
         if by == "published":
             inputs["parts"] = functions.digest("parts")
-        key = Key("split", VERSION, inputs, params)
-        return run_stage(
-            study,
-            key,
-            lambda output: _build(output, fixes, functions, name, params),
-            {"split": f"splits/{name}.parquet"},
-            _describe,
-            slot=f"split:{name}",
-        )
+        stage = Stage(study, Key("split", VERSION, inputs, params), f"split:{name}")
+        artifact = stage.cached or stage.create(partial(_build, fixes, functions, name, params))
+        sizes = ", ".join(f"{part['part']} {part['functions']:,}" for part in artifact.summary["parts"])
+        stage.show(artifact, {"split": f"splits/{name}.parquet"}, f"{by}, {protocol}: {sizes}")
+    return artifact
 
 
 def with_defaults(study: Study, by: str | None, protocol: str | None) -> tuple[str, str]:

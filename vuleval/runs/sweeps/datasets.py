@@ -10,8 +10,7 @@ from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.progress import counted
 from vuleval.datasets.claims import SourceClaims
 from vuleval.datasets.locking import lock
-from vuleval.datasets.sources.lock_files import read_lock
-from vuleval.datasets.sources.marks import is_lock_file
+from vuleval.datasets.sources.lock_files import is_lock_file, read_lock
 from vuleval.datasets.sources.reading import read_sources
 from vuleval.datasets.stages import collect, importing
 from vuleval.datasets.stages.imported import imported
