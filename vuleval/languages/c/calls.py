@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from vuleval.languages.c.tokens import pattern
+from vuleval.languages.c.tokens import LETTER, pattern
 from vuleval.languages.c.words import C_KEYWORDS, spelled, words_in
 
 # Each name costs a pass over the body.
@@ -25,7 +25,7 @@ _GROUP = rf"[(\[]{_FLAT}*+[)\]]"
 for _ in range(_DEEPEST - 1):
     _GROUP = rf"[(\[]{_FLAT}*+(?:{_GROUP}{_FLAT}*+)*+[)\]]"
 _ARGUMENTS = pattern(rf"\s*+(?=\()({_GROUP})(?!\s*+\()")
-_ARGUMENT = pattern(rf"[(,](?:\s*+([\w$]++)\s*+(?=[,)])|(?:[^()\[\],]++|{_GROUP})*+)")
+_ARGUMENT = pattern(rf"[(,](?:\s*+([{LETTER}0-9]++)\s*+(?=[,)])|(?:[^()\[\],]++|{_GROUP})*+)")
 _KEYWORD_AT_END = pattern(r"[^\w$](?:return|else|do)\Z")
 _TYPE_AS_ARGUMENT = pattern(r"\*\s*+,")
 # This reads the text backwards, so that a search starts only at a bracket.
@@ -77,7 +77,8 @@ class Code(NamedTuple):
 
 
 @lru_cache(maxsize=16384)
-def _arguments(group: str) -> tuple[str, ...]:
+def arguments_in(group: str) -> tuple[str, ...]:
+    """`Call.arguments` of a list with its brackets, in which every comma outside inner brackets ends an argument."""
     return tuple(map(spelled, _ARGUMENT.findall(group))) if group[1:-1].strip() else ()
 
 
@@ -141,5 +142,5 @@ class UnreadBody:
             if not found or not _call_may_start(source, start):
                 return None
             line, counted = line + source.count("\n", counted, start), start
-            calls.append(Call(name, line, line + found[0].count("\n"), _arguments(found[1])))
+            calls.append(Call(name, line, line + found[0].count("\n"), arguments_in(found[1])))
         return calls

@@ -94,8 +94,6 @@ def _qualifier(items: list[_Item], at: int) -> str:
 @lru_cache(maxsize=1 << 16)
 def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[Use, ...]:
     """Every use that could be a call or another macro. A constant has none."""
-    if len(body) == 1 and body[0][0] in '0123456789"':
-        return ()
     items = _items(parameters or (), body)
     argument_lists = _argument_lists(items)
     uses = []

@@ -1,5 +1,6 @@
 """Reads preprocessor lines. No condition is evaluated, except that `#if 0` is never true."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from vuleval.languages.c.summaries import Macro
@@ -25,6 +26,7 @@ _KIND = pattern(rf"\#{GAP}(\w*+)")
 _DEFINE = pattern(rf"{GAP}({WORD})(?:(?:{SPLICE})*+\(({text_without(')')})\))?")
 _INCLUDE = pattern(rf'{GAP}["<]([^">\n]++)')
 _TO_HASH = pattern(text_without("#"))
+_LONGEST_REMEMBERED = 400
 
 
 class Directive(NamedTuple):
@@ -70,9 +72,13 @@ def _parse(line: str) -> Directive:
     return Directive(kind)
 
 
+# The versions of a header repeat most of its lines.
+_parse_short = lru_cache(maxsize=20_000)(_parse)
+
+
 def _line_at(text: str, start: int) -> tuple[Directive, int]:
     line = match_at(_LINE, text, start)[0]
-    return _parse(line), start + len(line)
+    return (_parse_short if len(line) <= _LONGEST_REMEMBERED else _parse)(line), start + len(line)
 
 
 def _end_of_dead_branch(text: str, position: int) -> int:

@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from vuleval.languages.c.calls import arguments_in
 from vuleval.languages.c.syntax.repair import DIRECTIVE_MARK
 from vuleval.languages.c.tokens import LETTER, WORD, pattern
 from vuleval.languages.c.words import CPP_KEYWORDS, spelled
@@ -19,7 +20,7 @@ _PUNCTUATION = pattern(r"[(){}\[\],;]")
 _NAME_OR_LINE = pattern(rf"\n|(?:\.|->)\s*+{WORD}|[{LETTER}0-9]++(?:\s*+\()?")
 _SINGLE_NAME = pattern(rf"\s*+([{LETTER}0-9]++)\s*+")
 _BRACE = pattern("[{}]")
-_PLAIN_ARGUMENTS = pattern(rf"\(([^()\[\]{{}}<{DIRECTIVE_MARK}]{{0,120}}+)\)")
+_PLAIN_ARGUMENTS = pattern(rf"\([^()\[\]{{}}<{DIRECTIVE_MARK}]{{0,120}}+\)")
 _BLANK = pattern(r"\s*+")
 _DIRECTIVE = pattern(DIRECTIVE_MARK)
 
@@ -30,12 +31,6 @@ class BracketedName(NamedTuple):
     name: str
     start: int
     bracket: int
-
-
-@lru_cache(maxsize=16384)
-def _plain_arguments(listed: str) -> tuple[str, ...]:
-    parts = [_SINGLE_NAME.fullmatch(part) for part in listed.split(",")] if listed.strip() else []
-    return tuple(spelled(part[1]) if part else "" for part in parts)
 
 
 class BodyText:
@@ -88,7 +83,7 @@ class BodyText:
     def plain_arguments(self, bracket: int) -> tuple[str, ...] | None:
         """The quick way, for the many short lists in which every comma ends an argument."""
         found = _PLAIN_ARGUMENTS.match(self.source, bracket)
-        return _plain_arguments(found[1]) if found else None
+        return arguments_in(found[0]) if found else None
 
     def arguments(self, bracket: int) -> tuple[tuple[str, ...] | None, int]:
         """The arguments that follow an opening bracket, and where they end."""
