@@ -17,8 +17,7 @@ from sklearn import metrics
 
 from vuleval.metrics.curves import curve_scores
 from vuleval.metrics.detection import verdict_scores
-from vuleval.metrics.resampling import RESAMPLES, Resamples, difference, estimate
-from vuleval.metrics.values import Draws
+from vuleval.metrics.resampling import RESAMPLES, Draws, Resamples, difference, estimate
 from vuleval.runs.measuring import score_rows
 from vuleval.store.artifacts import Artifact, Output, create_artifact
 from vuleval.store.keys import Key

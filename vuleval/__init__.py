@@ -1,53 +1,21 @@
 """Tells you how good a C/C++ vulnerability detector really is."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from vuleval.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from vuleval.api import (
-        Candidate,
-        Dataset,
-        Detector,
-        Failure,
-        FailureKind,
-        LabelledQuery,
-        LabelledSample,
-        Retriever,
-        Sample,
-        Setup,
-        Verdict,
-        VulevalError,
-        evaluate,
-        load_dataset,
-    )
-
-__all__ = [
-    "Candidate",
-    "Dataset",
-    "Detector",
-    "Failure",
-    "FailureKind",
-    "LabelledQuery",
-    "LabelledSample",
-    "Retriever",
-    "Sample",
-    "Setup",
-    "Verdict",
-    "VulevalError",
-    "evaluate",
-    "load_dataset",
-]
+    from vuleval.api import *  # noqa: F403
 
 
 def __getattr__(name: str) -> object:
     # The names load on first use, so that the command starts quickly.
-    if name not in __all__:
+    api = import_module("vuleval.api")
+    if name != "__all__" and name not in api.__all__:
         raise AttributeError(f"module 'vuleval' has no attribute '{name}'")
-    import vuleval.api
-
-    return getattr(vuleval.api, name)
+    return getattr(api, name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*import_module("vuleval.api").__all__, "__version__"]

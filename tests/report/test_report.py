@@ -14,7 +14,7 @@ from tests.report.studies import exported
 from tests.support import needs_program
 from vuleval.core.resources import configs_dir
 from vuleval.methods.registry import builtin_cards
-from vuleval.report.sections.listings import code_lines, reply_lines
+from vuleval.report.sections.cases import code_lines, reply_lines
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.papers import card_of
 

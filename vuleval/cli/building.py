@@ -130,7 +130,7 @@ def split(by: str | None, protocol: str | None, seed: int | None, dates: str | N
     The dataset remembers these settings, and later runs use this split unless they name another.
     """
     from vuleval.datasets.stages import split as stage
-    from vuleval.report.sections.parts import split_table
+    from vuleval.report.sections.dataset import split_table
 
     if dates is not None and by not in (None, "time"):
         raise UsageError("--dates belongs to --by time.")

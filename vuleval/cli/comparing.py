@@ -45,7 +45,7 @@ def compare(names: tuple[str, str], as_json: bool) -> None:
 
     A RUN is a name from any table, its start, or a method's name. Both must have been scored on the same sample.
     """
-    from vuleval.report.analysis.comparison import comparison_table
+    from vuleval.report.analysis.leads import comparison_table
     from vuleval.runs.measuring import compare_runs
     from vuleval.runs.score import scored_runs
 

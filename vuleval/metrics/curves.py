@@ -3,8 +3,7 @@
 import numpy as np
 
 from vuleval.metrics.detection import NO_POSITIVES, Codes, one_class_reason
-from vuleval.metrics.resampling import Floats, Indices, Resamples, share
-from vuleval.metrics.values import Draws
+from vuleval.metrics.resampling import Draws, Floats, Indices, Resamples, share
 
 # VD-S is the share of vulnerable functions missed at this false-positive rate, as PrimeVul defines it.
 VDS_RATE = 0.005

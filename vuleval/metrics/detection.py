@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from vuleval.metrics.resampling import Floats, Indices, Resamples, share
-from vuleval.metrics.values import Draws
+from vuleval.metrics.resampling import Draws, Floats, Indices, Resamples, share
 
 # The verdict of a sample that has none. It raises no alarm and earns no credit.
 FAILED = 2

@@ -6,6 +6,7 @@ matrices.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 
 from vuleval.core.hashing import opaque_id
-from vuleval.metrics.values import Draws, Value
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -22,6 +22,21 @@ RESAMPLES = 1000
 # Beyond this, clusters share buckets at random. Buckets are as independent as clusters, and the weights stay small.
 _MOST_CLUSTERS = 4096
 _MOST_CELLS_AT_ONCE = 1 << 20
+
+
+class Value(NamedTuple):
+    value: float | None
+    reason: str | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A metric on the sample itself, and then on each resample. NaN where it is undefined, for `reason`."""
+
+    values: Floats
+    reason: str
 
 
 def share(part: Floats, whole: Floats, reason: str) -> Draws:

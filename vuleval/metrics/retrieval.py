@@ -3,8 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from vuleval.metrics.resampling import Indices, Resamples, share
-from vuleval.metrics.values import Draws
+from vuleval.metrics.resampling import Draws, Indices, Resamples, share
 
 
 class Query(NamedTuple):

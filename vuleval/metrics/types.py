@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vuleval.metrics.detection import NO_SAMPLES
-from vuleval.metrics.resampling import Floats, Indices, Resamples, share
-from vuleval.metrics.values import Draws
+from vuleval.metrics.resampling import Draws, Floats, Indices, Resamples, share
 
 
 def truth_for(accepted: Sequence[str], said: str | None) -> str:

@@ -13,8 +13,7 @@ from vuleval.core.hashing import uniform
 from vuleval.datasets.auditing.checks import CAUTION, CLEAN, LEAK, MOST_EXAMPLES, CheckResult, not_checked, tally
 from vuleval.datasets.auditing.corpus import HELD_OUT, Parts, Profile, words_of
 from vuleval.metrics.curves import curve_scores
-from vuleval.metrics.resampling import Resamples, difference, estimate
-from vuleval.metrics.values import Draws
+from vuleval.metrics.resampling import Draws, Resamples, difference, estimate
 
 _SHORTCUTS = ("length", "names", "comments", "project", "any_context", "oracle_context")
 # With fewer fixes of either label, resampling them gives no sound interval.

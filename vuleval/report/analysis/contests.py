@@ -14,8 +14,7 @@ from vuleval.store.artifacts import Artifact
 from vuleval.tasks.base.task import Task
 from vuleval.tasks.detection.outcomes import Outcomes
 from vuleval.tasks.registry import task_named
-from vuleval.tasks.tables.run_tables import sample_notes
-from vuleval.tasks.tables.scored import ScoredRun, mean_of, summary_cell
+from vuleval.tasks.tables.scored import ScoredRun, mean_of, sample_notes, summary_cell
 
 EARLIER = "on an earlier state of the dataset or its split"
 # From the split that flatters a method least.

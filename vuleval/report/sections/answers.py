@@ -6,9 +6,8 @@ from vuleval.core.progress import counted
 from vuleval.datasets.auditing.checks import CAUTION, LEAK, NOT_CHECKED
 from vuleval.documents.charts import Dot, Intervals
 from vuleval.documents.document import Answer, Block, Cell, Figure, Section, Table, cell_text, folded
-from vuleval.report.analysis.comparison import LEVEL, p_text
 from vuleval.report.analysis.contests import EARLIER, Contest, Entrant
-from vuleval.report.analysis.leads import Lead, Tests, difference_cells
+from vuleval.report.analysis.leads import LEVEL, Lead, Tests, difference_cells, p_text
 from vuleval.report.analysis.tables import split_title
 from vuleval.store.tables import Row
 from vuleval.tasks.tables.scored import LOW_COVERAGE

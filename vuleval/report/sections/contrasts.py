@@ -6,7 +6,7 @@ from vuleval.documents.charts import Dot, Intervals
 from vuleval.documents.document import Block, Cell, Figure, Section, Table, folded
 from vuleval.report.analysis.contests import EARLIER, MOST_FEATURED, SPLIT_ORDER, Contest, Entrant
 from vuleval.report.analysis.leads import Tests, difference_cells
-from vuleval.tasks.tables.run_tables import UNITS
+from vuleval.tasks.tables.scored import UNITS
 
 _MOST_ROWS = 12
 

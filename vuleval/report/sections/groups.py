@@ -7,7 +7,7 @@ from vuleval.documents.charts import HeatMap
 from vuleval.documents.document import Block, Cell, Figure, Section, Table, folded
 from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.store.tables import Row
-from vuleval.tasks.tables.run_tables import UNITS
+from vuleval.tasks.tables.scored import UNITS
 
 _MOST_GROUPS = 40
 _MOST_CWES_DRAWN = 9

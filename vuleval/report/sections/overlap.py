@@ -13,7 +13,7 @@ from vuleval.metrics.resampling import difference, estimate
 from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.report.analysis.leads import difference_cells
 from vuleval.tasks.detection.outcomes import at_least
-from vuleval.tasks.tables.run_tables import UNITS
+from vuleval.tasks.tables.scored import UNITS
 
 _MOST_MEMBERS = 5
 _MOST_COMBINATIONS = 10

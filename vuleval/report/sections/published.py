@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from vuleval.documents.document import Block, Cell, Marked, Section, Table, folded
 from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.tasks.tables.papers import Paper, Published, card_of
-from vuleval.tasks.tables.run_tables import UNITS
+from vuleval.tasks.tables.scored import UNITS
 
 
 def _fits(row: Published, entrant: Entrant) -> bool:

@@ -14,11 +14,10 @@ from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.dataset import find_dataset
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row
-from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.base.inputs import Inputs, Selection
 from vuleval.tasks.base.journals import Journals
 from vuleval.tasks.base.options import LIMIT, TRAIN_ON, without
 from vuleval.tasks.base.plan import Plan
-from vuleval.tasks.base.selection import Selection
 
 VERSION = 1
 

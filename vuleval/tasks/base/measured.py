@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vuleval.metrics.resampling import Resamples
-from vuleval.metrics.values import Draws
+from vuleval.metrics.resampling import Draws, Resamples
 from vuleval.store.tables import Row
 
 

@@ -7,7 +7,7 @@ from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.records import Executable, Sample
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import read_rows
-from vuleval.tasks.base.selection import Selection
+from vuleval.tasks.base.inputs import Selection
 
 
 def executable_tables(name: str, functions: Artifact, selection: Selection) -> tuple[str, ...]:

@@ -14,13 +14,12 @@ from vuleval.core.spending import Estimate
 from vuleval.datasets.stages.split import single_class
 from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.tables import Row
-from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.base.inputs import Inputs, Selection
 from vuleval.tasks.base.job import Job
 from vuleval.tasks.base.journals import Journals, predict_all
 from vuleval.tasks.base.options import LIMIT
 from vuleval.tasks.base.plan import Plan
 from vuleval.tasks.base.samples import read_samples
-from vuleval.tasks.base.selection import Selection
 from vuleval.tasks.base.tally import Tally, warn_if_few
 from vuleval.tasks.detection import training
 from vuleval.tasks.detection.executables import executable_tables, with_executables

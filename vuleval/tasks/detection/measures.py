@@ -1,24 +1,77 @@
-"""Measures a run of the function or repository task."""
+"""Measures a detector's run: on its whole sample, on groups of it, and across VulBench's views."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from vuleval.metrics.curves import curve_scores, scores_at_cut, vds_cut
 from vuleval.metrics.detection import FAILED, NO_SAMPLES, pair_scores, verdict_scores
-from vuleval.metrics.names import LINE_CUTS
-from vuleval.metrics.resampling import RESAMPLES, Indices, share
-from vuleval.metrics.values import Draws
+from vuleval.metrics.names import ABLATIONS, LINE_CUTS, MEANS
+from vuleval.metrics.resampling import RESAMPLES, Draws, Indices, share
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
 from vuleval.tasks.base.measured import Measured
-from vuleval.tasks.detection.groups import groups_in
 from vuleval.tasks.detection.units import FIXED, PERTURBED
 from vuleval.tasks.detection.verdicts import Judged, verdicts_of
-from vuleval.tasks.detection.views import across_views
 
+_LENGTHS = ((1, 10), (11, 30), (31, 100), (101, 300))
 _CURVES = ("roc_auc", "pr_auc", "vds")
 _IN_GROUPS = ("precision", "recall", "f1", "mcc", "accuracy", "coverage", "pr_auc")
+
+
+def _combined(group: str, parts: Sequence[Measured], weights: Sequence[float]) -> Measured:
+    """Resample by resample, so that two views of one challenge stay paired."""
+    draws = {}
+    for metric in parts[0].draws:
+        own = [part.draws[metric] for part in parts]
+        values = np.array(weights) @ np.array([each.values for each in own])
+        reason = next((each.reason for each in own if np.isnan(each.values[0])), own[0].reason)
+        draws[metric] = Draws(values, f"in one view, {reason}")
+    sizes = sum(part.n for part in parts), sum(part.positives for part in parts)
+    return Measured(group, *sizes, min(part.clusters for part in parts), draws, is_difference=min(weights) < 0)
+
+
+def across_views(measured: Iterable[Measured]) -> Iterator[Measured]:
+    """The groups as they come, and then each VulBench mean and ablation for which the run has every view."""
+    views = {}
+    for found in measured:
+        if found.group.startswith("view="):
+            views[found.group] = found
+        yield found
+    for group, names in MEANS.items():
+        if all(name in views for name in names):
+            yield _combined(group, [views[name] for name in names], [1 / len(names)] * len(names))
+    for group, pair in ABLATIONS.items():
+        if all(name in views for name in pair):
+            yield _combined(group, [views[name] for name in pair], [-1, 1])
+
+
+def _length(lines: int) -> str:
+    return next((f"{low}-{high}" for low, high in _LENGTHS if lines <= high), f"{_LENGTHS[-1][1] + 1}+")
+
+
+def _groups_of(row: Row, cutoff: str | None) -> Iterator[str]:
+    # A safe function has no CWE, whatever its fix is about, so these groups hold vulnerable functions only.
+    yield from (f"cwe={name}" for name in (row["types"] or ["unknown"] if row["label"] else ()))
+    if row["repo"]:
+        yield f"project={row['repo']}"
+    if row["view"]:
+        yield f"view={row['view']}"
+    yield f"lines={_length(row['line_count'])}"
+    if row["sole_change"] is not None and (row["sole_change"] or not row["label"]):
+        yield "labels=sole_change"
+    if cutoff and row["date"]:
+        yield f"cutoff={'before' if row['date'].date().isoformat() <= cutoff else 'after'}"
+
+
+def groups_in(functions: Sequence[Row], cutoff: str | None) -> dict[str, list[int]]:
+    """Each group's positions among the functions. `cutoff` is the last day that the method's model may have read."""
+    groups = defaultdict(list)
+    for position, row in enumerate(functions):
+        for group in _groups_of(row, cutoff):
+            groups[group].append(position)
+    return dict(sorted(groups.items()))
 
 
 def _rate(judged: Judged, rows: Indices, hits: Sequence[object], reason: str) -> Draws:

@@ -1,18 +1,20 @@
 """The labels of one test sample and any run's verdicts on it, as arrays. A large sample never becomes Python rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vuleval.core.progress import counted
 from vuleval.metrics.detection import FAILED, Codes, verdict_scores
-from vuleval.metrics.resampling import Floats, Resamples
-from vuleval.metrics.values import Draws
+from vuleval.metrics.resampling import Draws, Floats, Resamples
 from vuleval.store.artifacts import Artifact
-from vuleval.store.tables import read_batches
+from vuleval.store.tables import Row, read_batches
+from vuleval.tasks.base.measured import Mistake, Mistakes
 
 
 @dataclass(frozen=True)
@@ -88,3 +90,40 @@ def precision_recall(labels: Codes, scores: Floats) -> tuple[Floats, Floats]:
     levels = np.unique(falling[labels == 1])
     hits, alarms = (np.searchsorted(np.sort(own), levels, "right") for own in (falling[labels == 1], falling))
     return hits / hits[-1], hits / alarms
+
+
+def one_per_fix(ranked: Iterable[tuple[str, Mistake]]) -> Iterator[Mistake]:
+    """The first of each fix, as the functions of one fix tend to fail alike."""
+    seen = set()
+    for fix, mistake in ranked:
+        if fix not in seen:
+            seen.add(fix)
+            yield mistake
+
+
+def _in_turn(kinds: Iterable[Iterator[Mistake]], most: int) -> list[Mistake]:
+    lists = [list(islice(kind, most)) for kind in kinds]
+    taken = set(islice(filter(None, chain.from_iterable(zip_longest(*lists))), most))
+    return [mistake for own in lists for mistake in own if mistake in taken]
+
+
+def _label(function: Row) -> str:
+    return ", ".join(["vulnerable", *filter(None, function["types"] or ())]) if function["label"] else "safe"
+
+
+def wrong_verdicts(run: Artifact, most: int) -> Mistakes:
+    """As many misses as false alarms, those that the method was surest of first. A failure is neither."""
+    outcomes = Outcomes(run)
+    verdicts = outcomes.of(run)
+    missed, false = ((outcomes.labels == label) & (verdicts.codes == 1 - label) for label in (1, 0))
+
+    def ranked(kind: str, wrong: np.ndarray, sign: int) -> Iterator[tuple[str, Mistake]]:
+        trials, functions = np.nonzero(wrong)
+        doubt = np.zeros(len(functions)) if verdicts.scores is None else verdicts.scores[trials, functions]
+        for at in np.argsort(sign * doubt, kind="stable"):
+            function = int(functions[at])
+            yield outcomes.fixes[function], Mistake(kind, outcomes.ids[function].as_py(), int(trials[at]))
+
+    chosen = _in_turn(map(one_per_fix, [ranked("Missed", missed, 1), ranked("False alarm", false, -1)]), most)
+    totals = f"{counted(int(missed.sum()), 'miss', 'misses')} and {counted(int(false.sum()), 'false alarm')}"
+    return Mistakes(chosen, totals, _label, lambda row: "vulnerable" if row["predicted"] else "safe")

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vuleval.core.progress import counted
+from vuleval.core.records import FUNCTION, PROGRAM
 from vuleval.documents.document import Table
-from vuleval.metrics.names import LINE_CUTS
-from vuleval.tasks.detection.view_tables import view_tables
-from vuleval.tasks.tables.run_tables import UNITS, overall, run_table
-from vuleval.tasks.tables.scored import ScoredRun, few_warning, warnings_for
+from vuleval.metrics.names import ABLATIONS, CTF, LINE_CUTS, MEANS, REAL_WORLD, view_group
+from vuleval.tasks.tables.scored import UNITS, Columns, ScoredRun, few_warning, overall, run_table, warnings_for
 
+_MEANS = dict(zip(MEANS, ("CTF", "Real-world"), strict=True))
+_ABLATIONS = {"ablation=reversing": "CTF: raw, reversed", "ablation=decompiling": "MAGMA: source, decompiled"}
+_ALWAYS = "'always' calls everything vulnerable; a method below it has shown nothing."
 _DETECTION = {"MCC": "mcc", "PR AUC": "pr_auc", "F1": "f1", "Precision": "precision", "Recall": "recall"}
 _BY_VIEW = {"F1": "f1", "precision": "precision", "recall": "recall"}
 _ORACLE = (
@@ -45,6 +47,61 @@ _THRESHOLD_FREE = (
     {"ROC AUC": "roc_auc", "VD-S": "vds", "VD-S, validation cut": "vds_valid", "Its false alarms": "fpr_valid"},
     "VD-S is the share missed at 0.5% false alarms; lower is better. The first takes its cut from the test labels.",
 )
+
+
+def _has(runs: Sequence[ScoredRun], group: str) -> bool:
+    return (group, "coverage") in runs[0].cells
+
+
+def _means(runs: Sequence[ScoredRun], title: str, metrics: dict[str, str]) -> list[Table]:
+    columns: Columns = {
+        f"{words} {name}": (group, metric)
+        for group, words in _MEANS.items()
+        if _has(runs, group)
+        for name, metric in (metrics | ({"coverage": "coverage"} if _has_failures(runs) else {})).items()
+    }
+    note = "Each is a plain mean over views, on single functions. So F1 does not follow from precision and recall."
+    return [run_table(runs, f"{title}: VulBench's means", UNITS, columns, [note, _ALWAYS])] if columns else []
+
+
+def _has_failures(runs: Sequence[ScoredRun]) -> bool:
+    return any(run.value("coverage") != 1 for run in runs)
+
+
+def _by_view(runs: Sequence[ScoredRun], title: str, scope: str, name: str, metric: str) -> list[Table]:
+    groups = {view: view_group(view, scope) for view in (*CTF, *REAL_WORLD) if _has(runs, view_group(view, scope))}
+    if not groups:
+        return []
+    facts = {view: runs[0].cells[group, "coverage"] for view, group in groups.items()}
+    sizes = ", ".join(f"{view} {row['n']:,} ({row['positives']:,})" for view, row in facts.items())
+    title = f"{title}: {name} by view" + ", given all functions" * (scope == PROGRAM)
+    columns = {view: (group, metric) for view, group in groups.items()}
+    return [run_table(runs, title, f"Samples (vulnerable): {sizes}. {UNITS}", columns, [])]
+
+
+def _ablations(runs: Sequence[ScoredRun], title: str, name: str, metric: str) -> list[Table]:
+    tables = {}
+    for group, (first, second) in ABLATIONS.items():
+        if _has(runs, group):
+            words = _ABLATIONS.get(group) or f"{first.removeprefix('view=')}: one function, all"
+            columns = {"First": (first, metric), "Second": (second, metric), "Change": (group, metric)}
+            tables[words] = run_table(runs, f"{title}: ablations, {name}", UNITS, columns, [])
+    if not tables:
+        return []
+    like = next(iter(tables.values()))
+    rows = [[words, *row] for words, table in tables.items() for row in table.rows]
+    notes = ["The two sides hold different samples. What a change does to 'always' is due to that alone."]
+    notes += dict.fromkeys(note for table in tables.values() for note in table.notes)
+    return [replace(like, header=["First, second", *like.header], rows=rows, notes=notes)]
+
+
+def view_tables(runs: Sequence[ScoredRun], title: str, in_full: bool, metrics: dict[str, str]) -> list[Table]:
+    """Nothing for a sample without VulBench's views. `metrics` are by their headings, the paper's headline first."""
+    headline = next(iter(metrics.items()))
+    shown = list(metrics.items()) if in_full else [headline]
+    shown += [("coverage", "coverage")] * _has_failures(runs)
+    views = [table for scope in (FUNCTION, PROGRAM) for each in shown for table in _by_view(runs, title, scope, *each)]
+    return [*_means(runs, title, metrics), *views, *_ablations(runs, title, *headline)]
 
 
 def detection_tables(runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:

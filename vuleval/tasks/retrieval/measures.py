@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from vuleval.metrics.names import RETRIEVAL_CUTS
-from vuleval.metrics.resampling import Indices, share
+from vuleval.metrics.resampling import Draws, Indices, share
 from vuleval.metrics.retrieval import Query, retrieval_scores
-from vuleval.metrics.values import Draws
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import read_rows
 from vuleval.tasks.base.measured import Measured, resamples_for

@@ -6,8 +6,7 @@ from dataclasses import replace
 from vuleval.core.progress import counted
 from vuleval.documents.document import Table
 from vuleval.metrics.names import FEW_POSITIVES, RETRIEVAL_CUTS
-from vuleval.tasks.tables.run_tables import UNITS, overall, run_table
-from vuleval.tasks.tables.scored import ScoredRun, coverage_warnings, few_warning
+from vuleval.tasks.tables.scored import UNITS, ScoredRun, coverage_warnings, few_warning, overall, run_table
 
 _RETRIEVAL = [f"{name}@{k}" for name in ("pre", "pre_capped", "rec") for k in RETRIEVAL_CUTS]
 

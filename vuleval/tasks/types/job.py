@@ -12,9 +12,8 @@ from vuleval.core.records import Failure, FailureKind, Outcome, Sample
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.store.artifacts import Output
 from vuleval.store.tables import Row
-from vuleval.tasks.base.inputs import Inputs
+from vuleval.tasks.base.inputs import Inputs, Selection
 from vuleval.tasks.base.plan import Plan
-from vuleval.tasks.base.selection import Selection
 from vuleval.tasks.base.tally import warn_if_few
 from vuleval.tasks.detection.job import DetectionJob, Given
 from vuleval.tasks.types.options import SCOPE

@@ -9,17 +9,15 @@ import numpy as np
 from vuleval.core.progress import counted
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.metrics.detection import NO_SAMPLES
-from vuleval.metrics.resampling import Indices, share
+from vuleval.metrics.names import NO_ANSWER, view_group
+from vuleval.metrics.resampling import Draws, Indices, share
 from vuleval.metrics.types import truth_for, type_scores
-from vuleval.metrics.values import Draws
-from vuleval.metrics.views import NO_ANSWER, view_group
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
 from vuleval.tasks.base.measured import Measured, Mistake, Mistakes
-from vuleval.tasks.detection.measures import measured_in
-from vuleval.tasks.detection.mistakes import one_per_fix
+from vuleval.tasks.detection.measures import across_views, measured_in
+from vuleval.tasks.detection.outcomes import one_per_fix
 from vuleval.tasks.detection.verdicts import Judged
-from vuleval.tasks.detection.views import across_views
 
 
 class _Named:

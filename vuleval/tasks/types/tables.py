@@ -6,10 +6,9 @@ from dataclasses import replace
 from vuleval.core.progress import counted
 from vuleval.core.type_table import NO_VULNERABILITY
 from vuleval.documents.document import Cell, Table
-from vuleval.metrics.views import NO_ANSWER
-from vuleval.tasks.detection.view_tables import view_tables
-from vuleval.tasks.tables.run_tables import UNITS, overall, run_table
-from vuleval.tasks.tables.scored import ScoredRun, warnings_for
+from vuleval.metrics.names import NO_ANSWER
+from vuleval.tasks.detection.tables import view_tables
+from vuleval.tasks.tables.scored import UNITS, ScoredRun, overall, run_table, warnings_for
 
 _METRICS = {
     "Macro F1": "macro_f1",
