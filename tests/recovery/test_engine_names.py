@@ -28,7 +28,7 @@ def test_either_spelling_is_a_hit_and_stores_the_id(finished, spelling):
 @both_spellings
 def test_either_remembered_spelling_leaves_a_run_a_hit(finished, spelling):
     path = finished.data / "dataset.json"
-    write_manifest(path, {"settings": read_manifest(path)["settings"] | {"engine": spelling}}, sealed=True)
+    write_manifest(path, {"settings": read_manifest(path)["settings"] | {"engine": spelling}})
     again = finished("run", "--task", "repo", "--method", "coin")
     assert "deps: cache hit" in again.err and "run: cache hit" in again.err
     assert "engine" not in finished("run", "--task", "repo", "--method", "always").out

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vuleval.core.errors import VulevalError
-from vuleval.system.files.delimited import Column, parse_label, parse_number, read_rows
+from vuleval.system.files.delimited import Column, parse_label, parse_number, read_delimited
 
 COLUMNS = [Column("function_id", ("id",)), Column("score"), Column("note", required=False)]
 CLEAN = "function_id,score,note\nf1,0.5,café €\nf2,1,\n"
@@ -15,7 +15,7 @@ CLEAN = "function_id,score,note\nf1,0.5,café €\nf2,1,\n"
 def read(tmp_path, content, columns=COLUMNS):
     path = tmp_path / "in.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return list(read_rows(path, columns))
+    return list(read_delimited(path, columns))
 
 
 FORMS = {
@@ -83,7 +83,7 @@ def test_bad_files_name_the_place_and_cause(tmp_path, content, message):
 
 def test_missing_file(tmp_path):
     with pytest.raises(VulevalError, match="cannot read"):
-        list(read_rows(tmp_path / "none.csv", COLUMNS))
+        list(read_delimited(tmp_path / "none.csv", COLUMNS))
 
 
 def test_labels_and_numbers(tmp_path):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import Project
+from vuleval.core.errors import SetupError
 from vuleval.datasets.dependencies.snapshots import TreeWalker
 from vuleval.system.git.repository import MissingFolder, MissingObjectError, Repository, empty_tree
 
@@ -24,6 +25,12 @@ def test_missing_and_damaged_blobs_leave_the_others_in_their_places(project):
         loose[30].write_bytes(half)
         expected = [None if at in (3, 17, 30) else text for at, text in enumerate(texts)]
         assert list(repository.read_all(blobs)) == expected
+
+
+def test_a_machine_without_git_is_told_how_to_get_it(project, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(SetupError, match="apt-get install git"):
+        Repository(project.path)
 
 
 def lose(project, revision):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vuleval.core.errors import VulevalError
-from vuleval.system.files.delimited import Column, Row, parse_label, parse_number, read_rows, shown
+from vuleval.system.files.delimited import Column, DelimitedRow, parse_label, parse_number, read_delimited, shown
 from vuleval.system.files.text_files import bare_json, open_text
 
 # `label` and `target` are no aliases: they may hold the truth, which would score as a perfect detector.
@@ -60,11 +60,13 @@ def _fields(names: Iterable[str], where: str) -> dict[str, str]:
     return found
 
 
-def _row(path: Path, place: int, record: Mapping[str, Any], fields: Mapping[str, str]) -> Row:
-    return Row(path, place, {key: "" if record[at] is None else str(record[at]).strip() for key, at in fields.items()})
+def _row(path: Path, place: int, record: Mapping[str, Any], fields: Mapping[str, str]) -> DelimitedRow:
+    return DelimitedRow(
+        path, place, {key: "" if record[at] is None else str(record[at]).strip() for key, at in fields.items()}
+    )
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
+def _json_rows(path: Path) -> Iterator[DelimitedRow]:
     with open_text(path) as file:
         text = bare_json(file.read().replace("\r\n", "\n").replace("\r", "\n"))
     # Numbers stay as written, so that an id made of digits keeps them all.
@@ -81,7 +83,7 @@ def _json_rows(path: Path) -> Iterator[Row]:
         yield _row(path, line, dict(pairs), _fields((name for name, _ in pairs), f"{path}, line {line}"))
 
 
-def _parquet_rows(path: Path) -> Iterator[Row]:
+def _parquet_rows(path: Path) -> Iterator[DelimitedRow]:
     try:
         with pq.ParquetFile(path) as file:
             fields = _fields(file.schema_arrow.names, str(path))
@@ -91,7 +93,7 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
     return (_row(path, place, record, fields) for place, record in enumerate(records, 1))
 
 
-def _rows(path: Path) -> tuple[Iterator[Row], str]:
+def _rows(path: Path) -> tuple[Iterator[DelimitedRow], str]:
     """The content tells the format, whatever the file is called."""
     if path.exists() and not path.is_file():
         raise VulevalError(f"{path} is not a plain file. Name a CSV, JSONL or parquet file.")
@@ -101,10 +103,10 @@ def _rows(path: Path) -> tuple[Iterator[Row], str]:
                 return _parquet_rows(path), "row"
     with open_text(path) as file:
         is_json = re.match(r"\s*(?:\[\s*)?\{", bare_json(file.read(4096)))
-    return _json_rows(path) if is_json else read_rows(path, _COLUMNS), "line"
+    return _json_rows(path) if is_json else read_delimited(path, _COLUMNS), "line"
 
 
-def _prediction(row: Row, unit: str) -> Prediction:
+def _prediction(row: DelimitedRow, unit: str) -> Prediction:
     where = f"{row.path}, {unit} {row.line}"
     if not row["function_id"]:
         raise VulevalError(f"{where}: function_id is empty. Fill it in, or remove the row.")

@@ -105,7 +105,7 @@ def write_artifact(folder: Path, key: Mapping[str, Any], build: Build) -> Artifa
         summary = build(output)
         if not all((temporary / f"{table}.parquet").exists() for table in output.tables):
             raise DamagedError(f"{folder} was removed while it was being written. Run the command again.")
-        write_manifest(temporary / MANIFEST, {"key": key, "summary": summary, "tables": output.tables}, sealed=True)
+        write_manifest(temporary / MANIFEST, {"key": key, "summary": summary, "tables": output.tables})
         manifest = read_manifest(temporary / MANIFEST)
     return Artifact(folder, manifest)
 

@@ -128,7 +128,7 @@ class DatasetFolder:
             if settings | changes != settings or not self.exists:
                 settings |= changes
                 settings["engine"] = engine_id(settings["engine"])
-                write_manifest(self._settings_file, {"settings": settings}, sealed=True)
+                write_manifest(self._settings_file, {"settings": settings})
                 _keep_spare(self._settings_file)
 
     def read_claims(self) -> list[Row]:

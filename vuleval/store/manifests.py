@@ -29,10 +29,10 @@ def check_version(path: Path, version: int) -> None:
         )
 
 
-def write_manifest(path: Path, content: Mapping[str, Any], sealed: bool = False) -> None:
-    """A sealed file holds its own checksum, as a changed digit would leave it valid JSON."""
+def write_manifest(path: Path, content: Mapping[str, Any]) -> None:
+    """The file holds its own checksum, as a changed digit would leave it valid JSON."""
     plain = json.loads(json.dumps({**content, "format_version": FORMAT_VERSION}, allow_nan=False))
-    write_text(path, json.dumps(plain | ({_SEAL: digest(plain)[:16]} if sealed else {}), indent=1) + "\n")
+    write_text(path, json.dumps(plain | {_SEAL: digest(plain)[:16]}, indent=1) + "\n")
 
 
 def read_manifest(path: Path) -> dict[str, Any]:

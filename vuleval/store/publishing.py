@@ -56,7 +56,7 @@ def _read_state(dataset: DatasetFolder) -> State:
 
 def _write_state(dataset: DatasetFolder, state: State) -> None:
     for path in _state_files(dataset):
-        write_manifest(path, state, sealed=True)
+        write_manifest(path, state)
 
 
 def _folder(dataset: DatasetFolder, record: Mapping[str, Any]) -> Path:

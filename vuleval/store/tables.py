@@ -73,9 +73,8 @@ class TableDigest:
 class TableWriter:
     """Takes rows in their final order, and holds little in memory."""
 
-    def __init__(self, path: Path, schema: pa.Schema) -> None:
-        self._schema = schema
-        self._writer = pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True)
+    def __init__(self, writer: pq.ParquetWriter, schema: pa.Schema) -> None:
+        self._writer, self._schema = writer, schema
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
         self._digest = TableDigest(schema.names)
@@ -100,9 +99,6 @@ class TableWriter:
             self._writer.write_table(pa.Table.from_batches(self._pending, self._schema))
         self._pending, self._pending_bytes = [], 0
 
-    def close(self) -> None:
-        self._writer.close()
-
     @property
     def digest(self) -> str:
         return self._digest.hexdigest()
@@ -111,13 +107,13 @@ class TableWriter:
 @contextmanager
 def table_writer(path: Path, schema: pa.Schema) -> Iterator[TableWriter]:
     """The file appears only if the block ends well."""
-    with atomic_file(path) as temporary:
-        writer = TableWriter(temporary, schema)
-        try:
-            yield writer
-            writer.flush()
-        finally:
-            writer.close()
+    with (
+        atomic_file(path) as temporary,
+        pq.ParquetWriter(temporary, schema, compression="zstd", write_page_checksum=True) as file,
+    ):
+        writer = TableWriter(file, schema)
+        yield writer
+        writer.flush()
 
 
 def write_rows(path: Path, schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> str:

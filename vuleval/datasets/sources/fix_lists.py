@@ -8,7 +8,7 @@ from pathlib import Path
 from vuleval.core.errors import VulevalError
 from vuleval.core.resources import configs_dir
 from vuleval.datasets.claims import Claim
-from vuleval.system.files.delimited import Column, Row, read_rows, shown
+from vuleval.system.files.delimited import Column, DelimitedRow, read_delimited, shown
 from vuleval.system.git.remotes import normalise_repo, split_commit_url
 
 _COMMIT_NAMES = ("commit_id", "commit_hash", "commit_sha", "fix_commit", "sha", "hash", "revision", "commits")
@@ -32,7 +32,7 @@ def _words(cell: str) -> list[str]:
     return [word for word in words if word and not _NOTHING.fullmatch(word)]
 
 
-def _cves(row: Row) -> tuple[str, ...]:
+def _cves(row: DelimitedRow) -> tuple[str, ...]:
     found = set()
     for word in _words(row["cve"]):
         if not (match := re.fullmatch(r"(?ai)(?:CVE-)?(\d{4})[-_](\d{4,})", word)):
@@ -41,7 +41,7 @@ def _cves(row: Row) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def _cwes(row: Row) -> tuple[str, ...]:
+def _cwes(row: DelimitedRow) -> tuple[str, ...]:
     found = set()
     # Advisories put the weakness's name after its id.
     named = re.match(r"(?i)CWE-\d+(?::| -)? +\(?(?!and\b|CWE|NVD)[a-z]", row["cwe"])
@@ -54,7 +54,7 @@ def _cwes(row: Row) -> tuple[str, ...]:
     return tuple(f"CWE-{number}" for number in sorted(found))
 
 
-def _revision(row: Row, word: str) -> str:
+def _revision(row: DelimitedRow, word: str) -> str:
     if "://" in word:
         raise row.error(f"{shown(word)} is not a link to one commit. Give the commit's hash.")
     # Spreadsheets keep 15 digits of a number and fill the rest with zeros. They drop leading zeros too.
@@ -66,7 +66,7 @@ def _revision(row: Row, word: str) -> str:
     return word.lower() if re.fullmatch(r"[0-9a-fA-F]{4,64}", word) else word
 
 
-def _commits(row: Row) -> list[str]:
+def _commits(row: DelimitedRow) -> list[str]:
     """The commit cell's entries. It is split only where every part is a hash or a link."""
     # These are the two ways to make a spreadsheet keep a hash as text.
     cell = re.sub(r"""^="(.*)"$|^'(.*?)'?$""", r"\1\2", row["commit"])
@@ -80,7 +80,7 @@ def read_fix_list(path: Path) -> list[Claim]:
     """One claim per commit of each row, in the file's order. Local paths count from the list's own folder."""
     repo_of = lru_cache(maxsize=None)(lambda cell: normalise_repo(cell, path.absolute().parent))
     claims = []
-    for row in read_rows(path, _COLUMNS):
+    for row in read_delimited(path, _COLUMNS):
         link = split_commit_url(row["repo"])
         commits = _commits(row) or ([row["repo"]] if link else [])
         if not commits:
@@ -100,7 +100,7 @@ def read_fix_list(path: Path) -> list[Claim]:
     return claims
 
 
-def _lacking(row: Row, name: str, what: str) -> str:
+def _lacking(row: DelimitedRow, name: str, what: str) -> str:
     if name in row.cells:
         return f"the {name} cell is empty. Give {what}, or remove the row."
     return f"the header has no column named '{name}'. Add one with {what}."

@@ -124,13 +124,10 @@ class Member:
             yield self._path
             return
         with tempfile.TemporaryDirectory(prefix="vuleval-") as folder:
-            self.copy_to(Path(folder, "unpacked"))
-            yield Path(folder, "unpacked")
-
-    def copy_to(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with self.open() as stream, path.open("wb") as file:
-            shutil.copyfileobj(stream, file, _CHUNK_BYTES)
+            path = Path(folder, "unpacked")
+            with self.open() as stream, path.open("wb") as file:
+                shutil.copyfileobj(stream, file, _CHUNK_BYTES)
+            yield path
 
 
 def _head(path: Path) -> bytes:

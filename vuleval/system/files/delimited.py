@@ -40,7 +40,7 @@ class Column:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class DelimitedRow:
     """`cells` has the wanted columns that the file has. `line` is where the row starts."""
 
     path: Path
@@ -185,14 +185,14 @@ def _records(path: Path, lines: Iterable[str], header: _Header) -> Iterator[tupl
         ) from None
 
 
-def read_rows(path: Path, columns: Sequence[Column]) -> Iterator[Row]:
+def read_delimited(path: Path, columns: Sequence[Column]) -> Iterator[DelimitedRow]:
     """Streams the rows under the header. Other columns than the wanted ones are passed over."""
     with open_text(path) as file:
         yield from rows_in(file, path, columns)
 
 
-def rows_in(file: Iterator[str], path: Path, columns: Sequence[Column]) -> Iterator[Row]:
-    """As `read_rows`, from lines that keep their ends. `path` names them in messages."""
+def rows_in(file: Iterator[str], path: Path, columns: Sequence[Column]) -> Iterator[DelimitedRow]:
+    """As `read_delimited`, from lines that keep their ends. `path` names them in messages."""
     csv.field_size_limit(2**31 - 1)
     head = list(islice(file, _HEADER_WITHIN_LINES))
     header = _find_header(path, head, columns)
@@ -212,4 +212,6 @@ def rows_in(file: Iterator[str], path: Path, columns: Sequence[Column]) -> Itera
         if all(len(cells[at]) < 200 and _key(cells[at]) == keys[at] for at in range(width)):
             continue
         found = header.places.items()
-        yield Row(path, line, {c.name: cells[at] if c.verbatim else cells[at].strip(_INVISIBLE) for c, at in found})
+        yield DelimitedRow(
+            path, line, {c.name: cells[at] if c.verbatim else cells[at].strip(_INVISIBLE) for c, at in found}
+        )

@@ -75,10 +75,10 @@ def _call(surroundings: _Surroundings, function: Callable[..., Any], *arguments:
 
 
 @dataclass(frozen=True)
-class Job:
+class ClusterTask:
     future: Any
     gpus: int
-    parts: Sequence["Job"]
+    parts: Sequence["ClusterTask"]
 
 
 def _lack(gpus: int) -> str:
@@ -117,35 +117,35 @@ class Cluster:
     def size(self) -> int:
         return len(self._workers())
 
-    def submit(self, function: Callable[..., Any], *arguments: Any, gpus: int = 0) -> Job:
-        """A job among the arguments stands for its result."""
-        parts = [item for item in arguments if isinstance(item, Job)]
+    def submit(self, function: Callable[..., Any], *arguments: Any, gpus: int = 0) -> ClusterTask:
+        """A submitted task among the arguments stands for its result."""
+        parts = [item for item in arguments if isinstance(item, ClusterTask)]
         future = self._client.submit(
             _call,
             self._surroundings,
             function,
-            *(item.future if isinstance(item, Job) else item for item in arguments),
+            *(item.future if isinstance(item, ClusterTask) else item for item in arguments),
             key=f"{function.__name__.strip('_')}-{uuid.uuid4().hex}",
             resources={GPU: gpus} if gpus else None,
             # Few workers can take GPU work, so it must not queue behind what any could. A run's last step is short.
             priority=2 * gpus + bool(parts),
         )
-        return Job(future, gpus, parts)
+        return ClusterTask(future, gpus, parts)
 
-    def _unmet(self, jobs: Sequence[Job]) -> dict[int, float]:
+    def _unmet(self, tasks: Sequence[ClusterTask]) -> dict[int, float]:
         """For each number of GPUs that is asked for and not on offer, for how long that has been so."""
         most = max((worker.get("resources", {}).get(GPU, 0) for worker in self._workers()), default=-1)
-        now, unmet = time.monotonic(), {job.gpus for job in jobs if job.gpus > most}
+        now, unmet = time.monotonic(), {task.gpus for task in tasks if task.gpus > most}
         self._unmet_since = {gpus: self._unmet_since.get(gpus, now) for gpus in unmet}
         self._warned &= unmet
         return {gpus: now - since for gpus, since in self._unmet_since.items()}
 
-    def warn_of_unmet(self, jobs: Sequence[Job], after_s: float = 0) -> list[int]:
+    def warn_of_unmet(self, tasks: Sequence[ClusterTask], after_s: float = 0) -> list[int]:
         """Returns the numbers of GPUs that are no longer worth waiting for."""
-        unmet = self._unmet(jobs)
+        unmet = self._unmet(tasks)
         for gpus in sorted(gpus for gpus in unmet.keys() - self._warned if after_s <= unmet[gpus] < self._patience_s):
             self._warned.add(gpus)
-            waiting = counted(sum(job.gpus == gpus for job in jobs), "task")
+            waiting = counted(sum(task.gpus == gpus for task in tasks), "task")
             self._progress.warn(f"{_lack(gpus)}. Waiting up to {duration(self._patience_s)} for one, with {waiting}.")
         return [gpus for gpus, lasted in unmet.items() if lasted >= self._patience_s]
 
@@ -153,31 +153,31 @@ class Cluster:
         remedy = f'Start one with --resources "{GPU}={gpus}", or use --set device=cpu' if gpus else "Start one"
         return Lost(SetupError(f"{_lack(gpus)}. {remedy}. To wait longer, raise --wait."))
 
-    def _result(self, job: Job) -> Any:
+    def _result(self, task: ClusterTask) -> Any:
         """Raises TimeoutError if the worker that held the result has left, and the task is being done again."""
         from distributed import KilledWorker
 
-        if job.future.cancelled():
+        if task.future.cancelled():
             raise self._gone()
         try:
-            return job.future.result(timeout=_CONNECT_S)
+            return task.future.result(timeout=_CONNECT_S)
         except KilledWorker:
             return Lost(VulevalError(f"every worker that took this task died, perhaps for lack of memory. {_KEPT}"))
         except ImportError as error:
             return Lost(SetupError(f"a worker lacks the module {error.name}. Install vuleval there as it is here."))
 
-    def as_they_end(self, jobs: Sequence[Job]) -> Generator[tuple[int, Any], None, None]:
-        """Each job's index, with its result or `Lost`. Leaving early cancels the rest."""
-        pending = dict(enumerate(jobs))
+    def as_they_end(self, tasks: Sequence[ClusterTask]) -> Generator[tuple[int, Any], None, None]:
+        """Each task's index, with its result or `Lost`. Leaving early cancels the rest."""
+        pending = dict(enumerate(tasks))
         ended: queue.SimpleQueue[int] = queue.SimpleQueue()
 
         def watch(index: int) -> None:
             pending[index].future.add_done_callback(lambda _: ended.put(index))
 
         def cancel(index: int) -> None:
-            job = pending.pop(index)
+            task = pending.pop(index)
             with suppress(Exception):
-                self._client.cancel([each.future for each in (job, *job.parts)])
+                self._client.cancel([each.future for each in (task, *task.parts)])
 
         try:
             for index in pending:
@@ -187,10 +187,10 @@ class Cluster:
                 if time.monotonic() >= next_look:
                     next_look = time.monotonic() + _LOOK_EVERY_S
                     hopeless = self.warn_of_unmet(list(pending.values()), _WARN_AFTER_S)
-                    for index, job in list(pending.items()):
-                        if job.gpus in hopeless and not job.future.done():
+                    for index, task in list(pending.items()):
+                        if task.gpus in hopeless and not task.future.done():
                             cancel(index)
-                            yield index, self._given_up(job.gpus)
+                            yield index, self._given_up(task.gpus)
                     continue
                 try:
                     if (index := ended.get(timeout=_LOOK_EVERY_S)) not in pending:
@@ -202,8 +202,8 @@ class Cluster:
                     watch(index)
                     continue
                 # Dask does a task again if its worker leaves while anyone may still want the result.
-                job = pending.pop(index)
-                for each in (job, *job.parts):
+                task = pending.pop(index)
+                for each in (task, *task.parts):
                     each.future.release()
                 yield index, result
         finally:
@@ -212,7 +212,7 @@ class Cluster:
 
     def run(self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
         """(index, `function(*task)`) as each finishes. A task that is lost ends them all."""
-        with closing(self.as_they_end([self.submit(function, *task) for task in tasks])) as results:
+        with closing(self.as_they_end([self.submit(function, *arguments) for arguments in tasks])) as results:
             for index, result in results:
                 if isinstance(result, Lost):
                     raise result.error
