@@ -1,4 +1,4 @@
-"""The ways of HTTP that the endpoint back end's own transport must cope with."""
+"""The ways of HTTP that the endpoint back end must cope with."""
 
 import gzip
 import json
@@ -8,6 +8,7 @@ import ssl
 import subprocess
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -15,9 +16,12 @@ from tests.llm import Raw, says, serving
 from tests.samples import build, outcomes
 from tests.support import needs_program
 from vuleval.core.records import Sample
+from vuleval.methods.llm.backends.access import EndpointAccess
+from vuleval.methods.llm.backends.endpoint import _client
+from vuleval.methods.llm.backends.settings import LlmSettings
+from vuleval.methods.registry import find_card
 
-httpx2 = pytest.importorskip("httpx2")
-from vuleval.methods.llm.backends.transport import Connection  # noqa: E402
+openai = pytest.importorskip("openai")
 
 BODY = json.dumps(says("VULNERABLE: YES")).encode()
 OK = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n"
@@ -34,7 +38,8 @@ def ask(server, count=2, **params):
 
 
 def client_of(url):
-    return httpx2.Client(transport=Connection(url, 30, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)), base_url=url)
+    params = find_card("detector", "llm").resolve(changes={"model": "toy", "base_url": url})
+    return _client(EndpointAccess(LlmSettings.of(params)), 30)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +52,7 @@ def client_of(url):
         (Raw(OK + b"connection: close\r\n\r\n" + BODY, hang_up=True), True, 2),
         (Raw(sized(BODY + b"  ")[:-1], hang_up=True), "connection", 2),
         (Raw(OK + b"transfer-encoding: chunked\r\n\r\n%x\r\n%b\r\n" % (len(BODY), BODY), True), "connection", 2),
-        (Raw(b"SSH-2.0\r\n"), "connection", 2),
+        (Raw(b"SSH-2.0\r\n\r\n"), "connection", 2),
     ],
     ids=["latin-1", "gzip", "chunked", "interim", "until closed", "cut short", "no last chunk", "not HTTP"],
 )
@@ -72,9 +77,9 @@ def test_a_connection_that_the_server_ended_unannounced_costs_no_request(server)
     server.shutdown_request = lambda request: (end(request), ended.set())
     server.answer = lambda call: Raw(sized(BODY), hang_up=True)
     with client_of(server.url) as client:
-        assert client.post("/", json={}).content == BODY
+        assert client.post("/", cast_to=bytes, body={}) == BODY
         assert ended.wait(10)
-        assert client.post("/", json={}).content == BODY
+        assert client.post("/", cast_to=bytes, body={}) == BODY
 
 
 def test_a_refusal_of_a_request_that_was_not_read_is_heard():
@@ -85,22 +90,28 @@ def test_a_refusal_of_a_request_that_was_not_read_is_heard():
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=refuse, daemon=True).start()
-        with client_of(f"http://127.0.0.1:{listener.getsockname()[1]}") as client:
-            assert client.post("/", content=bytes(20_000_000)).status_code == 413
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with client_of(url) as client, pytest.raises(openai.APIStatusError) as refused:
+            client.post("/", cast_to=bytes, content=bytes(20_000_000))
+        assert refused.value.status_code == 413
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_closing_does_not_wait_for_a_reply_that_has_stalled(server):
     server.answer = lambda call: Raw(sized(BODY)[:-1])
     client = client_of(server.url)
-    reader = threading.Thread(target=lambda: client.post("/", json={}), daemon=True)
-    reader.start()
+
+    def read():
+        with suppress(openai.APIConnectionError):
+            client.post("/", cast_to=bytes, body={})
+
+    threading.Thread(target=read, daemon=True).start()
     while not server.calls:
         time.sleep(0.01)
     time.sleep(0.1)
-    threading.Thread(target=client.close, daemon=True).start()
-    reader.join(10)
-    assert not reader.is_alive()
+    closer = threading.Thread(target=client.close, daemon=True)
+    closer.start()
+    closer.join(10)
+    assert not closer.is_alive()
 
 
 @needs_program("openssl")

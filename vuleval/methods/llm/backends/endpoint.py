@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import ssl
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -51,7 +52,7 @@ class Endpoint:
 
     def count(self, messages: Sequence[Message]) -> int:
         """An estimate on the high side, which needs no tokenizer."""
-        return sum(len(_PIECE.findall(content)) + _TOKENS_PER_MESSAGE for _, content in messages)
+        return sum(len(_PIECE.findall(message.content)) + _TOKENS_PER_MESSAGE for message in messages)
 
     def markers(self) -> Sequence[str]:
         return ()
@@ -68,9 +69,25 @@ class Endpoint:
         try:
             yield from in_threads(answered, requests, self._settings.concurrency, session.stop)
         finally:
-            session.clients.close()
+            session.client.close()
             if budget.spent > before:
                 self._setup.progress.note(f"{self._settings.model}: new requests cost {dollars(budget.spent - before)}")
+
+
+def _client(access: EndpointAccess, timeout_s: float) -> Any:
+    import httpx2
+    import openai
+
+    http = openai.DefaultHttpxClient(
+        verify=ssl.create_default_context(),
+        follow_redirects=False,
+        trust_env=not access.is_loopback,
+        # The number of threads is the limit.
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+        event_hooks={"request": [access.sign]},
+    )
+    # The client never holds the real key, so it cannot log it. It must not retry, as each attempt holds budget.
+    return openai.OpenAI(api_key="unused", base_url=access.base_url, timeout=timeout_s, max_retries=0, http_client=http)
 
 
 @dataclass(frozen=True)
@@ -86,15 +103,10 @@ class _Session:
     """What the threads of one batch of requests share."""
 
     def __init__(self, settings: LlmSettings, access: EndpointAccess, budget: Budget, keep: Keep) -> None:
-        import openai
-
-        from vuleval.methods.llm.backends.clients import Clients
-
-        self._openai, self._settings, self._access, self._budget, self._keep = openai, settings, access, budget, keep
+        self._settings, self._access, self._budget, self._keep = settings, access, budget, keep
+        self.client = _client(access, settings.timeout_s)
         self.stop = threading.Event()
         self._first, self._opened = threading.Lock(), threading.Event()
-        path = "/chat/completions" if settings.api == "chat" else "/completions"
-        self.clients = Clients(access, path, settings.timeout_s)
         self._refused = frozenset(("grammar", "structured_outputs") if access.is_openai else ())
         self._resume_at, self._overrun = 0.0, 0.0
         self._answered, self._unreached = False, 0
@@ -102,7 +114,6 @@ class _Session:
     def ask(self, request: ModelRequest) -> Completion | NoVerdict | None:
         if self._unreached >= _DOWN_AFTER:
             return NoVerdict(FailureKind.CONNECTION, f"not sent, as {self._access.base_url} does not answer")
-        self.clients.own()
         if not self._first.acquire(blocking=False):
             self._opened.wait(_HEAD_START_S)
         try:
@@ -136,7 +147,7 @@ class _Session:
 
     def _within_budget(self, request: ModelRequest) -> Completion | NoVerdict | None:
         # No tokenizer makes more tokens than there are bytes.
-        most_tokens = sum(len(content.encode()) + _MOST_TOKENS_PER_MESSAGE for _, content in request.messages)
+        most_tokens = sum(len(each.content.encode()) + _MOST_TOKENS_PER_MESSAGE for each in request.messages)
         bound = self._settings.cost(most_tokens, self._settings.max_new_tokens) or 0.0
         held, cost = bound + self._overrun, 0.0
         self._budget.hold(held)
@@ -154,14 +165,18 @@ class _Session:
             self._budget.settle(held, cost)
 
     def _send(self, request: ModelRequest) -> _Attempt:
+        import openai
+
+        path = "/chat/completions" if self._settings.api == "chat" else "/completions"
         body = wire.request_body(request, self._settings, self._refused)
         try:
-            data = self.clients.own().send(body)
-        except self._openai.APIStatusError as error:
+            # The typed methods reject what some servers send.
+            data = self.client.post(path, cast_to=bytes, body=body)
+        except openai.APIStatusError as error:
             return self._declined(error.response, body)
-        except self._openai.APITimeoutError:
+        except openai.APITimeoutError:
             return _Attempt(NoVerdict(FailureKind.TIMEOUT, f"no reply in {self._settings.timeout_s:g} s"), True)
-        except self._openai.APIConnectionError as error:
+        except openai.APIConnectionError as error:
             detail = f"{self._access.base_url}: {self._quoted(str(error.__cause__ or error))}"
             return _Attempt(NoVerdict(FailureKind.CONNECTION, detail), type(error.__cause__).__name__ != "ConnectError")
         text = self._access.redacted(data.decode(errors="replace"))
