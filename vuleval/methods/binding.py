@@ -48,7 +48,7 @@ class Method:
             "entry": self.card.entry,
             "version": self.card.version,
             **self.card.edition,
-            "params": {key: value for key, value in self.setup.params.items() if key not in self.card.unkeyed},
+            "params": self.card.keyed(self.setup.params),
             "fingerprint": dict(self.build().fingerprint()),
         }
 

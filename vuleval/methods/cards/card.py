@@ -1,23 +1,19 @@
 """Cards: one TOML file per method. They are the registry, and listing them imports no adapter."""
 
-import dataclasses
 import importlib.util
-import json
-import math
-import os
 import shutil
-import tomllib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from datetime import date
 from difflib import get_close_matches
 from typing import Any, get_origin
 
-from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
+from vuleval.core.errors import SetupError, VulevalError, unknown_name
 from vuleval.core.interfaces import Adapter, Setup
 from vuleval.core.resources import configs_dir, how_to_install
 from vuleval.methods.cards.adapters import adapter_class, is_built_in
+from vuleval.methods.cards.fields import check_fields, parse_toml
+from vuleval.methods.cards.params import as_text, like, typed
 
 EXTRAS = {
     "torch": ("torch", "transformers"),
@@ -81,6 +77,8 @@ class Card:
     paper: dict[str, Any] = field(default_factory=dict)
     # Parameters that cannot change an outcome, and so stay out of the key.
     unkeyed: list[str] = field(default_factory=list)
+    # Parameters added after a release, each with the value that earlier releases behaved as.
+    earlier: dict[str, Any] = field(default_factory=dict)
 
     @property
     def reference(self) -> str:
@@ -108,8 +106,13 @@ class Card:
         for key, value in (changes or {}).items():
             if key not in params:
                 raise unknown_name(f"{self.name} parameter", key, params)
-            params[key] = _typed(key, value if isinstance(value, str) else _as_text(value), params[key])
+            params[key] = typed(key, value if isinstance(value, str) else as_text(value), params[key])
         return params
+
+    def keyed(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters that a key holds. One at its earlier value is left out, as stored keys lack it."""
+        as_before = [key for key, value in self.earlier.items() if params[key] == value]
+        return {key: value for key, value in params.items() if key not in (*self.unkeyed, *as_before)}
 
     def missing(self, params: Mapping[str, Any] | None = None) -> str | None:
         """What this machine lacks to run the method, with the remedy."""
@@ -140,87 +143,47 @@ class HeldCard(Card):
         return self._make_adapter(setup)
 
 
-def _as_text(value: Any) -> str:
-    """A value from Python as `--set` spells it, so that it gets the same check and the same key."""
-    plain = value.tolist() if hasattr(value, "tolist") else value
-    return os.fspath(plain) if isinstance(plain, os.PathLike) else json.dumps(plain, default=str)
-
-
-def _typed(key: str, text: str, default: object) -> Any:
-    if isinstance(default, str):
-        return text
-    try:
-        value = json.loads(text.lower() if isinstance(default, bool) else text)
-    except ValueError:
-        value = None
-    if isinstance(default, float) and type(value) is int:
-        value = float(value)
-    if type(value) is not type(default) or (isinstance(value, float) and not math.isfinite(value)):
-        raise UsageError(f"--set {key}={text}: expected a value like {json.dumps(default)}.")
-    return value
-
-
-def _like(default: object, value: object, what: str) -> object:
-    """A number or a truth value in quotes is read as one. Left as text, "false" would be true."""
-    with suppress(UsageError):
-        value = _typed("", value, default) if isinstance(value, str) else value
-    if type(value) is not type(default) and not (isinstance(default, float) and type(value) is int):
-        raise VulevalError(f"{what} must be a value like {json.dumps(default)}.")
-    return value
-
-
 def _extended(data: dict[str, Any], where: str) -> dict[str, Any]:
     """The card's fields over those of the built-in card that it `extends`. Parameters merge one by one."""
     paths = {path.stem: path for path in (configs_dir() / f"{data.get('kind', 'detector')}s").glob("*.toml")}
     name = str(data.pop("extends"))
     if name not in paths:
         raise VulevalError(f"{where}: 'extends' has an {unknown_name('card', name, paths)}")
-    base = dataclasses.asdict(parse_card(paths[name].read_text(encoding="utf-8"), str(paths[name])))
+    base = asdict(parse_card(paths[name].read_text(encoding="utf-8"), str(paths[name])))
     del base["name"]
     for table in ("params", "paper"):
         for key, value in data.get(table, {}).items():
             if key in base["params"]:
-                data[table][key] = _like(base["params"][key], value, f"{where}: '{key}'")
+                data[table][key] = like(base["params"][key], value, f"{where}: '{key}'")
             elif "entry" not in data and (near := get_close_matches(key, base["params"], 1, _MISSPELT)):
                 raise VulevalError(f"{where}: {name} has no parameter '{key}'. Did you mean '{near[0]}'?")
     weights = base["params"].keys() & data.get("params", {}).keys() & {"checkpoint", "model"}
     if any(data["params"][key] != base["params"][key] for key in weights):
         base |= dict.fromkeys(_OF_WEIGHTS, "")
-    return base | data | {table: base[table] | data.get(table, {}) for table in ("params", "paper")}
-
-
-def _check_date(text: str, where: str) -> None:
-    try:
-        date.fromisoformat(text)
-    except ValueError:
-        raise VulevalError(f"{where}: write 'training_cutoff' like \"2023-07-31\".") from None
+    return base | data | {table: base[table] | data.get(table, {}) for table in ("params", "paper", "earlier")}
 
 
 def parse_card(text: str, where: str) -> Card:
-    try:
-        data = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise VulevalError(f"{where}: not valid TOML: {error}.") from None
-    types = {item.name: get_origin(item.type) or item.type for item in dataclasses.fields(Card)}
-    types["extends"] = str
+    data = parse_toml(text, where)
     if type(data.get("training_cutoff")) is date:
         data["training_cutoff"] = data["training_cutoff"].isoformat()
-    for key, value in data.items():
-        if key not in types:
-            raise VulevalError(f"{where}: {unknown_name('field', key, types)}")
-        if type(value) is not types[key]:
-            raise VulevalError(f"{where}: '{key}' must be of type {getattr(types[key], '__name__', '')}.")
-        if key in _CHOICES and value not in _CHOICES[key]:
-            raise VulevalError(f"{where}: '{key}' must be one of {', '.join(filter(None, _CHOICES[key]))}.")
+    types: dict[str, Any] = {item.name: get_origin(item.type) or item.type for item in fields(Card)}
+    check_fields(data, types | {"extends": str}, where)
+    for key, choices in _CHOICES.items():
+        if key in data and data[key] not in choices:
+            raise VulevalError(f"{where}: '{key}' must be one of {', '.join(filter(None, choices))}.")
     if "extends" in data:
         data = _extended(data, where)
-    if data.get("training_cutoff"):
-        _check_date(data["training_cutoff"], where)
+    if cutoff := data.get("training_cutoff"):
+        try:
+            date.fromisoformat(cutoff)
+        except ValueError:
+            raise VulevalError(f"{where}: write 'training_cutoff' like \"2023-07-31\".") from None
     for key in ("name", "entry"):
         if not data.get(key):
             raise VulevalError(f"{where}: add the field '{key}'.")
     card = Card(**data)
-    for key in (*card.paper, *card.unkeyed):
+    for key in (*card.paper, *card.unkeyed, *card.earlier):
         if key not in card.params:
             raise VulevalError(f"{where}: '{key}' is used but has no default; add it under [params].")
     return card

@@ -1,20 +1,22 @@
 """The detector behind every LLM card."""
 
+import json
 import math
+import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from vuleval.core.errors import UsageError
 from vuleval.core.hashing import digest
-from vuleval.core.interfaces import NoVerdict, Setup
+from vuleval.core.interfaces import Detector, Estimating, NoVerdict, Setup
 from vuleval.core.records import Failure, FailureKind, Outcome, Reply, Sample, Verdict
 from vuleval.core.spending import Estimate
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
-from vuleval.methods.llm.backends.cache import ReplyCache
 from vuleval.methods.llm.backends.endpoint import Endpoint
-from vuleval.methods.llm.backends.interface import Backend, Completion, ModelRequest
+from vuleval.methods.llm.backends.interface import Backend, Completion, ModelRequest, ReplyToken
 from vuleval.methods.llm.backends.on_transformers import Transformers
 from vuleval.methods.llm.backends.on_vllm import Vllm
 from vuleval.methods.llm.backends.settings import LlmSettings
@@ -29,6 +31,38 @@ _BACKENDS: dict[str, Callable[[LlmSettings, Setup], Backend]] = {
 _REQUEST_VERSION = 1
 # A prompt that the server finds too long is sent again with this share of its code.
 _SHRINK = 0.7
+
+
+class ReplyCache:
+    """Replies by the key of their request, shared by all runs of a workspace.
+
+    One file per reply, renamed into place: safe under a kill, across processes and on a network disk.
+    """
+
+    def __init__(self, cache_dir: Path | None) -> None:
+        self._folder = cache_dir / "replies" if cache_dir else None
+
+    def _path(self, request: ModelRequest) -> Path | None:
+        return self._folder / request.key[:2] / f"{request.key[2:]}.json" if self._folder else None
+
+    def get(self, request: ModelRequest) -> Completion | None:
+        """A damaged file is a miss."""
+        if (path := self._path(request)) is None:
+            return None
+        try:
+            stored = json.loads(path.read_bytes())
+            reply = Reply(**stored["reply"] | {"ignored": tuple(stored["reply"]["ignored"])})
+            return Completion(reply, tuple(ReplyToken(*token) for token in stored["tokens"]))
+        except (FileNotFoundError, ValueError, TypeError, KeyError):
+            return None
+
+    def put(self, request: ModelRequest, completion: Completion) -> None:
+        if (path := self._path(request)) is None:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{uuid.uuid4().hex}")
+        partial.write_bytes(json.dumps({"reply": asdict(completion.reply), "tokens": completion.tokens}).encode())
+        partial.replace(path)
 
 
 class _Asker(NamedTuple):
@@ -47,7 +81,7 @@ class _Form(NamedTuple):
     key: str
 
 
-class Prompted:
+class Prompted(Detector, Estimating):
     def __init__(self, setup: Setup) -> None:
         self._setup, self._settings = setup, LlmSettings.of(setup.params)
         self._backend = _BACKENDS[self._settings.backend](self._settings, setup)
@@ -60,7 +94,7 @@ class Prompted:
             self._written.offering(type_table().choices(None))
 
     def fingerprint(self) -> Mapping[str, Any]:
-        return {"model": dict(self._backend.identity()), "prompt": digest(asdict(self._written))}
+        return {"model": dict(self._backend.identity()), "prompt": self._written.digest}
 
     def _form(self, sample: Sample) -> _Form:
         if sample.choices not in self._forms:
@@ -83,7 +117,7 @@ class Prompted:
         return room
 
     def _request(self, prompt: Prompt, sample: Sample) -> ModelRequest:
-        key = digest([self._form(sample).key, prompt.messages, sample.trial])
+        key = digest([self._form(sample).key, [message.as_key() for message in prompt.messages], sample.trial])
         # With one seed for all, every sample would make the same draw, and their errors would go together.
         return ModelRequest(key, prompt.messages, int(key[:8], 16) >> 1, self._form(sample).choices)
 

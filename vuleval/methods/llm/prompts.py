@@ -1,7 +1,6 @@
 """Makes the prompt for a sample, from a template in `configs/prompts/` or a user's own, within a number of tokens."""
 
 import re
-import tomllib
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.hashing import digest
 from vuleval.core.records import Sample
 from vuleval.core.resources import configs_dir
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
+from vuleval.methods.cards.fields import check_fields, keyed_fields, parse_toml
 from vuleval.methods.llm.answers import AnswerFormat
 from vuleval.methods.llm.backends.interface import Message
 from vuleval.system.files.text_files import toml_text
@@ -20,17 +21,9 @@ from vuleval.system.files.text_files import toml_text
 VERDICT = AnswerFormat("VULNERABLE", ("YES", "NO"))
 _TYPE, _TYPES_GO_HERE = "TYPE", "{types}"
 
-_FIELDS = {
-    "version": int,
-    "reasons_first": bool,
-    "shots": int,
-    "system": str,
-    "callee": str,
-    "caller": str,
-    "target": str,
-    "question": str,
-    "type_question": str,
-}
+_TEXTS = ("system", "callee", "caller", "target", "question", "type_question")
+_FIELDS = {"version": int, "reasons_first": bool, "shots": int, **dict.fromkeys(_TEXTS, str)}
+_RELEASED = "name version reasons_first system callee caller target question examples type_question answer markers"
 # The control tokens of common chat formats. A server would read them as the end of the user's turn.
 _CONTROL = (
     r"<[|\uff5c][^\s<>]{1,60}[|\uff5c]?>|<[^\s<>]{1,60}\|>|<</?SYS>>|\[/?(?:INST|SYSTEM_PROMPT|THINK)\]"
@@ -65,6 +58,10 @@ class PromptTemplate:
     answer: AnswerFormat = VERDICT
     # The model's own control tokens, where the back end knows them.
     markers: tuple[str, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        return digest(keyed_fields(self, _RELEASED))
 
     def offering(self, types: tuple[str, ...]) -> "PromptTemplate":
         """The template that asks for one of these types. With none, it asks for a verdict."""
@@ -117,10 +114,7 @@ class PromptTemplate:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(toml_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise VulevalError(f"{path}: not valid TOML: {error}.") from None
+    return parse_toml(toml_text(path), str(path))
 
 
 def _examples(data: Mapping[str, Any], path: Path) -> list[Example]:
@@ -141,15 +135,14 @@ def load_template(name: str, shots: int = 0) -> PromptTemplate:
         raise unknown_name("prompt", name, builtin)
     path = builtin.get(name, Path(name))
     data: dict[str, Any] = {"type_question": ""} | _read(path)
-    for key in sorted(data.keys() - _FIELDS.keys() - {"examples"}):
-        raise VulevalError(f"{path}: {unknown_name('field', key, [*_FIELDS, 'examples'])}")
+    check_fields(data, _FIELDS | {"examples": list}, str(path))
     for key, kind in _FIELDS.items():
-        if type(data.get(key)) is not kind:
+        if key not in data:
             raise VulevalError(f"{path}: give '{key}' a value of type {kind.__name__}.")
     examples, shots = _examples(data, path), shots or data["shots"]
     if not 0 <= shots <= len(examples):
         raise UsageError(f"shots is {shots}, and {path.name} has {len(examples)} examples. Ask for no more than that.")
-    texts = {key: data[key].strip() for key, kind in _FIELDS.items() if kind is str}
+    texts = {key: data[key].strip() for key in _TEXTS}
     return PromptTemplate(path.stem, data["version"], data["reasons_first"], examples=tuple(examples[:shots]), **texts)
 
 

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Adapter, Setup
 from vuleval.methods.cards.adapters import is_built_in
 from vuleval.methods.cards.card import Card, HeldCard
+from vuleval.methods.cards.fields import keyed_fields
 from vuleval.methods.own import command
 from vuleval.methods.own.command import ORIGIN, CommandLine
 from vuleval.methods.own.files import declared_paths, path_digest
@@ -19,6 +20,8 @@ from vuleval.methods.own.loading import load
 from vuleval.methods.own.python import adapt, is_function
 
 _SHARED: Mapping[str, Any] = {"version": "", "files": []}
+_RELEASED = """name entry kind summary version learns tasks why_only repo_input origin executable reimplementation extra
+program install citation licence training_data training_cutoff retired imbalance departures paper unkeyed package"""
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,12 @@ class OwnCard(Card):
 
     @property
     def edition(self) -> dict[str, str]:
-        outside = ("given_as", "folder", "params")
-        return {"card": digest({key: value for key, value in asdict(self).items() if key not in outside})}
+        values = keyed_fields(self, _RELEASED)
+        # A card that extends ours inherits these, and must not change when ours gains a parameter.
+        values["paper"] = {key: value for key, value in self.paper.items() if key not in self.earlier}
+        values["unkeyed"] = [key for key in self.unkeyed if key not in self.earlier]
+        outside = ("given_as", "folder", "params", "earlier")
+        return {"card": digest({key: value for key, value in values.items() if key not in outside})}
 
     def build(self, setup: Setup) -> Adapter:
         if is_built_in(self.entry):

@@ -15,6 +15,14 @@ class Message(NamedTuple):
     role: str
     content: str
 
+    def as_json(self) -> dict[str, Any]:
+        """Without the fields that are at their defaults."""
+        return {name: value for name, value in self._asdict().items() if value != self._field_defaults.get(name)}
+
+    def as_key(self) -> list[Any]:
+        """Stored replies are keyed on the role and the content, so any further field counts only once it is used."""
+        return [self.role, self.content, *list(self.as_json().items())[2:]]
+
 
 @dataclass(frozen=True)
 class ModelRequest:
@@ -67,5 +75,5 @@ class Backend(Protocol):
 
 def transcript(messages: Sequence[Message]) -> str:
     """A chat as plain text, for a model that continues text."""
-    parts = [f"Reply:\n{content}" if role == "assistant" else content for role, content in messages]
+    parts = [f"Reply:\n{each.content}" if each.role == "assistant" else each.content for each in messages]
     return "\n\n".join([*parts, "Reply:\n"])

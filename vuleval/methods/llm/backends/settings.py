@@ -81,11 +81,8 @@ class LlmSettings:
         names = ("api", "max_new_tokens", "temperature", "top_p", "stop", "top_logprobs")
         return {name: getattr(self, name) for name in names}
 
-    @property
-    def priced(self) -> bool:
-        return self.backend == "endpoint" and bool(self.input_price or self.output_price)
-
     def cost(self, prompt_tokens: int | None, output_tokens: int | None) -> float | None:
-        if not self.priced or prompt_tokens is None or output_tokens is None:
+        priced = self.backend == "endpoint" and (self.input_price or self.output_price)
+        if not priced or prompt_tokens is None or output_tokens is None:
             return None
         return (prompt_tokens * self.input_price + output_tokens * self.output_price) / 1e6

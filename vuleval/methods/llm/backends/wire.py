@@ -30,7 +30,7 @@ def request_body(request: ModelRequest, settings: LlmSettings, refused: frozense
     body: dict[str, Any] = {"model": settings.model, "temperature": settings.temperature, "seed": request.seed}
     body["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = settings.max_new_tokens
     if chat:
-        body["messages"] = [message._asdict() for message in request.messages]
+        body["messages"] = [message.as_json() for message in request.messages]
     else:
         body["prompt"] = transcript(request.messages)
     # Sent even at 1, since a server's own default may be lower.
