@@ -118,7 +118,7 @@ def main():
     report("Training", part.items, theirs, ours)
 
     expected, theirs = timed(lambda: score_padded(model, items, options.batch))
-    found, ours = timed(lambda: dict(trainer.scores(model, items)))
+    found, ours = timed(lambda: dict(trainer.each(model, items, model.probabilities)))
     report("Inference", items, theirs, ours)
     gap = max(abs(score - found[index]) for index, score in enumerate(expected))
     span = max(expected) - min(expected)

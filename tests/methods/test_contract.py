@@ -12,7 +12,9 @@ from tests.encoders import tiny_roberta
 from tests.llm import serving
 from tests.samples import build, candidate, outcomes, planted, tiny_codet5
 from vuleval.core.errors import VulevalError
+from vuleval.core.interfaces import Detector, Retriever, TrainableDetector, TrainableRetriever
 from vuleval.core.records import LabelledQuery, Sample, Verdict
+from vuleval.methods.cards.adapters import adapter_class
 from vuleval.methods.registry import builtin_cards
 
 ODD = [
@@ -105,6 +107,20 @@ def test_each_candidate_gets_one_finite_score(card, protocol, params_of):
                 Sample("target", query), [candidate(code, str(at)) for at, code in enumerate(codes)]
             )
             assert len(found) == len(codes) and all(map(math.isfinite, found))
+
+
+@over(CARDS)
+def test_an_adapter_inherits_its_protocol_and_fills_it_in(card):
+    """Only then does mypy check its methods."""
+    protocol, methods = {
+        ("detector", False): (Detector, ["predict"]),
+        ("detector", True): (TrainableDetector, ["predict", "fit"]),
+        ("retriever", False): (Retriever, ["score"]),
+        ("retriever", True): (TrainableRetriever, ["score", "fit"]),
+    }[card.kind, card.learns]
+    adapter = adapter_class(card.entry)
+    assert protocol in adapter.__mro__
+    assert all(getattr(adapter, name) is not getattr(protocol, name) for name in methods)
 
 
 FINGERPRINT = """

@@ -34,7 +34,7 @@ def fitted(make=Linear, recipe=RECIPE, valid=None, **setup):
     model = trainer.build(make)
     with trainer.folder():
         trainer.fit(model, TRAIN, valid)
-    return [score for _, score in sorted(trainer.scores(model, POINTS))]
+    return [score for _, score in sorted(trainer.each(model, POINTS, model.probabilities))]
 
 
 def test_accumulated_steps_equal_a_plain_loop_with_class_weights():

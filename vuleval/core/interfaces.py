@@ -1,6 +1,7 @@
 """What an adapter offers. A card's `entry` names a class that is built as `Class(setup)`.
 
 Building an adapter and asking for its fingerprint must be quick and import nothing heavy: a cache hit does both.
+A built-in adapter inherits from its protocols, so that mypy checks it against them.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,6 +56,7 @@ class NoVerdict(Exception):
 class Adapter(Protocol):
     def fingerprint(self) -> Mapping[str, Any]:
         """JSON that changes when the tool or its weights do. Raises SetupError if the method cannot run here."""
+        return {}
 
 
 @runtime_checkable

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from vuleval.core.errors import SetupError, UsageError
+from vuleval.core.errors import SetupError
 from vuleval.core.hashing import opaque_id
-from vuleval.core.interfaces import NoVerdict, Setup
+from vuleval.core.interfaces import Detector, NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding, Outcome, Sample, SourceTree, Verdict
 from vuleval.core.type_table import type_table
+from vuleval.methods.cards.params import require_positive
 from vuleval.system import process
 from vuleval.system.files.decoding import decode
 from vuleval.system.threads import in_threads
@@ -120,7 +121,7 @@ def outcome_of(
     return Verdict(sample_id, bool(findings), score, lines=suspects, findings=findings)
 
 
-class Analyser:
+class Analyser(Detector):
     """A tool's adapter says how to start it and how to read what it prints.
 
     Its card has the parameters `timeout_s`, for one process, and `batch_files`.
@@ -137,9 +138,7 @@ class Analyser:
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        for name in ("timeout_s", "batch_files"):
-            if setup.params[name] <= 0:
-                raise UsageError(f"--set {name}={setup.params[name]}: it must be above 0.")
+        require_positive(setup.params, "timeout_s", "batch_files")
 
     def prepare(self, source: ScannedFile) -> tuple[str, Mapping[str, str]]:
         """The text to scan, with no line moved, and the texts of the files to put beside it, by name."""

@@ -12,11 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.errors import SetupError, UsageError
+from vuleval.core.errors import SetupError
 from vuleval.core.hashing import file_digest
-from vuleval.core.interfaces import NoVerdict, Setup
+from vuleval.core.interfaces import Detector, NoVerdict, Setup
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Sample, Verdict
 from vuleval.methods.analysers.adapter import last_words
+from vuleval.methods.cards.params import require_positive
 from vuleval.system import process
 from vuleval.system.threads import in_threads
 
@@ -92,11 +93,10 @@ def _outcome(sample: Sample, found: Located | NoVerdict) -> Outcome:
     return Verdict(sample.id, bool(own), _SCORES[own[0].severity] if own else 0.0, findings=own)
 
 
-class BinAbsInspector:
+class BinAbsInspector(Detector):
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        if setup.params["timeout_s"] <= 0:
-            raise UsageError(f"--set timeout_s={setup.params['timeout_s']}: it must be above 0.")
+        require_positive(setup.params, "timeout_s")
 
     def fingerprint(self) -> Mapping[str, Any]:
         """Read from the installation, as Ghidra takes seconds to start."""

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import ClassVar
 from xml.etree import ElementTree
 
-from vuleval.core.errors import UsageError
 from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
 from vuleval.languages.c.comments import CLOSED_CHARACTER, CLOSED_COMMENT, CLOSED_STRING
@@ -21,6 +20,7 @@ from vuleval.languages.c.tokens import SPLICE, pattern
 from vuleval.languages.c.words import CLASS_KEYS
 from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, Gap, ScannedFile
 from vuleval.methods.analysers.includes import HEADER_PREFIX, with_headers, without_headers
+from vuleval.methods.cards.params import require_positive
 from vuleval.system.process import Finished
 
 PROBE_NAME = "vuleval_probe"
@@ -93,9 +93,7 @@ class Cppcheck(Analyser):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        for name in ("function_configs", "file_configs"):
-            if setup.params[name] < 1:
-                raise UsageError(f"--set {name}={setup.params[name]}: it must be at least 1.")
+        require_positive(setup.params, "function_configs", "file_configs")
 
     def prepare(self, source: ScannedFile) -> tuple[str, Mapping[str, str]]:
         text = source.text()

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from vuleval.core.errors import UsageError
 from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
 from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult
+from vuleval.methods.cards.params import require
 from vuleval.system.process import Finished
 
 _COLUMNS = {"File", "Line", "Level", "Name", "Warning", "CWEs"}
@@ -24,8 +24,7 @@ class Flawfinder(Analyser):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        if str(setup.params["min_level"]) not in self.scores:
-            raise UsageError(f"--set min_level={setup.params['min_level']}: it must be from 0 to 5.")
+        require(setup.params, "min_level", str(setup.params["min_level"]) in self.scores, "from 0 to 5")
 
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
         return ["--csv", "--neverignore", f"--minlevel={self.setup.params['min_level']}", *files]

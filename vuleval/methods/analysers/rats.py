@@ -9,12 +9,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from vuleval.core.errors import SetupError, UsageError
+from vuleval.core.errors import SetupError
 from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
 from vuleval.languages.c.comments import CLOSED_CHARACTER, CLOSED_COMMENT
 from vuleval.languages.c.tokens import OPEN_STRING, pattern
 from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, ScannedFile, last_words
+from vuleval.methods.cards.params import require_one_of
 from vuleval.system.process import Finished
 
 _LEVELS = ("high", "medium", "low")
@@ -46,8 +47,7 @@ class Rats(Analyser):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        if setup.params["min_severity"] not in _LEVELS:
-            raise UsageError(f"--set min_severity={setup.params['min_severity']}: it must be high, medium or low.")
+        require_one_of(setup.params, "min_severity", _LEVELS)
 
     def version(self) -> str:
         # It has no --version, and exits 1 after its help.

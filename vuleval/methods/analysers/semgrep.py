@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.hashing import file_digest, opaque_id
-from vuleval.core.interfaces import NoVerdict, Setup
+from vuleval.core.interfaces import Noting, NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding
 from vuleval.core.resources import configs_dir, user_cache_dir
 from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, Gap, last_words
@@ -52,7 +52,7 @@ def _rule_files(rules: str) -> list[Path]:
     return files
 
 
-class Semgrep(Analyser):
+class Semgrep(Analyser, Noting):
     program = "semgrep"
     # `read` sorts out the others: semgrep also exits 2 for a bad rule, and for some faults of one file.
     good_exits = (0, 2, *_BAD_RULES_EXITS)

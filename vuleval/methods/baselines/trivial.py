@@ -1,20 +1,16 @@
 """Detectors that do not read the code. A real method has to beat them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from vuleval.core.hashing import uniform
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Detector, Setup
 from vuleval.core.records import Outcome, Sample, Verdict
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 
 
-class _Baseline:
+class _Baseline(Detector):
     def __init__(self, setup: Setup) -> None:
         self._seed = setup.seed
-
-    def fingerprint(self) -> Mapping[str, Any]:
-        return {}
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         for sample in samples:

@@ -1,30 +1,26 @@
 """Detectors that fine-tune a pretrained model. torch is imported only once there is work to do."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Noting, Setup, TrainableDetector
 from vuleval.core.progress import counted
-from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
+from vuleval.core.records import LabelledSample, Outcome, Sample
 from vuleval.languages.c.flow.fingerprint import fingerprint as flow_fingerprint
+from vuleval.methods.cards.params import require, require_not_negative, require_positive
 from vuleval.methods.pretrained.checkpoints import Checkpoint, locate
 from vuleval.methods.pretrained.encoders import UNIXCODER_MODE, window
-from vuleval.methods.training.recipe import TrainingRecipe, require, training_labels
+from vuleval.methods.training.recipe import TrainingRecipe, require_both_classes
 
 if TYPE_CHECKING:
     from vuleval.methods.finetuned.network import Network
     from vuleval.methods.training.model import Part
 
-_CHUNK = 2000
 
-
-class FineTuned:
-    model: Any
-
+class FineTuned(TrainableDetector, Noting):
     def __init__(self, setup: Setup) -> None:
         self.setup, self.params = setup, setup.params
         self.recipe = TrainingRecipe.of(setup.params)
@@ -47,7 +43,7 @@ class FineTuned:
         return [f"reads {fits} tokens, not {self.max_tokens}"] if fits < self.max_tokens else []
 
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
-        training_labels(train)
+        require_both_classes([item.label for item in train])
         from vuleval.methods.training.trainer import Trainer
 
         self.trainer = Trainer(self.recipe, self.setup)
@@ -63,33 +59,15 @@ class FineTuned:
         return self.part(self.model, train, "training"), self.part(self.model, valid, "validation")
 
     def part(self, network: "Network", labelled: Sequence[LabelledSample], name: str) -> "Part":
-        from vuleval.methods.training.model import Part
-
-        items: list[Any] = []
-        with self.setup.progress.task(f"Tokenizing the {name} part", len(labelled)) as advance:
-            for start in range(0, len(labelled), _CHUNK):
-                items += network.encode([each.sample for each in labelled[start : start + _CHUNK]])
-                advance(len(items) - start)
-        kept = [index for index, item in enumerate(items) if not isinstance(item, Failure)]
-        if lost := len(items) - len(kept):
+        part = self.trainer.part(network.encode, labelled, f"Tokenizing the {name} part")
+        if lost := len(labelled) - len(part.items):
             self.setup.progress.warn(f"Left out of the {name} part: {counted(lost, 'function')} with no graph.")
         if name == "training":
-            training_labels([labelled[index] for index in kept])
-        return Part([items[index] for index in kept], [labelled[index].label for index in kept])
+            require_both_classes(part.labels)
+        return part
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
-        for start in range(0, len(samples), _CHUNK):
-            chunk = samples[start : start + _CHUNK]
-            encoded = list(zip(chunk, self.model.encode(chunk), strict=True))
-            yield from (item for _, item in encoded if isinstance(item, Failure))
-            read = [(sample, item) for sample, item in encoded if not isinstance(item, Failure)]
-            judged: Iterator[Any] = self.trainer.each(self.model, [item for _, item in read], self.model.judge)
-            for index, (score, lines) in judged:
-                sample, item = read[index]
-                if math.isnan(score):
-                    yield Failure(sample.id, FailureKind.UNREADABLE, "the model's score is not a number")
-                else:
-                    yield Verdict(sample.id, score >= 0.5, score, item.truncated, lines=lines)
+        return self.trainer.predict(self.model, self.model.encode, samples)
 
 
 class CodeT5(FineTuned):
@@ -141,7 +119,7 @@ class PILOT(FineTuned):
         super().__init__(setup)
         for name in ("labelled_share", "reliable_share"):
             require(self.params, name, 0 < self.params[name] <= 1, "above 0 and at most 1")
-        require(self.params, "rounds", self.params["rounds"] >= 0, "0 or more")
+        require_not_negative(self.params, "rounds")
 
     def network(self) -> "Network":
         from vuleval.methods.finetuned.pilot import TwoLayers
@@ -157,9 +135,8 @@ class PILOT(FineTuned):
 class PDBERT(FineTuned):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        for name in ("pretrain_epochs", "control_weight", "data_weight"):
-            require(self.params, name, self.params[name] >= 0, "0 or more")
-        require(self.params, "pretrain_rate", self.params["pretrain_rate"] > 0, "above 0")
+        require_not_negative(self.params, "pretrain_epochs", "control_weight", "data_weight")
+        require_positive(self.params, "pretrain_rate")
         self._published = PurePath(self.params["checkpoint"]).name == "pdbert-base"
         self._pretrains = not self._published and self.params["pretrain_epochs"] > 0
 

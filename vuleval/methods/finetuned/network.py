@@ -49,10 +49,6 @@ class Network(TorchModel):
         """For each sample a Failure, or an item that says if it is `truncated`. Context is cut before the target."""
         return list(map(EncodedText.of, self.reader.read([self.cleaned(sample.text) for sample in samples])))
 
-    def judge(self, batch: Sequence[Any]) -> list[tuple[float, tuple[int, ...]]]:
-        """Each item's probability, and its lines with the most suspect first."""
-        return [(score, ()) for score in self.probabilities(batch)]
-
     def padded(self, rows: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         """The ids, padded to the longest row, and the mask of those that are real."""
         ids = torch.nn.utils.rnn.pad_sequence(list(rows), batch_first=True, padding_value=self.tokenizer.pad_token_id)
@@ -114,13 +110,15 @@ def token_lines(code: str, spans: Sequence[tuple[int, int]]) -> list[int]:
 
 
 class Classifier(Network):
+    logits = 1
+
     def __init__(self, checkpoint: Checkpoint, max_tokens: int, mode: str = "") -> None:
         super().__init__(Reader(checkpoint, max_tokens, mode))
         self.encoder = load_encoder(checkpoint, self.reader)
         self.head = self.make_head(self.encoder.config.hidden_size)
 
     def make_head(self, width: int) -> nn.Module:
-        return tanh_head(width, width, 1)
+        return tanh_head(width, width, self.logits)
 
     def run(self, batch: Sequence[EncodedText], **outputs: bool) -> Any:
         ids, mask = self.padded([item.ids for item in batch])
@@ -158,8 +156,7 @@ class Lined(EncodedText):
 
 
 class LineRanking(Classifier):
-    def make_head(self, width: int) -> nn.Module:
-        return tanh_head(width, width, 2)
+    logits = 2
 
     def encode(self, samples: Sequence[Sample]) -> list[Any]:
         items = []
@@ -189,8 +186,7 @@ def _ranked(item: Lined, attention: torch.Tensor) -> tuple[int, ...]:
 class Lexing(Classifier):
     """VulBERTa splits code into C's tokens first, so neither comments nor layout reach the model."""
 
-    def make_head(self, width: int) -> nn.Module:
-        return tanh_head(width, width, 2)
+    logits = 2
 
     def encode(self, samples: Sequence[Sample]) -> list[Any]:
         pieces, room = lru_cache(None)(self._pieces), self.reader.room

@@ -1,18 +1,19 @@
 """Devign and ReVeal. torch is imported only once there is work to do."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, opaque_id
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Setup, TrainableDetector
 from vuleval.core.progress import counted
-from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
+from vuleval.core.records import Failure, LabelledSample, Outcome, Sample
 from vuleval.languages.c.flow.fingerprint import fingerprint
-from vuleval.methods.training.recipe import TrainingRecipe, require, training_labels
+from vuleval.methods.cards.fields import keyed_fields
+from vuleval.methods.cards.params import require, require_not_negative, require_positive
+from vuleval.methods.training.recipe import TrainingRecipe, require_both_classes
 
 if TYPE_CHECKING:
     from vuleval.methods.graphs.network import EncodedGraph
@@ -21,16 +22,16 @@ if TYPE_CHECKING:
 # Raise it when the features or the graph network change, as both detectors keep that network in one place.
 _NETWORK_VERSION = 1
 _SHAPE = ("word_size", "word_epochs", "hidden", "steps")
-_CHUNK = 2000
+_RELEASED = """epochs batch_size learning_rate accumulate optimizer schedule warmup weight_decay clip_norm class_weights
+select patience device precision"""
 
 Parts = Callable[[], tuple["Part", "Part"]]
 
 
-class Devign:
+class Devign(TrainableDetector):
     def __init__(self, setup: Setup) -> None:
         self.setup, params = setup, setup.params
-        for name in _SHAPE:
-            require(params, name, params[name] > 0, "above 0")
+        require_positive(params, *_SHAPE)
         require(params, "hidden", params["hidden"] >= max(2, params["word_size"]), "at least word_size, and above 1")
         recipe = TrainingRecipe.of(params)
         # The authors sum a batch's losses and the trainer averages them. To Adam, only the decay's share differs.
@@ -40,7 +41,7 @@ class Devign:
         return {"graphs": fingerprint(), "network": _NETWORK_VERSION}
 
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
-        training_labels(train)
+        require_both_classes([item.label for item in train])
         from vuleval.methods.graphs.network import GatedNetwork, learn_words
         from vuleval.methods.training.trainer import Trainer
 
@@ -64,64 +65,35 @@ class Devign:
             return self.setup
         seen = [[opaque_id(item.sample.code, item.sample.language, item.label) for item in part] for part in parts]
         shape = {name: self.setup.params[name] for name in _SHAPE}
-        key = digest([dict(self.fingerprint()), shape, asdict(self.recipe), self.setup.seed, seen])
+        key = digest([dict(self.fingerprint()), shape, keyed_fields(self.recipe, _RELEASED), self.setup.seed, seen])
         return replace(self.setup, model_dir=self.setup.cache_dir / "graph-networks" / key[:24])
 
     def _fit_classifier(self, parts: Parts) -> None:
         """Devign's readout has been trained with its network."""
 
-    def _encoded(self, sample: Sample) -> "EncodedGraph | Failure":
-        from vuleval.languages.c.flow.graphs import NoGraph, function_graph
-        from vuleval.methods.graphs.network import encode
+    def _graphs(self, samples: Sequence[Sample]) -> list[Any]:
+        from vuleval.methods.graphs.network import encode_sample
 
-        graph = function_graph(sample.code, sample.language)
-        if isinstance(graph, NoGraph):
-            return Failure(sample.id, FailureKind.UNPARSABLE, f"no graph, as {graph.reason}")
-        return encode(sample.code, graph, self._rows)
+        return [encode_sample(sample, self._rows) for sample in samples]
 
     def _part(self, labelled: Sequence[LabelledSample], name: str) -> "Part":
-        from vuleval.methods.training.model import Part
-
-        items, labels = [], []
-        with self.setup.progress.task(f"Graphs of the {name} part", len(labelled)) as advance:
-            for item in labelled:
-                if not isinstance(encoded := self._encoded(item.sample), Failure):
-                    items.append(encoded)
-                    labels.append(item.label)
-                advance(1)
-        if name == "training" and len(set(labels)) < 2:
+        part = self.trainer.part(self._graphs, labelled, f"Graphs of the {name} part")
+        if name == "training" and len(set(part.labels)) < 2:
             raise VulevalError("no function of one class has a graph in the training part: use a larger one.")
-        if lost := len(labelled) - len(items):
+        if lost := len(labelled) - len(part.items):
             self.setup.progress.note(f"Learning without {counted(lost, 'function')} of the {name} part: no graph.")
-        return Part(items, labels)
-
-    def _scores(self, graphs: Sequence["EncodedGraph"]) -> Iterator[tuple[int, float]]:
-        return self.trainer.scores(self.network, graphs)
+        return part
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
-        for start in range(0, len(samples), _CHUNK):
-            ids, graphs = [], []
-            for sample in samples[start : start + _CHUNK]:
-                if isinstance(encoded := self._encoded(sample), Failure):
-                    yield encoded
-                else:
-                    ids.append(sample.id)
-                    graphs.append(encoded)
-            for index, score in self._scores(graphs):
-                if math.isnan(score):
-                    yield Failure(ids[index], FailureKind.UNREADABLE, "the model's score is not a number")
-                else:
-                    yield Verdict(ids[index], score >= 0.5, score)
+        return self.trainer.predict(self.network, self._graphs, samples)
 
 
 class ReVeal(Devign):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         params = setup.params
-        for name in ("mlp_epochs", "mlp_learning_rate"):
-            require(params, name, params[name] > 0, "above 0")
-        for name in ("mlp_patience", "triplet_weight", "margin", "norm_weight"):
-            require(params, name, params[name] >= 0, "0 or more")
+        require_positive(params, "mlp_epochs", "mlp_learning_rate")
+        require_not_negative(params, "mlp_patience", "triplet_weight", "margin", "norm_weight")
         require(params, "dropout", 0 <= params["dropout"] < 1, "at least 0 and under 1")
         own = {name: params[f"mlp_{name}"] for name in ("epochs", "learning_rate", "patience")}
         self.mlp_recipe = replace(self.recipe, **own, weight_decay=0.0, class_weights=False)
@@ -142,6 +114,14 @@ class ReVeal(Devign):
     def _vectors(self, graphs: Sequence["EncodedGraph"]) -> list[Any]:
         return self.trainer.gather(self.network, graphs, self.network.summed_states, "Summing node states")
 
-    def _scores(self, graphs: Sequence["EncodedGraph"]) -> Iterator[tuple[int, float]]:
-        vectors = dict(self.trainer.each(self.network, graphs, self.network.summed_states))
-        return self.mlp_trainer.scores(self.mlp, [vectors[index] for index in range(len(graphs))])
+    def _points(self, samples: Sequence[Sample]) -> list[Any]:
+        """Each sample's summed node states, or its Failure."""
+        items = self._graphs(samples)
+        places = [place for place, item in enumerate(items) if not isinstance(item, Failure)]
+        graphs = [items[place] for place in places]
+        for index, point in self.trainer.each(self.network, graphs, self.network.summed_states):
+            items[places[index]] = point
+        return items
+
+    def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        return self.mlp_trainer.predict(self.mlp, self._points, samples)

@@ -2,22 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple, TypedDict
 
-import numpy as np
 import torch
 from torch import nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import RGCNConv
 
-from vuleval.languages.c.flow.graphs import FlowGraph
+from vuleval.core.records import Failure, FailureKind, Sample
+from vuleval.languages.c.flow.graphs import FlowGraph, NoGraph, function_graph
 from vuleval.languages.c.tokens import token_lines, tokens
 from vuleval.methods.training.model import TorchModel
 
 # Control dependence and reaching definitions, each forward and reversed.
 EDGE_KINDS = 4
 UNKNOWN = 0
+_numbers = partial(torch.tensor, dtype=torch.int32)
 # Position p of the readout sees the 7 nodes from node 4p on.
 _FIELD, _STRIDE = 7, 4
 
@@ -50,10 +52,6 @@ def learn_words(codes: Iterable[str], size: int, epochs: int, seed: int) -> Word
     return Words(spellings=list(learned.index_to_key), vectors=vectors)
 
 
-def _numbers(values: Sequence[int]) -> torch.Tensor:
-    return torch.from_numpy(np.array(values, dtype=np.int32))
-
-
 def encode(code: str, graph: FlowGraph, rows: Mapping[str, int]) -> EncodedGraph:
     on_line: dict[int, list[int]] = defaultdict(list)
     for line, token in token_lines(code):
@@ -67,6 +65,13 @@ def encode(code: str, graph: FlowGraph, rows: Mapping[str, int]) -> EncodedGraph
     )
     offsets = [0, *accumulate(map(len, words))][:-1]
     return EncodedGraph(_numbers([word for node in words for word in node]), _numbers(offsets), control, reaching)
+
+
+def encode_sample(sample: Sample, rows: Mapping[str, int]) -> EncodedGraph | Failure:
+    graph = function_graph(sample.code, sample.language)
+    if isinstance(graph, NoGraph):
+        return Failure(sample.id, FailureKind.UNPARSABLE, f"no graph, as {graph.reason}")
+    return encode(sample.code, graph, rows)
 
 
 def _branch(width: int) -> nn.Module:

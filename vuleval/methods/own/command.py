@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
-from vuleval.core.interfaces import NoVerdict, Setup
+from vuleval.core.interfaces import Detector, NoVerdict, Setup
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample
+from vuleval.methods.cards.params import require_positive
 from vuleval.methods.own.answers import Shown, read_output
 from vuleval.methods.own.files import declared_paths, named_path, path_digest, script_modules, stamp
 from vuleval.system import process
@@ -85,11 +86,10 @@ class CommandLine:
         return filled
 
 
-class Command:
+class Command(Detector):
     def __init__(self, setup: Setup, template: CommandLine, folder: Path) -> None:
         self._setup, self._params, self._template = setup, setup.params, template
-        if self._params["timeout_s"] <= 0:
-            raise UsageError(f"timeout_s is {self._params['timeout_s']}: it must be above 0.")
+        require_positive(self._params, "timeout_s")
         if any(type(code) is not int for code in self._params["ok_exits"]):
             raise UsageError("ok_exits must be a list of exit codes, such as [0, 1].")
         for name in self._params["env"]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import digest
-from vuleval.core.interfaces import NoVerdict, Setup
+from vuleval.core.interfaces import Detector, NoVerdict, Retriever, Setup, TrainableDetector, TrainableRetriever
 from vuleval.core.records import (
     Candidate,
     Failure,
@@ -56,7 +56,7 @@ def _failure(key: str, error: BaseException) -> Failure:
     return Failure(key, FailureKind.CRASH, describe(error))
 
 
-class PythonFunction:
+class PythonFunction(Detector, Retriever):
     """A detector gets the code, and a retriever the code of the target and of one candidate."""
 
     def __init__(self, setup: Setup, function: Any, kind: str, marks: Mapping[str, Any]) -> None:
@@ -106,7 +106,7 @@ def _cleaned(outcome: Outcome) -> Outcome:
         return Failure(outcome.id, FailureKind.UNREADABLE, str(error))
 
 
-class PythonObject:
+class PythonObject(TrainableDetector, TrainableRetriever):
     """A class or an instance with the detector or retriever interface, of which `fingerprint` is optional."""
 
     def __init__(self, setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> None:

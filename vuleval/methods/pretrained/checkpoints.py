@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,13 @@ class Checkpoint:
     name: str
     folder: Path
     identity: Mapping[str, Any]
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / "config.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            raise SetupError(f"cannot read config.json of checkpoint '{self.name}': get it again.") from None
 
 
 def locate(name: str, revision: str, progress: Progress) -> Checkpoint:
@@ -144,27 +152,22 @@ def _reason(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0][:160].rstrip(".: ")
 
 
-def _transformers() -> Any:
+def _from_pretrained(auto_class: str, checkpoint: Checkpoint, **options: Any) -> Any:
     _silence_hub()
     import transformers
 
     transformers.logging.set_verbosity(logging.CRITICAL)
     transformers.logging.disable_progress_bar()
-    return transformers
+    load = getattr(transformers, auto_class).from_pretrained
+    return load(checkpoint.folder, local_files_only=True, trust_remote_code=False, **options)
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     """A tokenizer that keeps the start of a long text and has a token for every symbol of C."""
     with _explained(f"cannot load the tokenizer of '{checkpoint.name}'"):
-        tokenizer = _transformers().AutoTokenizer.from_pretrained(
-            checkpoint.folder,
-            local_files_only=True,
-            trust_remote_code=False,
-            truncation_side="right",
-            # `vector<s>` is code, and no start marker.
-            split_special_tokens=True,
-            **_sentinels(checkpoint.folder),
-        )
+        # `vector<s>` is code, and no start marker.
+        options = {"split_special_tokens": True, **_sentinels(checkpoint.folder)}
+        tokenizer = _from_pretrained("AutoTokenizer", checkpoint, truncation_side="right", **options)
     # T5 was trained on prose, and reads `{`, `}`, `<` and others as one unknown token.
     unknown = tokenizer.unk_token_id
     tokenizer.add_tokens([s for s in string.punctuation if unknown in tokenizer.encode(s, add_special_tokens=False)])
@@ -174,9 +177,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 def load_chat_tokenizer(checkpoint: Checkpoint) -> Any:
     """The tokenizer as it was published, which reads the control tokens that its chat template writes."""
     with _explained(f"cannot load the tokenizer of '{checkpoint.name}'"):
-        return _transformers().AutoTokenizer.from_pretrained(
-            checkpoint.folder, local_files_only=True, trust_remote_code=False
-        )
+        return _from_pretrained("AutoTokenizer", checkpoint)
 
 
 def _sentinels(folder: Path) -> dict[str, list[str]]:
@@ -196,18 +197,10 @@ def load_model(
     Weights whose names start with `unused` may be missing. `settings` replace those of its config.json.
     """
     with _explained(f"cannot load '{checkpoint.name}' as {auto_class}"):
-        config = _transformers().AutoConfig.from_pretrained(
-            checkpoint.folder, local_files_only=True, trust_remote_code=False
-        )
+        config = _from_pretrained("AutoConfig", checkpoint)
         config.update(settings)
-        model, loading = getattr(_transformers(), auto_class).from_pretrained(
-            checkpoint.folder,
-            local_files_only=True,
-            trust_remote_code=False,
-            config=config,
-            weights_only=True,
-            dtype="float32",
-            output_loading_info=True,
+        model, loading = _from_pretrained(
+            auto_class, checkpoint, config=config, weights_only=True, dtype="float32", output_loading_info=True
         )
     # transformers fills these with noise, which would then pass for the pretrained model.
     if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(unused)):

@@ -1,6 +1,5 @@
 """Pretrained encoders in BERT's or RoBERTa's layout, and how text is laid out for them. Only loading imports torch."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,16 +20,9 @@ class Tokens:
     spans: list[tuple[int, int]]
 
 
-def _config(checkpoint: Checkpoint) -> dict[str, Any]:
-    try:
-        return dict(json.loads((checkpoint.folder / "config.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        raise SetupError(f"cannot read config.json of checkpoint '{checkpoint.name}': get it again.") from None
-
-
 def window(checkpoint: Checkpoint, wanted: int) -> int:
     """`wanted` tokens, or as many as the model has positions for."""
-    config = _config(checkpoint)
+    config = checkpoint.config
     positions = config.get("max_position_embeddings")
     return min(wanted, positions - 2 * (config.get("model_type") in _OFFSET_POSITIONS)) if positions else wanted
 
@@ -77,7 +69,7 @@ class Reader:
 
 def load_encoder(checkpoint: Checkpoint, reader: Reader) -> Any:
     """The bare encoder. Call it with `input_ids` and a 2-D `attention_mask`."""
-    if _config(checkpoint).get("is_encoder_decoder"):
+    if checkpoint.config.get("is_encoder_decoder"):
         raise SetupError(f"'{checkpoint.name}' is an encoder-decoder: --set checkpoint= a BERT or RoBERTa model.")
     # UniXcoder is set up as a decoder, which with a 2-D mask silently hides each token's successors from it.
     encoder = load_model(checkpoint, "AutoModel", len(reader.tokenizer), unused="pooler.", is_decoder=False)

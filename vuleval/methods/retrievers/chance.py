@@ -1,19 +1,17 @@
 """The retrievers that read no code, and that every other has to beat."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from vuleval.core.errors import UsageError
 from vuleval.core.hashing import uniform
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Noting, Repeating, Retriever, Setup
 from vuleval.core.records import Candidate, Sample
+from vuleval.methods.cards.params import require_positive
 
 
-class Random:
+class Random(Retriever, Repeating, Noting):
     def __init__(self, setup: Setup) -> None:
         self._seed = setup.seed
-        if setup.params["seeds"] < 1:
-            raise UsageError("random needs at least one seed: change --set seeds.")
+        require_positive(setup.params, "seeds")
         # As context, a function can have only one draw.
         self._repeats = setup.params["seeds"] if setup.ranking_is_scored else 1
 
@@ -23,19 +21,13 @@ class Random:
     def notes(self) -> Sequence[str]:
         return [f"mean of {self._repeats} seeds"] if self._repeats > 1 else []
 
-    def fingerprint(self) -> Mapping[str, Any]:
-        return {}
-
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
         return [uniform("random", self._seed, target.id, candidate.id) for candidate in candidates]
 
 
-class CallCount:
+class CallCount(Retriever):
     def __init__(self, setup: Setup) -> None:
         pass
-
-    def fingerprint(self) -> Mapping[str, Any]:
-        return {}
 
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
         return [float(len(candidate.call_lines)) for candidate in candidates]

@@ -1,36 +1,37 @@
 """Retrievers that compare pretrained encoders' vectors. torch is imported only once a text lacks one."""
 
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vuleval.core.errors import SetupError, UsageError, unknown_name
+from vuleval.core.errors import SetupError
 from vuleval.core.hashing import digest, opaque_id
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Preparing, Retriever, Setup
 from vuleval.core.records import Candidate, Sample
 from vuleval.languages.c.comments import strip_comments
+from vuleval.methods.cards.params import require, require_one_of
 from vuleval.methods.pretrained.checkpoints import Checkpoint, locate
 from vuleval.methods.pretrained.encoders import Reader, load_encoder
-from vuleval.methods.retrievers.arrays import load_arrays, save_arrays
+from vuleval.methods.training.batches import pieces
 
 # Raise it whenever a text's vector changes, as vectors outlive runs.
 _VERSION = 1
-_DEVICES = ("auto", "cpu", "cuda")
-_LEAST_TOKENS = 8
 _TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 16384}
 _MOST_IN_MEMORY = 20_000
 
 
-def _batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Places of texts of like length, so that little is padding."""
-    order = sorted(range(len(lengths)), key=lambda at: -lengths[at])
-    start = 0
-    while start < len(order):
-        size = max(1, budget // max(lengths[order[start]], 1))
-        yield order[start : start + size]
-        start += size
+def _stored_vector(path: Path) -> Any:
+    """None if the file is absent, damaged or half written, which the archive's checksums show."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            return stored["vector"]
+    except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error):
+        return None
 
 
 class Encoder:
@@ -61,17 +62,17 @@ class Encoder:
 
     def embed(self, texts: Sequence[str]) -> Iterator[tuple[str, Any]]:
         rows = [tokens.ids for tokens in self._reader.read(texts)]
-        for batch in _batches(list(map(len, rows)), _TOKENS_PER_BATCH[self._device]):
+        lengths = list(map(len, rows))
+        order = sorted(range(len(rows)), key=lambda at: -lengths[at])
+        for batch in pieces(order, lengths, len(rows), _TOKENS_PER_BATCH[self._device]):
             yield from zip((texts[at] for at in batch), self._pooled([rows[at] for at in batch]), strict=True)
 
 
-class Cosine:
+class Cosine(Retriever, Preparing):
     def __init__(self, setup: Setup) -> None:
         self._setup, self._params = setup, setup.params
-        if self._params["device"] not in _DEVICES:
-            raise unknown_name("device", self._params["device"], _DEVICES)
-        if self._params["max_tokens"] < _LEAST_TOKENS:
-            raise UsageError(f"--set max_tokens must be at least {_LEAST_TOKENS}.")
+        require_one_of(self._params, "device", ("auto", "cpu", "cuda"))
+        require(self._params, "max_tokens", self._params["max_tokens"] >= 8, "8 or more")
         self._vectors: dict[str, Any] = {}
 
     @cached_property
@@ -90,7 +91,7 @@ class Cosine:
     def fingerprint(self) -> Mapping[str, Any]:
         return self._checkpoint.identity
 
-    def _file(self, text: str) -> Any:
+    def _file(self, text: str) -> Path | None:
         folder, key = self._setup.cache_dir, opaque_id(text)
         return folder and folder / "embeddings" / self._model_key / key[:2] / f"{key[2:]}.npz"
 
@@ -102,14 +103,15 @@ class Cosine:
         missing = []
         for text in dict.fromkeys(texts):
             if text not in self._vectors:
-                if stored := load_arrays(self._file(text)):
-                    self._vectors[text] = stored["vector"]
+                if (file := self._file(text)) and (stored := _stored_vector(file)) is not None:
+                    self._vectors[text] = stored
                 else:
                     missing.append(text)
         for text, vector in self._encoder.embed(missing) if missing else ():
             self._vectors[text] = vector
-            if np.isfinite(vector).all():
-                save_arrays(self._file(text), {"vector": vector})
+            if (file := self._file(text)) and np.isfinite(vector).all():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                np.savez_compressed(file, vector=vector)
 
     def prepare(self, queries: Sequence[tuple[Sample, Sequence[Candidate]]]) -> None:
         if self._setup.cache_dir and len(self._vectors) > _MOST_IN_MEMORY:

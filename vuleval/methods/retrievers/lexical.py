@@ -5,20 +5,15 @@ from difflib import SequenceMatcher
 from importlib import metadata
 from typing import Any
 
-from vuleval.core.errors import UsageError, unknown_name
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Retriever, Setup
 from vuleval.core.records import Candidate, Sample
+from vuleval.methods.cards.params import require, require_one_of, require_positive
 from vuleval.methods.retrievers.terms import Terms, overlap
 
-_MATCHERS = ("difflib", "subsequence")
 
-
-class Jaccard:
+class Jaccard(Retriever):
     def __init__(self, setup: Setup) -> None:
         self._terms = Terms(setup.params["terms"])
-
-    def fingerprint(self) -> Mapping[str, Any]:
-        return {}
 
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
         query = set(self._terms.of_query(target.code))
@@ -26,19 +21,14 @@ class Jaccard:
         return [overlap(query, other) for other in others]
 
 
-class Edit:
+class Edit(Retriever):
     """Twice the matched terms over all terms of both texts."""
 
     def __init__(self, setup: Setup) -> None:
         self._terms = Terms(setup.params["terms"])
         self._matcher, self._most = setup.params["matcher"], setup.params["max_terms"]
-        if self._matcher not in _MATCHERS:
-            raise unknown_name("matcher", self._matcher, _MATCHERS)
-        if self._most < 1:
-            raise UsageError("edit needs max_terms of 1 or more: change --set max_terms.")
-
-    def fingerprint(self) -> Mapping[str, Any]:
-        return {}
+        require_one_of(setup.params, "matcher", ("difflib", "subsequence"))
+        require_positive(setup.params, "max_terms")
 
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
         from rapidfuzz.distance import Indel
@@ -50,17 +40,16 @@ class Edit:
         return [Indel.normalized_similarity(query, other) for other in others]
 
 
-class Bm25:
+class Bm25(Retriever):
     """Okapi BM25, or BM25+ if the card has a `delta`, with one target's candidates as the whole corpus."""
 
     def __init__(self, setup: Setup) -> None:
         self._terms = Terms(setup.params["terms"])
         self._k1, self._b = setup.params["k1"], setup.params["b"]
-        if self._k1 <= 0 or not 0 <= self._b <= 1:
-            raise UsageError("bm25 needs k1 above 0 and b from 0 to 1: change --set k1 or --set b.")
+        require_positive(setup.params, "k1")
+        require(setup.params, "b", 0 <= self._b <= 1, "from 0 to 1")
         self._delta = setup.params.get("delta")
-        if self._delta is not None and self._delta < 0:
-            raise UsageError("bm25plus needs a delta of 0 or more: change --set delta.")
+        require(setup.params, "delta", self._delta is None or self._delta >= 0, "0 or more")
 
     def fingerprint(self) -> Mapping[str, Any]:
         return {"rank-bm25": metadata.version("rank-bm25")}

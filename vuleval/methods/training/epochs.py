@@ -1,9 +1,12 @@
 """The loop over epochs, with early stopping, and checkpoints from which it goes on to the very same model."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -13,13 +16,55 @@ from vuleval.methods.training.batches import shuffled_batches
 from vuleval.methods.training.hardware import Hardware
 from vuleval.methods.training.model import Part, TorchModel
 from vuleval.methods.training.recipe import TrainingRecipe
-from vuleval.methods.training.saved import Saved
 
 SAVE_EVERY_S = 300
 _LONG_S = 3600
 _TIMED_ON_CPU = 2
 
 Merit = tuple[float, float]
+
+
+class StageFiles:
+    """The files of one stage of training: the finished weights, or else all that is needed to go on."""
+
+    def __init__(self, folder: Path, stage: str) -> None:
+        self.folder, self._stage = folder, stage
+        self.finished = folder / f"{stage}.pt"
+        self.resume = folder / f"{stage}.resume.pt"
+
+    def of_epoch(self, epoch: int) -> Path:
+        """Each best epoch has its own file, so the one that `resume` names is never overwritten."""
+        return self.folder / f"{self._stage}.epoch-{epoch}.pt"
+
+    def write(self, path: Path, value: object) -> None:
+        partial = self.folder / "partial.pt"
+        try:
+            with partial.open("wb") as file:
+                torch.save(value, file)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        except (OSError, RuntimeError):
+            raise VulevalError(f"cannot write {path}: check the space left on its disk, and run again.") from None
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def read(self, path: Path) -> Any:
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        # The unpickler raises whatever the damaged bytes lead it to.
+        except Exception:
+            raise VulevalError(f"{path} is damaged. Delete {self.folder} to train again.") from None
+
+    def drop_epochs(self, keep: int | None = None) -> None:
+        for path in self.folder.glob(f"{self._stage}.epoch-*.pt"):
+            if keep is None or path != self.of_epoch(keep):
+                path.unlink()
+
+    def finish(self, best_epoch: int) -> None:
+        self.of_epoch(best_epoch).replace(self.finished)
+        self.resume.unlink(missing_ok=True)
+        self.drop_epochs()
 
 
 def finite(value: float) -> float:
@@ -40,6 +85,8 @@ def _optimizer(model: TorchModel, recipe: TrainingRecipe) -> torch.optim.Optimiz
 
 
 class Steps:
+    """One step of learning: the gradients of a batch, and the update."""
+
     def __init__(self, model: TorchModel, part: Part, recipe: TrainingRecipe, hardware: Hardware) -> None:
         self._model, self._part, self._recipe, self._hardware = model, part, recipe, hardware
         self.sizes = [model.size(item) for item in part.items]
@@ -91,7 +138,7 @@ class Epochs:
         train: Part,
         recipe: TrainingRecipe,
         hardware: Hardware,
-        saved: Saved,
+        saved: StageFiles,
         progress: Progress,
         seed: Callable[[int], int],
     ) -> None:

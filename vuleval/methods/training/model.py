@@ -36,6 +36,10 @@ class TorchModel(torch.nn.Module):
     def probabilities(self, batch: Sequence[Any]) -> list[float]:
         return self.log_odds(batch).double().sigmoid().tolist()
 
+    def judge(self, batch: Sequence[Any]) -> list[tuple[float, tuple[int, ...]]]:
+        """Each item's probability, and its lines with the most suspect first."""
+        return [(score, ()) for score in self.probabilities(batch)]
+
 
 @dataclass(frozen=True)
 class Part:

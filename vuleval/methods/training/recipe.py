@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from vuleval.core.errors import UsageError, VulevalError
-from vuleval.core.records import LabelledSample
+from vuleval.core.errors import VulevalError
+from vuleval.methods.cards.params import require, require_not_negative, require_one_of, require_positive
 
 _CHOICES = {
     "optimizer": ("adamw", "adam"),
@@ -17,18 +17,10 @@ _CHOICES = {
 }
 
 
-def training_labels(train: Sequence[LabelledSample]) -> list[int]:
-    """The labels, once it is sure that both classes are among them."""
-    labels = [item.label for item in train]
+def require_both_classes(labels: Sequence[int]) -> None:
     for label, word in ((1, "vulnerable"), (0, "safe")):
         if label not in labels:
             raise VulevalError(f"the training part has no {word} function: use more data or raise --train-limit.")
-    return labels
-
-
-def require(params: Mapping[str, Any], name: str, holds: bool, wanted: str) -> None:
-    if not holds:
-        raise UsageError(f"--set {name}={params[name]}: it must be {wanted}.")
 
 
 @dataclass(frozen=True)
@@ -58,12 +50,10 @@ class TrainingRecipe:
     def __post_init__(self) -> None:
         own = vars(self)
         require(own, "warmup", 0 <= self.warmup < 1, "at least 0 and under 1")
-        for name in ("epochs", "batch_size", "accumulate", "learning_rate"):
-            require(own, name, own[name] > 0, "above 0")
-        for name in ("weight_decay", "clip_norm", "patience"):
-            require(own, name, own[name] >= 0, "0 or more")
+        require_positive(own, "epochs", "batch_size", "accumulate", "learning_rate")
+        require_not_negative(own, "weight_decay", "clip_norm", "patience")
         for name, choices in _CHOICES.items():
-            require(own, name, own[name] in choices, f"one of {', '.join(choices)}")
+            require_one_of(own, name, choices)
 
     def rate_at(self, step: int, steps: int) -> float:
         """A linear rise to the learning rate, then a linear fall or none. No step, counted from 0, has rate 0."""

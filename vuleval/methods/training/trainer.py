@@ -4,10 +4,11 @@ trainer = Trainer(recipe, setup)
 model = trainer.build(MyModel)
 with trainer.folder():
     if not trainer.load(model):
-        trainer.fit(model, Part(items, labels), Part(valid_items, valid_labels))
-probabilities = trainer.scores(model, test_items)
+        trainer.fit(model, trainer.part(encode, train, "Reading"), trainer.part(encode, valid, "Reading"))
+outcomes = trainer.predict(model, encode, test_samples)
 """
 
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,16 +22,20 @@ from sklearn.metrics import accuracy_score, average_precision_score, f1_score, l
 
 from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Setup
+from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
 from vuleval.methods.training.batches import sorted_batches
-from vuleval.methods.training.epochs import Epochs, Merit, finite
+from vuleval.methods.training.epochs import Epochs, Merit, StageFiles, finite
 from vuleval.methods.training.hardware import Hardware, is_out_of_memory
 from vuleval.methods.training.model import Part, TorchModel
 from vuleval.methods.training.recipe import TrainingRecipe
-from vuleval.methods.training.saved import Saved
 
 T = TypeVar("T")
 M = TypeVar("M", bound=TorchModel)
 FINAL = "model"
+_CHUNK = 2000
+
+# For each sample its item, or a Failure.
+Encode = Callable[[Sequence[Sample]], Sequence[Any]]
 
 
 class Trainer:
@@ -68,18 +73,16 @@ class Trainer:
             self._folder.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self._folder / "training.lock")
             try:
-                lock.acquire(blocking=False)
+                held = lock.acquire(blocking=False)
             except Timeout:
                 self.progress.note("Waiting for another process that is training this model.")
-                lock.acquire()
-            try:
+                held = lock.acquire()
+            with held:
                 yield self._folder
-            finally:
-                lock.release()
 
     def load(self, model: TorchModel, stage: str = FINAL) -> bool:
         """Gives the model the weights of a finished stage, if there is one."""
-        saved = Saved(self._folder, stage)
+        saved = StageFiles(self._folder, stage)
         if not saved.finished.exists():
             return False
         model.load_state_dict(saved.read(saved.finished))
@@ -101,7 +104,7 @@ class Trainer:
         """
         if self.load(model, stage):
             return
-        recipe, saved = recipe or self.recipe, Saved(self._folder, stage)
+        recipe, saved = recipe or self.recipe, StageFiles(self._folder, stage)
         if recipe.epochs == 1:
             # There is no epoch to choose, and with a small training part validating would be most of the work.
             valid = None
@@ -116,7 +119,7 @@ class Trainer:
 
     def remembered(self, name: str, make: Callable[[], T]) -> T:
         """What `make` gives, made once per model. It may hold tensors, numbers, text, lists, tuples and dicts."""
-        saved = Saved(self._folder, name)
+        saved = StageFiles(self._folder, name)
         if not saved.finished.exists():
             saved.write(saved.finished, make())
         return saved.read(saved.finished)
@@ -124,7 +127,7 @@ class Trainer:
     def forget(self, *stages: str) -> None:
         """Frees the disk of stages that are no longer needed."""
         for stage in stages:
-            Saved(self._folder, stage).finished.unlink(missing_ok=True)
+            StageFiles(self._folder, stage).finished.unlink(missing_ok=True)
 
     def each(
         self, model: TorchModel, items: Sequence[Any], read: Callable[[Sequence[Any]], Iterable[T]]
@@ -151,9 +154,28 @@ class Trainer:
                 advance(1)
         return [found[index] for index in range(len(items))]
 
-    def scores(self, model: TorchModel, items: Sequence[Any]) -> Iterator[tuple[int, float]]:
-        """Each item's index and probability. It is NaN if the model's output is."""
-        return self.each(model, items, model.probabilities)
+    def part(self, encode: Encode, labelled: Sequence[LabelledSample], label: str) -> Part:
+        """Without the samples that cannot be encoded. `label` is the progress bar's."""
+        items: list[Any] = []
+        with self.progress.task(label, len(labelled)) as advance:
+            for start in range(0, len(labelled), _CHUNK):
+                items += encode([each.sample for each in labelled[start : start + _CHUNK]])
+                advance(len(items) - start)
+        kept = [index for index, item in enumerate(items) if not isinstance(item, Failure)]
+        return Part([items[index] for index in kept], [labelled[index].label for index in kept])
+
+    def predict(self, model: TorchModel, encode: Encode, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        for start in range(0, len(samples), _CHUNK):
+            chunk = samples[start : start + _CHUNK]
+            encoded = list(zip(chunk, encode(chunk), strict=True))
+            yield from (item for _, item in encoded if isinstance(item, Failure))
+            read = [(sample, item) for sample, item in encoded if not isinstance(item, Failure)]
+            for index, (score, lines) in self.each(model, [item for _, item in read], model.judge):
+                sample, item = read[index]
+                if math.isnan(score):
+                    yield Failure(sample.id, FailureKind.UNREADABLE, "the model's score is not a number")
+                else:
+                    yield Verdict(sample.id, score >= 0.5, score, getattr(item, "truncated", False), lines=lines)
 
     def _merit(self, model: TorchModel, valid: Part, select: str) -> Merit:
         """Higher is better. The loss settles ties, such as an F1 of 0 in every epoch."""

@@ -1,6 +1,5 @@
 """What the two back ends that run in this process share: the checkpoint, and the prompt as tokens."""
 
-import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -32,18 +31,11 @@ class LocalModel:
     def identity(self) -> Mapping[str, Any]:
         return {"backend": self._settings.backend, "dtype": self._settings.dtype, **self._checkpoint.identity}
 
-    @cached_property
-    def _config(self) -> Mapping[str, Any]:
-        try:
-            config = json.loads((self._checkpoint.folder / "config.json").read_bytes())
-            return config.get("text_config") or config
-        except (ValueError, AttributeError):
-            raise SetupError(f"the config.json of '{self._settings.model}' is damaged. Fetch it again.") from None
-
     def window(self) -> int:
         """The card's, unless the checkpoint's is smaller. Scaled positions reach further than the checkpoint says."""
-        stated = next(filter(None, map(self._config.get, _WINDOW_NAMES)), 0)
-        if self._settings.window and (self._config.get("rope_scaling") or not stated):
+        config = self._checkpoint.config.get("text_config") or self._checkpoint.config
+        stated = next(filter(None, map(config.get, _WINDOW_NAMES)), 0)
+        if self._settings.window and (config.get("rope_scaling") or not stated):
             return self._settings.window
         return min(self._settings.window or stated, stated)
 
@@ -72,7 +64,7 @@ class LocalModel:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _templated(self, messages: Sequence[Message]) -> str:
-        chat = [message._asdict() for message in messages]
+        chat = [message.as_json() for message in messages]
         # Some templates write today's date into the prompt unless they are given one.
         return self._tokenizer.apply_chat_template(
             chat, tokenize=False, add_generation_prompt=True, date_string="1 Jan 2025"

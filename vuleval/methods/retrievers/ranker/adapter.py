@@ -4,21 +4,20 @@ from collections.abc import Mapping, Sequence
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
-from vuleval.core.errors import UsageError, VulevalError
-from vuleval.core.interfaces import Setup
+from vuleval.core.errors import VulevalError
+from vuleval.core.interfaces import Setup, TrainableRetriever
 from vuleval.core.records import Candidate, LabelledQuery, Sample
+from vuleval.methods.cards.params import require_not_negative, require_positive
 
 if TYPE_CHECKING:
     from vuleval.methods.retrievers.ranker.model import RankingModel
 
 
-class Ranker:
+class Ranker(TrainableRetriever):
     def __init__(self, setup: Setup) -> None:
         self._penalty, self._trees, self._seed = setup.params["penalty"], setup.params["trees"], setup.seed
-        if self._penalty <= 0:
-            raise UsageError("ranker needs a penalty above 0: change --set penalty.")
-        if self._trees < 0:
-            raise UsageError("ranker needs 0 trees or more: change --set trees.")
+        require_positive(setup.params, "penalty")
+        require_not_negative(setup.params, "trees")
         self._model: RankingModel | None = None
 
     def fingerprint(self) -> Mapping[str, Any]:
