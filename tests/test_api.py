@@ -12,6 +12,7 @@ from sklearn.metrics import matthews_corrcoef
 import vuleval
 from tests import own
 from tests.own import functions_of, write
+from tests.vulbench import imported
 
 folder = own.folder
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.filterwarnings("ignore:the test sample has only")]
@@ -79,6 +80,11 @@ def test_the_command_of_a_run_changes_no_parameter_of_its_retriever(study):
         {"params": {"x": 1}},
         {"params": [1]},
         {"name": "tfidf"},
+        {"trials": 0},
+        {"pairs": "yes"},
+        {"views": [1]},
+        {"max_cost": float("nan")},
+        {"scope": "program"},
     ],
 )
 def test_wrong_arguments_are_refused(study, wrong):
@@ -86,11 +92,39 @@ def test_wrong_arguments_are_refused(study, wrong):
         vuleval.evaluate(lambda code: True, vuleval.load_dataset(workspace=study.path), **wrong)
 
 
+def test_a_misspelt_option_is_refused_as_by_any_function():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'trails'"):
+        vuleval.evaluate("coin", trails=2)
+
+
+def test_views_are_a_list_or_text(workspace):
+    bench = imported(workspace)
+    dataset, run = vuleval.load_dataset(workspace=bench.path), bench.run("-m", "coin", "--view", "d2a,ctf_ida")
+    for views in (["ctf_ida", "D2A"], "ctf_ida, d2a"):
+        scores = vuleval.evaluate("coin", dataset, views=views)
+        assert set(scores["run"]) == {run.name}
+    assert {group for group in scores["group"] if group.startswith("view=")} == {"view=ctf_ida", "view=d2a"}
+
+
+def test_max_cost_stops_a_paid_run(study, server):
+    params = {"base_url": server.url, "model": "m", "input_price": 1, "output_price": 1e5, "max_new_tokens": 5}
+    with pytest.raises(vuleval.VulevalError, match=r"stopped at --max-cost \$1.20"):
+        vuleval.evaluate("llm", vuleval.load_dataset(workspace=study.path), limit=6, max_cost=1.2, params=params)
+    assert len(server.calls) == 2
+
+
+def test_every_source_file_that_the_manual_names_exists():
+    named = {name for page in DOCS.glob("*.md") for name in re.findall(r"`(vuleval/[\w/.]+)`", page.read_text())}
+    assert len(named) > 10
+    assert [name for name in sorted(named) if not (DOCS.parent / name).exists()] == []
+
+
 def test_the_public_names_are_documented_and_load_nothing_heavy():
     from vuleval import api
 
     page = (DOCS / "python-api.md").read_text()
     assert vuleval.__all__ == api.__all__
+    assert len(api.__all__) >= 14 and set(api.__all__) < set(dir(vuleval))
     assert [name for name in vuleval.__all__ if f"`{name}" not in page] == []
     code = "import sys; from vuleval import *; print({'pandas', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=DOCS.parent, text=True) == "set()\n"
