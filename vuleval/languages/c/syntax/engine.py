@@ -10,10 +10,9 @@ from cachetools import LRUCache
 from vuleval.core.engines import BUILTIN
 from vuleval.languages.c.calls import Body, Code, UnreadBody
 from vuleval.languages.c.summaries import Definition, FileSummary, Macro
-from vuleval.languages.c.syntax.blocks import MAX_NESTING, TooDeepError
+from vuleval.languages.c.syntax.blocks import MAX_NESTING, TooDeepError, trimmed
 from vuleval.languages.c.syntax.bodies import BodyReader
 from vuleval.languages.c.syntax.fingerprint import fingerprint
-from vuleval.languages.c.syntax.repair import trimmed
 from vuleval.languages.c.syntax.scanner import Scanner
 from vuleval.languages.c.syntax.state import Findings, State
 

@@ -7,10 +7,9 @@ from collections.abc import Callable
 
 from vuleval.languages.c.calls import Body, Code, UnreadBody
 from vuleval.languages.c.summaries import Class, Definition
-from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, Repair, TooDeepError
+from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, Repair, TooDeepError, repaired
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
 from vuleval.languages.c.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_alias, read_head, read_member
-from vuleval.languages.c.syntax.repair import repaired
 from vuleval.languages.c.syntax.state import ClassMembers, Conditional, Findings, Nesting, Scope, State
 from vuleval.languages.c.syntax.stretches import Statement, Stretch, extended, old_style_head, statement_of
 from vuleval.languages.c.tokens import declaration_tokens, match_at, pattern, skip_gap, text_without, token_at

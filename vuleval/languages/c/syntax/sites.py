@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from vuleval.languages.c.calls import arguments_in
-from vuleval.languages.c.syntax.repair import DIRECTIVE_MARK
+from vuleval.languages.c.syntax.blocks import DIRECTIVE_MARK
 from vuleval.languages.c.tokens import LETTER, WORD, pattern
 from vuleval.languages.c.words import CPP_KEYWORDS, spelled
 
