@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import Project, needs_program
 from vuleval.core.errors import UsageError
+from vuleval.core.progress import Progress
 from vuleval.datasets.dependencies.graph import graph
 from vuleval.datasets.dependencies.snapshots import in_history_order
 from vuleval.datasets.functions.summarising import engine_here
@@ -119,7 +120,7 @@ def test_deps_agrees_with_graph_in_every_snapshot(project, engine):
     for fix in read_rows(study.dataset.data_dir / "fixes.parquet"):
         edges = [
             ((caller["path"], caller["name"]), (callee["path"], callee["name"]))
-            for caller in graph(project.path, fix["parent"], engine)
+            for caller in graph(project.path, fix["parent"], engine, 1, Progress())
             for callee in caller["callees"]
             if not caller["path"].startswith("tests/")
         ]
@@ -138,6 +139,22 @@ def test_workers_and_shards_leave_no_trace(project, monkeypatch):
     together = deps(study_of(project, commits, "two", jobs=2))
     for name in ("dependencies", "unresolved", "skipped"):
         assert read_rows(alone.path(name)) == read_rows(together.path(name))
+
+
+def test_shards_are_whole_before_the_stage_that_joins_them_begins(project, monkeypatch):
+    create, events = runner.create_artifact, []
+
+    def watched(folder, key, build):
+        name = f"{key.stage} shard" if "shards" in folder.parts else key.stage
+        events.append(name)
+        artifact = create(folder, key, build)
+        assert events[-1] == name
+        return artifact
+
+    study = study_of(project, [project.commit(FIX)])
+    monkeypatch.setattr(runner, "create_artifact", watched)
+    deps(study)
+    assert events == ["slice shard", "slice", "deps shard", "deps"]
 
 
 def test_one_more_fix_parses_only_new_blobs(project, monkeypatch):

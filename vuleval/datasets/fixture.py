@@ -1,7 +1,6 @@
 """The embedded fixture: synthetic projects, kept as data and turned into real git repositories on demand."""
 
 import os
-import shutil
 import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -84,8 +83,8 @@ def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> None:
 
 def _build(source: Path, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
-    try:
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
         _git(folder, "init", "--quiet", "--bare", "--template=", "--object-format=sha1", "--initial-branch=main")
         stream = "".join(_stream(_commits(source))).encode()
         _git(folder, "fast-import", "--quiet", f"--export-marks={folder / _MARKS}", stdin=stream)
@@ -95,8 +94,6 @@ def _build(source: Path, path: Path) -> None:
             # Another process may have finished the same build first.
             if not (path / _MARKS).exists():
                 raise
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def fixture_repository(repo: str) -> Path:

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from tests.support import needs_program
+from vuleval.core.progress import Progress
 from vuleval.datasets.dependencies.graph import graph
 
 FILES, PER_FILE = 4, 5
@@ -59,7 +60,7 @@ def test_the_graph_is_the_compilers(tmp_path, seed):
         (tmp_path / name).write_text(text)
     ours = {
         ((function["path"], function["start_line"]), (callee["path"], callee["start_line"]))
-        for function in graph(tmp_path)
+        for function in graph(tmp_path, None, "builtin", 1, Progress())
         for callee in function["callees"]
     }
     expected = compiler_edges(tmp_path)

@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.engines import BUILTIN
 from vuleval.core.errors import VulevalError
 from vuleval.core.progress import Progress, counted
 from vuleval.core.records import MISSING_OBJECT
@@ -76,7 +75,7 @@ def _parse(engine: str, clone: Path | None, versions: Sequence[Version]) -> list
             return list(summarise_blobs(repository, _engine(engine), versions))
 
 
-def index_of(root: Path, revision: str | None, engine: str, jobs: int, progress: Progress) -> Index:
+def _index_of(root: Path, revision: str | None, engine: str, jobs: int, progress: Progress) -> Index:
     """Without a revision, the files on disk are read; a bare repository has none, and is read at HEAD."""
     _engine(engine).fingerprint()
     root = root.absolute()
@@ -102,16 +101,9 @@ def index_of(root: Path, revision: str | None, engine: str, jobs: int, progress:
     return index
 
 
-def graph(
-    root: Path,
-    revision: str | None = None,
-    engine: str = BUILTIN,
-    jobs: int = 1,
-    progress: Progress | None = None,
-) -> Iterator[dict[str, Any]]:
+def graph(root: Path, revision: str | None, engine: str, jobs: int, progress: Progress) -> Iterator[dict[str, Any]]:
     """One record per function, by path and position."""
-    progress = progress or Progress()
-    index = index_of(root, revision, engine, jobs, progress)
+    index = _index_of(root, revision, engine, jobs, progress)
     linker = Linker(index)
     totals: Counter[str] = Counter()
     for path in sorted(index.files):

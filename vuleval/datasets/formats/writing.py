@@ -20,6 +20,7 @@ from vuleval.store.tables import Row, TableWriter
 
 OTHER_LANGUAGE = "in another language"
 _TABLES = {
+    "fixes": schemas.FIXES,
     "functions": schemas.IMPORTED_FUNCTIONS,
     "dependencies": schemas.DEPENDENCIES,
     "origins": schemas.ORIGINS,
@@ -100,6 +101,8 @@ class _Import:
             self._writers[table].add_rows(self._pending.pop(table))
 
     def finish(self) -> None:
+        for fix_id in sorted(self.fixes):
+            self._write("fixes", {"fix_id": fix_id, **asdict(self.fixes[fix_id])})
         for table, rows in self._pending.items():
             self._writers[table].add_rows(rows)
 
@@ -195,7 +198,6 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
             else:
                 made.reject(Rejected(item.place, OTHER_LANGUAGE, f"--language {item.language} keeps it"))
         made.finish()
-    output.write("fixes", schemas.FIXES, ({"fix_id": key, **asdict(fix)} for key, fix in sorted(made.fixes.items())))
     output.write("unresolved", schemas.UNRESOLVED, [])
     fixes = made.fixes.values()
     repos = {fix.repo for fix in fixes if fix.repo}

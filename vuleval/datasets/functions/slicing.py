@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -38,8 +38,8 @@ def _text_hash(code: str) -> str:
 
 @dataclass
 class SlicedFix:
-    functions: list[dict[str, Any]] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
+    functions: list[dict[str, Any]]
+    skipped: list[Skipped]
 
 
 class _Slicer:

@@ -12,7 +12,6 @@ from vuleval.languages.c.calls import Body, Call, Code, UnreadBody
 from vuleval.languages.c.summaries import Class, Definition, FileSummary, Macro
 from vuleval.store.packs import FORMAT_VERSION, Packs, PackWriter, from_json, read_text, to_json
 
-_Pair = tuple[Any, Any]
 # A record's name, which is the same in every pack that holds its text, and its offset in this one.
 _Place = tuple[str, int]
 
@@ -33,10 +32,6 @@ def _folder(root: Path, fingerprint: str, group: str) -> Path:
     return root / f"summaries-{FORMAT_VERSION}" / opaque_id(fingerprint) / opaque_id(group)
 
 
-def _name_of(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
-
-
 def _body_text(definition: Definition) -> str:
     """An unread body's source follows the JSON as it is, which spares escaping it."""
     if isinstance(definition.body, UnreadBody):
@@ -50,24 +45,18 @@ def _write_versions(writer: PackWriter, versions: Iterable[tuple[Version, FileSu
     places: dict[str, _Place] = {}
 
     def place(text: str) -> _Place:
-        if (name := _name_of(text)) not in places:
+        name = hashlib.sha256(text.encode()).hexdigest()[:24]
+        if name not in places:
             places[name] = name, writer.add(text)
         return places[name]
 
-    # An engine hands back the same objects for a function that it remembers. Holding them keeps their ids unique.
-    bodies: dict[int, tuple[_Place, Definition]] = {}
-    declared: tuple[object, _Place] | None = None
     for version, summary in versions:
-        last, bodies, definitions = bodies, {}, []
-        for each in summary.definitions:
-            identity = id(each.body)
-            found = bodies[identity] = last.get(identity) or (place(_body_text(each)), each)
-            definitions.append((*each[:7], found[0], each.specifiers))
+        definitions = [(*each[:7], place(_body_text(each)), each.specifiers) for each in summary.definitions]
         # Macros move far more often than they change, so their lines are kept apart.
-        declarations = [(name, names, body) for name, _, names, body in summary.macros], summary.classes
-        if not declared or declared[0] != declarations:
-            declared = declarations, place(to_json(declarations))
-        outline = summary.language, definitions, declared[1], [macro.line for macro in summary.macros], summary.includes
+        macros = [(name, names, body) for name, _, names, body in summary.macros]
+        declarations = place(to_json((macros, summary.classes)))
+        lines = [macro.line for macro in summary.macros]
+        outline = summary.language, definitions, declarations, lines, summary.includes
         writer.directory[version.key] = writer.add(to_json(outline + summary[5:]))
 
 
@@ -86,7 +75,7 @@ def _stored_body(text: str) -> Body | UnreadBody:
     return UnreadBody(Code(text[end:], line, tuple(map(tuple, parameters)), cpp))
 
 
-def _declarations(text: str) -> _Pair:
+def _declarations(text: str) -> tuple[list[Any], tuple[Class, ...]]:
     macros, classes = from_json(text)[0]
     return (
         [(name, None if names is None else tuple(names), tuple(body)) for name, names, body in macros],

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ class Assignment:
     kept: pd.DataFrame
     dropped_fixes: list[Fix]
     # Imported functions that lack what the split goes by.
-    unplaced: list[str] = field(default_factory=list)
+    unplaced: list[str]
 
 
 def _need_three(units: int, what: str) -> None:
@@ -142,42 +142,6 @@ def _without_copies(functions: pd.DataFrame) -> pd.DataFrame:
     return ranked.drop_duplicates("text_hash").drop(columns="order").sort_index()
 
 
-def assign_parts(
-    functions: pd.DataFrame,
-    fixes: Sequence[Fix],
-    by: str,
-    protocol: str,
-    seed: int = 0,
-    dates: Sequence[datetime] | None = None,
-) -> Assignment:
-    """`functions` has `function_id`, `fix_id`, `text_hash` and `label`. With `by="none"` all of it is the test part."""
-    strict = protocol == "strict"
-    dropped: list[Fix] = []
-    if by == "none":
-        assigned = functions.assign(part="test")
-    elif by == "random" and not strict:
-        _need_three(len(functions), "functions")
-        parts = _cut_at_random({key: (key,) for key in functions["function_id"].tolist()}, seed)
-        assigned = functions.assign(part=functions["function_id"].map(parts))
-    else:
-        items = defaultdict(list)
-        counted = functions["text_hash" if strict else "function_id"].tolist()
-        for fix_id, item in zip(functions["fix_id"].tolist(), counted, strict=True):
-            items[fix_id].append(item)
-        fixes = [fix for fix in fixes if fix["fix_id"] in items]
-        while True:
-            parts = _parts_of_fixes(fixes, items, by, strict, seed, dates)
-            seen = _seen_earlier(fixes, parts) if strict else []
-            for fix in seen:
-                del parts[fix["fix_id"]]
-            dropped, fixes = dropped + seen, [fix for fix in fixes if fix["fix_id"] in parts]
-            # In a small dataset the dropped fixes can be all that a part had. Given dates are the user's to move.
-            if not seen or by != "time" or dates or len(set(parts.values())) == len(PARTS):
-                break
-        assigned = functions.assign(part=functions["fix_id"].map(parts)).dropna(subset="part")
-    return Assignment(assigned, _without_copies(assigned) if strict else assigned, dropped)
-
-
 def _joined(unit: str, members: Sequence[Fix]) -> Fix:
     def known(column: str) -> list[Any]:
         return [fix[column] for fix in members if fix[column]]
@@ -234,36 +198,51 @@ def _without_copies_in_pairs(functions: pd.DataFrame) -> pd.DataFrame:
     return functions.loc[sorted(kept)]
 
 
-def assign_imported(
+def assign_parts(
     functions: pd.DataFrame,
     fixes: Sequence[Fix],
-    published: Mapping[str, str],
     by: str,
     protocol: str,
     seed: int = 0,
     dates: Sequence[datetime] | None = None,
+    published: dict[str, str] | None = None,
 ) -> Assignment:
-    """As `assign_parts`, where `fix_id` and a fix's facts may be null, and `pair_id` joins what must stay together."""
-    strict = protocol == "strict"
+    """`functions` has `function_id`, `fix_id`, `text_hash` and `label`. With `by="none"` all of it is the test part.
+
+    An import has `published` parts, if only an empty mapping, and a `pair_id` that joins what must stay together.
+    Its `fix_id` and a fix's facts may be null.
+    """
+    strict, imported = protocol == "strict", published is not None
+    # The papers' random split knows no commits.
+    loose = by == "random" and not strict
+    units = functions["function_id" if loose or by == "published" else "fix_id"]
+    if imported and by != "published":
+        units, fixes = _as_units(functions.assign(fix_id=None), []) if loose else _as_units(functions, fixes)
+    items = defaultdict(list)
+    for unit, item in zip(units.tolist(), functions["text_hash" if strict else "function_id"].tolist(), strict=True):
+        items[unit].append(item)
     dropped: list[Fix] = []
-    if by == "published":
-        parts = functions["function_id"].map(published)
-        placed = parts.notna()
+    if by == "none":
+        parts = dict.fromkeys(items, "test")
+    elif by == "published":
+        parts = published or {}
+    elif loose:
+        _need_three(len(items), "functions or pairs" if imported else "functions")
+        parts = _cut_at_random(items, seed)
     else:
-        # The papers' random split knows no commits.
-        loose = by == "random" and not strict
-        units, joined = _as_units(functions.assign(fix_id=None) if loose else functions, [] if loose else fixes)
-        if needed := {"time": "date", "project": "repo"}.get(by):
-            joined = [fix for fix in joined if fix[needed]]
-        placed = units.isin({fix["fix_id"] for fix in joined})
-        frame = functions.assign(fix_id=units)[placed]
-        if loose:
-            held = frame.groupby("fix_id")["function_id"].agg(list).to_dict()
-            _need_three(len(held), "functions or pairs")
-            parts = units.map(_cut_at_random(held, seed))
-        else:
-            result = assign_parts(frame, joined, by, protocol, seed, dates)
-            parts, dropped = result.assigned["part"], result.dropped_fixes
-    assigned = functions.assign(part=parts).dropna(subset="part")
-    kept = _without_copies_in_pairs(assigned) if strict else assigned
-    return Assignment(assigned, kept, dropped, functions["function_id"][~placed].tolist())
+        needed = {"time": "date", "project": "repo"}.get(by, "fix_id")
+        fixes = [fix for fix in fixes if fix["fix_id"] in items and fix[needed]]
+        while True:
+            parts = _parts_of_fixes(fixes, items, by, strict, seed, dates)
+            seen = _seen_earlier(fixes, parts) if strict else []
+            for fix in seen:
+                del parts[fix["fix_id"]]
+            dropped, fixes = dropped + seen, [fix for fix in fixes if fix["fix_id"] in parts]
+            # In a small dataset the dropped fixes can be all that a part had. Given dates are the user's to move.
+            if not seen or by != "time" or dates or len(set(parts.values())) == len(PARTS):
+                break
+    placed = functions.assign(part=units.map(parts))
+    unplaced = functions["function_id"][placed["part"].isna() & ~units.isin([fix["fix_id"] for fix in dropped])]
+    assigned = placed.dropna(subset="part")
+    without_copies = _without_copies_in_pairs if imported else _without_copies
+    return Assignment(assigned, without_copies(assigned) if strict else assigned, dropped, unplaced.tolist())

@@ -11,7 +11,7 @@ from typing import Any
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
-from vuleval.datasets.formats import cvefixes, d2a, flat, primevul, reposvul, table, vulbench
+from vuleval.datasets.formats import cvefixes, d2a, flat, reposvul, table, vulbench
 from vuleval.datasets.formats.records import Importer, ImportSource, Item
 from vuleval.datasets.formats.writing import write_import
 from vuleval.datasets.stages.split import split, with_defaults
@@ -26,7 +26,7 @@ _NOTE_EVERY_S = 30
 _IMPORTERS = {
     "vuleval": reposvul.VULEVAL,
     "reposvul": reposvul.REPOSVUL,
-    "primevul": primevul.PRIMEVUL,
+    "primevul": flat.PRIMEVUL,
     "bigvul": flat.BIGVUL,
     "devign": flat.DEVIGN,
     "diversevul": flat.DIVERSEVUL,

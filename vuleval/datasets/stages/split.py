@@ -43,17 +43,15 @@ def parse_dates(text: str) -> list[str]:
 
 def _build(fixes: Artifact, functions: Artifact, name: str, params: Row, output: Output) -> dict[str, Any]:
     # It takes pandas, which a cache hit must not wait for.
-    from vuleval.datasets.splits.parts import assign_imported, assign_parts
+    from vuleval.datasets.splits.parts import assign_parts
 
     by, dates = params["by"], [datetime.fromisoformat(date) for date in params.get("dates") or ()]
-    columns, path = ["function_id", "fix_id", "text_hash", "label"], functions.path("functions")
-    fix_rows = read_rows(fixes.path("fixes"))
-    how = by, params["protocol"], params.get("seed", 0), dates
+    columns, published = ["function_id", "fix_id", "text_hash", "label"], None
     if functions.has("parts"):
-        given = {row["function_id"]: row["part"] for row in read_rows(functions.path("parts"))}
-        result = assign_imported(read_frame(path, [*columns, "pair_id"]), fix_rows, given, *how)
-    else:
-        result = assign_parts(read_frame(path, columns), fix_rows, *how)
+        columns.append("pair_id")
+        published = {row["function_id"]: row["part"] for row in read_rows(functions.path("parts"))}
+    frame, fix_rows = read_frame(functions.path("functions"), columns), read_rows(fixes.path("fixes"))
+    result = assign_parts(frame, fix_rows, by, params["protocol"], params.get("seed", 0), dates, published)
     with output.writer("split", schemas.SPLIT) as writer:
         kept = result.kept[schemas.SPLIT.names].sort_values("function_id")
         for batch in pa.Table.from_pandas(kept, preserve_index=False).to_batches():
