@@ -21,7 +21,7 @@ from vuleval.core.records import Sample, Verdict
 from vuleval.methods.registry import find_card
 from vuleval.tasks.base.journals import Journals, predict_all
 
-TARGET = 0.8
+TARGET = 0.5
 
 
 def client(url: str, folder: Path, count: int, concurrency: int) -> None:
