@@ -80,3 +80,11 @@ def test_damage_is_a_miss_and_never_a_wrong_summary(tmp_path):
         pack.write_bytes(whole[:at] + bytes([whole[at] ^ chance.randrange(1, 256)]) + whole[at + 1 :])
         found = cache(tmp_path).get(FIRST)
         assert found == SUMMARY or (found is None and not pack.exists())
+
+
+def test_an_empty_body_is_not_taken_for_a_file_without_declarations(tmp_path):
+    bare = FileSummary("c++", (FUNCTION._replace(body=Body((), ())),))
+    cache(tmp_path).store([(FIRST, bare), (SECOND, bare)])
+    reader = cache(tmp_path)
+    for version in (FIRST, SECOND):
+        assert reader.get(version).definitions[0].calls == ()

@@ -93,7 +93,7 @@ class SummaryCache:
     def __init__(self, root: Path, fingerprint: str, group: str) -> None:
         self._packs = Packs(_folder(root, fingerprint, group))
         # For each path, the records of the version read last.
-        self._recent: dict[str, dict[str, Any]] = {}
+        self._recent: dict[str, dict[object, Any]] = {}
 
     def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> int:
         """Returns their number. Versions of a file should come in a row."""
@@ -114,7 +114,8 @@ class SummaryCache:
 
         def shared(place: _Place, build: Callable[[str], Any]) -> Any:
             name, offset = place
-            found = used[name] = known.get(name) or build(read_text(pack, offset))
+            # An empty body and a file without declarations have the same text, and so the same name.
+            found = used[name, build] = known.get((name, build)) or build(read_text(pack, offset))
             return found
 
         language, outlines, declarations, lines, includes, *rest = record
