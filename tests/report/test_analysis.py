@@ -14,7 +14,7 @@ from tests.commands import Workspace
 from tests.report.studies import answers, exported, imported, supply
 from vuleval.documents.charts import HeatMap, Overlap
 from vuleval.metrics.detection import FAILED
-from vuleval.tasks.detection.outcomes import at_least, precision_recall
+from vuleval.tasks.detection.verdicts import at_least, precision_recall
 
 
 @pytest.fixture(scope="module")

@@ -171,18 +171,15 @@ def read_rows(
     return [row for batch in read_batches(path, columns, where) for row in batch.to_pylist()]
 
 
-def read_column(path: Path, column: str, where: tuple[str, Collection[Any]] | None = None) -> Collection[Any]:
-    """For another read's `where`. It takes a fifth of the memory of Python's strings."""
-    chunks = [batch[0] for batch in read_batches(path, [column], where)]
-    return pa.concat_arrays(chunks) if chunks else ()
+def read_table(path: Path, columns: Sequence[str], where: tuple[str, Collection[Any]] | None = None) -> pa.Table:
+    """It takes a fifth of the memory of Python's rows."""
+    batches = list(read_batches(path, columns, where))
+    return pa.Table.from_batches(batches) if batches else pq.read_schema(path).empty_table().select(columns)
 
 
 def read_frame(path: Path, columns: Sequence[str]) -> Any:
     """The columns as a pandas DataFrame."""
-    batches = list(read_batches(path, columns))
-    if batches:
-        return pa.Table.from_batches(batches).to_pandas()
-    return pq.read_table(path, columns=list(columns)).to_pandas()
+    return read_table(path, columns).to_pandas()
 
 
 def replace_rows(path: Path, schema: pa.Schema, rows: Sequence[Row]) -> bool:

@@ -12,7 +12,7 @@ from vuleval.metrics.names import FEW_POSITIVES
 from vuleval.report.analysis.tables import sample_of, split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.tasks.base.task import Task
-from vuleval.tasks.detection.outcomes import Outcomes
+from vuleval.tasks.detection.verdicts import Judged
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun, mean_of, sample_notes, summary_cell
 
@@ -139,8 +139,8 @@ class Contest:
         return f" Only the {MOST_FEATURED} best by {self.metric_words} are shown." * more
 
     @cached_property
-    def outcomes(self) -> Outcomes:
-        return Outcomes(self.entrants[0].runs[0])
+    def outcomes(self) -> Judged:
+        return Judged(self.entrants[0].runs[0])
 
 
 def _setting(run: Artifact) -> str:

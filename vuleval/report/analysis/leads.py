@@ -14,6 +14,7 @@ from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
 from vuleval.tasks.base.task import Task
+from vuleval.tasks.detection.verdicts import Judged
 
 LEVEL = 0.05
 
@@ -86,7 +87,7 @@ class Tests:
     def _measure(self, run: Artifact) -> tuple[Draws, int]:
         contest, metric = self.contest, self.contest.metric
         if contest.task.is_binary:
-            return contest.outcomes.draws(contest.outcomes.of(run).codes)[metric], contest.outcomes.clusters
+            return Judged(run).draws()[metric], contest.outcomes.clusters
         measured = contest.task.measure(run, groups=False)
         return next((found.draws[metric], found.clusters) for found in measured if metric in found.draws)
 

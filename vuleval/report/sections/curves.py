@@ -1,32 +1,30 @@
 """Figures with lines: precision against recall, and retrieval by k."""
 
-import numpy as np
-
 from vuleval.documents.charts import Curve, Lines
 from vuleval.documents.document import Figure, percent
 from vuleval.metrics.names import RETRIEVAL_CUTS
 from vuleval.report.analysis.contests import Contest, Entrant
-from vuleval.tasks.detection.outcomes import precision_recall
+from vuleval.tasks.detection.verdicts import Judged, precision_recall
 
 # Below this recall a curve rests on a few functions, and so does not set the height of the figure.
 _STEADY_RECALL = 0.1
 
 
-def _curve(contest: Contest, entrant: Entrant) -> Curve | None:
-    outcomes, run = contest.outcomes, entrant.scored[0]
-    scores, area = outcomes.of(entrant.runs[0]).scores, run.value("pr_auc")
+def _curve(entrant: Entrant) -> Curve | None:
+    judged, run = Judged(entrant.runs[0]), entrant.scored[0]
+    scores, area = judged.scores, run.value("pr_auc")
     recall, precision = run.value("recall"), run.value("precision")
     point = None if recall is None or precision is None else (recall, precision)
     name = entrant.only(0).name
     if scores is None or area is None:
         return Curve(f"{name}: verdicts only", [], [], "steps", entrant.is_oracle, point) if point else None
-    x, y = precision_recall(np.tile(outcomes.labels, len(scores)), scores.ravel())
+    x, y = precision_recall(judged.labels, scores)
     return Curve(f"{name}: area {percent(area, 1)}", [0.0, *x], [y[0], *y], "steps", entrant.is_oracle, point)
 
 
 def precision_recall_figures(contest: Contest) -> list[Figure]:
     n, positives = contest.facts["n"], contest.facts["positives"]
-    if not 0 < positives < n or not (curves := list(filter(None, (_curve(contest, e) for e in contest.featured)))):
+    if not 0 < positives < n or not (curves := list(filter(None, map(_curve, contest.featured)))):
         return []
     heights = [y for curve in curves for x, y in zip(curve.x, curve.y, strict=True) if x >= _STEADY_RECALL]
     top = 1.3 * max([positives / n, *heights, *(curve.point[1] for curve in curves if curve.point)])

@@ -12,7 +12,7 @@ from vuleval.metrics.detection import Codes
 from vuleval.metrics.resampling import difference, estimate
 from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.report.analysis.leads import difference_cells
-from vuleval.tasks.detection.outcomes import at_least
+from vuleval.tasks.detection.verdicts import Judged, at_least
 from vuleval.tasks.tables.scored import UNITS
 
 _MOST_MEMBERS = 5
@@ -48,7 +48,7 @@ def _check(contests: Sequence[Contest], named: Sequence[str]) -> None:
 
 
 def _figure(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray) -> Figure:
-    found = Counter(map(tuple, alarms[:, contest.outcomes.labels == 1].T.tolist()))
+    found = Counter(map(tuple, alarms[:, contest.outcomes.vulnerable].T.tolist()))
     missed = found.pop(nobody := (False,) * len(members), 0)
     largest = sorted(found.items(), key=lambda item: (-item[1], item[0]))
     caption = "A bar counts the vulnerable functions that exactly the dotted detectors find."
@@ -59,7 +59,7 @@ def _figure(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray) ->
 
 
 def _finds(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray) -> Table:
-    vulnerable, alone = contest.outcomes.labels == 1, alarms.sum(axis=0) == 1
+    vulnerable, alone = contest.outcomes.vulnerable, alarms.sum(axis=0) == 1
     parts = vulnerable, vulnerable & alone, ~vulnerable, ~vulnerable & alone
     rows: list[list[Cell]] = [
         [each.name, *(int((own & part).sum()) for part in parts)] for each, own in zip(members, alarms, strict=True)
@@ -72,10 +72,10 @@ def _finds(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray) -> 
 
 def _vote(contest: Contest, members: Sequence[Entrant], codes: Codes) -> Table:
     outcomes, number = contest.outcomes, len(members)
-    single = outcomes.draws(codes[:1])
+    single = outcomes.draws(codes[0])
     rows: list[list[Cell]] = []
     for needed in range(1, number + 1):
-        draws = outcomes.draws(at_least(needed, codes)[None])
+        draws = outcomes.draws(at_least(needed, codes))
         values = [estimate(draws[metric], outcomes.clusters) for metric in _METRICS.values()]
         scores = [None if each.value is None else Score(each.value, each.low, each.high) for each in values]
         gain = difference_cells(difference(draws["mcc"], single["mcc"], outcomes.clusters))
@@ -98,7 +98,7 @@ def overlap_section(contests: Sequence[Contest], named: Sequence[str]) -> Sectio
     for contest in contests:
         members = sorted(_members(contest, named), key=lambda each: -(each.value("mcc") or 0))
         if len(members) > 1:
-            codes = np.array([contest.outcomes.of(each.runs[0]).settled for each in members])
+            codes = np.array([Judged(each.runs[0]).settled for each in members])
             figures.append(_figure(contest, members, codes == 1))
             tables.append([_finds(contest, members, codes == 1), _vote(contest, members, codes)])
     if not figures:

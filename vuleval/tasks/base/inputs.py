@@ -11,7 +11,7 @@ from vuleval.core.records import FUNCTION
 from vuleval.datasets.splits.sampling import limited
 from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact
-from vuleval.store.tables import Row, read_batches, read_column, read_rows
+from vuleval.store.tables import Row, read_batches, read_rows, read_table
 
 _SELECTING = ("view", "scope")
 
@@ -72,7 +72,10 @@ class Inputs:
         return (row for batch in read_batches(path, columns, ("function_id", ids)) for row in batch.to_pylist())
 
     def ids(self, *parts: str) -> Collection[str]:
-        return read_column(self.split.path("split"), "function_id", ("part", parts))
+        return read_table(self.split.path("split"), ["function_id"], ("part", parts))[0].combine_chunks()
+
+    def texts(self, ids: Collection[str]) -> dict[str, str]:
+        return {row["function_id"]: row["text_hash"] for row in self.rows(ids, ["function_id", "text_hash"])}
 
     def selected(self, part: str) -> Iterator[Row]:
         return filter(self.selection.holds, self.rows(self.ids(part), [*self.selection.columns, *_SELECTING]))

@@ -57,7 +57,7 @@ class FunctionTask(Task):
         return vulbench_paper("detectors", "binary") if has_views else vuleval_detectors(split)
 
     def mistakes(self, run: "Artifact", most: int) -> "Mistakes":
-        from vuleval.tasks.detection.outcomes import wrong_verdicts
+        from vuleval.tasks.detection.verdicts import wrong_verdicts
 
         return wrong_verdicts(run, most)
 

@@ -11,7 +11,6 @@ from vuleval.datasets.stages.split import single_class
 from vuleval.metrics.thresholds import best_threshold
 from vuleval.store.keys import Key
 from vuleval.store.tables import Row
-from vuleval.tasks.base.inputs import Inputs
 from vuleval.tasks.base.job import Job
 from vuleval.tasks.base.options import LIMIT, PROTOCOL, TRAIN_LIMIT, without
 
@@ -97,18 +96,14 @@ def threshold(job: Job, valid: Sequence[Row], outcomes: Sequence[Outcome]) -> fl
     return PAPER_THRESHOLD if found is None else found
 
 
-def _texts(inputs: Inputs, rows: Sequence[Row]) -> list[str]:
-    return [row["text_hash"] for row in inputs.rows({row["function_id"] for row in rows}, ["text_hash"])]
-
-
 def leaked(job: Job, parts: Parts) -> int | None:
     """How many test functions have the text of one that was learned from. The paper protocol does not ask."""
     if job.plan[PROTOCOL] != "strict":
         return None
     if job.home is None:
         return 0
-    seen = set(_texts(job.home, unmarked(job, parts["train"] + parts["valid"])))
-    if count := sum(text in seen for text in _texts(job.inputs, parts["test"])):
+    seen = set(job.home.texts([row["function_id"] for row in unmarked(job, parts["train"] + parts["valid"])]).values())
+    if count := sum(text in seen for text in job.inputs.texts([row["function_id"] for row in parts["test"]]).values()):
         job.study.progress.warn(
             f"{count:,} of {len(parts['test']):,} test functions also occur in what was learned from "
             f"{job.home.study.dataset.name}, so the scores may be too high."

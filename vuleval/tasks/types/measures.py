@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 
@@ -14,10 +13,9 @@ from vuleval.metrics.resampling import Draws, Indices, share
 from vuleval.metrics.types import truth_for, type_scores
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
-from vuleval.tasks.base.measured import Measured, Mistake, Mistakes
+from vuleval.tasks.base.measured import Measured, Mistakes
 from vuleval.tasks.detection.measures import across_views, measured_in
-from vuleval.tasks.detection.outcomes import one_per_fix
-from vuleval.tasks.detection.verdicts import Judged
+from vuleval.tasks.detection.verdicts import Judged, one_per_fix
 
 
 class _Named:
@@ -79,10 +77,9 @@ def _true_types(function: Row) -> str:
 
 def wrong_types(run: Artifact, most: int) -> Mistakes:
     judged, wrong = Judged(run), []
-    for row, at in zip(judged.rows, judged.function_of.tolist(), strict=True):
-        function = judged.functions[at]
-        if row["predicted_type"] and row["predicted_type"] not in (function["types"] or [NO_VULNERABILITY]):
-            fix = function["fix_id"] or row["function_id"]
-            wrong.append((fix, Mistake("Wrong type", row["function_id"], row["trial"])))
-    chosen = list(islice(one_per_fix(sorted(wrong, key=lambda pair: pair[1])), most))
+    for at, row in enumerate(judged.rows):
+        accepted = judged.functions[judged.function_of[at]]["types"] or [NO_VULNERABILITY]
+        if row["predicted_type"] and row["predicted_type"] not in accepted:
+            wrong.append((row["function_id"], row["trial"], at))
+    chosen = one_per_fix(judged, "Wrong type", (at for *_, at in sorted(wrong)), most)
     return Mistakes(chosen, counted(len(wrong), "wrong type"), _true_types, lambda row: row["predicted_type"])
