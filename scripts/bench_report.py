@@ -24,9 +24,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
+from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.dataset import DatasetFolder
-from vuleval.store.keys import Key
 
 BLOCK, PER_FIX, DEPENDENCIES = 2300, 50, 7
 MOST_MIB, MOST_HIT_S = 2048, 2

@@ -122,15 +122,14 @@ def identity(name: object) -> str:
 
 def generate(workspace: Path, size: int) -> tuple[int, int]:
     """Stores the tables as `slice` and `deps` would. With no clone to build them again from, they stay."""
-    from vuleval.core.engines import BUILTIN, engine_id
+    from vuleval.core.choices import BUILTIN, engine_id
     from vuleval.datasets.stages.collect import collected
     from vuleval.datasets.stages.deps import FILES
     from vuleval.datasets.stages.runner import Stage
     from vuleval.datasets.study import Study
     from vuleval.store import schemas
-    from vuleval.store.artifacts import Output
+    from vuleval.store.artifacts import Key, Output
     from vuleval.store.dataset import DatasetFolder
-    from vuleval.store.keys import Key
     from vuleval.store.tables import read_rows
 
     study, code, rng = Study(DatasetFolder(workspace, "generated")), Code(), random.Random(0)

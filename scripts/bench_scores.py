@@ -19,8 +19,7 @@ from vuleval.metrics.curves import curve_scores
 from vuleval.metrics.detection import verdict_scores
 from vuleval.metrics.resampling import RESAMPLES, Draws, Resamples, difference, estimate
 from vuleval.runs.measuring import score_rows
-from vuleval.store.artifacts import Artifact, Output, create_artifact
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Key, Output, create_artifact
 from vuleval.tasks.detection.rows import LABELS, PREDICTIONS
 
 METRICS = ("precision", "recall", "f1", "mcc", "roc_auc", "pr_auc")

@@ -15,7 +15,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from vuleval.core.engines import ENGINES, engine_named
+from vuleval.core.choices import ENGINES, engine_named
 from vuleval.core.errors import VulevalError
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.paths import language_of

@@ -126,8 +126,8 @@ def test_an_adapter_inherits_its_protocol_and_fills_it_in(card):
 FINGERPRINT = """
 import json, sys
 from tests.samples import build
-from vuleval.core.hashing import canonical_json
-canonical_json(build(sys.argv[1], json.loads(sys.argv[2]), kind=sys.argv[3]).fingerprint())
+from vuleval.core.hashing import digest
+digest(build(sys.argv[1], json.loads(sys.argv[2]), kind=sys.argv[3]).fingerprint())
 print(sorted({"torch", "transformers", "sklearn", "pandas"} & set(sys.modules)))
 """
 

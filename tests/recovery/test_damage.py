@@ -12,11 +12,10 @@ from tests.faults import STUDY, carry_out, contents, tables
 from tests.importing import jsonl, numbered
 from vuleval.core.records import Verdict
 from vuleval.store import schemas
-from vuleval.store.artifacts import create_artifact, open_artifact
-from vuleval.store.journal import journal_writer, read_journal
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Key, create_artifact, open_artifact
 from vuleval.store.manifests import DamagedError
 from vuleval.store.tables import read_rows
+from vuleval.tasks.base.journals import journal_writer, read_journal
 
 
 def flip(path):

@@ -3,8 +3,6 @@
 `test_tasks.py` drops it into a copy of the package. A fix is hit if an alarm within the budget is on a function of it.
 """
 
-from dataclasses import asdict
-
 import numpy as np
 
 from vuleval.core.choices import COUNTS
@@ -13,11 +11,10 @@ from vuleval.metrics.resampling import share
 from vuleval.store.schemas import FLAG, TEXT, table
 from vuleval.store.tables import read_rows
 from vuleval.tasks.base.job import Job
-from vuleval.tasks.base.journals import predict_all
+from vuleval.tasks.base.journals import predict_all, tally
 from vuleval.tasks.base.measured import Measured, resamples_for
 from vuleval.tasks.base.options import SEED, SPLITTING, Option
 from vuleval.tasks.base.samples import read_samples
-from vuleval.tasks.base.tally import Tally
 from vuleval.tasks.base.task import Headline, Task
 from vuleval.tasks.tables.scored import UNITS, overall, run_table
 
@@ -35,7 +32,7 @@ class FixJob(Job):
             fits = samples[row["function_id"]].code.count("\n") < self.plan[BUDGET]
             hits[row["fix_id"]] |= fits and outcomes[row["function_id"]].predicted
         output.write("hits", table(fix_id=TEXT, hit=FLAG), [{"fix_id": fix, "hit": hit} for fix, hit in hits.items()])
-        return asdict(Tally.of(list(outcomes.values()))) | {"sample": digest(list(hits))[:12]}
+        return tally(list(outcomes.values())) | {"sample": digest(list(hits))[:12]}
 
 
 class FixTask(Task):

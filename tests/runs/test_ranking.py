@@ -13,9 +13,8 @@ from vuleval.methods.retrievers.lexical import Jaccard
 from vuleval.runs.planning import make_plans
 from vuleval.runs.request import request_for
 from vuleval.runs.run import gather
-from vuleval.store.artifacts import create_artifact
+from vuleval.store.artifacts import Key, create_artifact
 from vuleval.store.dataset import DatasetFolder
-from vuleval.store.keys import Key
 from vuleval.store.schemas import DEPENDENCIES, FUNCTIONS
 from vuleval.store.tables import read_rows
 from vuleval.tasks.retrieval.ranking import rankings_for

@@ -18,9 +18,8 @@ from vuleval.runs.request import request_for
 from vuleval.runs.run import gather, run
 from vuleval.runs.score import scores_of
 from vuleval.store import schemas
-from vuleval.store.artifacts import create_artifact
+from vuleval.store.artifacts import Key, create_artifact
 from vuleval.store.dataset import DatasetFolder
-from vuleval.store.keys import Key
 from vuleval.store.tables import read_rows
 
 

@@ -9,14 +9,19 @@ from hypothesis import strategies as st
 from vuleval.core.errors import VulevalError
 from vuleval.core.records import Failure, FailureKind, Finding, Verdict
 from vuleval.store import schemas
-from vuleval.store.artifacts import create_artifact, open_artifact
-from vuleval.store.journal import journal_writer, read_journal
-from vuleval.store.keys import Key
-from vuleval.store.tables import read_rows, table_writer, write_rows
+from vuleval.store.artifacts import Key, create_artifact, open_artifact
+from vuleval.store.tables import read_rows, table_writer
+from vuleval.tasks.base.journals import journal_writer, read_journal
 from vuleval.tasks.detection.rows import PREDICTIONS
 
 KEY = Key("slice", 3, {"fixes": "abc"}, {"seed": 7, "rate": 0.5}, {"tool": "1.0"})
 ROWS = [{"function_id": "a", "part": "test"}]
+
+
+def write_rows(path, schema, rows):
+    with table_writer(path, schema) as writer:
+        writer.add_rows(rows)
+    return writer.digest
 
 
 def test_the_key_format_is_pinned():

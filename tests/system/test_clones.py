@@ -10,11 +10,10 @@ import pytest
 
 from tests.support import Project
 from vuleval.system import process
-from vuleval.system.git import transfers
-from vuleval.system.git.clones import clone_path, ensure_clone, update_clone
+from vuleval.system.git import clones
+from vuleval.system.git.clones import UnreachableError, clone_path, ensure_clone, update_clone
 from vuleval.system.git.remotes import normalise_repo
 from vuleval.system.git.repository import Repository
-from vuleval.system.git.transfers import UnreachableError
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -65,7 +64,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("VULEVAL_CLONES", str(tmp_path / "clones"))
-    monkeypatch.setattr(transfers, "PAUSES_S", (0, 0))
+    monkeypatch.setattr(clones, "PAUSES_S", (0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.project = Project(tmp_path / "origin")
         server.first = server.project.commit({"a.c": "int a;"})
@@ -129,8 +128,8 @@ def test_giving_up_leaves_nothing(server):
 
 
 def test_a_stalled_clone_is_ended(server, monkeypatch):
-    monkeypatch.setattr(transfers, "STALL_S", 0.5)
-    monkeypatch.setattr(transfers, "PAUSES_S", ())
+    monkeypatch.setattr(clones, "STALL_S", 0.5)
+    monkeypatch.setattr(clones, "PAUSES_S", ())
     server.faults = [lambda: None]
     assert "no progress for 0.5 s" in str(failure(server.url))
     assert leftovers(server.url) == []
@@ -154,7 +153,7 @@ def test_a_clone_ended_from_another_thread_is_not_retried(server):
 
 
 def test_the_pause_before_another_try_can_be_ended(server, monkeypatch):
-    monkeypatch.setattr(transfers, "PAUSES_S", (600,))
+    monkeypatch.setattr(clones, "PAUSES_S", (600,))
     server.faults = ["drop"]
     with ThreadPoolExecutor(1) as pool:
         cloning = pool.submit(failure, server.url)

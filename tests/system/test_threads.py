@@ -4,8 +4,7 @@ import time
 import pytest
 
 from vuleval.core.errors import VulevalError
-from vuleval.system.process import run_program
-from vuleval.system.threads import in_threads
+from vuleval.system.process import in_threads, run_program
 
 
 def test_every_result_comes_once():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from vuleval.core.engines import BUILTIN, ENGINES
+from vuleval.core.choices import BUILTIN, ENGINES
 from vuleval.core.errors import SetupError
 from vuleval.core.interfaces import Setup
 from vuleval.core.resources import how_to_install

@@ -10,8 +10,8 @@ import click
 
 from vuleval.cli.options import ENGINES, PROTOCOLS, SPLITS, in_dataset, json_option, open_study
 from vuleval.cli.output import print_json, print_result, print_tables
+from vuleval.core.choices import BUILTIN
 from vuleval.core.display import one_line, visible
-from vuleval.core.engines import BUILTIN
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.datasets.auditing.checks import CAUTION, CHECKS, NOT_CHECKED
 from vuleval.documents.document import Cell, Table

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from vuleval.cli.completion import dataset_names, retriever_names
-from vuleval.core import choices, engines
+from vuleval.core import choices
 from vuleval.core.errors import UsageError
 from vuleval.tasks.base import options as run
 
@@ -23,10 +23,10 @@ class _EngineChoice(click.Choice[str]):
     """Lists the names, and also takes an engine's id."""
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        return super().convert(engines.engine_named(value), param, ctx)
+        return super().convert(choices.engine_named(value), param, ctx)
 
 
-ENGINES = _EngineChoice(engines.ENGINES)
+ENGINES = _EngineChoice(choices.ENGINES)
 PROTOCOLS = click.Choice(choices.PROTOCOLS)
 SPLITS = list(choices.SPLITS)
 COUNT = click.IntRange(min=1)

@@ -13,6 +13,11 @@ COUNTS, SEEDS = range(1, 2**63), range(2**32)
 # A type, a range of whole numbers, or some names.
 Kind = type | range | tuple[str, ...]
 _WORDS = {str: "text in quotes", bool: "true or false", dict: "a table", float: "a number, such as 2.50"}
+BUILTIN = "builtin"
+ENGINES = (BUILTIN, "cflow")
+
+# Keys and stored files hold this id, so it never changes. Users may still give it as the name.
+_BUILTIN_ID = "tree-sitter"
 
 
 def checked(name: str, value: Any, kind: Kind) -> Any:
@@ -30,3 +35,13 @@ def checked(name: str, value: Any, kind: Kind) -> Any:
     if isinstance(kind, tuple) and value not in kind:
         raise unknown_name(name, str(value), kind)
     return value
+
+
+def engine_named(spelling: str) -> str:
+    """The name to show, from a name or an id. An unknown one is left as it is."""
+    return BUILTIN if spelling == _BUILTIN_ID else spelling
+
+
+def engine_id(spelling: str) -> str:
+    """The id to store, from a name or an id."""
+    return _BUILTIN_ID if spelling == BUILTIN else spelling

@@ -5,13 +5,10 @@ import json
 from pathlib import Path
 
 
-def canonical_json(value: object) -> str:
-    """Sorted keys and fixed separators. NaN and types that JSON lacks raise, so no key rests on `str()`."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
-
-
 def digest(value: object) -> str:
-    return hashlib.sha256(canonical_json(value).encode()).hexdigest()
+    """Of JSON with sorted keys. NaN and types that JSON lacks raise, so no key rests on `str()`."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:

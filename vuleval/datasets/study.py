@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from vuleval.core.progress import Progress
+from vuleval.store.artifacts import Key
 from vuleval.store.dataset import DatasetFolder, holding
 from vuleval.store.in_use import at_work
-from vuleval.store.keys import Key
 from vuleval.system.workers.cluster import Cluster
 
 

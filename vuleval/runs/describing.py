@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from vuleval.core.engines import BUILTIN
+from vuleval.core.choices import BUILTIN
 from vuleval.core.version import __version__
 from vuleval.tasks.base.job import Job
 from vuleval.tasks.base.options import LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS

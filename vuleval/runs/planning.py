@@ -12,8 +12,8 @@ from vuleval.methods.cards.card import Card
 from vuleval.methods.registry import find_card
 from vuleval.runs.request import RunRequest
 from vuleval.store.dataset import find_dataset
+from vuleval.tasks.base.job import Plan
 from vuleval.tasks.base.options import MAX_COST, PROTOCOL, RETRIEVER, SEED, SPLIT, TRAIN_ON, Values, without
-from vuleval.tasks.base.plan import Plan
 from vuleval.tasks.registry import task_named
 
 

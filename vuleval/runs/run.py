@@ -17,9 +17,8 @@ from vuleval.store.artifacts import Artifact, Output, create_artifact, open_arti
 from vuleval.store.dataset import holding
 from vuleval.store.in_use import at_work
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
-from vuleval.tasks.base.job import Job
+from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, SampleShard
-from vuleval.tasks.base.plan import Plan
 from vuleval.tasks.registry import task_named
 
 

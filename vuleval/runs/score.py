@@ -4,8 +4,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
 from vuleval.datasets.study import Study
 from vuleval.store import schemas
-from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.runs import FAILED, notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows, replace_rows
 

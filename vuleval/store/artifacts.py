@@ -1,22 +1,43 @@
-"""A finished folder of tables, with a manifest that holds its key and shows whether it is still whole."""
+"""A finished folder of tables, with a manifest that holds its cache key and shows whether it is still whole."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from vuleval.core.hashing import file_digest
+from vuleval.core.hashing import digest, file_digest
 from vuleval.store.atomic import atomic_folder
-from vuleval.store.keys import Key
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
 from vuleval.store.tables import TableWriter, check_stamp, read_batches, table_writer
 
+KEY_FORMAT = 1
 MANIFEST = "manifest.json"
 _ALWAYS_READ_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Key:
+    """The SHA-256 of everything that shapes a result, and of nothing else.
+
+    `inputs` are content digests. Paths, clock time and the number of workers never belong in a key.
+    """
+
+    stage: str
+    version: int
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
+    fingerprints: Mapping[str, Any] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"key_format": KEY_FORMAT, **asdict(self)}
+
+    @property
+    def digest(self) -> str:
+        return digest(self.as_json())
 
 
 def mark_of(path: Path) -> dict[str, Any]:

@@ -32,11 +32,6 @@ def naming(path: Path) -> Iterator[None]:
         raise
 
 
-def _flush(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
-
-
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """A path to write, which replaces `path` if the block ends well."""
@@ -45,7 +40,8 @@ def atomic_file(path: Path) -> Iterator[Path]:
     try:
         with naming(path):
             yield temporary
-            _flush(temporary)
+            with temporary.open("rb") as file:
+                os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from vuleval.core.errors import VulevalError
@@ -131,10 +132,7 @@ def _shared(folder: Path) -> Iterator[tuple[str, Iterable[Path]]]:
 
 def _paths(workspace: Path, datasets: Sequence[DatasetFolder], shared: bool) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {kind: [] for kind in WORDS}
-    for dataset in datasets:
-        for kind, paths in _of_dataset(dataset):
-            found[kind] += paths
-    for kind, paths in _shared(workspace / "data" / ".cache") if shared else ():
+    for kind, paths in chain(*map(_of_dataset, datasets), _shared(workspace / "data" / ".cache") if shared else ()):
         found[kind] += paths
     holders = {*found["building"], *found["derived"]}
     found["leftovers"] = [path for path in _leftovers(workspace) if holders.isdisjoint(path.parents)]

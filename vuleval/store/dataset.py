@@ -5,20 +5,21 @@ Neither can be built again, so each has a spare copy.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from vuleval.core.engines import BUILTIN, engine_id, engine_named
+from vuleval.core.choices import BUILTIN, engine_id, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.hashing import file_digest
 from vuleval.store import schemas
 from vuleval.store.atomic import copy_file, set_aside
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
-from vuleval.store.tables import Row, read_batches, read_rows, replace_rows
+from vuleval.store.tables import Row, read_rows, read_table, replace_rows
 
 DEFAULT_NAME = "default"
 DEMO_NAME = "demo"
@@ -34,18 +35,12 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-@contextmanager
-def holding(lock: FileLock, on_wait: Callable[[], None]) -> Iterator[None]:
-    Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+def holding(lock: FileLock, on_wait: Callable[[], None]) -> AbstractContextManager[object]:
     try:
-        lock.acquire(timeout=0.5)
+        return lock.acquire(timeout=0.5)
     except Timeout:
         on_wait()
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()
 
 
 def _spare_of(path: Path) -> Path:
@@ -83,11 +78,6 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return settings | {"engine": engine_named(settings.get("engine", BUILTIN))}
 
 
-def _read_through(claims: Path) -> None:
-    for _ in read_batches(claims, schemas.CLAIMS.names):
-        pass
-
-
 class DatasetFolder:
     def __init__(self, workspace: Path, name: str) -> None:
         if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
@@ -123,7 +113,7 @@ class DatasetFolder:
             raise
 
     def remember(self, **changes: Any) -> None:
-        with holding(self.lock, lambda: None):
+        with self.lock:
             settings = self.settings
             if settings | changes != settings or not self.exists:
                 settings |= changes
@@ -151,7 +141,7 @@ class DatasetFolder:
     def mend(self, warn: Callable[[str], None]) -> None:
         """Restores the settings and the claims from their spare copies, if need be. The caller holds the lock."""
         _mend(self._settings_file, _read_settings, warn)
-        _mend(self._claims_file, _read_through, warn)
+        _mend(self._claims_file, partial(read_table, columns=schemas.CLAIMS.names), warn)
 
 
 def dataset_names(workspace: Path) -> list[str]:

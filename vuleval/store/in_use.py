@@ -1,7 +1,6 @@
 """Tells whether any command is at work in a folder. The system drops a lock when its process ends, however it ends."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,12 +13,9 @@ _FILE = ".in-use"
 @contextmanager
 def _locked(folder: Path, mode: int) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder / _FILE, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        fcntl.flock(descriptor, mode)
+    with (folder / _FILE).open("a+b") as file:
+        fcntl.flock(file, mode)
         yield
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

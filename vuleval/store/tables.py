@@ -16,6 +16,8 @@ from vuleval.store.manifests import DamagedError, check_version
 from vuleval.store.schemas import VERSION_KEY
 
 Row = dict[str, Any]
+# Keeps the rows whose value in a column is among the given ones.
+Where = tuple[str, Collection[Any]] | None
 
 _GROUP_BYTES = 32 << 20
 _BATCH_ROWS = 2048
@@ -81,6 +83,7 @@ class TableWriter:
         self.rows = 0
 
     def add_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        """A column that a row lacks is null."""
         self.add_batch(pa.RecordBatch.from_pylist(list(rows), self._schema))
 
     def add_batch(self, batch: pa.RecordBatch) -> None:
@@ -116,13 +119,6 @@ def table_writer(path: Path, schema: pa.Schema) -> Iterator[TableWriter]:
         writer.flush()
 
 
-def write_rows(path: Path, schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> str:
-    """Returns the table's digest. A column that a row lacks is null."""
-    with table_writer(path, schema) as writer:
-        writer.add_rows(rows)
-    return writer.digest
-
-
 def _check_stamp(path: Path, file: pq.ParquetFile) -> None:
     check_version(path, int((file.schema_arrow.metadata or {}).get(VERSION_KEY, 0)))
 
@@ -133,22 +129,17 @@ def check_stamp(path: Path) -> None:
         _check_stamp(path, file)
 
 
-def _among(file: pq.ParquetFile, column: str, values: Collection[Any]) -> pa.ChunkedArray:
-    wanted = values if isinstance(values, pa.Array) else pa.array(list(values))
-    return pc.is_in(file.read([column])[0], value_set=wanted)
-
-
-def read_batches(
-    path: Path, columns: Sequence[str] | None = None, where: tuple[str, Collection[Any]] | None = None
-) -> Iterator[pa.RecordBatch]:
-    """`where` keeps the rows whose value in one of the read columns is among the given ones."""
+def read_batches(path: Path, columns: Sequence[str] | None = None, where: Where = None) -> Iterator[pa.RecordBatch]:
     if where and not len(where[1]):
         return
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             _check_stamp(path, file)
-            # For the whole file at once: hashing the wanted values again for each group would take quadratic time.
-            kept, start = _among(file, *where) if where and file.metadata.num_rows else None, 0
+            kept, start = None, 0
+            if where and file.metadata.num_rows:
+                wanted = where[1] if isinstance(where[1], pa.Array) else pa.array(list(where[1]))
+                # For the whole file at once: hashing the wanted values again for each group would take quadratic time.
+                kept = pc.is_in(file.read([where[0]])[0], value_set=wanted)
             for group in range(file.num_row_groups):
                 size = file.metadata.row_group(group).num_rows
                 keep, start = None if kept is None else kept.slice(start, size), start + size
@@ -165,13 +156,11 @@ def read_batches(
         raise DamagedError(f"{path} is missing or damaged ({error}). Run the command again.") from None
 
 
-def read_rows(
-    path: Path, columns: Sequence[str] | None = None, where: tuple[str, Collection[Any]] | None = None
-) -> list[Row]:
+def read_rows(path: Path, columns: Sequence[str] | None = None, where: Where = None) -> list[Row]:
     return [row for batch in read_batches(path, columns, where) for row in batch.to_pylist()]
 
 
-def read_table(path: Path, columns: Sequence[str], where: tuple[str, Collection[Any]] | None = None) -> pa.Table:
+def read_table(path: Path, columns: Sequence[str], where: Where = None) -> pa.Table:
     """It takes a fifth of the memory of Python's rows."""
     batches = list(read_batches(path, columns, where))
     return pa.Table.from_batches(batches) if batches else pq.read_schema(path).empty_table().select(columns)
@@ -187,5 +176,6 @@ def replace_rows(path: Path, schema: pa.Schema, rows: Sequence[Row]) -> bool:
     with suppress(DamagedError):
         if read_rows(path) == list(rows):
             return False
-    write_rows(path, schema, rows)
+    with table_writer(path, schema) as writer:
+        writer.add_rows(rows)
     return True

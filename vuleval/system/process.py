@@ -1,14 +1,21 @@
-"""The one way to start an outside program: no shell, a time limit, a known environment, no child left behind."""
+"""The one way to start an outside program, and to wait for several programs or replies at a time.
+
+A program gets no shell, a time limit and a known environment, and leaves no child behind.
+"""
 
 import os
+import queue
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
+from typing import TypeVar
 
 from vuleval.core.errors import SetupError
 
@@ -17,6 +24,13 @@ _INHERITED = ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "PYENV_ROOT", "PYENV_
 # The event of each wait that is under way, with the program that it waits for. A pause has none.
 _waits: dict[threading.Event, int | None] = {}
 _lock = threading.Lock()
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# How long Ctrl-C waits for replies that are on their way.
+_GRACE_S = 2.0
+# A thread may have been about to start a program, so ending them once is not enough.
+_END_EVERY_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -89,3 +103,57 @@ def run_program(
     if ended.is_set():
         raise CancelledError
     return Finished(process.returncode, stdout, stderr)
+
+
+def in_threads(
+    work: Callable[[Task, threading.Event], Iterable[Result]],
+    tasks: Iterable[Task],
+    jobs: int,
+    stop: threading.Event | None = None,
+) -> Generator[Result, None, None]:
+    """Each task's results as it ends. An error or leaving early sets `stop`, which `work` is given, and ends programs.
+
+    An error is raised once the other tasks under way have ended. The threads are daemons, unlike those of
+    concurrent.futures, so that Ctrl-C need not wait for a slow server.
+    """
+    listed, stop = list(tasks), stop or threading.Event()
+    left = iter(listed)
+    done: queue.SimpleQueue[list[Result] | None] = queue.SimpleQueue()
+    errors: list[BaseException] = []
+
+    def loop() -> None:
+        try:
+            for task in takewhile(lambda _: not stop.is_set(), left):
+                done.put(list(work(task, stop)))
+        except BaseException as error:
+            errors.append(error)
+            stop.set()
+        finally:
+            done.put(None)
+
+    threads = [threading.Thread(target=loop, daemon=True) for _ in range(min(max(1, jobs), len(listed)))]
+    try:
+        for thread in threads:
+            thread.start()
+        running = len(threads)
+        while running:
+            if errors:
+                end_all()
+            try:
+                results = done.get(timeout=_END_EVERY_S)
+            except queue.Empty:
+                continue
+            if results is None:
+                running -= 1
+            else:
+                yield from results
+    except BaseException:
+        stop.set()
+        deadline = time.monotonic() + _GRACE_S
+        for thread in threads:
+            while thread.is_alive() and time.monotonic() < deadline:
+                end_all()
+                thread.join(_END_EVERY_S)
+        raise
+    if errors:
+        raise errors[0]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from vuleval.core.engines import BUILTIN, engine_named
+from vuleval.core.choices import BUILTIN, engine_named
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.functions.summary_cache import SummaryCache, Version
 from vuleval.languages.c.engines.registry import open_engine

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.engines import engine_id, engine_named
+from vuleval.core.choices import engine_id, engine_named
 from vuleval.core.errors import VulevalError
 from vuleval.store.atomic import write_text
 from vuleval.store.manifests import check_version

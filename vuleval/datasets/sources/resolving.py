@@ -12,13 +12,11 @@ from vuleval.datasets.sources.messages import is_announcement
 from vuleval.datasets.sources.mining import candidates, judge
 from vuleval.datasets.study import Study
 from vuleval.store import schemas
-from vuleval.store.artifacts import Output, create_artifact, open_artifact
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Key, Output, create_artifact, open_artifact
 from vuleval.store.tables import Row, read_rows
 from vuleval.system import process
-from vuleval.system.git.clones import update_clone
+from vuleval.system.git.clones import UnreachableError, update_clone
 from vuleval.system.git.repository import MissingObjectError, Repository
-from vuleval.system.git.transfers import UnreachableError
 
 NOT_FOUND = "commit not found"
 NO_PARENT = "parent missing from the clone"

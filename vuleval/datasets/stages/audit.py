@@ -27,8 +27,7 @@ from vuleval.datasets.auditing.overlaps import check_overlaps
 from vuleval.datasets.stages.refreshing import refresh
 from vuleval.datasets.stages.split import split, with_defaults
 from vuleval.datasets.study import Study
-from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.tables import Row, read_rows
 
 VERSION = 2

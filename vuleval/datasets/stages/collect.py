@@ -17,8 +17,7 @@ from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.stages.runner import Stage
 from vuleval.datasets.study import Study, count_reasons, list_reasons
 from vuleval.store import schemas
-from vuleval.store.artifacts import Artifact, Output
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.tables import Row
 
 VERSION = 1

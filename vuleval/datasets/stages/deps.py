@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from vuleval.core.engines import engine_id, engine_named
+from vuleval.core.choices import engine_id, engine_named
 from vuleval.core.errors import SetupError
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
@@ -29,8 +29,7 @@ from vuleval.datasets.study import Study, count_reasons
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.summaries import FileSummary
 from vuleval.store import schemas
-from vuleval.store.artifacts import Artifact, Output
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.publishing import published_artifact
 from vuleval.store.tables import Row, read_batches, read_rows
 from vuleval.system.git.repository import Repository

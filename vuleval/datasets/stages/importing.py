@@ -16,8 +16,7 @@ from vuleval.datasets.formats.records import Importer, ImportSource, Item
 from vuleval.datasets.formats.writing import write_import
 from vuleval.datasets.stages.split import split, with_defaults
 from vuleval.datasets.study import Study, list_reasons
-from vuleval.store.artifacts import MANIFEST, Artifact, Output, create_artifact, mark_of, matches, open_artifact
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import MANIFEST, Artifact, Key, Output, create_artifact, mark_of, matches, open_artifact
 from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
 from vuleval.system.files.archives import MOST_UNPACKED_BYTES, files_under, open_members
 

@@ -12,8 +12,7 @@ from vuleval.core.hashing import uniform
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.repositories import locate
 from vuleval.datasets.study import OutdatedTables, Study, list_reasons
-from vuleval.store.artifacts import Artifact, Build, create_artifact, open_artifact
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Build, Key, create_artifact, open_artifact
 from vuleval.store.publishing import publish, published_artifact
 from vuleval.store.tables import Row, read_rows
 from vuleval.system.git.repository import Repository

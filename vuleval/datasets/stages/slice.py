@@ -16,8 +16,7 @@ from vuleval.datasets.stages.imported import imported, lacking
 from vuleval.datasets.stages.runner import Shard, Stage, run_shards, runs_of_fixes
 from vuleval.datasets.study import Study, count_reasons, list_reasons
 from vuleval.store import schemas
-from vuleval.store.artifacts import Artifact, Output
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.tables import Row, read_rows
 from vuleval.system.git.repository import Repository
 

@@ -17,8 +17,7 @@ from vuleval.datasets.stages.runner import Stage
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.study import Study, count_reasons
 from vuleval.store import schemas
-from vuleval.store.artifacts import Artifact, Output
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.tables import Row, read_frame, read_rows
 
 VERSION = 3

@@ -19,7 +19,7 @@ from vuleval.core.type_table import type_table
 from vuleval.methods.cards.params import require_positive
 from vuleval.system import process
 from vuleval.system.files.decoding import decode
-from vuleval.system.threads import in_threads
+from vuleval.system.process import in_threads
 
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 

@@ -19,7 +19,7 @@ from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Sample,
 from vuleval.methods.analysers.adapter import last_words
 from vuleval.methods.cards.params import require_positive
 from vuleval.system import process
-from vuleval.system.threads import in_threads
+from vuleval.system.process import in_threads
 
 PROGRAM = "analyzeHeadless"
 # x86, ARM, x86-64 and AArch64, as ELF numbers them.

@@ -21,7 +21,7 @@ from vuleval.methods.cards.params import require_positive
 from vuleval.methods.own.answers import Shown, read_output
 from vuleval.methods.own.files import declared_paths, named_path, path_digest, script_modules, stamp
 from vuleval.system import process
-from vuleval.system.threads import in_threads
+from vuleval.system.process import in_threads
 
 ORIGIN = frozenset({"path", "name", "start_line", "end_line"})
 PLACEHOLDERS = frozenset({"file", "context", "tree", *ORIGIN})

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from vuleval.core.choices import BUILTIN, engine_id
 from vuleval.core.display import one_line
-from vuleval.core.engines import BUILTIN, engine_id
 from vuleval.core.errors import VulevalError
 from vuleval.core.version import __version__
 from vuleval.datasets.sources.reading import read_sources

@@ -8,8 +8,8 @@ from vuleval.datasets.study import Study
 from vuleval.runs.planning import plans_for
 from vuleval.runs.request import RunRequest
 from vuleval.runs.sweeps.files import AXES
+from vuleval.tasks.base.job import Plan
 from vuleval.tasks.base.options import MAX_COST, SEED, SPLIT, TRAIN_ON, Values, without
-from vuleval.tasks.base.plan import Plan
 
 SHARD_SIZE = 2000
 

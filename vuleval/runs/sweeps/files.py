@@ -10,8 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.choices import COUNTS, SEEDS, Kind, checked
-from vuleval.core.engines import ENGINES, engine_named
+from vuleval.core.choices import COUNTS, ENGINES, SEEDS, Kind, checked, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.system.files.text_files import open_text

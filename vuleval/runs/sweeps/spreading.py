@@ -11,8 +11,8 @@ from vuleval.methods.cards.card import backend_of
 from vuleval.runs.sweeps.cells import CACHED, CANNOT_RUN, FAILED, RAN, Cell, Ending
 from vuleval.runs.sweeps.work import Site, asks_endpoint, carry_out, foresee
 from vuleval.system.workers.cluster import Cluster, Lost
+from vuleval.tasks.base.job import Plan
 from vuleval.tasks.base.journals import SampleShard
-from vuleval.tasks.base.plan import Plan
 from vuleval.tasks.registry import task_named
 
 

@@ -19,10 +19,9 @@ from vuleval.runs.sweeps.cells import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN,
 from vuleval.store.dataset import DatasetFolder
 from vuleval.system.workers.cluster import Cluster
 from vuleval.system.workers.pool import in_own_process
-from vuleval.tasks.base.job import Job
+from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import SampleShard
 from vuleval.tasks.base.options import MAX_COST
-from vuleval.tasks.base.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,13 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
 
 from vuleval.core.hashing import opaque_id
 from vuleval.system.git.repository import MissingObjectError, Repository
 
 
 class Trees:
-    """Hands out source trees that any thread may read. `locate` finds a repository's folder."""
+    """The open repositories behind source trees, which any thread may read. `locate` finds a repository's folder."""
 
     def __init__(self, locate: Callable[[str], Path]) -> None:
         self._locate = locate
@@ -19,10 +18,7 @@ class Trees:
         self._lock = threading.RLock()
         self.files = lru_cache(maxsize=32)(self._files)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         with self._lock:
             for repository in self._open.values():
                 repository.close()
@@ -41,9 +37,6 @@ class Trees:
     def read(self, repo: str, blob: str) -> bytes:
         with self._lock:
             return self._repository(repo).read(blob)
-
-    def tree(self, repo: str, commit: str) -> "GitTree":
-        return GitTree(self, repo, commit)
 
 
 class GitTree:

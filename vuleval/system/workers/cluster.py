@@ -132,17 +132,14 @@ class Cluster:
         )
         return ClusterTask(future, gpus, parts)
 
-    def _unmet(self, tasks: Sequence[ClusterTask]) -> dict[int, float]:
-        """For each number of GPUs that is asked for and not on offer, for how long that has been so."""
-        most = max((worker.get("resources", {}).get(GPU, 0) for worker in self._workers()), default=-1)
-        now, unmet = time.monotonic(), {task.gpus for task in tasks if task.gpus > most}
-        self._unmet_since = {gpus: self._unmet_since.get(gpus, now) for gpus in unmet}
-        self._warned &= unmet
-        return {gpus: now - since for gpus, since in self._unmet_since.items()}
-
     def warn_of_unmet(self, tasks: Sequence[ClusterTask], after_s: float = 0) -> list[int]:
         """Returns the numbers of GPUs that are no longer worth waiting for."""
-        unmet = self._unmet(tasks)
+        most = max((worker.get("resources", {}).get(GPU, 0) for worker in self._workers()), default=-1)
+        now = time.monotonic()
+        self._unmet_since = {task.gpus: self._unmet_since.get(task.gpus, now) for task in tasks if task.gpus > most}
+        # For each number of GPUs that is asked for and not on offer, for how long that has been so.
+        unmet = {gpus: now - since for gpus, since in self._unmet_since.items()}
+        self._warned &= unmet.keys()
         for gpus in sorted(gpus for gpus in unmet.keys() - self._warned if after_s <= unmet[gpus] < self._patience_s):
             self._warned.add(gpus)
             waiting = counted(sum(task.gpus == gpus for task in tasks), "task")
@@ -231,15 +228,13 @@ def _client(address: str) -> Any:
     # We report what goes wrong, once and without a traceback.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
-        where = {"address": address} if named else {"address": json.loads(Path(address).read_bytes())["address"]}
+        where = address if named else json.loads(Path(address).read_bytes())["address"]
     except (ValueError, KeyError, TypeError):
         raise UsageError(f"{address} is not what 'dask scheduler --scheduler-file' writes. Give its address.") from None
     try:
-        return Client(**where, timeout=_CONNECT_S, set_as_default=False, name="vuleval")
+        return Client(where, timeout=_CONNECT_S, set_as_default=False, name="vuleval")
     except (OSError, ValueError, TypeError, RuntimeError):
-        raise VulevalError(
-            f"no Dask scheduler answers at {where['address']}. Check the address, and start it."
-        ) from None
+        raise VulevalError(f"no Dask scheduler answers at {where}. Check the address, and start it.") from None
 
 
 @contextmanager

@@ -92,9 +92,8 @@ def run_tasks(
         futures = {pool.submit(_each, function, tasks[at.start : at.stop]): at for at in _stretches(len(tasks), jobs)}
         for future in as_completed(futures):
             yield from zip(futures.pop(future), future.result(), strict=True)
-    except loky.BrokenProcessPool:
+    except BaseException as error:
         pool.shutdown(wait=True, kill_workers=True)
-        raise VulevalError(_KILLED) from None
-    except BaseException:
-        pool.shutdown(wait=True, kill_workers=True)
+        if isinstance(error, loky.BrokenProcessPool):
+            raise VulevalError(_KILLED) from None
         raise

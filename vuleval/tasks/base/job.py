@@ -1,6 +1,11 @@
-"""A plan with the tables that it stands on. Each task's job draws its samples, asks the method and stores the rows."""
+"""A plan, and its job: the plan with the tables that it stands on.
 
+Each task's job draws its samples, asks the method and stores the rows.
+"""
+
+import shlex
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -10,16 +15,59 @@ from vuleval.datasets.stages.imported import has_dependencies, imported, lacking
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import split
 from vuleval.datasets.study import Study
-from vuleval.store.artifacts import Artifact, Output
+from vuleval.methods.binding import Method
+from vuleval.metrics.names import FEW_POSITIVES
+from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.dataset import find_dataset
-from vuleval.store.keys import Key
 from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs, Selection
 from vuleval.tasks.base.journals import Journals
-from vuleval.tasks.base.options import LIMIT, TRAIN_ON, without
-from vuleval.tasks.base.plan import Plan
+from vuleval.tasks.base.options import LIMIT, RETRIEVER, SEED, TRAIN_ON, Option, T, Values, without
 
+# The first release wrote these for every task, so each key and summary has them. Any other is there only if it is set.
+_ALWAYS_STORED = dict.fromkeys(("context", "retriever", "k", "limit", "train_limit"))
+_FIRST_RELEASE = _ALWAYS_STORED | {"seed": 0, "trials": 1, "pairs": False, "perturb": False}
 VERSION = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run, with every choice made and checked."""
+
+    task: str
+    method: Method
+    # All of the task's options, and the values of those that have an effect on this run.
+    options: Sequence[Option[Any]]
+    values: Values
+    retriever: Method | None = None
+    # What repeats the run, if `vuleval run` cannot.
+    repeated_by: str | None = None
+
+    def __getitem__(self, option: Option[T]) -> T:
+        return option.of(self.values)
+
+    @property
+    def methods(self) -> list[Method]:
+        return [self.method, *filter(None, [self.retriever])]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As a run stores them."""
+        named = {RETRIEVER.name: self.retriever.card.name} if self.retriever else {}
+        return {"task": self.task, **_FIRST_RELEASE, **self.values, **named}
+
+    def command(self, dataset: str) -> str:
+        if self.repeated_by:
+            return self.repeated_by
+        words = ["vuleval", "run", "-d", dataset, "--task", self.task, "--method", self.method.card.reference]
+        for option in self.options:
+            words += option.words(self[option]) if option.name in self.values or option is SEED else ()
+        for method in self.methods:
+            for key, text in method.changes.items():
+                # A bare key would also change the other method's parameter of that name.
+                bare = method is self.method and not (self.retriever and key in self.retriever.card.params)
+                words += ["--set", f"{key}={text}" if bare else f"{method.card.name}.{key}={text}"]
+        return shlex.join(words)
 
 
 def require_dependencies(study: Study, plan: Plan) -> None:
@@ -100,6 +148,12 @@ class Job(ABC):
         """What sets its sample apart from the whole test part, limits aside."""
         return []
 
+    def warn_if_few(self, number: int, what: str) -> None:
+        text = f"the test sample has only {number} {what}; with under {FEW_POSITIVES}, scores are mostly noise."
+        if number < FEW_POSITIVES and text not in self.study.announced:
+            self.study.announced.add(text)
+            self.study.progress.warn(text)
+
     def count(self) -> int:
         """Of its samples."""
         return len(self.inputs.part("test", self.plan[LIMIT]))
@@ -116,5 +170,5 @@ class Job(ABC):
     def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
         """Writes the run's tables, and returns its totals.
 
-        Those are a `Tally`, the digest of the `sample`, and optionally the replies' `usage` and further `notes`.
+        Those are a `tally`, the digest of the `sample`, and optionally the replies' `usage` and further `notes`.
         """

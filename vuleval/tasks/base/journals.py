@@ -1,16 +1,70 @@
-"""Saves a run's outcomes as they arrive, so that a run that was killed or spread over a cluster can go on."""
+"""Saves a run's outcomes as they arrive, so that a killed or sharded run can go on, and tallies them."""
 
+import json
 import math
-from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass
+import zlib
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.interfaces import Detector
 from vuleval.core.progress import Progress
-from vuleval.core.records import Failure, FailureKind, Outcome, Sample, Verdict
-from vuleval.store.journal import journal_writer, read_journal
+from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Reply, Sample, Verdict
+from vuleval.store.atomic import naming
+from vuleval.store.manifests import check_version
+from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
+from vuleval.store.schemas import FORMAT_VERSION
+
+_SEAL = ', "checksum": '
+
+_to_json = json.JSONEncoder(default=lambda record: {at.name: getattr(record, at.name) for at in fields(record)}).encode
+# The share of samples whose failure may pass, beyond which a run has no scores.
+ERROR_BUDGET = 0.1
+
+
+def _outcome(record: dict[str, Any]) -> Outcome:
+    if reply := record.get("reply"):
+        record["reply"] = Reply(**reply | {"ignored": tuple(reply["ignored"])})
+    if "kind" in record:
+        record["kind"] = FailureKind(record["kind"])
+        return Failure(**record)
+    findings = tuple(Finding(**found | {"cwes": tuple(found["cwes"])}) for found in record["findings"])
+    record |= {"lines": tuple(record["lines"]), "findings": findings}
+    return Verdict(**record)
+
+
+def _sealed(outcome: Outcome) -> str:
+    """The checksum is the last field, and covers the text before it."""
+    text = _to_json(outcome)[:-1]
+    return f"{text}{_SEAL}{zlib.crc32(text.encode())}}}\n"
+
+
+def read_journal(path: Path) -> dict[str, Outcome]:
+    """The last outcome of each sample. A torn or damaged line is passed over, and its sample is judged again."""
+    outcomes = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        try:
+            record = json.loads(line)
+            if "format_version" in record:
+                check_version(path, record["format_version"])
+            elif record.pop("checksum") == zlib.crc32(line.rpartition(_SEAL.encode())[0]):
+                outcomes[record["id"]] = _outcome(record)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            continue
+    return outcomes
+
+
+@contextmanager
+def journal_writer(path: Path) -> Iterator[Callable[[Outcome], object]]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with naming(path), path.open("a", buffering=1, encoding="ascii") as file:
+        # The leading line feed ends whatever a kill left unfinished.
+        file.write("\n" + json.dumps({"format_version": FORMAT_VERSION}) + "\n")
+        yield lambda outcome: file.write(_sealed(outcome))
 
 
 def _checked(outcome: Outcome) -> Outcome:
@@ -55,11 +109,6 @@ class Journals:
     def _files(self) -> list[Path]:
         return sorted(self.folder.glob(f"{self.name}.*jsonl"))
 
-    def _read(self) -> dict[str, Outcome]:
-        found = [outcome for path in self._files() for outcome in read_journal(path).values()]
-        passing = {} if self.retry else {outcome.id: outcome for outcome in found if _may_pass(outcome)}
-        return passing | {outcome.id: outcome for outcome in found if not _may_pass(outcome)}
-
     def remove(self) -> None:
         for path in self._files():
             path.unlink(missing_ok=True)
@@ -67,7 +116,9 @@ class Journals:
     def resume(self, method: str, samples: Sequence[Sample], progress: Progress) -> dict[str, Outcome]:
         """The samples' outcomes that need no second try."""
         wanted = {sample.id for sample in samples}
-        outcomes = {key: outcome for key, outcome in self._read().items() if key in wanted}
+        found = [each for path in self._files() for each in read_journal(path).values() if each.id in wanted]
+        outcomes = {} if self.retry else {outcome.id: outcome for outcome in found if _may_pass(outcome)}
+        outcomes |= {outcome.id: outcome for outcome in found if not _may_pass(outcome)}
         if outcomes and self.retry:
             progress.note(f"{method}: resuming, {len(outcomes):,} of {len(samples):,} samples are done")
         return outcomes
@@ -93,3 +144,19 @@ def predict_all(
         if isinstance(stream, Generator):
             stream.close()
     return outcomes | {key: Failure(key, FailureKind.CRASH, "the method gave no answer") for key in waiting}
+
+
+def tally(tested: Sequence[Outcome], also: Sequence[Outcome] = ()) -> dict[str, Any]:
+    """`also` is the validation part, whose failures move the threshold and so have a budget of their own."""
+    state, counted = FINISHED, tested
+    for part in filter(None, (tested, also)):
+        passing = sum(map(_may_pass, part))
+        if all(isinstance(outcome, Failure) for outcome in part) or passing > ERROR_BUDGET * len(part):
+            state, counted = FAILED, part
+            break
+        if passing:
+            state = PROVISIONAL
+    failed = [outcome for outcome in counted if isinstance(outcome, Failure)]
+    kinds = dict(Counter(str(failure.kind) for failure in failed).most_common())
+    example = next((failure.detail for failure in failed if failure.kind == next(iter(kinds))), None)
+    return {"state": state, "samples": len(counted), "failures": kinds, "example_failure": example}

@@ -5,7 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from vuleval.core.interfaces import Setup
 from vuleval.documents.document import Table
@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from vuleval.store.artifacts import Artifact
     from vuleval.tasks.base.job import Job
     from vuleval.tasks.base.measured import Measured, Mistakes
+
+# Names for those, which tasks can import at no cost.
+JobClass = type["Job"]
+Measures = Iterator["Measured"]
+StoredRun: TypeAlias = "Artifact"
+WrongVerdicts: TypeAlias = "Mistakes | None"
 
 
 class Headline(NamedTuple):
@@ -72,11 +78,11 @@ class Task(ABC):
         return setup
 
     @abstractmethod
-    def job(self) -> type["Job"]:
+    def job(self) -> JobClass:
         """What draws a run's samples, asks its method and stores its rows."""
 
     @abstractmethod
-    def measure(self, run: "Artifact", groups: bool = True) -> Iterator["Measured"]:
+    def measure(self, run: StoredRun, groups: bool = True) -> Measures:
         """From the run's own rows alone. `groups` adds the parts of the sample that are also scored alone."""
 
     @abstractmethod
@@ -99,6 +105,6 @@ class Task(ABC):
         """The published figures nearest to a sample that has these groups of scores."""
         return None
 
-    def mistakes(self, run: "Artifact", most: int) -> "Mistakes | None":
+    def mistakes(self, run: StoredRun, most: int) -> WrongVerdicts:
         """A few wrong verdicts on functions, for the report."""
         return None

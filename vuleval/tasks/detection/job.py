@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from vuleval.core.errors import VulevalError
@@ -15,25 +15,14 @@ from vuleval.datasets.stages.split import single_class
 from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs, Selection
-from vuleval.tasks.base.job import Job
-from vuleval.tasks.base.journals import Journals, predict_all
+from vuleval.tasks.base.job import Job, Plan
+from vuleval.tasks.base.journals import Journals, predict_all, tally
 from vuleval.tasks.base.options import LIMIT
-from vuleval.tasks.base.plan import Plan
-from vuleval.tasks.base.samples import read_samples
-from vuleval.tasks.base.tally import Tally, warn_if_few
+from vuleval.tasks.base.samples import executable_tables, read_samples, with_executables
 from vuleval.tasks.detection import training
-from vuleval.tasks.detection.executables import executable_tables, with_executables
 from vuleval.tasks.detection.options import VIEW
 from vuleval.tasks.detection.rows import described, write_rows
-from vuleval.tasks.detection.units import Unit, fixed_texts, samples_for, units_of
-
-
-@dataclass(frozen=True)
-class Given:
-    """What a detector is shown, by function. One that cannot be shown as the task demands has a failure instead."""
-
-    samples: Mapping[str, Sample]
-    failures: Mapping[str, Failure] = field(default_factory=dict)
+from vuleval.tasks.detection.units import Given, Unit, Work
 
 
 class DetectionJob(Job):
@@ -61,7 +50,7 @@ class DetectionJob(Job):
             remedy = f"{self.study.more_data}, or try another --split."
             self.study.progress.warn(f"{problem}, so some scores are undefined. {remedy}")
         else:
-            warn_if_few(self.study, vulnerable, "vulnerable functions")
+            self.warn_if_few(vulnerable, "vulnerable functions")
 
     def samples(
         self, inputs: Inputs, rows: Sequence[Row], trees: Mapping[str, SourceTree] | None = None
@@ -72,7 +61,7 @@ class DetectionJob(Job):
 
     def read(self, inputs: Inputs, rows: Sequence[Row], stack: ExitStack, output: Output | None) -> Given:
         """What is shown of one part. It is valid while `stack` is open. Only the test part has an `output`."""
-        return Given(self.samples(inputs, rows))
+        return self.samples(inputs, rows)
 
     def settled(self, sample: Sample, outcome: Outcome) -> Outcome:
         """The outcome as the task stores it."""
@@ -85,31 +74,24 @@ class DetectionJob(Job):
         self.warn_of(test)
         return parts
 
-    def _given(self, parts: Mapping[str, list[Row]], stack: ExitStack, output: Output) -> Given:
-        test = self.read(self.inputs, parts["test"], stack, output)
-        samples, failures = dict(test.samples), dict(test.failures)
-        for rows in filter(None, (parts["valid"], parts["train"])):
-            found = self.read(self.home or self.inputs, training.unmarked(self, rows), stack, None)
-            samples |= {training.marked(self, key): sample for key, sample in found.samples.items()}
-            failures |= {training.marked(self, key): failure for key, failure in found.failures.items()}
-        return Given(samples, failures)
-
     def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
         name, progress, parts = self.plan.method.card.name, self.study.progress, self._parts()
-        fixed = fixed_texts(self, parts["test"])
-        units = {"valid": [Unit(row["function_id"]) for row in parts["valid"]]}
-        units["test"] = units_of(self.plan, parts["test"], fixed)
+        work, valid_units = Work(self, parts["test"]), [Unit(row["function_id"]) for row in parts["valid"]]
         with ExitStack() as stack:
-            given = self._given(parts, stack, output)
-            asked = samples_for(units["valid"] + units["test"], given.samples, fixed)
+            given = dict(self.read(self.inputs, parts["test"], stack, output))
+            for rows in filter(None, (parts["valid"], parts["train"])):
+                found = self.read(self.home or self.inputs, training.unmarked(self, rows), stack, None)
+                given |= {training.marked(self, key): shown for key, shown in found.items()}
+            asked = work.samples(given, also=valid_units)
             outcomes = journals.resume(name, asked, progress)
             if pending := [sample for sample in asked if sample.id not in outcomes]:
-                detector = training.trained(self, parts, given.samples)
+                detector = training.trained(self, parts, given)
                 outcomes |= predict_all(name, detector, pending, journals, progress)
         outcomes = {sample.id: self.settled(sample, outcomes[sample.id]) for sample in asked}
+        failures = {key: shown for key, shown in given.items() if isinstance(shown, Failure)}
         valid, test = (
-            {unit: given.failures.get(unit.function_id) or outcomes[unit.id] for unit in units[part]}
-            for part in ("valid", "test")
+            {unit: failures.get(unit.function_id) or outcomes[unit.id] for unit in units}
+            for units in (valid_units, work.units)
         )
         threshold = training.threshold(self, parts["valid"], list(valid.values()))
         totals = write_rows(output, parts, valid, test, threshold)
@@ -118,7 +100,7 @@ class DetectionJob(Job):
         if totals["unscored"]:
             notes.append(f"{counted(totals['unscored'], 'verdict')} without a score, so no curves")
         return {
-            **asdict(Tally.of(list(test.values()), also=list(valid.values()))),
+            **tally(list(test.values()), also=list(valid.values())),
             "sample": digest([[row["function_id"], row["label"]] for row in parts["test"]])[:12],
             "threshold": threshold,
             "trained_on": len(parts["train"]),
@@ -130,22 +112,19 @@ class DetectionJob(Job):
     def execute_shard(self, journals: Journals) -> None:
         assert journals.shard and not self.plan.method.card.learns
         name, progress, test = self.plan.method.card.name, self.study.progress, self._parts()["test"]
-        fixed, own = fixed_texts(self, test), journals.shard.of(test)
-        units = [unit for unit in units_of(self.plan, test, fixed) if unit.function_id in own]
         with ExitStack() as stack:
             # The whole part is read, so that all shards and the run itself share one ranking.
-            asked = samples_for(units, self.read(self.inputs, test, stack, None).samples, fixed)
+            given = self.read(self.inputs, test, stack, None)
+            asked = Work(self, test).samples({key: given[key] for key in journals.shard.of(test)})
             done = journals.resume(name, asked, progress)
             if pending := [sample for sample in asked if sample.id not in done]:
                 predict_all(name, self.plan.method.detector(), pending, journals, progress)
 
     def estimate(self) -> Row:
         method, test = self.plan.method, self._parts()["test"]
-        fixed = fixed_texts(self, test)
-        units = units_of(self.plan, test, fixed)
-        row = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": len(units)}
+        work = Work(self, test)
+        row = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": len(work.units)}
         if not isinstance(detector := method.build(), Estimating):
             return row | dict.fromkeys(item.name for item in fields(Estimate))
         with ExitStack() as stack:
-            samples = self.read(self.inputs, test, stack, None).samples
-            return row | asdict(detector.estimate(samples_for(units, samples, fixed)))
+            return row | asdict(detector.estimate(work.samples(self.read(self.inputs, test, stack, None))))

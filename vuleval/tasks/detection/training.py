@@ -6,10 +6,10 @@ from dataclasses import replace
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Detector
-from vuleval.core.records import LabelledSample, Outcome, Sample
+from vuleval.core.records import Failure, LabelledSample, Outcome, Sample
 from vuleval.datasets.stages.split import single_class
 from vuleval.metrics.thresholds import best_threshold
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Key
 from vuleval.store.tables import Row
 from vuleval.tasks.base.job import Job
 from vuleval.tasks.base.options import LIMIT, PROTOCOL, TRAIN_LIMIT, without
@@ -68,14 +68,15 @@ def _model_key(job: Job, parts: Parts) -> Key:
     return replace(job.key, stage="train", inputs=inputs, params=params)
 
 
-def trained(job: Job, parts: Parts, samples: Mapping[str, Sample]) -> Detector:
+def trained(job: Job, parts: Parts, samples: Mapping[str, Sample | Failure]) -> Detector:
     """The detector, ready to predict."""
     method, study = job.plan.method, (job.home or job.inputs).study
     if not method.card.learns:
         return method.detector()
     detector = method.trainable_detector(study.dataset.cache_dir / "models" / _model_key(job, parts).digest[:24])
+    shown = {key: sample for key, sample in samples.items() if isinstance(sample, Sample)}
     train, valid = (
-        [LabelledSample(samples[key], row["label"]) for row in parts[part] if (key := row["function_id"]) in samples]
+        [LabelledSample(shown[key], row["label"]) for row in parts[part] if (key := row["function_id"]) in shown]
         for part in ("train", "valid")
     )
     study.progress.note(f"{method.card.name}: training on {len(train):,} functions")

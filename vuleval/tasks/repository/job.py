@@ -1,9 +1,10 @@
 """Gives each function its context: retrieved or related dependencies, or its project's tree."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from vuleval.core.errors import VulevalError
@@ -15,12 +16,12 @@ from vuleval.datasets.study import Study
 from vuleval.metrics.names import ORACLE_CONTROL
 from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.tables import Row, read_rows
-from vuleval.system.git.trees import Trees
+from vuleval.system.git.trees import GitTree, Trees
 from vuleval.tasks.base.inputs import Inputs
-from vuleval.tasks.base.job import require_dependencies
-from vuleval.tasks.base.plan import Plan
+from vuleval.tasks.base.job import Plan, require_dependencies
 from vuleval.tasks.base.samples import read_candidates
-from vuleval.tasks.detection.job import DetectionJob, Given
+from vuleval.tasks.detection.job import DetectionJob
+from vuleval.tasks.detection.units import Given
 from vuleval.tasks.repository.options import CONTEXT, PREDICTED, TREE, UPPER, K
 from vuleval.tasks.retrieval.ranking import RANKINGS, failures_of, rankings_for
 
@@ -32,13 +33,9 @@ def _context(plan: Plan) -> str:
 def _related(dependencies: Artifact, ids: Collection[str]) -> list[Row]:
     """As rankings, in the order of their ids."""
     related = read_rows(dependencies.path("dependencies"), ["function_id", "dependency_id"], ("related", [True]))
-    places: Counter[str] = Counter()
-    rows = []
-    for row in sorted(related, key=lambda row: (row["function_id"], row["dependency_id"])):
-        if row["function_id"] in ids:
-            places[row["function_id"]] += 1
-            rows.append(row | {"rank": places[row["function_id"]]})
-    return rows
+    ordered = sorted(related, key=itemgetter("function_id", "dependency_id"))
+    owned = (own for key, own in groupby(ordered, itemgetter("function_id")) if key in ids)
+    return [row | {"rank": rank} for own in owned for rank, row in enumerate(own, 1)]
 
 
 def _contexts(dependencies: Artifact, ranked: Sequence[Row]) -> dict[str, tuple[Candidate, ...]]:
@@ -82,10 +79,10 @@ class RepositoryJob(DetectionJob):
     def read(self, inputs: Inputs, rows: Sequence[Row], stack: ExitStack, output: Output | None) -> Given:
         """A function whose retriever failed fails too. The run stores the rankings, cut to what was given."""
         if _context(self.plan) == TREE:
-            trees = stack.enter_context(Trees(locate))
-            fixes = {fix["fix_id"]: fix for fix in read_rows(inputs.fixes.path("fixes"))}
-            of_fix = {key: trees.tree(fix["repo"], fix["parent"]) for key, fix in fixes.items()}
-            return Given(self.samples(inputs, rows, {row["function_id"]: of_fix[row["fix_id"]] for row in rows}))
+            trees = stack.enter_context(closing(Trees(locate)))
+            fixes = read_rows(inputs.fixes.path("fixes"))
+            of_fix = {fix["fix_id"]: GitTree(trees, fix["repo"], fix["parent"]) for fix in fixes}
+            return self.samples(inputs, rows, {row["function_id"]: of_fix[row["fix_id"]] for row in rows})
         if inputs.dependencies is None:
             return super().read(inputs, rows, stack, output)
         ids, failures = {row["function_id"] for row in rows}, {}
@@ -98,6 +95,4 @@ class RepositoryJob(DetectionJob):
         if output:
             output.write("rankings", RANKINGS, ranked)
         contexts, alone = _contexts(inputs.dependencies, ranked), self.samples(inputs, rows)
-        return Given(
-            {key: replace(alone[key], context=contexts.get(key, ())) for key in alone if key not in failures}, failures
-        )
+        return {key: failures.get(key) or replace(alone[key], context=contexts.get(key, ())) for key in alone}

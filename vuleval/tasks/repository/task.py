@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vuleval.core.errors import UsageError
 from vuleval.core.interfaces import Setup
 from vuleval.methods.cards.card import Card
 from vuleval.metrics.names import ORACLE_CONTROL
 from vuleval.tasks.base.options import JUDGING, RETRIEVER, SEED, SPLITTING, Option, Values
-from vuleval.tasks.base.task import Task
+from vuleval.tasks.base.task import JobClass, Task
 from vuleval.tasks.detection import task as detection
 from vuleval.tasks.detection.options import PAIRS, PERTURB, VIEW
 from vuleval.tasks.repository.options import CONTEXT, PREDICTED, TREE, UPPER, K
-
-if TYPE_CHECKING:
-    from vuleval.tasks.base.job import Job
 
 
 class RepositoryTask(detection.FunctionTask):
@@ -56,7 +53,7 @@ class RepositoryTask(detection.FunctionTask):
     def told(self, setup: Setup) -> Setup:
         return replace(setup, whole_project=True)
 
-    def job(self) -> type["Job"]:
+    def job(self) -> JobClass:
         from vuleval.tasks.repository.job import RepositoryJob
 
         return RepositoryJob

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from vuleval.core.errors import VulevalError
@@ -16,12 +16,10 @@ from vuleval.store.artifacts import Artifact, Output
 from vuleval.store.schemas import INT, INTS, TEXT, TEXTS, table
 from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs
-from vuleval.tasks.base.job import Job, require_dependencies
-from vuleval.tasks.base.journals import Journals
+from vuleval.tasks.base.job import Job, Plan, require_dependencies
+from vuleval.tasks.base.journals import Journals, tally
 from vuleval.tasks.base.options import LIMIT, TRAIN_LIMIT
-from vuleval.tasks.base.plan import Plan
 from vuleval.tasks.base.samples import read_candidates, read_samples
-from vuleval.tasks.base.tally import Tally, warn_if_few
 from vuleval.tasks.retrieval.queries import queries_among
 from vuleval.tasks.retrieval.ranking import RANKINGS, failures_of, rank, rankings_for
 
@@ -70,7 +68,7 @@ class RetrievalJob(Job):
                 "no vulnerable function in the test part has a related dependency, so there is nothing to retrieve. "
                 f"{study.more_data}, or test on everything with --split none."
             )
-        warn_if_few(study, len(queries), "queries")
+        self.warn_if_few(len(queries), "queries")
         ids = [query["function_id"] for query in queries]
         rankings = rankings_for(plan.method, inputs, ids, plan[TRAIN_LIMIT])
         failures = failures_of(rankings)
@@ -82,4 +80,4 @@ class RetrievalJob(Job):
             query |= {"status": str(failure.kind), "detail": failure.detail} if failure else {"status": "ok"}
         output.join("rankings", RANKINGS, [rankings])
         output.write("queries", QUERIES, queries)
-        return asdict(Tally.of([failures.get(key) or Verdict(key, True) for key in ids])) | {"sample": sample}
+        return tally([failures.get(key) or Verdict(key, True) for key in ids]) | {"sample": sample}

@@ -1,7 +1,7 @@
 """Ranks functions' dependencies with a retriever. Runs that need the same ranking share it."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,17 +10,15 @@ from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.interfaces import Preparing, Retriever
 from vuleval.core.records import Candidate, Failure, FailureKind, Sample
 from vuleval.methods.binding import Method
-from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
-from vuleval.store.keys import Key
+from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.schemas import FLOAT, INT, TEXT, table
 from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs
 from vuleval.tasks.base.samples import read_candidates, read_samples
-from vuleval.tasks.retrieval.cross_fitting import CrossFit
+from vuleval.tasks.retrieval.queries import CrossFit
 
 VERSION = 1
 RANKINGS = table(function_id=TEXT, dependency_id=TEXT, rank=INT, score=FLOAT)
-_ROWS_PER_WRITE = 10_000
 _QUERIES_PER_BATCH = 64
 
 
@@ -58,35 +56,26 @@ def _prepare(retriever: Retriever, queries: Sequence[tuple[Sample, Sequence[Cand
         return
 
 
-def _rankings(
-    retriever: Retriever, method: Method, inputs: Inputs, ids: Collection[str]
-) -> Iterator[tuple[str, list[Row] | Failure]]:
-    assert inputs.dependencies is not None
-    targets = read_samples(inputs.functions, ids, method.card.origin)
-    queries = ((targets.pop(key), found) for key, found in read_candidates(inputs.dependencies, "function_id", ids))
-    while batch := list(islice(queries, _QUERIES_PER_BATCH)):
-        _prepare(retriever, batch)
-        for target, candidates in batch:
-            yield target.id, rank(retriever, target, candidates, method.setup.seed)
-
-
 def _build(
     method: Method, inputs: Inputs, ids: Collection[str], training: CrossFit | None, output: Output
 ) -> dict[str, Any]:
-    failures, rows = {}, []
+    assert inputs.dependencies is not None
+    failures = {}
     with output.writer("rankings", RANKINGS) as writer:
         for retriever, own in training.retrievers(ids) if training else [(method.retriever(), list(ids))]:
+            targets = read_samples(inputs.functions, own, method.card.origin)
+            found = read_candidates(inputs.dependencies, "function_id", own)
             with inputs.study.progress.task(f"ranking by {method.card.name}", len(own)) as advance:
-                for function_id, ranking in _rankings(retriever, method, inputs, own):
-                    if isinstance(ranking, Failure):
-                        failures[function_id] = [ranking.kind, ranking.detail]
-                    else:
-                        rows += ranking
-                    if len(rows) >= _ROWS_PER_WRITE:
-                        writer.add_rows(rows)
-                        rows = []
-                    advance(1)
-        writer.add_rows(rows)
+                while batch := [(targets.pop(key), each) for key, each in islice(found, _QUERIES_PER_BATCH)]:
+                    _prepare(retriever, batch)
+                    rows = []
+                    for target, candidates in batch:
+                        if isinstance(ranking := rank(retriever, target, candidates, method.setup.seed), Failure):
+                            failures[target.id] = [ranking.kind, ranking.detail]
+                        else:
+                            rows += ranking
+                        advance(1)
+                    writer.add_rows(rows)
     return {"failures": failures}
 
 

@@ -1,22 +1,19 @@
 """The dependency task: which of a vulnerable function's callers and callees have to do with its flaw?"""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vuleval.core.interfaces import Setup
 from vuleval.core.progress import counted
 from vuleval.documents.document import Table
+from vuleval.metrics.names import FEW_POSITIVES, RETRIEVAL_CUTS
 from vuleval.tasks.base.options import LIMIT, MAX_COST, SEED, SPLITTING, TRAIN_LIMIT
-from vuleval.tasks.base.task import Headline, Task
-from vuleval.tasks.retrieval.tables import retrieval_tables
+from vuleval.tasks.base.task import Headline, JobClass, Measures, StoredRun, Task
 from vuleval.tasks.tables.papers import Paper, vuleval_retrievers
-from vuleval.tasks.tables.scored import ScoredRun
+from vuleval.tasks.tables.scored import UNITS, ScoredRun, coverage_warnings, few_warning, overall, run_table
 
-if TYPE_CHECKING:
-    from vuleval.store.artifacts import Artifact
-    from vuleval.tasks.base.job import Job
-    from vuleval.tasks.base.measured import Measured
+_RETRIEVAL = [f"{name}@{k}" for name in ("pre", "pre_capped", "rec") for k in RETRIEVAL_CUTS]
 
 
 class DependencyTask(Task):
@@ -33,18 +30,33 @@ class DependencyTask(Task):
     def told(self, setup: Setup) -> Setup:
         return replace(setup, ranking_is_scored=True)
 
-    def job(self) -> type["Job"]:
+    def job(self) -> JobClass:
         from vuleval.tasks.retrieval.job import RetrievalJob
 
         return RetrievalJob
 
-    def measure(self, run: "Artifact", groups: bool = True) -> Iterator["Measured"]:
+    def measure(self, run: StoredRun, groups: bool = True) -> Measures:
         from vuleval.tasks.retrieval.measures import measure_retrieval
 
         return measure_retrieval(run, groups)
 
     def tables(self, runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
-        return retrieval_tables(runs, title)
+        facts = runs[0].facts
+        related = counted(facts["positives"], "related dependency", "related dependencies")
+        caption = f"{counted(facts['n'], 'query', 'queries')}, {related}. {UNITS}"
+        columns = overall({metric: metric for metric in _RETRIEVAL} | {"Coverage": "coverage"})
+        hard = {metric: (f"candidates>{metric.partition('@')[2]}", metric) for metric in _RETRIEVAL}
+        sizes = {k: runs[0].cells[hard[f"pre@{k}"]]["n"] for k in RETRIEVAL_CUTS}
+        listed = ", ".join(f"{size:,} at K={k}" for k, size in sizes.items())
+        few = ", ".join(f"K={k}" for k, size in sizes.items() if size < FEW_POSITIVES)
+        noisy = [f"Under {FEW_POSITIVES} queries at {few}: those scores and intervals are mostly noise."] * bool(few)
+        note = "pre@K is hits over K; pre_capped@K is hits over min(K, related), as VulEval's tables compute it."
+        warnings = few_warning(facts["n"], "query", "queries") + coverage_warnings(runs, "a ranking for")
+        harder = run_table(runs, f"{title}: queries with more than K candidates", f"Queries: {listed}.", hard, [])
+        return [
+            replace(run_table(runs, title, caption, columns, [note]), warnings=warnings),
+            replace(harder, warnings=noisy),
+        ]
 
     def size(self, scores: Mapping[str, Any]) -> str:
         return counted(scores["n"], "query", "queries")

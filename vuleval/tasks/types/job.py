@@ -13,9 +13,9 @@ from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.store.artifacts import Output
 from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs, Selection
-from vuleval.tasks.base.plan import Plan
-from vuleval.tasks.base.tally import warn_if_few
-from vuleval.tasks.detection.job import DetectionJob, Given
+from vuleval.tasks.base.job import Plan
+from vuleval.tasks.detection.job import DetectionJob
+from vuleval.tasks.detection.units import Given
 from vuleval.tasks.types.options import SCOPE
 
 
@@ -74,11 +74,11 @@ class TypeJob(DetectionJob):
 
     def warn_of(self, test: Sequence[Row]) -> None:
         """Types can be scored without any safe sample."""
-        warn_if_few(self.study, sum(row["label"] for row in test), "vulnerable functions")
+        self.warn_if_few(sum(row["label"] for row in test), "vulnerable functions")
 
     def read(self, inputs: Inputs, rows: Sequence[Row], stack: ExitStack, output: Output | None) -> Given:
         offered = {row["function_id"]: type_table().choices(row["view"]) for row in rows}
-        return Given({key: replace(sample, choices=offered[key]) for key, sample in self.samples(inputs, rows).items()})
+        return {key: replace(sample, choices=offered[key]) for key, sample in self.samples(inputs, rows).items()}
 
     def settled(self, sample: Sample, outcome: Outcome) -> Outcome:
         return with_type(outcome, sample.choices)

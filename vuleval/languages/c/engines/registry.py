@@ -1,6 +1,6 @@
 """The engines that turn one file's bytes into a summary."""
 
-from vuleval.core.engines import BUILTIN, ENGINES, engine_named
+from vuleval.core.choices import BUILTIN, ENGINES, engine_named
 from vuleval.core.errors import unknown_name
 from vuleval.languages.c.summaries import Engine
 

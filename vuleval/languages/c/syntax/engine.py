@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from vuleval.core.engines import BUILTIN
+from vuleval.core.choices import BUILTIN
 from vuleval.languages.c.calls import Body, Code, UnreadBody
 from vuleval.languages.c.summaries import Definition, FileSummary, Macro
 from vuleval.languages.c.syntax.blocks import MAX_NESTING, TooDeepError, trimmed

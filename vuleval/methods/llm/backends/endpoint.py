@@ -19,7 +19,7 @@ from vuleval.methods.llm.backends import wire
 from vuleval.methods.llm.backends.access import EndpointAccess
 from vuleval.methods.llm.backends.interface import Completion, Keep, Message, ModelRequest, Results
 from vuleval.methods.llm.backends.settings import LlmSettings
-from vuleval.system.threads import in_threads
+from vuleval.system.process import in_threads
 
 # Tokenizers of code seldom split it more finely than this.
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,4}|[A-Z]{1,2}| {2,4}|[^ ]")
