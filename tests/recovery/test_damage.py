@@ -13,7 +13,7 @@ from tests.importing import jsonl, numbered
 from vuleval.core.records import Verdict
 from vuleval.store import schemas
 from vuleval.store.artifacts import Key, create_artifact, open_artifact
-from vuleval.store.manifests import DamagedError
+from vuleval.store.atomic import DamagedError
 from vuleval.store.tables import read_rows
 from vuleval.tasks.base.journals import journal_writer, read_journal
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.commands import Workspace
 from tests.faults import contents
-from vuleval.store.manifests import read_manifest, write_manifest
+from vuleval.store.atomic import read_manifest, write_manifest
 
 both_spellings = pytest.mark.parametrize("spelling", ["builtin", "tree-sitter"])
 

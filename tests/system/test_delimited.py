@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vuleval.core.errors import VulevalError
-from vuleval.system.files.delimited import Column, parse_label, parse_number, read_delimited
+from vuleval.system.files.delimited import Column, parse_label, parse_number, read_delimited, shown
 
 COLUMNS = [Column("function_id", ("id",)), Column("score"), Column("note", required=False)]
 CLEAN = "function_id,score,note\nf1,0.5,café €\nf2,1,\n"
@@ -43,7 +43,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_reads_like_the_clean_file(tmp_path, form):
     rows = read(tmp_path, FORMS[form])
-    assert [(row["function_id"], row.number("score"), row["note"]) for row in rows] == [
+    assert [(row["function_id"], parse_number(row["score"]), row["note"]) for row in rows] == [
         ("f1", 0.5, "café €"),
         ("f2", 1.0, ""),
     ]
@@ -92,8 +92,9 @@ def test_labels_and_numbers(tmp_path):
     assert [parse_label(text) for text in ("", "2", "0.5", "maybe")] == [None] * 4
     assert [parse_number(text) for text in ("0,25", "2,5E-1", ".25", "\u22121")] == [0.25, 0.25, 0.25, -1]
     assert [parse_number(text) for text in ("nan", "1e999", "1,234.5", "1_0", "")] == [None] * 5
+    (row,) = read(tmp_path, "id,score\nf1,high\n")
     with pytest.raises(VulevalError, match="line 2: score is 'high'"):
-        read(tmp_path, "id,score\nf1,high\n")[0].label("score")
+        raise row.error(f"score is {shown(row['score'])}")
 
 
 @given(st.lists(st.text('a1 ,;"\t\n\ré'), max_size=5), st.sampled_from(",;\t|"))

@@ -16,8 +16,7 @@ from vuleval.report.analysis.tables import by_sample, sample_of
 from vuleval.report.sections.options import Options
 from vuleval.runs import score as scoring
 from vuleval.store.artifacts import Artifact, mark_of, matches
-from vuleval.store.atomic import atomic_file
-from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
+from vuleval.store.atomic import DamagedError, atomic_file, read_manifest, write_manifest
 from vuleval.store.runs import FAILED, stored_runs
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.registry import task_named

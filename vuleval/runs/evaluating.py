@@ -11,7 +11,7 @@ from vuleval.runs.request import RunRequest, baseline_requests
 from vuleval.runs.run import gather, run
 from vuleval.runs.score import score, scores_of
 from vuleval.store.artifacts import Artifact
-from vuleval.store.manifests import DamagedError, NewerVersionError
+from vuleval.store.atomic import DamagedError, NewerVersionError
 from vuleval.store.tables import Row
 from vuleval.tasks.base.job import Job
 from vuleval.tasks.base.options import TRAIN_LIMIT

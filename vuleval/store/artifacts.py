@@ -10,8 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from vuleval.core.hashing import digest, file_digest
-from vuleval.store.atomic import atomic_folder
-from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
+from vuleval.store.atomic import DamagedError, atomic_folder, read_manifest, write_manifest
 from vuleval.store.tables import TableWriter, check_stamp, read_batches, table_writer
 
 KEY_FORMAT = 1

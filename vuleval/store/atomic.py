@@ -1,18 +1,25 @@
-"""Writes that are whole or absent, whenever the process ends."""
+"""Writes that are whole or absent, whenever the process ends, and JSON manifests that show if they still are."""
 
 import errno
 import itertools
+import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import digest
+from vuleval.store.schemas import FORMAT_VERSION
 
 # The leading dot hides these from every listing of ours, and from pandas when it reads a folder.
 TEMPORARY = ".tmp-"
 REPLACED = ".old-"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_SEAL = "checksum"
 
 
 def _sibling(path: Path) -> Path:
@@ -87,3 +94,33 @@ def copy_file(source: Path, path: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+class DamagedError(VulevalError):
+    """A stored file is missing or unreadable. A cache answers this by building it again."""
+
+
+class NewerVersionError(VulevalError):
+    """Never taken for damage, so that nothing a later release stored is replaced."""
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise NewerVersionError(
+            f"{path} has format version {version}, and this vuleval reads up to {FORMAT_VERSION}. Upgrade vuleval."
+        )
+
+
+def write_manifest(path: Path, content: Mapping[str, Any]) -> None:
+    """The file holds its own checksum, as a changed digit would leave it valid JSON."""
+    plain = json.loads(json.dumps({**content, "format_version": FORMAT_VERSION}, allow_nan=False))
+    write_text(path, json.dumps(plain | {_SEAL: digest(plain)[:16]}, indent=1) + "\n")
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        content = json.loads(path.read_bytes())
+        check_version(path, int(content["format_version"]))
+        if content.pop(_SEAL, None) in (None, digest(content)[:16]):
+            return content
+    raise DamagedError(f"{path} is missing or damaged. Restore it, or remove it and run the command again.")

@@ -17,8 +17,7 @@ from vuleval.core.choices import BUILTIN, engine_id, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.hashing import file_digest
 from vuleval.store import schemas
-from vuleval.store.atomic import copy_file, set_aside
-from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
+from vuleval.store.atomic import DamagedError, copy_file, read_manifest, set_aside, write_manifest
 from vuleval.store.tables import Row, read_rows, read_table, replace_rows
 
 DEFAULT_NAME = "default"

@@ -50,10 +50,6 @@ class PackWriter:
         return offset
 
 
-def read_record(pack: BinaryIO, offset: int) -> Any:
-    return from_json(read_text(pack, offset))[0]
-
-
 def read_text(pack: BinaryIO, offset: int) -> str:
     pack.seek(offset)
     stored, length, checksum = _HEAD.unpack(pack.read(_HEAD.size))
@@ -94,21 +90,16 @@ class Packs:
         if key not in self:
             return None
         path, offset = self._places[key]
-        try:
-            with path.open("rb") as pack:
-                return build(pack, read_record(pack, offset))
-        except _DAMAGE:
-            _discard(path)
-            return None
+        with _discarded_if_damaged(path), path.open("rb") as pack:
+            return build(pack, json.loads(read_text(pack, offset)))
+        return None
 
     def _list(self) -> None:
         self._stale = False
         for path in sorted(set(self._folder.glob("*.pack")) - self._listed):
             self._listed.add(path)
-            try:
+            with _discarded_if_damaged(path):
                 self._places |= {key: (path, offset) for key, offset in _directory(path).items()}
-            except _DAMAGE:
-                _discard(path)
 
 
 def _directory(path: Path) -> dict[str, int]:
@@ -116,9 +107,13 @@ def _directory(path: Path) -> dict[str, int]:
         if pack.read(len(_STAMP)) != _STAMP:
             raise ValueError("not a pack")
         pack.seek(-_TRAILER.size, 2)
-        return dict(read_record(pack, _TRAILER.unpack(pack.read())[0]))
+        return dict(json.loads(read_text(pack, _TRAILER.unpack(pack.read())[0])))
 
 
-def _discard(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
+@contextmanager
+def _discarded_if_damaged(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE:
+        with suppress(OSError):
+            path.unlink()

@@ -14,9 +14,8 @@ from typing import Any
 
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Output, mark_of, matches, open_artifact, write_artifact
-from vuleval.store.atomic import copy_file, set_aside
+from vuleval.store.atomic import DamagedError, copy_file, read_manifest, set_aside, write_manifest
 from vuleval.store.dataset import DatasetFolder
-from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
 from vuleval.store.tables import check_stamp, read_batches, read_rows, table_writer
 
 _SKIPPED = "skipped.parquet"

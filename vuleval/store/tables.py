@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from vuleval.store.atomic import atomic_file
-from vuleval.store.manifests import DamagedError, check_version
+from vuleval.store.atomic import DamagedError, atomic_file, check_version
 from vuleval.store.schemas import VERSION_KEY
 
 Row = dict[str, Any]

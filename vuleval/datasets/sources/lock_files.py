@@ -9,8 +9,7 @@ from typing import Any
 
 from vuleval.core.choices import engine_id, engine_named
 from vuleval.core.errors import VulevalError
-from vuleval.store.atomic import write_text
-from vuleval.store.manifests import check_version
+from vuleval.store.atomic import check_version, write_text
 from vuleval.store.schemas import FORMAT_VERSION
 from vuleval.system.files.text_files import open_text
 

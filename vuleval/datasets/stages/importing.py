@@ -17,7 +17,7 @@ from vuleval.datasets.formats.writing import write_import
 from vuleval.datasets.stages.split import split, with_defaults
 from vuleval.datasets.study import Study, list_reasons
 from vuleval.store.artifacts import MANIFEST, Artifact, Key, Output, create_artifact, mark_of, matches, open_artifact
-from vuleval.store.manifests import DamagedError, read_manifest, write_manifest
+from vuleval.store.atomic import DamagedError, read_manifest, write_manifest
 from vuleval.system.files.archives import MOST_UNPACKED_BYTES, files_under, open_members
 
 VERSION = 3

@@ -54,16 +54,6 @@ class DelimitedRow:
     def error(self, problem: str) -> VulevalError:
         return VulevalError(f"{self.path}, line {self.line}: {problem}")
 
-    def number(self, name: str) -> float:
-        if (value := parse_number(self[name])) is None:
-            raise self.error(f"{name} is {shown(self[name])}. Write a number such as 0.25.")
-        return value
-
-    def label(self, name: str) -> int:
-        if (value := parse_label(self[name])) is None:
-            raise self.error(f"{name} is {shown(self[name])}. Write 1 or 0, true or false, yes or no.")
-        return value
-
 
 def shown(cell: str) -> str:
     """A cell as a message quotes it, without the credentials that a URL may hold."""

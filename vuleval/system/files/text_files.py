@@ -39,14 +39,6 @@ def _as_windows(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("vuleval-cp1252", _as_windows)
 
 
-def _refuse_binary(head: bytes, encoding: str, path: Path) -> None:
-    for magic, what in _BINARY.items():
-        if head.startswith(magic):
-            raise VulevalError(f"{path} is {what}.")
-    if encoding.startswith("utf-8") and head.count(0) >= 3:
-        raise VulevalError(f"{path} is a binary file, not text. Save it as CSV or plain text.")
-
-
 def without_comments(head: str) -> str:
     """Comments above JSON become empty lines, so that the lines below keep their numbers."""
     return _ABOVE_JSON.sub(lambda found: "\n" * found[0].count("\n"), head)
@@ -83,7 +75,11 @@ def as_text(raw: io.BufferedReader, path: Path) -> Iterator[TextIO]:
     head = raw.peek(_HEAD_BYTES)[:_HEAD_BYTES]
     # It suits any text: a byte order mark decides, or else the zero bytes of the first character.
     encoding = json.detect_encoding(head)
-    _refuse_binary(head, encoding, path)
+    for magic, what in _BINARY.items():
+        if head.startswith(magic):
+            raise VulevalError(f"{path} is {what}.")
+    if encoding.startswith("utf-8") and head.count(0) >= 3:
+        raise VulevalError(f"{path} is a binary file, not text. Save it as CSV or plain text.")
     errors = "vuleval-cp1252" if encoding.startswith("utf-8") else "strict"
     try:
         yield io.TextIOWrapper(raw, encoding, errors, newline="")

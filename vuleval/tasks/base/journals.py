@@ -14,8 +14,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.interfaces import Detector
 from vuleval.core.progress import Progress
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Reply, Sample, Verdict
-from vuleval.store.atomic import naming
-from vuleval.store.manifests import check_version
+from vuleval.store.atomic import check_version, naming
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
 from vuleval.store.schemas import FORMAT_VERSION
 

@@ -21,8 +21,7 @@ from vuleval.tasks.base.options import LIMIT
 from vuleval.tasks.base.samples import executable_tables, read_samples, with_executables
 from vuleval.tasks.detection import training
 from vuleval.tasks.detection.options import VIEW
-from vuleval.tasks.detection.rows import described, write_rows
-from vuleval.tasks.detection.units import Given, Unit, Work
+from vuleval.tasks.detection.rows import Given, Unit, Work, described, write_rows
 
 
 class DetectionJob(Job):

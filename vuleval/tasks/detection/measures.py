@@ -12,7 +12,7 @@ from vuleval.metrics.resampling import RESAMPLES, Draws, Indices, share
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
 from vuleval.tasks.base.measured import Measured
-from vuleval.tasks.detection.units import FIXED, PERTURBED
+from vuleval.tasks.detection.rows import FIXED, PERTURBED
 from vuleval.tasks.detection.verdicts import Judged, verdicts_of
 
 _LENGTHS = ((1, 10), (11, 30), (31, 100), (101, 300))

@@ -21,7 +21,7 @@ from vuleval.tasks.base.inputs import Inputs
 from vuleval.tasks.base.job import Plan, require_dependencies
 from vuleval.tasks.base.samples import read_candidates
 from vuleval.tasks.detection.job import DetectionJob
-from vuleval.tasks.detection.units import Given
+from vuleval.tasks.detection.rows import Given
 from vuleval.tasks.repository.options import CONTEXT, PREDICTED, TREE, UPPER, K
 from vuleval.tasks.retrieval.ranking import RANKINGS, failures_of, rankings_for
 

@@ -92,12 +92,6 @@ def summary_cell(runs: Sequence[ScoredRun], metric: str, group: str = "all") -> 
     return Score(statistics.fmean(values), spread=statistics.stdev(values)) if len(values) == len(runs) else None
 
 
-def _named(own: Sequence[ScoredRun]) -> str:
-    """One setting, which no other in its table can be taken for."""
-    first = own[0].facts["run"]
-    return first if len(own) == 1 else f"{first} (mean of {len(own)} seeds)"
-
-
 def few_warning(number: int, *nouns: str) -> list[str]:
     return [f"Only {counted(number, *nouns)}: scores and intervals are mostly noise."] * (number < FEW_POSITIVES)
 
@@ -119,7 +113,8 @@ def warnings_for(runs: Sequence[ScoredRun], metric: str = "mcc", words: str = "M
         rivals = [other for other in baselines if own[0].is_oracle or not other[0].is_oracle]
         best, value = max(rivals, key=lambda other: mean_of(other, metric) or 0, default=None), mean_of(own, metric)
         if best and value is not None and value <= (mean_of(best, metric) or 0):
-            found.append(f"{_named(own)} does not beat the baseline '{best[0].facts['method']}' on {words}.")
+            name = own[0].facts["run"] + f" (mean of {len(own)} seeds)" * (len(own) > 1)
+            found.append(f"{name} does not beat the baseline '{best[0].facts['method']}' on {words}.")
     # Run by run, as a mean would hide the one seed that collapsed.
     for run in runs:
         if run.facts["method"] not in CONSTANT and (rate := run.value("alarm_rate")) in (0, 1):

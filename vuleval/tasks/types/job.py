@@ -15,7 +15,7 @@ from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs, Selection
 from vuleval.tasks.base.job import Plan
 from vuleval.tasks.detection.job import DetectionJob
-from vuleval.tasks.detection.units import Given
+from vuleval.tasks.detection.rows import Given
 from vuleval.tasks.types.options import SCOPE
 
 
