@@ -45,7 +45,7 @@ def server():
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing takes most of a report's time, and most tests read its tables."""
-    monkeypatch.setattr("vuleval.documents.figures.files.inline_svg", lambda figure, name: "<svg></svg>")
+    monkeypatch.setattr("vuleval.documents.drawing.inline_svg", lambda figure, name: "<svg></svg>")
 
 
 @pytest.fixture

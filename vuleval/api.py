@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from inspect import Parameter, Signature, signature
+from inspect import Parameter, signature
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,8 @@ from vuleval.core.interfaces import Detector, Retriever, Setup
 from vuleval.core.progress import Progress
 from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Sample, Verdict
 from vuleval.methods.cards.card import Card
+from vuleval.methods.own.cards import object_card
+from vuleval.methods.registry import builtin_cards
 from vuleval.tasks.base.options import SEED
 from vuleval.tasks.registry import DEFAULT_TASK, run_options, task_named
 
@@ -39,9 +41,6 @@ __all__ = [
     "evaluate",
     "load_dataset",
 ]
-
-_TABLES = ("fixes", "functions", "dependencies")
-_PARTS = ("train", "valid", "test")
 
 
 def _run_values(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,7 +90,7 @@ class Dataset:
         from vuleval.datasets.stages.deps import deps
         from vuleval.datasets.stages.slice import sliced
 
-        checked("table", name, _TABLES)
+        checked("table", name, ("fixes", "functions", "dependencies"))
         study = self._study()
         artifact = collected(study) if name == "fixes" else sliced(study) if name == "functions" else deps(study)
         return pd.read_parquet(artifact.path(name))
@@ -101,7 +100,7 @@ class Dataset:
         from vuleval.datasets.stages.split import split as make_split
         from vuleval.store.tables import read_rows
 
-        checked("part", name, _PARTS)
+        checked("part", name, ("train", "valid", "test"))
         _run_values({"split": split, "protocol": protocol})
         study = self._study()
         settings = study.dataset.settings
@@ -120,9 +119,6 @@ def load_dataset(name: str | None = None, *, workspace: str | PathLike[str] = ".
 
 
 def _live_card(target: Any, kind: str, name: str | None) -> Card:
-    from vuleval.methods.own.cards import object_card
-    from vuleval.methods.registry import builtin_cards
-
     name = name or getattr(target, "__name__", type(target).__name__)
     if not isinstance(name, str) or name in {card.name for card in builtin_cards(kind)}:
         raise UsageError(f"name is {name!r}: pass a text as name= that no built-in method has.")
@@ -145,8 +141,7 @@ def evaluate(
     """
     import pandas as pd
 
-    from vuleval.runs.planning import make_plans
-    from vuleval.runs.request import request_for
+    from vuleval.runs.planning import make_plans, request_for
     from vuleval.runs.run import gather, run
     from vuleval.runs.score import score, scores_of
 
@@ -171,10 +166,7 @@ def evaluate(
     return pd.DataFrame(rows)
 
 
-def _with_options(plain: Signature) -> Signature:
-    """So that `help` and editors list each option in place of `**options`."""
-    options = (Parameter(each.keyword, Parameter.KEYWORD_ONLY, default=each.default) for each in run_options().values())
-    return plain.replace(parameters=[*list(plain.parameters.values())[:-1], *options])
-
-
-evaluate.__signature__ = _with_options(signature(evaluate))  # type: ignore[attr-defined]
+# So that `help` and editors list each option in place of `**options`.
+_listed = list(signature(evaluate).parameters.values())[:-1]
+_listed += [Parameter(each.keyword, Parameter.KEYWORD_ONLY, default=each.default) for each in run_options().values()]
+evaluate.__signature__ = signature(evaluate).replace(parameters=_listed)  # type: ignore[attr-defined]

@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score, f1_score, matthews_corrcoef
 
 from tests.commands import Workspace
 from tests.report.studies import answers, exported, imported, supply
-from vuleval.documents.charts import HeatMap, Overlap
+from vuleval.documents.document import HeatMap, Overlap
 from vuleval.metrics.detection import FAILED
 from vuleval.tasks.detection.verdicts import at_least, precision_recall
 
@@ -26,7 +26,7 @@ def made(tmp_path_factory):
     verdicts = pd.DataFrame({name: supply(workspace, functions, name, *how) for name, how in runs.items()})
     with pytest.MonkeyPatch.context() as patch:
         keep = lambda figure, _: figures.update({type(figure.chart): figure.chart}) or ""  # noqa: E731
-        patch.setattr("vuleval.documents.figures.files.inline_svg", keep)
+        patch.setattr("vuleval.documents.drawing.inline_svg", keep)
         workspace("report", "--export", "csv", "--vote", "strong,fair,flaky")
     return SimpleNamespace(workspace=workspace, functions=functions, verdicts=verdicts, figures=figures)
 

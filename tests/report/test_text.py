@@ -12,9 +12,23 @@ from markdown_it import MarkdownIt
 
 from vuleval.cli.output import print_tables
 from vuleval.core.display import one_line
-from vuleval.documents.charts import Curve, Dot, HeatMap, Intervals, Lines, Overlap
-from vuleval.documents.document import Amount, Answer, Document, Figure, Marked, Score, Section, Table
-from vuleval.documents.figures.files import figure_file, inline_svg
+from vuleval.documents.document import (
+    Amount,
+    Answer,
+    Curve,
+    Document,
+    Dot,
+    Figure,
+    HeatMap,
+    Intervals,
+    Lines,
+    Marked,
+    Overlap,
+    Score,
+    Section,
+    Table,
+)
+from vuleval.documents.drawing import figure_file, inline_svg
 from vuleval.documents.formats.exports import to_csv, to_latex
 from vuleval.documents.formats.markdown import to_markdown
 

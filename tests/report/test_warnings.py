@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from vuleval.metrics.names import RETRIEVAL_CUTS
-from vuleval.report.analysis.leads import comparison_table
-from vuleval.report.analysis.tables import score_tables
+from vuleval.report.analysis.tables import comparison_table, score_tables
 from vuleval.tasks.registry import task_named
 
 

@@ -10,8 +10,7 @@ import vuleval
 from tests.own import folder, summary, write  # noqa: F401
 from vuleval.datasets.study import Study
 from vuleval.methods.retrievers.lexical import Jaccard
-from vuleval.runs.planning import make_plans
-from vuleval.runs.request import request_for
+from vuleval.runs.planning import make_plans, request_for
 from vuleval.runs.run import gather
 from vuleval.store.artifacts import Key, create_artifact
 from vuleval.store.dataset import DatasetFolder

@@ -13,8 +13,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.records import Candidate, Failure, FailureKind, Sample, Verdict
 from vuleval.datasets.study import Study
 from vuleval.methods.cards.card import Card
-from vuleval.runs.planning import make_plans
-from vuleval.runs.request import request_for
+from vuleval.runs.planning import make_plans, request_for
 from vuleval.runs.run import gather, run
 from vuleval.runs.score import scores_of
 from vuleval.store import schemas

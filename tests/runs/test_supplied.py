@@ -8,7 +8,7 @@ from sklearn.metrics import matthews_corrcoef
 from tests import own
 from tests.own import functions_of, predictions, summary, write
 from vuleval.core.errors import VulevalError
-from vuleval.runs.prediction_files import read_predictions
+from vuleval.runs.supplied import read_predictions
 
 folder = own.folder
 pytestmark = pytest.mark.usefixtures("folder")
@@ -42,13 +42,13 @@ def values(study, *options):
 )
 def test_forms(text, encoding):
     Path("p").write_bytes(text.encode(encoding))
-    found = read_predictions(Path("p")).rows
+    found = read_predictions(Path("p"))
     assert [(row.id, row.predicted, row.score) for row in found] == [("007", 1, 0.75), ("ab", 0, 0.25)]
 
 
 def test_parquet_with_a_gap():
     pd.DataFrame({"function_id": ["a", "b"], "predicted": [1, None]}).to_parquet("p")
-    assert [(row.id, row.place, row.predicted) for row in read_predictions(Path("p")).rows] == [
+    assert [(row.id, row.place, row.predicted) for row in read_predictions(Path("p"))] == [
         ("a", 1, 1),
         ("b", 2, None),
     ]

@@ -1,15 +1,19 @@
-"""The commands that build a dataset from fixes, or pin one so that others can build it again."""
+"""The commands that make a dataset, from fixes or a published one, and those that hand it on to others."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, SEED, SPLITS, in_dataset, json_option, open_study
-from vuleval.cli.output import print_result
+from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, in_dataset, open_study, shared
+from vuleval.cli.output import print_json, print_result
+from vuleval.core.choices import SPLITS
+from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Table
 
 if TYPE_CHECKING:
@@ -17,27 +21,30 @@ if TYPE_CHECKING:
     from vuleval.datasets.study import Study
 
 _MOST_DIFFERENCES_SHOWN = 20
+_SEED = click.IntRange(min=0, max=2**32 - 1)
+_IMPORTED = ("functions", "vulnerable", "pairs", "fixes", "repositories", "cves", "dependencies", "related")
+# What a table calls the counts in a stage's summary, where that is not their key.
+_WORDS = {"cves": "CVEs", "unresolved": "Unresolved calls", "skipped_files": "Files skipped"}
+_IMPORT_WORDS = _WORDS | {"fixes": "Commits", "repositories": "Projects", "parts": "Published part", "notes": "Noted"}
 
 
-def _study_to_build(create: str | None = None) -> "Study":
-    from vuleval.datasets.study import OutdatedTables
+def _counts_table(summary: Mapping[str, Any], keys: Iterable[str], words: Mapping[str, str]) -> Table:
+    """A key holds one count, or one for each kind."""
+    rows: list[list[Cell]] = []
+    for key in keys:
+        name, found = words.get(key, key.capitalize()), summary.get(key, {})
+        rows += [[f"{name}: {kind}", n] for kind, n in found.items()] if isinstance(found, Mapping) else [[name, found]]
+    return Table(f"Dataset {summary['dataset']}{' (synthetic)' * summary['synthetic']}", ["What", "Count"], rows)
 
-    return open_study(create) if create else replace(open_study(), outdated=OutdatedTables.REBUILD)
 
-
-def _print_counts(study: "Study", summary: Mapping[str, Any], counts: Mapping[str, str], as_json: bool) -> None:
-    """`counts` maps the summary's keys to their wording."""
+def _print_counts(study: "Study", made: Mapping[str, Any], *keys: str) -> None:
     from vuleval.datasets.stages.collect import collected
 
-    synthetic = collected(study).summary["synthetic"]
-    rows: list[list[Cell]] = [[words, summary[key]] for key, words in counts.items()]
-    for key, words in (("skipped", "Skipped"), ("skipped_files", "Files skipped")):
-        rows += [[f"{words}: {reason}", number] for reason, number in summary.get(key, {}).items()]
-    table = Table(f"Dataset {study.dataset.name}{' (synthetic)' * synthetic}", ["What", "Count"], rows)
-    print_result({"dataset": study.dataset.name, **summary, "synthetic": synthetic}, [table], as_json)
+    summary = {"dataset": study.dataset.name, **made, "synthetic": collected(study).summary["synthetic"]}
+    print_result(summary, [_counts_table(summary, [*keys, "skipped", "skipped_files"], _WORDS)])
 
 
-def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, as_json: bool) -> None:
+def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None) -> None:
     from vuleval.datasets.sources.reading import read_sources
     from vuleval.datasets.study import count_reasons, list_reasons
 
@@ -51,7 +58,7 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
     rows += [[repo, "(its messages would be mined)", "", ""] for repo in named.to_mine]
     note = f"Commits: {len(listed):,}. Repositories: {len({row[0] for row in rows}):,}. Nothing was cloned or stored."
     table = Table("What the sources name", ["Repository", "Commit", "CVEs", "CWEs"], rows, notes=[note])
-    print_result(records, [table], as_json)
+    print_result(records, [table])
 
 
 @click.command(short_help="Add CVE fixes to a dataset.")
@@ -61,10 +68,7 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
 @click.option("--offline", is_flag=True, help="Use only the clones at hand.")
 @click.option("--dry-run", is_flag=True, help="List what the sources name; clone and store nothing.")
 @in_dataset
-@json_option
-def collect(
-    sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, offline: bool, dry_run: bool, as_json: bool
-) -> None:
+def collect(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, offline: bool, dry_run: bool) -> None:
     """Add CVE fixes to a dataset.
 
     A SOURCE is a fix list (CSV with repo and commit, optionally cve and cwe), advisories (OSV, CVE JSON 5 or
@@ -72,21 +76,19 @@ def collect(
     No source means the built-in catalogue. A lock file alone is rebuilt in full, and compared with the result.
     """
     if dry_run:
-        _dry_run(sources, repos, limit, as_json)
+        _dry_run(sources, repos, limit)
         return
+    from vuleval.datasets.locking.lock import rebuild
     from vuleval.datasets.sources.lock_files import is_lock_file
     from vuleval.datasets.stages import collect as stage
     from vuleval.store.dataset import DEFAULT_NAME
 
-    study = _study_to_build(create=DEFAULT_NAME)
+    study = open_study(create=DEFAULT_NAME)
     if len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0])):
-        from vuleval.datasets.locking.lock import rebuild
-
-        path = Path(sources[0])
-        _print_comparison(rebuild(study, path, offline), path, as_json)
+        _print_comparison(rebuild(study, Path(sources[0]), offline), Path(sources[0]))
         return
     summary = stage.collect(study, stage.CollectRequest(sources, repos, limit, offline)).summary
-    _print_counts(study, summary, {"fixes": "Fixes", "repositories": "Repositories", "cves": "CVEs"}, as_json)
+    _print_counts(study, summary, "fixes", "repositories", "cves")
 
 
 @click.command("slice")
@@ -94,37 +96,32 @@ def collect(
     "--include-tests/--no-include-tests", default=None, help="Also cut tests, fuzzers and examples. Remembered."
 )
 @in_dataset
-@json_option
-def slice_(include_tests: bool | None, as_json: bool) -> None:
+def slice_(include_tests: bool | None) -> None:
     """Cut the touched files into labelled functions."""
     from vuleval.datasets.stages.slice import sliced
 
-    study = _study_to_build()
-    counts = {"fixes": "Fixes", "functions": "Functions", "vulnerable": "Vulnerable"}
-    _print_counts(study, sliced(study, include_tests).summary, counts, as_json)
+    study = open_study(rebuild=True)
+    _print_counts(study, sliced(study, include_tests).summary, "fixes", "functions", "vulnerable")
 
 
 @click.command()
 @click.option("--engine", type=ENGINES, help="What finds the calls. Remembered.  [default: builtin]")
 @in_dataset
-@json_option
-def deps(engine: str | None, as_json: bool) -> None:
+def deps(engine: str | None) -> None:
     """Find each function's callers and callees."""
     from vuleval.datasets.stages import deps as stage
 
-    study = _study_to_build()
-    counts = {"dependencies": "Dependencies", "related": "Related", "unresolved": "Unresolved calls"}
-    _print_counts(study, stage.deps(study, engine).summary, counts, as_json)
+    study = open_study(rebuild=True)
+    _print_counts(study, stage.deps(study, engine).summary, "dependencies", "related", "unresolved")
 
 
 @click.command(short_help="Divide the functions into training, validation and test parts.")
 @click.option("--by", type=click.Choice(SPLITS), help="[default: time, or what an import supports]")
 @click.option("--protocol", type=PROTOCOLS, help="'paper' keeps copies and leaks.  [default: strict]")
-@click.option("--seed", type=SEED, metavar="N", help="For the random and project splits.  [default: 0]")
+@click.option("--seed", type=_SEED, metavar="N", help="For the random and project splits.  [default: 0]")
 @click.option("--dates", metavar="A,B", help="Train before A, validate before B, test on the rest. 'none' undoes it.")
 @in_dataset
-@json_option
-def split(by: str | None, protocol: str | None, seed: int | None, dates: str | None, as_json: bool) -> None:
+def split(by: str | None, protocol: str | None, seed: int | None, dates: str | None) -> None:
     """Divide the functions into training, validation and test parts, 8:1:1.
 
     The dataset remembers these settings, and later runs use this split unless they name another.
@@ -137,10 +134,11 @@ def split(by: str | None, protocol: str | None, seed: int | None, dates: str | N
     study = open_study()
     by, protocol = stage.with_defaults(study, by or ("time" if dates else None), protocol)
     summary = stage.choose_split(study, by, protocol, seed, None if dates is None else stage.parse_dates(dates)).summary
-    print_result(summary, [split_table(summary)], as_json)
+    print_result(summary, [split_table(summary)])
 
 
-def _comparison_tables(found: "Comparison", path: Path) -> list[Table]:
+def _print_comparison(found: "Comparison", path: Path) -> None:
+    """Fails if the dataset is not that of the lock file."""
     rows: list[list[Cell]] = [
         [row["table"], row["locked_rows"], row["rows"] or 0, "identical" if row["identical"] else "differs"]
         for row in found.tables
@@ -153,12 +151,7 @@ def _comparison_tables(found: "Comparison", path: Path) -> list[Table]:
         notes = [f"And {more:,} more; --json lists them all."] if more > 0 else []
         header = ["Table", "Repository", "Commit", "Locked", "Here"]
         tables.append(Table("What differs", header, rows, notes=notes).without_empty_columns())
-    return tables
-
-
-def _print_comparison(found: "Comparison", path: Path, as_json: bool) -> None:
-    """Fails if the dataset is not that of the lock file."""
-    print_result({"identical": found.identical, **asdict(found)}, _comparison_tables(found, path), as_json)
+    print_result({"identical": found.identical, **asdict(found)}, tables)
     if not found.identical:
         raise VulevalError(f"the dataset differs from {path}. It can be used, but scores on it are not comparable.")
 
@@ -167,8 +160,7 @@ def _print_comparison(found: "Comparison", path: Path, as_json: bool) -> None:
 @click.argument("path", required=False, type=click.Path(dir_okay=False, path_type=Path), metavar="[FILE]")
 @click.option("--check", is_flag=True, help="Compare the dataset with FILE, and exit 1 if they differ.")
 @in_dataset
-@json_option
-def lock(path: Path | None, check: bool, as_json: bool) -> None:
+def lock(path: Path | None, check: bool) -> None:
     """Write the dataset's commits, settings and digests to FILE, by default NAME.lock.json in the workspace.
 
     'vuleval collect FILE' rebuilds the dataset from it, and says whether the result is identical.
@@ -176,9 +168,9 @@ def lock(path: Path | None, check: bool, as_json: bool) -> None:
     from vuleval.datasets.locking import lock as stage
 
     study = open_study()
-    path = path or click.get_current_context().obj.workspace / f"{study.dataset.name}.lock.json"
+    path = path or shared().workspace / f"{study.dataset.name}.lock.json"
     if check:
-        _print_comparison(stage.check(study, path), path, as_json)
+        _print_comparison(stage.check(study, path), path)
         return
     written = stage.lock_dataset(study, path)
     if local := [repo for repo in written["repositories"] if repo.startswith("./")]:
@@ -190,4 +182,91 @@ def lock(path: Path | None, check: bool, as_json: bool) -> None:
     ]
     notes = [] if "dependencies" in written["tables"] else ["Dependencies are not built, and so are not locked."]
     table = Table(f"Locked in {path}", ["Table", "Rows", "Digest"], rows, notes=notes)
-    print_result({"file": str(path), "tables": written["tables"], "splits": written["splits"]}, [table], as_json)
+    print_result({"file": str(path), "tables": written["tables"], "splits": written["splits"]}, [table])
+
+
+def _columns(given: Sequence[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for text in given:
+        field, sign, name = (part.strip() for part in text.partition("="))
+        if not sign or (not name and field in ("code", "label")) or columns.setdefault(field, name) != name:
+            raise UsageError(f"--column {text}: give each field once, as FIELD=NAME, such as code=func.")
+    return columns
+
+
+def _import_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
+    keys = [key for key in _IMPORTED if summary[key] or key == "vulnerable"]
+    counts = _counts_table(summary, [*keys, "parts", "notes", "skipped"], _IMPORT_WORDS)
+    notes = [f"Runs use --split {summary['split']} --protocol {summary['protocol']} unless they name another."]
+    if (summary["split"], summary["protocol"]) == ("published", "strict"):
+        notes.append("That removes copies. To check a published number, keep every row with --protocol paper.")
+    yield replace(counts, caption=summary["labels"], notes=notes)
+    header = ["View", "Scope", "Samples", "Vulnerable"]
+    if rows := [[view[name.lower()] for name in header] for view in summary["views"]]:
+        yield Table("Views", header, rows, "Only --task type asks about whole programs.")
+
+
+@click.command("import", short_help="Bring a published dataset or a table in.")
+@click.argument("format_", metavar="FORMAT")
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="PATH...")
+@click.option(
+    "--column", "columns", multiple=True, metavar="FIELD=NAME", help="Read a field from the column NAME, or from none."
+)
+@click.option("--language", "languages", multiple=True, metavar="NAME", help="Also keep this language, or 'all'.")
+@click.option("--replace", is_flag=True, help="Replace the import that the dataset holds.")
+@click.option(
+    "--max-unpacked", type=float, metavar="GIB", help="Refuse an archive that unpacks to more.  [default: 64]"
+)
+@in_dataset
+def import_(format_: str, columns: tuple[str, ...], max_unpacked: float | None, **given: Any) -> None:
+    """Bring a published dataset or a table in.
+
+    FORMAT is vuleval, reposvul, primevul, bigvul, devign, diversevul, reveal, megavul, cvefixes, d2a, vulbench, or
+    table for any CSV, JSON or parquet. A PATH is a file, a folder or an archive, compressed or not. Files with train,
+    valid or test in their names make the published split. Without a PATH, vulbench clones its authors' repository.
+    """
+    from vuleval.datasets.stages.importing import ImportRequest, import_dataset
+    from vuleval.store.dataset import DEFAULT_NAME
+    from vuleval.system.files.archives import GIB, MOST_UNPACKED_BYTES
+
+    if max_unpacked is not None and not 0 < max_unpacked < math.inf:
+        raise UsageError("--max-unpacked takes a size in GiB, such as 100.")
+    most = MOST_UNPACKED_BYTES if max_unpacked is None else int(max_unpacked * GIB)
+    study = open_study(create=DEFAULT_NAME)
+    request = ImportRequest(format_.lower(), columns=_columns(columns), most_unpacked_bytes=most, **given)
+    made = import_dataset(study, request)
+    settings = study.dataset.settings
+    summary = {"dataset": study.dataset.name, **made.summary, "split": settings["by"], "protocol": settings["protocol"]}
+    print_result(summary, _import_tables(summary))
+
+
+@click.command(short_help="Write the dataset out, with or without labels.")
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    type=click.Choice(["jsonl", "csv", "parquet", "vuleval"]),
+    help="'vuleval' fills the folder PATH in the authors' layout.  [default: by PATH's suffix]",
+)
+@click.option("--labels/--no-labels", default=True, help="Without, nothing that reveals a label is written.")
+@click.option("--split", type=click.Choice([*SPLITS, "none"]), help="Write this split's functions, with their parts.")
+@click.option("--protocol", type=PROTOCOLS, help="[default: the last split's]")
+@click.option("--part", type=click.Choice(["train", "valid", "test"]), help="Write this part of the split alone.")
+@click.option("--dependencies/--no-dependencies", default=None, help="[default: if the dataset has them]")
+@click.option("--replace", is_flag=True, help="Replace a file that exists.")
+@in_dataset
+def export(**options: Any) -> None:
+    """Write the dataset out, one row a function.
+
+    With labels, 'import table' or 'import vuleval' reads it back unchanged. Without, rows have the ids that
+    'score --predictions' takes.
+    """
+    from vuleval.datasets.stages import exporting
+
+    summary = exporting.export(open_study(), exporting.ExportRequest(**options))
+    if shared().json:
+        print_json(summary)
+        return
+    held = "dependencies and " * summary["dependencies"] + ("labels" if summary["labels"] else "no labels")
+    print(one_line(f"Wrote {counted(summary['functions'], 'function')} with {held} to {', '.join(summary['files'])}"))
+    if summary["left_out"]:
+        print(f"The other {summary['left_out']:,} are outside the chosen parts of the {summary['split']} split.")

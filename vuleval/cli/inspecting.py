@@ -8,19 +8,16 @@ from typing import Any
 
 import click
 
-from vuleval.cli.options import ENGINES, PROTOCOLS, SPLITS, in_dataset, json_option, open_study
+from vuleval.cli.options import ENGINES, PROTOCOLS, in_dataset, open_study, shared
 from vuleval.cli.output import print_json, print_result, print_tables
-from vuleval.core.choices import BUILTIN
+from vuleval.cli.progress import TerminalProgress
+from vuleval.core.choices import BUILTIN, SPLITS
 from vuleval.core.display import one_line, visible
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.datasets.auditing.checks import CAUTION, CHECKS, NOT_CHECKED
-from vuleval.documents.document import Cell, Table
+from vuleval.documents.document import Cell, Table, joined
 
 _AUDIT_LEVELS = {"caution": CAUTION, "not-checked": NOT_CHECKED}
-
-
-def _joined(separator: str, *parts: object) -> str:
-    return separator.join(str(part) for part in parts if part)
 
 
 def _print_heading(found: Mapping[str, Any]) -> None:
@@ -29,11 +26,11 @@ def _print_heading(found: Mapping[str, Any]) -> None:
     # An import may lack any of these.
     fix = found["fix"] or dict.fromkeys(("repo", "commit", "parent", "date", "cves", "cwes"))
     sole = " (the fix changes no other function)" * bool(found["sole_change"])
-    place = _joined(":", found["path"], _joined("-", found["start_line"], found["end_line"]))
-    commit = _joined(", ", _joined(" ", fix["repo"], fix["commit"]), fix["date"] and f"{fix['date']:%Y-%m-%d}")
+    place = joined(":", found["path"], joined("-", found["start_line"], found["end_line"]))
+    commit = joined(", ", joined(" ", fix["repo"], fix["commit"]), fix["date"] and f"{fix['date']:%Y-%m-%d}")
     facts = {
         "Function": f"{found['name']} ({found['function_id']})" if found["name"] else found["function_id"],
-        "Place": _joined(" at ", place, place and (fix["parent"] or "")[:12]) or "not given",
+        "Place": joined(" at ", place, place and (fix["parent"] or "")[:12]) or "not given",
         "Label": f"vulnerable{sole}" if found["label"] else "safe",
         "Fix": (commit or "not given") + " (synthetic)" * is_synthetic(fix["repo"] or ""),
         "Weakness": " ".join(dict.fromkeys([*(fix["cves"] or ()), *(fix["cwes"] or ()), *found["types"]]))
@@ -60,21 +57,18 @@ def _print_code(found: Mapping[str, Any]) -> None:
 
 
 def _tables(found: Mapping[str, Any]) -> list[Table]:
-    def numbers(lines: list[int] | None) -> str:
-        return ", ".join(map(str, lines or ()))
-
     dependencies: list[list[Cell]] = [
         [
             row["kind"],
             row["name"] or "",
-            _joined(":", row["path"], row["start_line"]),
-            numbers(row["call_lines"]),
+            joined(":", row["path"], row["start_line"]),
+            joined(", ", *row["call_lines"] or ()),
             "yes" * row["related"],
         ]
         for row in found["dependencies"]
     ]
     unresolved: list[list[Cell]] = [
-        [row["name"], numbers(row["call_lines"]), row["definitions"]] for row in found["unresolved"]
+        [row["name"], joined(", ", *row["call_lines"] or ()), row["definitions"]] for row in found["unresolved"]
     ]
     trials = any(row["trial"] for row in found["verdicts"])
     verdicts: list[list[Cell]] = [
@@ -116,8 +110,7 @@ def _print_replies(found: Mapping[str, Any]) -> None:
 @click.command(short_help="Show one function with its fix, dependencies and verdicts.")
 @click.argument("function", metavar="ID")
 @in_dataset
-@json_option
-def show(function: str, as_json: bool) -> None:
+def show(function: str) -> None:
     """Show one function with its fix, dependencies and verdicts.
 
     ID is a function's id, the start of one, its name, or an import's own key for it. A star marks each line that
@@ -126,7 +119,7 @@ def show(function: str, as_json: bool) -> None:
     from vuleval.datasets.stages.inspecting import inspect_function
 
     found = inspect_function(open_study(), function)
-    if as_json:
+    if shared().json:
         print_json(found)
         return
     _print_heading(found)
@@ -149,22 +142,19 @@ def show(function: str, as_json: bool) -> None:
 @click.option("--split", "by", type=click.Choice([*SPLITS, "none"]), help="[default: every stored split]")
 @click.option("--protocol", type=PROTOCOLS, help="[default: that of each stored split]")
 @in_dataset
-@json_option
-def audit(
-    fail: bool, also: tuple[str, ...], allow: tuple[str, ...], by: str | None, protocol: str | None, as_json: bool
-) -> None:
+def audit(fail: bool, also: tuple[str, ...], allow: tuple[str, ...], by: str | None, protocol: str | None) -> None:
     """Look for leaks, copies and shortcuts to the label in the dataset's splits.
 
     A leak makes scores on the split unsound. A caution is a trait that real datasets have too, to keep in mind
     when you read scores. A check that the data cannot support says why.
     """
     from vuleval.datasets.stages import audit as stage
-    from vuleval.report.sections.audit import audit_tables
+    from vuleval.report.sections.dataset import audit_tables
 
     if allow and not (fail or also):
         raise UsageError("--allow belongs to --fail or --fail-on.")
     rows = stage.audit(open_study(), by, protocol)
-    print_result(rows, audit_tables(rows), as_json)
+    print_result(rows, audit_tables(rows))
     if (fail or also) and (failed := stage.failing(rows, [_AUDIT_LEVELS.get(what, what) for what in also], allow)):
         listed = ", ".join(f"{row['check']} ({row['level']}, {row['split']} split)" for row in failed)
         raise VulevalError(f"the audit fails on {listed}. Apply the remedies, or accept a check with --allow.")
@@ -176,10 +166,9 @@ def audit(
 @click.option("--engine", type=ENGINES, default=BUILTIN, show_default=True, help="What finds the calls.")
 def graph(path: Path, rev: str | None, engine: str) -> None:
     """Print one JSON line per function of a source folder or repository, with the functions that it calls."""
-    from vuleval.cli.progress import TerminalProgress
     from vuleval.datasets.dependencies import graph as stage
     from vuleval.datasets.study import usable_cores
 
-    jobs = click.get_current_context().obj.jobs or usable_cores()
+    jobs = shared().jobs or usable_cores()
     for function in stage.graph(path, rev, engine, jobs, TerminalProgress()):
         print(json.dumps(function))

@@ -5,24 +5,12 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 import click
 
-from vuleval.cli import (
-    building,
-    comparing,
-    completion,
-    exchanging,
-    inspecting,
-    reporting,
-    running,
-    scoring,
-    setup,
-    sweeping,
-)
-from vuleval.cli.options import Place
+from vuleval.cli import building, inspecting, running, scoring, setup
+from vuleval.cli.options import place_options
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.version import __version__
@@ -34,18 +22,9 @@ class _InOrder(click.Group):
 
 
 @click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.option(
-    "-w",
-    "--workspace",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=".",
-    help="The folder that holds data/ and results/.  [default: the current one]",
-)
-@click.option("-d", "--dataset", metavar="NAME", help="The dataset to use.", shell_complete=completion.dataset_names)
-@click.option("-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Cores to use.  [default: all]")
+@place_options
 @click.version_option(__version__, prog_name="vuleval")
-@click.pass_context
-def cli(context: click.Context, workspace: Path, dataset: str | None, jobs: int | None) -> None:
+def cli() -> None:
     """Find out how good a C/C++ vulnerability detector really is.
 
     \b
@@ -54,30 +33,29 @@ def cli(context: click.Context, workspace: Path, dataset: str | None, jobs: int 
       vuleval run --task repo --method tfidf
       vuleval report
     """
-    context.obj = Place(workspace, dataset, jobs)
 
 
 for _command in (
     building.collect,
-    exchanging.import_,
+    building.import_,
     building.slice_,
     building.deps,
     building.split,
     inspecting.audit,
     running.run,
-    sweeping.sweep,
+    running.sweep,
     scoring.score,
-    comparing.compare,
-    reporting.report,
+    scoring.compare,
+    scoring.report,
     inspecting.show,
-    exchanging.export,
+    building.export,
     building.lock,
     setup.clean,
     inspecting.graph,
     setup.methods,
     setup.doctor,
     setup.demo,
-    completion.completion,
+    setup.completion,
 ):
     cli.add_command(_command)
 
@@ -95,13 +73,9 @@ def _discard_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _interrupt(*_: object) -> NoReturn:
-    raise KeyboardInterrupt
-
-
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # A scheduler's polite request to stop gets the same tidy exit as Ctrl-C.
-    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from vuleval.cli.completion import dataset_names, retriever_names
+from vuleval.cli.progress import TerminalProgress
 from vuleval.core import choices
 from vuleval.core.errors import UsageError
+from vuleval.methods.registry import builtin_cards
 from vuleval.tasks.base import options as run
+from vuleval.tasks.registry import DEFAULT_TASK, task_named
 
 if TYPE_CHECKING:
     from vuleval.datasets.study import Study
@@ -28,35 +30,65 @@ class _EngineChoice(click.Choice[str]):
 
 ENGINES = _EngineChoice(choices.ENGINES)
 PROTOCOLS = click.Choice(choices.PROTOCOLS)
-SPLITS = list(choices.SPLITS)
 COUNT = click.IntRange(min=1)
-SEED = click.IntRange(min=0, max=2**32 - 1)
 
 
 @dataclass
-class Place:
-    workspace: Path
-    dataset: str | None
-    jobs: int | None
+class Shared:
+    """The values of the options that commands have in common."""
+
+    workspace: Path = Path()
+    dataset: str | None = None
+    jobs: int | None = None
+    json: bool = False
 
 
-def _store(context: click.Context, option: click.Parameter, value: object) -> None:
-    # While a shell completes a line, no command runs and there is no place to fill.
-    if value is not None and not context.resilient_parsing:
-        setattr(context.find_object(Place), str(option.name), value)
+def shared() -> Shared:
+    return click.get_current_context().ensure_object(Shared)
+
+
+def _shared_option(*flags: str, **how: Any) -> Callable[[Command], Command]:
+    def store(context: click.Context, option: click.Parameter, value: object) -> None:
+        if value is not None:
+            setattr(context.ensure_object(Shared), str(option.name), value)
+
+    return click.option(*flags, expose_value=False, callback=store, **how)
+
+
+def _card_names(kind: str, start: str) -> list[str]:
+    # Plugins are left out, as listing them would run their code at each press of the key.
+    return [card.name for card in builtin_cards(kind) if card.name.startswith(start)]
+
+
+def complete_method(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    return _card_names(task_named(context.params.get("task") or DEFAULT_TASK).method_kind, start)
+
+
+def _complete_dataset(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    from vuleval.store.dataset import dataset_names
+
+    return [name for name in dataset_names(context.ensure_object(Shared).workspace) if name.startswith(start)]
+
+
+def place_options(command: Command, hidden: bool = False) -> Command:
+    folder = click.Path(file_okay=False, path_type=Path)
+    holds = "The folder that holds data/ and results/.  [default: the current one]"
+    for option in (
+        _shared_option("-j", "--jobs", type=COUNT, metavar="N", help="Cores to use.  [default: all]", hidden=hidden),
+        _shared_option("-d", "--dataset", metavar="NAME", help="The dataset to use.", shell_complete=_complete_dataset),
+        _shared_option("-w", "--workspace", type=folder, help=holds, hidden=hidden),
+    ):
+        command = option(command)
+    return command
+
+
+def json_option(command: Command) -> Command:
+    return _shared_option("--json", is_flag=True, help="Print JSON in place of a table.")(command)
 
 
 def in_dataset(command: Command) -> Command:
-    """Lets `-d` and `-w` also follow the command's name."""
-    shared: dict[str, Any] = {"expose_value": False, "callback": _store}
-    folder = click.Path(file_okay=False, path_type=Path)
-    command = click.option("-j", "--jobs", type=COUNT, hidden=True, **shared)(command)
-    command = click.option("-w", "--workspace", type=folder, hidden=True, **shared)(command)
-    named: dict[str, Any] = {"metavar": "NAME", "help": "The dataset to use.", "shell_complete": dataset_names}
-    return click.option("-d", "--dataset", **shared | named)(command)
-
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")
+    """Adds `--json`, and lets `-w`, `-d` and `-j` also follow the command's name."""
+    return place_options(json_option(command), hidden=True)
 
 
 def _changes(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -89,7 +121,7 @@ def _parsing(option: run.Option[Any]) -> dict[str, Any]:
     if option is run.MAX_COST:
         return {"type": float, "callback": _dollars}
     if option is run.RETRIEVER:
-        return {"shell_complete": retriever_names}
+        return {"shell_complete": lambda context, option, start: _card_names("retriever", start)}
     if option.plural:
         return {"multiple": True, "callback": lambda context, option, names: ",".join(names)}
     if isinstance(option.kind, range):
@@ -111,22 +143,20 @@ def flags_for(*options: run.Option[Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def open_study(create: str | None = None) -> "Study":
+def open_study(create: str | None = None, rebuild: bool = False) -> "Study":
     """The study of the chosen dataset. A command that may `create` one gives the name to use without -d."""
-    from vuleval.cli.progress import TerminalProgress
-    from vuleval.datasets.study import Study, usable_cores
+    from vuleval.datasets.study import OutdatedTables, Study, usable_cores
     from vuleval.store.cleaning import tidy
     from vuleval.store.dataset import DatasetFolder, find_dataset
     from vuleval.store.in_use import at_work
 
-    context = click.get_current_context()
-    place: Place = context.obj
+    place = shared()
     tidy(place.workspace)
-    dataset = (
-        DatasetFolder(place.workspace, place.dataset or create)
-        if create
-        else find_dataset(place.workspace, place.dataset)
-    )
+    if create:
+        dataset = DatasetFolder(place.workspace, place.dataset or create)
+    else:
+        dataset = find_dataset(place.workspace, place.dataset)
     if dataset.exists:
-        context.with_resource(at_work(dataset.workspace))
-    return Study(dataset, TerminalProgress(), place.jobs or usable_cores())
+        click.get_current_context().with_resource(at_work(dataset.workspace))
+    outdated = OutdatedTables.REBUILD if rebuild else OutdatedTables.REBUILD_OFFLINE
+    return Study(dataset, TerminalProgress(), place.jobs or usable_cores(), outdated=outdated)

@@ -6,6 +6,13 @@ import sys
 from collections.abc import Iterable
 from datetime import datetime
 
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from vuleval.cli.options import shared
 from vuleval.core.display import one_line
 from vuleval.documents.document import Score, Table, cell_text
 
@@ -28,12 +35,6 @@ def _columns(table: Table, room: int) -> list[list[str]]:
 
 
 def print_tables(tables: Iterable[Table]) -> None:
-    from rich import box
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Table as Grid
-    from rich.text import Text
-
     for table in tables:
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, 1))
         columns = _columns(table, shutil.get_terminal_size((_LOG_WIDTH, 0)).columns)
@@ -60,9 +61,9 @@ def print_tables(tables: Iterable[Table]) -> None:
         print()
 
 
-def print_result(value: object, tables: Iterable[Table], as_json: bool) -> None:
+def print_result(value: object, tables: Iterable[Table]) -> None:
     """`value` is what --json prints in place of the tables."""
-    if as_json:
+    if shared().json:
         print_json(value)
     else:
         print_tables(tables)

@@ -1,4 +1,4 @@
-"""The `score` command."""
+"""The commands that give the scores of stored runs: `score`, `compare` and `report`."""
 
 import math
 from collections.abc import Sequence
@@ -7,19 +7,20 @@ from typing import Any
 
 import click
 
-from vuleval.cli.options import COUNT, flags_for, in_dataset, json_option, open_study
-from vuleval.cli.output import print_json, print_tables
-from vuleval.core.errors import UsageError
+from vuleval.cli.options import COUNT, flags_for, in_dataset, open_study, shared
+from vuleval.cli.output import print_result
+from vuleval.core.errors import UsageError, unknown_name
+from vuleval.report.sections.options import CASES, FIGURE_FORMATS, TABLE_FORMATS, Options
 from vuleval.tasks.base.options import PROTOCOL, SPLIT
+from vuleval.tasks.registry import task_named
+
+_SPELLED = {"markdown": "md", "latex": "tex"}
 
 
-def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
+def print_scores(rows: Sequence[dict[str, Any]]) -> None:
     from vuleval.report.analysis.tables import score_tables
 
-    if as_json:
-        print_json(rows)
-    else:
-        print_tables(score_tables(rows))
+    print_result(rows, score_tables(rows))
 
 
 @click.command(short_help="Score all stored runs, or a file of your own predictions.")
@@ -35,15 +36,14 @@ def print_scores(rows: Sequence[dict[str, Any]], as_json: bool) -> None:
 @click.option("--threshold", type=float, metavar="T", help="A score of T or more is an alarm.")
 @click.option("--limit", type=COUNT, metavar="N", help="Score on the sample that 'run --limit N' uses.")
 @in_dataset
-@json_option
-def score(path: Path | None, as_json: bool, **options: Any) -> None:
+def score(path: Path | None, **options: Any) -> None:
     """Score all stored runs, or store a file of predictions as a run and score it beside the others on its sample."""
     from vuleval.runs import score as stage
 
     if path is None:
-        for name in (name for name, value in options.items() if value is not None):
-            raise UsageError(f"--{name} belongs to --predictions FILE.")
-        print_scores(stage.score(open_study()), as_json)
+        if stray := [name for name, value in options.items() if value is not None]:
+            raise UsageError(f"--{stray[0]} belongs to --predictions FILE.")
+        print_scores(stage.score(open_study()))
         return
     if not (options["name"] or "").strip():
         raise UsageError("--predictions needs --name NAME, which tables show as the method.")
@@ -51,7 +51,7 @@ def score(path: Path | None, as_json: bool, **options: Any) -> None:
         raise UsageError("--threshold must be a finite number.")
 
     from vuleval.report.analysis.tables import sample_of
-    from vuleval.runs.evaluating import baseline_runs
+    from vuleval.runs.run import baseline_runs
     from vuleval.runs.supplied import Supplied, store_predictions
 
     study, request = open_study(), Supplied(path, **options)
@@ -60,4 +60,53 @@ def score(path: Path | None, as_json: bool, **options: Any) -> None:
     rows = stage.score(study, announce=False)
     own = [row for row in rows if row["run"] == stored.folder.name]
     beside = [row for row in rows if sample_of(row) == sample_of(own[0])]
-    print_scores(own if as_json else beside, as_json)
+    print_scores(own if shared().json else beside)
+
+
+@click.command(short_help="Test whether one run really beats another.")
+@click.argument("names", nargs=2, metavar="RUN RUN")
+@in_dataset
+def compare(names: tuple[str, str]) -> None:
+    """Print the first run's scores less the second's, each with a 95% interval and a p-value.
+
+    A RUN is a name from any table, its start, or a method's name. Both must have been scored on the same sample.
+    """
+    from vuleval.report.analysis.tables import comparison_table
+    from vuleval.runs.measuring import choose_runs, compare_runs
+    from vuleval.runs.score import scored_runs
+
+    first, second = choose_runs(scored_runs(open_study()), names)
+    rows = compare_runs(first, second)
+    print_result(rows, [comparison_table(task_named(first.summary["task"]), rows)])
+
+
+def _listed(texts: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(word.strip() for text in texts for word in text.split(",") if word.strip()))
+
+
+@click.command(short_help="Write report.html and report.md, and print the headline table.")
+@click.option(
+    "--export", multiple=True, metavar="FORMAT[,...]", help="Tables as md, csv or tex; figures as svg or pdf."
+)
+@click.option(
+    "--vote", multiple=True, metavar="RUN,RUN[,...]", help="The runs or methods that vote.  [default: the best]"
+)
+@click.option(
+    "--cases",
+    type=click.IntRange(0, 200),
+    default=CASES,
+    metavar="N",
+    help=f"Wrong verdicts to show of each run. With 0 the page holds no source code.  [default: {CASES}]",
+)
+@in_dataset
+def report(export: tuple[str, ...], vote: tuple[str, ...], cases: int) -> None:
+    """Write report.html and report.md in results/NAME/, and print the headline table.
+
+    Exported tables and figures go to results/NAME/export/, one file each.
+    """
+    from vuleval.report.writing import write_report
+
+    formats = [_SPELLED.get(name.lower(), name.lower()) for name in _listed(export)]
+    if unknown := [name for name in formats if name not in TABLE_FORMATS + FIGURE_FORMATS]:
+        raise unknown_name("format", unknown[0], TABLE_FORMATS + FIGURE_FORMATS)
+    print_scores(write_report(open_study(), Options(cases, _listed(vote), formats)).headline)

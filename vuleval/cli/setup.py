@@ -3,8 +3,9 @@
 from dataclasses import asdict
 
 import click
+from click.shell_completion import get_completion_class
 
-from vuleval.cli.options import Place, in_dataset, json_option, open_study
+from vuleval.cli.options import in_dataset, json_option, open_study, shared
 from vuleval.cli.output import print_json, print_result, print_tables
 from vuleval.cli.scoring import print_scores
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
@@ -68,12 +69,12 @@ def _named(name: str) -> list[Card]:
 @click.command(short_help="List the methods, and whether each can run here.")
 @click.argument("name", required=False)
 @json_option
-def methods(name: str | None, as_json: bool) -> None:
+def methods(name: str | None) -> None:
     """List the methods and whether each can run here, or show the card and parameters of one, your own included.
 
     A checkpoint is fetched when a run first needs it, so this does not check for one.
     """
-    if as_json:
+    if shared().json:
         cards = _named(name) if name else [card for kind in KINDS for card in (*builtin_cards(kind), *plugins(kind))]
         print_json(list(map(_as_json, cards)))
     else:
@@ -82,16 +83,16 @@ def methods(name: str | None, as_json: bool) -> None:
 
 @click.command()
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor() -> None:
     """Check the installation, and say how to add what is missing."""
     from vuleval.cli.checking import check_installation
 
-    checks = list(check_installation(click.get_current_context().obj.workspace))
+    checks = list(check_installation(shared().workspace))
     rows: list[list[Cell]] = [
         [check.name, "ok" if check.ok else "MISSING" if check.required else "optional", check.detail]
         for check in checks
     ]
-    print_result(list(map(asdict, checks)), [Table("Installation", ["Part", "State", "Detail"], rows)], as_json)
+    print_result(list(map(asdict, checks)), [Table("Installation", ["Part", "State", "Detail"], rows)])
     if lacking := [check for check in checks if check.required and not check.ok]:
         raise VulevalError(f"{lacking[0].name}: {lacking[0].detail}")
 
@@ -108,20 +109,19 @@ def _size_text(size: int) -> str:
 @click.option("--replies", is_flag=True, help="Also remove language models' replies, which may have been paid for.")
 @click.option("--clones", is_flag=True, help="Also remove the clones that vuleval made, for all your workspaces.")
 @in_dataset
-@json_option
-@click.pass_obj
-def clean(place: Place, /, dry_run: bool, as_json: bool, **flags: bool) -> None:
+def clean(dry_run: bool, **flags: bool) -> None:
     """Show and free the space that caches take, for every dataset or the one named with -d.
 
     Results, a dataset's current tables, its claims and an import's own tables are never removed.
     """
     from vuleval.store import cleaning
 
+    place = shared()
     also = [kind for kind, given in flags.items() if given]
-    if place.dataset and (shared := [kind for kind in also if kind in ("replies", "clones")]):
-        raise UsageError(f"all datasets share their {shared[0]}. Leave out -d or --{shared[0]}.")
+    if place.dataset and (common := [kind for kind in also if kind in ("replies", "clones")]):
+        raise UsageError(f"all datasets share their {common[0]}. Leave out -d or --{common[0]}.")
     spaces = cleaning.clean(place.workspace, place.dataset, also, dry_run)
-    if as_json:
+    if shared().json:
         print_json([asdict(space) | {"dry_run": dry_run} for space in spaces])
         return
     done = "would be freed" if dry_run else "freed"
@@ -139,16 +139,15 @@ def clean(place: Place, /, dry_run: bool, as_json: bool, **flags: bool) -> None:
 
 @click.command(short_help="Run a whole study on the embedded synthetic projects.")
 @in_dataset
-@json_option
-def demo(as_json: bool) -> None:
+def demo() -> None:
     """Run a whole study on the embedded synthetic projects, as the dataset 'demo'.
 
     It needs no network, so methods that download a model are left out.
     """
     from vuleval.datasets.stages.collect import CollectRequest, collect
     from vuleval.report.writing import write_report
-    from vuleval.runs.evaluating import run_request
-    from vuleval.runs.request import request_for
+    from vuleval.runs.planning import request_for
+    from vuleval.runs.run import run_request
     from vuleval.store.dataset import DEMO_NAME
     from vuleval.system.git.remotes import SYNTHETIC
 
@@ -170,10 +169,24 @@ def demo(as_json: bool) -> None:
         request_for("repo", ["tfidf"], split="time", protocol="strict", context="upper"),
         request_for("repo", detectors, split="time", protocol="strict"),
     ):
-        done = run_request(study, request, baselines=False)
-        rows += done.rows
-        if done.errors:
-            raise done.errors[0]
+        scores, errors = run_request(study, request, baselines=False)
+        rows += scores
+        if errors:
+            raise errors[0]
     report = write_report(study)
-    print_scores(rows, as_json)
+    print_scores(rows)
     study.progress.note(f"Open {report.html}. For real data: vuleval collect --repo tcpdump")
+
+
+@click.command(short_help="Print a script that completes commands, methods and datasets.")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a script that completes commands, options, methods and datasets.
+
+    \b
+    bash, zsh   eval "$(vuleval completion bash)"
+    fish        vuleval completion fish | source
+    """
+    script = get_completion_class(shell)
+    assert script
+    print(script(click.get_current_context().find_root().command, {}, "vuleval", "_VULEVAL_COMPLETE").source())

@@ -82,8 +82,70 @@ class Table:
         return replace(self, header=[self.header[column] for column in kept], rows=rows)
 
 
-class Chart:
-    """What a figure shows. Its kinds are in charts.py."""
+@dataclass(frozen=True)
+class Dot:
+    score: Score
+    # Its place among the chart's series.
+    series: int = 0
+    # An oracle's dot.
+    hollow: bool = False
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """For each name, one or more scores with their intervals, on one axis."""
+
+    axis: str
+    rows: Sequence[tuple[str, Sequence[Dot]]]
+    series: Sequence[str] = ()
+
+    def in_words(self) -> list[str]:
+        def words(dot: Dot) -> str:
+            return (f"{self.series[dot.series]}: " if self.series else "") + cell_text(dot.score)
+
+        return [f"{name}: {self.axis} {'; '.join(map(words, dots))}" for name, dots in self.rows]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`style` is "steps", "marks" (points that a line joins) or "level" (a line to read the others against)."""
+
+    name: str
+    x: Sequence[float]
+    y: Sequence[float]
+    style: str
+    dashed: bool = False
+    # A point to draw larger, such as the method's own threshold.
+    point: tuple[float, float] | None = None
+    # The interval of each y.
+    bounds: Sequence[tuple[float, float]] = ()
+
+
+@dataclass(frozen=True)
+class Lines:
+    """With `ticks`, x is a count, and otherwise a fraction."""
+
+    x_axis: str
+    y_axis: str
+    curves: Sequence[Curve]
+    top: float = 1.0
+    ticks: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """The last column stands apart, as the one to read the others against."""
+
+    rows: Sequence[tuple[str, Sequence[float | None]]]
+    columns: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """An UpSet plot. `counts` says how many items exactly each combination of `names` holds."""
+
+    names: Sequence[str]
+    counts: dict[tuple[bool, ...], int]
 
 
 @dataclass(frozen=True)
@@ -92,7 +154,8 @@ class Figure:
 
     title: str
     subtitle: str
-    chart: Chart
+    # Its numbers are fractions unless they are counts.
+    chart: Intervals | Lines | HeatMap | Overlap
     caption: str = ""
 
 
@@ -172,11 +235,6 @@ class Document:
     answers: list[Answer] = field(default_factory=list)
     opening: Sequence[Block] = ()
 
-    def contents(self) -> Iterator[Table | Figure | Cases]:
-        yield from unfolded(self.opening)
-        for section in self.sections:
-            yield from unfolded(section.blocks)
-
 
 def unfolded(blocks: Iterable[Block]) -> Iterator[Table | Figure | Cases]:
     for block in blocks:
@@ -200,3 +258,7 @@ def cell_text(cell: Cell) -> str:
     if isinstance(cell, float):
         return percent(cell)
     return "n/a" if cell is None else f"{cell:,}" if isinstance(cell, int) else cell
+
+
+def joined(separator: str, *parts: object) -> str:
+    return separator.join(str(part) for part in parts if part)

@@ -1,6 +1,6 @@
 """Writes a study's report from stored rows, unless it is up to date. It never runs a method."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,12 +79,6 @@ def _headline(runs: Sequence[Artifact], scores: Sequence[Row]) -> list[str]:
     return [run.facts["run"] for run in tables[sample_of(scored[-1])]] if scored else []
 
 
-def _key(shown: Mapping[str, Artifact], runs: Sequence[Artifact], audited: Sequence[Row], options: Options) -> str:
-    """The scores follow from the runs, so a hit need not read them."""
-    manifests = [artifact.manifest for artifact in (*(shown[slot] for slot in sorted(shown)), *runs)]
-    return digest([VERSION, scoring.VERSION, __version__, manifests, audited, options.as_words()])
-
-
 def write_report(study: Study, options: Options | None = None) -> Report:
     folder, options = study.dataset.results_dir, options or Options()
     html, markdown = folder / "report.html", folder / "report.md"
@@ -92,7 +86,10 @@ def write_report(study: Study, options: Options | None = None) -> Report:
         shown = refresh(study)
         runs = stored_runs(study.dataset, study.progress.warn)
         audited = audit_shown(study, shown, build=shown["slice"].rows("functions") <= MOST_AUDITED)
-        key, written = _key(shown, runs, audited, options), _Written(folder)
+        manifests = [artifact.manifest for artifact in (*(shown[slot] for slot in sorted(shown)), *runs)]
+        # The scores follow from the runs, so a hit need not read them.
+        key = digest([VERSION, scoring.VERSION, __version__, manifests, audited, options.as_words()])
+        written = _Written(folder)
         stale = [part for part in dict.fromkeys([_PAGE, *options.export]) if not written.is_current(part, key)]
         if _PAGE not in stale and (mark := written.parts[_PAGE]["scores"]) and not matches(folder / _SCORES, mark):
             stale.insert(0, _PAGE)

@@ -1,9 +1,9 @@
 """Scores one run, or compares two, whatever their task."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from vuleval.core.errors import VulevalError
+from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.metrics.names import CONSTANT
 from vuleval.metrics.resampling import difference, estimate, with_room
 from vuleval.store.artifacts import Artifact
@@ -21,6 +21,28 @@ def score_rows(run: Artifact) -> Iterator[Row]:
             if varies and re.fullmatch(task.shares, metric) and not found.is_difference:
                 value = with_room(value, found.clusters)
             yield sizes | {"metric": metric, **value._asdict()}
+
+
+def _named(runs: Sequence[Artifact], text: str) -> list[Artifact]:
+    """A run's name, its start or its folder, or the name of a method."""
+    text = text.rstrip("/").rpartition("/runs/")[2]
+    found = [run for run in runs if text in (run.folder.name, run.summary["method"])]
+    if found := found or [run for run in runs if run.folder.name.startswith(text)]:
+        return found
+    raise unknown_name("run", text, [run.folder.name for run in runs])
+
+
+def choose_runs(runs: Sequence[Artifact], texts: Sequence[str]) -> list[Artifact]:
+    """A name that fits several runs means the one on the other's sample, if there is just one."""
+    sides = [_named(runs, text) for text in texts]
+    shared = set.intersection(*({run.summary["sample"] for run in side} for side in sides))
+    chosen = []
+    for text, side in zip(texts, sides, strict=True):
+        side = [run for run in side if run.summary["sample"] in shared] or side
+        if len(side) > 1:
+            raise UsageError(f"'{text}' fits several runs. Name one: {', '.join(run.folder.name for run in side)}.")
+        chosen.append(side[0])
+    return chosen
 
 
 def compare_runs(first: Artifact, second: Artifact) -> list[Row]:

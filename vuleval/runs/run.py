@@ -1,25 +1,115 @@
-"""The `run` stage: one stored run per plan, made only if none with its key is finished."""
+"""The `run` stage: one stored run per plan, made only if none with its key is finished, and the baselines beside it."""
 
 import re
+import shlex
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from vuleval.core.choices import BUILTIN
 from vuleval.core.errors import VulevalError
+from vuleval.core.progress import Progress
 from vuleval.core.spending import dollars
+from vuleval.core.version import __version__
 from vuleval.datasets.study import Study, list_reasons
-from vuleval.runs.describing import summary_of
+from vuleval.runs.planning import RunRequest, baseline_requests, make_plans
+from vuleval.runs.score import score, scores_of
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
+from vuleval.store.atomic import DamagedError, NewerVersionError
 from vuleval.store.dataset import holding
 from vuleval.store.in_use import at_work
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
+from vuleval.store.tables import Row
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, SampleShard
+from vuleval.tasks.base.options import LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS
 from vuleval.tasks.registry import task_named
+
+# Nobody asked for a baseline, so it must not take long.
+_MOST_TRAINING_FUNCTIONS = 50_000
+
+
+def _dates(job: Job) -> str:
+    return ",".join(date.removesuffix("T00:00:00+00:00") for date in job.inputs.split.summary.get("dates") or ())
+
+
+def _setup_commands(job: Job) -> list[str]:
+    """They put a dataset with the same fixes into the state that the run found."""
+    dataset, split = job.study.dataset, job.inputs.split.summary
+    commands: list[list[Any]] = []
+    if not dataset.is_imported:
+        commands.append(["slice", "--include-tests" if dataset.settings["include_tests"] else "--no-include-tests"])
+        commands += [["deps", "--engine", dataset.settings["engine"]]] if job.inputs.dependencies else []
+    chosen = ["split", "--by", split["by"], "--protocol", split["protocol"]]
+    if "seed" in split:
+        commands.append([*chosen, "--seed", split["seed"]])
+    elif "dates" in split:
+        commands.append([*chosen, "--dates", _dates(job) or "none"])
+    return [shlex.join(["vuleval", name, "-d", dataset.name, *map(str, rest)]) for name, *rest in commands]
+
+
+def _notes(job: Job) -> list[str]:
+    plan, inputs = job.plan, job.inputs
+    notes = ["synthetic data"] if inputs.fixes.summary["synthetic"] else []
+    if seed := inputs.split.summary.get("seed"):
+        notes.append(f"split seed {seed}")
+    if dates := _dates(job):
+        notes.append(f"split at {dates}")
+    notes += job.caveats() + plan.method.notes
+    if job.home:
+        name, _, by = plan.values[TRAIN_ON.name].partition(":")
+        notes.append(f"trained on {'synthetic ' * job.home.fixes.summary['synthetic']}{name} ({by} split)")
+    if plan.retriever and inputs.dependencies:
+        notes += [f"retriever {note}" for note in plan.retriever.notes]
+    if inputs.dependencies and (engine := job.study.dataset.settings["engine"]) != BUILTIN:
+        notes.append(f"{engine} engine")
+    notes += job.sample_notes()
+    if plan[TRIALS] > 1:
+        notes.append(f"{plan[TRIALS]} trials pooled")
+    return notes + [f"{name} {n}" for name, n in (("limit", plan[LIMIT]), ("train limit", plan[TRAIN_LIMIT])) if n]
+
+
+def _reply_notes(job: Job, usage: Mapping[str, Any]) -> list[str]:
+    """What only the replies could show."""
+    notes = [f"{option} ignored in {n:,} of {usage['replies']:,} replies" for option, n in usage["ignored"].items()]
+    if usage["other_models"]:
+        stand_in = "stand-in: " if job.plan.method.named else ""
+        notes.insert(0, f"{stand_in}answered by {', '.join(usage['other_models'])}")
+    return notes
+
+
+def _execute(job: Job, journals: Journals, output: Output) -> dict[str, Any]:
+    """Gives the run's summary: what every table must say of it, and the commands that repeat it."""
+    for method in job.plan.methods:
+        method.check_unchanged()
+    started = time.monotonic()
+    totals = job.execute(journals, output)
+    method, dataset, usage = job.plan.method, job.study.dataset, totals.get("usage")
+    stand_in = method.stand_in or bool(method.named and usage and usage["other_models"])
+    return {
+        "method": method.card.name,
+        "checkpoint": method.checkpoint,
+        "stand_in": stand_in,
+        # The card's date says nothing about other weights.
+        "training_cutoff": None if stand_in else method.card.training_cutoff or None,
+        **job.settings,
+        TRAIN_ON.name: job.plan[TRAIN_ON],
+        **totals,
+        "notes": _notes(job) + totals.get("notes", []) + (_reply_notes(job, usage) if usage else []),
+        "seconds": round(time.monotonic() - started, 2),
+        "ended": datetime.now(UTC).isoformat(),
+        "vuleval": __version__,
+        "setup": _setup_commands(job),
+        "command": job.plan.command(dataset.name),
+        "dataset": {"fixes": job.inputs.fixes.summary["fixes"], "split": job.inputs.split.summary, **dataset.settings},
+        "card": asdict(method.card),
+    }
 
 
 def gather(study: Study, plan: Plan) -> Job:
@@ -31,14 +121,6 @@ def _usage_text(usage: Mapping[str, Any]) -> str:
     counts = usage["prompt_tokens"], usage["output_tokens"]
     tokens = "tokens not reported" if None in counts else "{:,} prompt and {:,} output tokens".format(*counts)
     return f"{usage['replies']:,} replies, {tokens}" + ("" if usage["cost"] is None else f", {dollars(usage['cost'])}")
-
-
-def _execute(job: Job, journals: Journals, output: Output) -> dict[str, Any]:
-    for method in job.plan.methods:
-        method.check_unchanged()
-    started = time.monotonic()
-    totals = job.execute(journals, output)
-    return summary_of(job, totals, time.monotonic() - started)
 
 
 def _conclude(study: Study, run: Artifact, journals: Journals) -> None:
@@ -96,3 +178,46 @@ def run(job: Job, retry: bool = True) -> Artifact:
         _conclude(job.study, made, journals)
     job.study.progress.note(f"run: {made.folder.name}")
     return made
+
+
+def as_baseline(job: Job) -> Job:
+    sizes = {part["part"]: part["functions"] for part in job.inputs.split.summary["parts"]}
+    if not job.plan.method.card.learns or sizes.get("train", 0) <= _MOST_TRAINING_FUNCTIONS:
+        return job
+    return replace(job, plan=replace(job.plan, values={**job.plan.values, TRAIN_LIMIT.name: _MOST_TRAINING_FUNCTIONS}))
+
+
+def baseline_runs(study: Study, request: RunRequest) -> Iterator[Artifact]:
+    quiet = replace(study, progress=Progress(), announced=set())
+    for plain in baseline_requests(request):
+        if plain.methods[0] in request.methods and request.task == plain.task:
+            continue
+        try:
+            (plan,) = make_plans(quiet, plain)
+            job = as_baseline(gather(quiet, plan))
+            with study.progress.task(f"baseline {plain.methods[0]}", 1):
+                made = run(job)
+        except (DamagedError, NewerVersionError):
+            raise
+        except VulevalError:
+            # The sample has no training part, or one of a single class. Its table then shows the constant ones alone.
+            continue
+        yield made
+
+
+def run_request(study: Study, request: RunRequest, baselines: bool = True) -> tuple[list[Row], list[VulevalError]]:
+    """The scores of the methods that ran, those asked for first, and why the others did not."""
+    runs, errors = [], dict[str, VulevalError]()
+    for plan in make_plans(study, request):
+        job = gather(study, plan)
+        try:
+            runs.append(run(job))
+        except VulevalError as error:
+            # One method's failure stops no other.
+            errors.setdefault(str(error), error)
+    runs += baseline_runs(study, request) if runs and baselines else ()
+    distinct = {made.folder.name: made for made in runs}
+    rows = [row for made in distinct.values() for row in scores_of(study, made)]
+    if runs:
+        score(study, announce=False)
+    return rows, list(errors.values())

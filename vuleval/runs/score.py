@@ -9,33 +9,16 @@ from vuleval.store.runs import FAILED, notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows, replace_rows
 
 VERSION = 3
-_FROM_RUN = (
-    "task",
-    "method",
-    "checkpoint",
-    "stand_in",
-    "split",
-    "protocol",
-    "context",
-    "retriever",
-    "k",
-    "seed",
-    "sample",
-)
-
-
-def _setting(run: Artifact) -> str:
-    """Equal for runs that differ in their seed alone."""
-    key = run.manifest["key"]
-    return digest(key | {"params": key["params"] | {"seed": None}})[:12]
 
 
 def _build(run: Artifact, output: Output) -> dict[str, str]:
     from vuleval.runs.measuring import score_rows
 
-    summary = run.summary
-    shared = {column: summary[column] for column in _FROM_RUN}
-    shared |= {"run": run.folder.name, "notes": notes_of(run), "setting": _setting(run)}
+    key = run.manifest["key"]
+    # Equal for runs that differ in their seed alone.
+    setting = digest(key | {"params": key["params"] | {"seed": None}})[:12]
+    shared = {column: run.summary[column] for column in schemas.SCORES.names if column in run.summary}
+    shared |= {"run": run.folder.name, "notes": notes_of(run), "setting": setting}
     output.write("scores", schemas.SCORES, (shared | row for row in score_rows(run)))
     return {}
 

@@ -7,9 +7,8 @@ import pytest
 from vuleval.core.progress import Progress
 from vuleval.runs.sweeps.files import builtin_sweeps, read_sweep
 from vuleval.runs.sweeps.grid import Overrides
-from vuleval.runs.sweeps.spreading import gpus_for, shards_for
 from vuleval.runs.sweeps.sweep import plan_sweep
-from vuleval.runs.sweeps.work import Site
+from vuleval.runs.sweeps.work import Site, gpus_for, shards_for
 from vuleval.tasks.base.options import PROTOCOL, RETRIEVER, SPLIT, TRIALS
 from vuleval.tasks.repository.options import CONTEXT
 

@@ -5,9 +5,10 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from vuleval.core.display import one_line
-from vuleval.documents.document import Amount, Cell, Document, Figure, Score, Table, cell_text, percent
+from vuleval.documents.document import Amount, Cell, Document, Figure, Score, Table, cell_text, percent, unfolded
 from vuleval.documents.formats.markdown import markdown_table
 
 _LONGEST_NAME = 120
@@ -120,11 +121,11 @@ def _stem(block: Table | Figure) -> str:
 def exported(document: Document, suffix: str) -> Iterator[tuple[str, bytes]]:
     """Each file's name and content."""
     uses: Counter[str] = Counter()
-    for block in document.contents():
+    for block in unfolded(chain(document.opening, *(section.blocks for section in document.sections))):
         if isinstance(block, Table) and suffix in _WRITERS:
             content = _WRITERS[suffix](block).encode()
         elif isinstance(block, Figure) and suffix not in _WRITERS:
-            from vuleval.documents.figures.files import figure_file
+            from vuleval.documents.drawing import figure_file
 
             content = figure_file(block, suffix)
         else:

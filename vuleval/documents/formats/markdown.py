@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from vuleval.core.display import one_line, visible
-from vuleval.documents.charts import Intervals
-from vuleval.documents.document import Block, Cases, Document, Table, cell_text, unfolded
+from vuleval.documents.document import Block, Cases, Document, Intervals, Table, cell_text, unfolded
 
 _IN_THE_PAGE = "Figures, and the code behind each wrong verdict, are in report.html."
 

@@ -14,10 +14,6 @@ from vuleval.core.display import visible
 from vuleval.documents.document import Amount, Block, Cell, Document, Figure, Score, cell_text, percent
 
 
-def _asset(name: str) -> str:
-    return (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
-
-
 def _order(cell: Cell) -> float | None:
     """The number that a cell sorts by."""
     return cell.value if isinstance(cell, Score | Amount) else None if isinstance(cell, str) else cell
@@ -36,7 +32,7 @@ def to_html(document: Document) -> str:
     numbers = count()
 
     def drawn(figure: Figure) -> Markup:
-        from vuleval.documents.figures.files import inline_svg
+        from vuleval.documents.drawing import inline_svg
 
         return Markup(inline_svg(figure, f"f{next(numbers)}"))
 
@@ -50,10 +46,11 @@ def to_html(document: Document) -> str:
     )
     environment.filters |= {"cell": cell_text, "percent": percent, "order": _order, "anchor": _anchor}
     environment.filters |= {"by_kind": _by_kind, "drawn": drawn}
-    script = _asset("report.js")
+    assets = resources.files(__package__) / "templates"
+    script, style = ((assets / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
     return environment.get_template("report.html").render(
         document=document,
-        style=Markup(_asset("report.css")),
+        style=Markup(style),
         script=Markup(script),
         # The page's policy lets this one script run, and nothing load.
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from vuleval.core.hashing import digest
-from vuleval.documents.document import Cell, Marked, Score
+from vuleval.documents.document import Amount, Cell, Marked, Score
 from vuleval.metrics.names import FEW_POSITIVES
-from vuleval.report.analysis.tables import sample_of, split_title
+from vuleval.metrics.resampling import Difference, Draws, difference
+from vuleval.report.analysis.tables import LEVEL, p_text, sample_of, split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.tasks.base.task import Task
 from vuleval.tasks.detection.verdicts import Judged
@@ -82,6 +85,27 @@ class Entrant:
         return digest([key["fingerprints"]["retriever"], [key["params"][name] for name in ("task", "context", "k")]])
 
 
+def difference_cells(found: Difference) -> list[Cell]:
+    """The difference, and its p-value."""
+    value, _, low, high = found.value
+    return [
+        None if value is None else Score(value, low, high),
+        None if found.p is None else Amount(found.p, p_text(found.p)),
+    ]
+
+
+@dataclass(frozen=True)
+class Lead:
+    over: Entrant
+    difference: Difference
+    # Whether the worst seed of the one beats the best seed of the other.
+    in_every_seed: bool
+
+    @property
+    def is_real(self) -> bool:
+        return self.difference.p is not None and self.difference.p < LEVEL and self.in_every_seed
+
+
 @dataclass(frozen=True)
 class Contest:
     """The entrants stand best first, and oracles last."""
@@ -91,6 +115,7 @@ class Contest:
     entrants: Sequence[Entrant]
     # What holds for the whole sample, such as "synthetic data".
     notes: Sequence[str]
+    _measured: dict[str, tuple[Draws, int]] = field(default_factory=dict)
 
     @property
     def facts(self) -> Mapping[str, Any]:
@@ -141,6 +166,36 @@ class Contest:
     @cached_property
     def outcomes(self) -> Judged:
         return Judged(self.entrants[0].runs[0])
+
+    def _measure(self, run: Artifact) -> tuple[Draws, int]:
+        if self.task.is_binary:
+            return Judged(run).draws()[self.metric], self.outcomes.clusters
+        measured = self.task.measure(run, groups=False)
+        return next((found.draws[self.metric], found.clusters) for found in measured if self.metric in found.draws)
+
+    def _mean(self, runs: Sequence[Artifact]) -> tuple[Draws, int]:
+        for run in runs:
+            if run.folder.name not in self._measured:
+                self._measured[run.folder.name] = self._measure(run)
+        own = [self._measured[run.folder.name] for run in runs]
+        return Draws(np.mean([draws.values for draws, _ in own], axis=0), own[0][0].reason), own[0][1]
+
+    def between(self, first: Entrant, second: Entrant) -> Difference:
+        """A paired test of the main score. Several seeds count by their mean."""
+        (one, clusters), (other, _) = self._mean(first.runs), self._mean(second.runs)
+        return difference(one, other, clusters)
+
+    @cached_property
+    def leads(self) -> list[Lead]:
+        """The best over each of its rivals. It has to pass every one of these tests, so they need no correction."""
+        if not self.rivals:
+            return []
+        best, *others = self.rivals
+
+        def values(entrant: Entrant) -> list[float]:
+            return [run.value(self.metric) or 0 for run in entrant.scored]
+
+        return [Lead(other, self.between(best, other), min(values(best)) > max(values(other))) for other in others]
 
 
 def _setting(run: Artifact) -> str:

@@ -1,12 +1,16 @@
-"""Gathers scores by the sample that runs share. One table never holds runs on different samples."""
+"""The tables of scores and of `vuleval compare`. One table never holds runs on different samples."""
 
 from collections.abc import Iterable, Sequence
 
-from vuleval.documents.document import Table
+from vuleval.core.progress import counted
+from vuleval.documents.document import Cell, Score, Table
+from vuleval.metrics.names import FEW_POSITIVES
 from vuleval.store.tables import Row
+from vuleval.tasks.base.task import Task
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun
 
+LEVEL = 0.05
 SampleKey = tuple[str, str, str, str]
 
 
@@ -26,10 +30,6 @@ def runs_in(rows: Iterable[Row]) -> list[ScoredRun]:
     return [ScoredRun(row, own, task_named(row["task"]).is_baseline(row["method"])) for row, own in firsts]
 
 
-def _has_variants(run: ScoredRun) -> bool:
-    return any(("all", metric) in run.cells for metric in ("pair_correct", "flip_rate"))
-
-
 def by_sample(rows: Iterable[Row]) -> dict[SampleKey, list[ScoredRun]]:
     """The runs of each table, by task and split. A task's table borrows the baselines of its plain task."""
     samples: dict[SampleKey, list[ScoredRun]] = {}
@@ -41,7 +41,8 @@ def by_sample(rows: Iterable[Row]) -> dict[SampleKey, list[ScoredRun]]:
         baselines = [run for run in alone if run.facts["method"] in task.baselines]
         shown = {run.facts["method"] for run in samples[key] if run.is_baseline}
         samples[key] += [run for run in baselines if run.facts["method"] not in shown]
-        if alone and alone == baselines and not any(map(_has_variants, alone)):
+        has_variants = any(("all", metric) in run.cells for run in alone for metric in ("pair_correct", "flip_rate"))
+        if alone and alone == baselines and not has_variants:
             # That table would only repeat these rows.
             del samples[plain]
     order = sorted(
@@ -58,3 +59,40 @@ def sample_tables(key: SampleKey, runs: Sequence[ScoredRun], remark: str = "", i
 def score_tables(rows: Iterable[Row]) -> list[Table]:
     """By task and split."""
     return [table for key, runs in by_sample(rows).items() for table in sample_tables(key, runs)]
+
+
+def p_text(p: float | None) -> str:
+    return "n/a" if p is None else "<0.01" if p < 0.01 else f"{p:.2f}" if abs(p - LEVEL) > 0.01 else f"{p:.3f}"
+
+
+def _conclusion(row: Row) -> str:
+    if row["p"] is None:
+        return f"The runs cannot be compared on {row['metric']}: {row['reason'] or 'the sample has too few fixes'}."
+    if row["p"] >= LEVEL:
+        return f"The difference in {row['metric']} could be chance (p {p_text(row['p'])})."
+    leader = row["first"] if row["difference"] > 0 else row["second"]
+    return f"{leader} leads in {row['metric']}, by more than chance on this sample (p {p_text(row['p'])})."
+
+
+def comparison_table(task: Task, rows: Sequence[Row]) -> Table:
+    main = next(row for row in rows if row["metric"] == task.headline.metric)
+    cells: list[list[Cell]] = [
+        [
+            row["metric"],
+            row["first_value"],
+            row["second_value"],
+            None if row["difference"] is None else Score(row["difference"], row["low"], row["high"]),
+            p_text(row["p"]),
+        ]
+        for row in rows
+    ]
+    notes = [_conclusion(main), "Among this many metrics, one may pass 0.05 by chance: choose yours beforehand."]
+    notes += [
+        f"{main[side]}: {'; '.join(main[f'{side}_notes'])}." for side in ("first", "second") if main[f"{side}_notes"]
+    ]
+    size, nouns = task.evidence(main)
+    warnings = [f"With only {counted(size, *nouns)}, intervals and p-values are themselves rough."]
+    caption = "In percent, with 95% intervals from resampling whole fixes."
+    header = ["Metric", main["first"], main["second"], "Difference", "p"]
+    title = f"{main['first']} against {main['second']}"
+    return Table(title, header, cells, caption, notes, warnings * (size < FEW_POSITIVES))

@@ -1,1 +1,1 @@
-"""One module for each section of a report."""
+"""The sections of a report."""

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 from vuleval.core.progress import counted
 from vuleval.datasets.auditing.checks import CAUTION, LEAK, NOT_CHECKED
-from vuleval.documents.charts import Dot, Intervals
-from vuleval.documents.document import Answer, Block, Cell, Figure, Section, Table, cell_text, folded
-from vuleval.report.analysis.contests import EARLIER, Contest, Entrant
-from vuleval.report.analysis.leads import LEVEL, Lead, Tests, difference_cells, p_text
-from vuleval.report.analysis.tables import split_title
+from vuleval.documents.document import Answer, Block, Cell, Dot, Figure, Intervals, Section, Table, cell_text, folded
+from vuleval.report.analysis.contests import EARLIER, Contest, Entrant, Lead, difference_cells
+from vuleval.report.analysis.tables import LEVEL, split_title
 from vuleval.store.tables import Row
 from vuleval.tasks.tables.scored import LOW_COVERAGE
 
@@ -35,13 +33,10 @@ def best_answer(contest: Contest | None, others: int) -> Answer:
     if contest is None:
         return Answer(_BEST, "No method has been scored yet", "plain", ["Try: vuleval run --method tfidf"])
     if not contest.rivals:
-        facts = contest.entrants[0].scored[0].cells["all", contest.metric]
-        why = (
-            f"{contest.metric_words} is undefined: {facts['reason']}." if facts["reason"] else "Only oracles have run."
-        )
+        reason = contest.entrants[0].scored[0].cells["all", contest.metric]["reason"]
+        why = f"{contest.metric_words} is undefined: {reason}." if reason else "Only oracles have run."
         return Answer(_BEST, "Cannot tell", "caution", [why])
     best = contest.rivals[0]
-    value, verdict = best.value(contest.metric) or 0, best.name
     sentences = [f"{_scored(contest, best)}; {contest.title}."]
     if _at_chance(contest):
         return Answer(_BEST, "None", "bad", [f"No method has an MCC above 0, which is chance; {contest.title}."])
@@ -51,27 +46,23 @@ def best_answer(contest: Contest | None, others: int) -> Answer:
     if (coverage := best.value("coverage") or 0) < LOW_COVERAGE:
         sentences.append(f"It answered for only {coverage:.0%} of the sample.")
     oracle = next((each for each in contest.entrants if each.is_oracle), None)
-    if oracle and (oracle.value(contest.metric) or 0) > value:
+    if oracle and (oracle.value(contest.metric) or 0) > (best.value(contest.metric) or 0):
         sentences.append("An oracle scores more, but does not count: its context comes from the fix.")
     sentences += [f"The report also has {counted(others, 'other test sample')}."] * bool(others)
-    return Answer(_BEST, verdict, "plain", sentences)
+    return Answer(_BEST, best.name, "plain", sentences)
 
 
-def _margin(lead: Lead) -> str:
-    return f"{cell_text(difference_cells(lead.difference)[0])} (p {p_text(lead.difference.p)})"
-
-
-def lead_answer(tests: Tests | None) -> Answer:
-    if tests is None or not tests.leads:
+def lead_answer(contest: Contest | None) -> Answer:
+    if contest is None or not (leads := contest.leads):
         return Answer(_REAL, "Nothing to compare", "plain", ["A paired test needs two methods on one test sample."])
-    contest, leads = tests.contest, tests.leads
     if _at_chance(contest):
         return Answer(_REAL, "There is none", "plain", ["No method does better than a constant answer."], LEADS)
     if any(lead.difference.p is None for lead in leads):
         return Answer(_REAL, "Cannot tell", "caution", ["The sample has too few fixes for a test."], LEADS)
     doubtful = [lead for lead in leads if not lead.is_real]
     first = (doubtful or leads)[0]
-    sentences = [f"Its lead in {contest.metric_words} over {first.over.name} is {_margin(first)}."]
+    margin, p = map(cell_text, difference_cells(first.difference))
+    sentences = [f"Its lead in {contest.metric_words} over {first.over.name} is {margin} (p {p})."]
     if doubtful:
         verdict, tone = "It could be chance", "caution"
         if (first.difference.p or 0) < LEVEL:
@@ -144,11 +135,11 @@ def _reading(lead: Lead) -> str:
     return "real" if lead.is_real else "not in every seed" if lead.difference.p < LEVEL else "could be chance"
 
 
-def _leads_table(tests: Tests) -> Table:
-    contest, best = tests.contest, tests.contest.rivals[0]
+def _leads_table(contest: Contest) -> Table:
+    best = contest.rivals[0]
     rows: list[list[Cell]] = [
         [lead.over.name, lead.over.cell(contest.metric), *difference_cells(lead.difference), _reading(lead)]
-        for lead in tests.leads
+        for lead in contest.leads
     ]
     caption = f"The best is {best.name}, with {_scored(contest, best)}. {contest.size}. In percent."
     notes = []
@@ -159,8 +150,8 @@ def _leads_table(tests: Tests) -> Table:
     return Table(f"The lead: {contest.title}", header, rows, caption, notes, warnings)
 
 
-def leads_section(every: Sequence[Tests]) -> Section:
-    tables = [_leads_table(tests) for tests in every if tests.leads]
+def leads_section(contests: Sequence[Contest]) -> Section:
+    tables = [_leads_table(contest) for contest in contests if contest.leads]
     text = (
         "The best method against each other one, on the same resamples of whole fixes. Its lead is real if every test "
         f"has p under {LEVEL}. Oracles take no part. 'vuleval compare A B' tests any two runs on every score."

@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 from operator import eq
 
 from vuleval.core.progress import counted
-from vuleval.documents.document import Block, Case, Cases, Line, Listing, Section, folded
+from vuleval.documents.document import Case, Cases, Line, Listing, Section, folded, joined
 from vuleval.report.analysis.contests import Contest, Entrant
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
@@ -45,11 +45,6 @@ def code_lines(code: str, first: int | None, most: int, changed: Collection[int]
     return _window([_line(text, number, "changed" * (number in changed)) for number, text in numbered], most, wanted)
 
 
-def first_difference(code: str, fixed: str) -> int:
-    """As a line of the code, from 0. Unlike a changed line, a fix that only inserts has one too."""
-    return sum(1 for _ in takewhile(bool, map(eq, code.split("\n"), fixed.split("\n"))))
-
-
 def fix_lines(code: str, fixed: str, most: int) -> list[Line]:
     kinds = {"+": "added", "-": "removed"}
     changes = list(difflib.unified_diff(code.split("\n"), fixed.split("\n"), lineterm=""))[3:]
@@ -69,10 +64,6 @@ def reply_lines(text: str) -> list[Line]:
 
 def _rows(artifact: Artifact | None, table: str, column: str, values: Collection[object]) -> list[Row]:
     return read_rows(artifact.path(table), where=(column, values)) if artifact and artifact.has(table) else []
-
-
-def _joined(separator: str, *parts: object) -> str:
-    return separator.join(str(part) for part in parts if part)
 
 
 @dataclass
@@ -123,7 +114,7 @@ def _context(own: _Chosen, mistake: Mistake, texts: _Texts) -> tuple[str, list[L
     found = [texts.dependencies[key] for key in given[:_MOST_CONTEXT] if key in texts.dependencies]
     listings = [
         Listing(
-            _joined(
+            joined(
                 ", ", f"Context: {row['kind']} {row['name'] or ''}", row["path"], "related to the fix" * row["related"]
             ),
             code_lines(row["code"], row["start_line"], _CONTEXT_LINES),
@@ -137,7 +128,7 @@ def _context(own: _Chosen, mistake: Mistake, texts: _Texts) -> tuple[str, list[L
 
 def _verdict(own: _Chosen, row: Row) -> str:
     facts = own.entrant.facts
-    return _joined(
+    return joined(
         ", ",
         own.mistakes.verdict_of(row),
         row["score"] is not None and f"score {row['score']:.3g}",
@@ -157,7 +148,7 @@ def _said(own: _Chosen, mistake: Mistake) -> list[Listing]:
     ]
     if findings := own.rows("findings", mistake):
         lines = [
-            Line(_joined(": ", row["line"] and f"line {row['line']}", row["rule"], (row["message"] or "")[:400]))
+            Line(joined(": ", row["line"] and f"line {row['line']}", row["rule"], (row["message"] or "")[:400]))
             for row in findings[:_MOST_FINDINGS]
         ]
         first = f", the first {_MOST_FINDINGS} of {len(findings):,}" * (len(findings) > _MOST_FINDINGS)
@@ -168,7 +159,7 @@ def _said(own: _Chosen, mistake: Mistake) -> list[Listing]:
 def _case(own: _Chosen, mistake: Mistake, texts: _Texts) -> Case:
     function, (row,) = texts.functions[mistake.function_id], own.rows("predictions", mistake)
     fix = texts.fixes.get(function["fix_id"]) or dict.fromkeys(("repo", "commit", "date", "cves"))
-    commit = _joined(", ", fix["repo"], fix["commit"], fix["date"] and f"{fix['date']:%Y-%m-%d}", *fix["cves"] or ())
+    commit = joined(", ", fix["repo"], fix["commit"], fix["date"] and f"{fix['date']:%Y-%m-%d}", *fix["cves"] or ())
     if not texts.imported and function["fixed_code"] is None:
         commit += ". It deletes this function." if function["label"] else ". It leaves this function as it is."
     context, dependencies = _context(own, mistake, texts)
@@ -176,14 +167,16 @@ def _case(own: _Chosen, mistake: Mistake, texts: _Texts) -> Case:
     facts |= {"Fix": commit or "Not given.", "Context": context}
     changed = function["changed_lines"] or ()
     first = function["start_line"] or 1
-    at = first_difference(function["code"], function["fixed_code"]) if function["fixed_code"] else None
-    at = row["lines"][0] - first if at is None and row["lines"] else at
-    code = code_lines(function["code"], first, _CODE_LINES, changed, at or 0)
+    at = row["lines"][0] - first if row["lines"] else 0
+    if function["fixed_code"]:
+        # The first line that differs. Unlike a changed line, a fix that only inserts has one too.
+        at = len(list(takewhile(bool, map(eq, function["code"].split("\n"), function["fixed_code"].split("\n")))))
+    code = code_lines(function["code"], first, _CODE_LINES, changed, at)
     listings = [Listing("The code" + ". A star marks a line that the fix changes" * bool(changed), code)]
     if function["fixed_code"] is not None:
         listings.append(Listing("The fix", fix_lines(function["code"], function["fixed_code"], _FIX_LINES)))
     project = (fix["repo"] or "").rstrip("/").rpartition("/")[2]
-    place = _joined(" ", project, _joined(":", function["path"], function["path"] and function["start_line"]))
+    place = joined(" ", project, joined(":", function["path"], function["path"] and function["start_line"]))
     name = function["name"] or mistake.function_id
     return Case(mistake.kind, name, place, list(facts.items()), listings + dependencies + _said(own, mistake))
 
@@ -215,5 +208,4 @@ def cases_section(contests: Sequence[Contest], shown: Mapping[str, Artifact], mo
         f"Only a few are shown: up to {most} each for up to {_MOST_RUNS} runs, from different fixes, and first those "
         "that the method was surest of. The label may be what is wrong. 'vuleval show ID' prints any function in full."
     )
-    blocks: list[Block] = [*first, *folded("On the other test samples", later)]
-    return Section("Wrong verdicts", text, blocks)
+    return Section("Wrong verdicts", text, [*first, *folded("On the other test samples", later)])

@@ -1,11 +1,10 @@
-"""One method under two conditions: with and without context, and on different splits."""
+"""One method under two conditions: with and without context, on different splits, and here and in its paper."""
 
 from collections.abc import Sequence
 
-from vuleval.documents.charts import Dot, Intervals
-from vuleval.documents.document import Block, Cell, Figure, Section, Table, folded
-from vuleval.report.analysis.contests import EARLIER, MOST_FEATURED, SPLIT_ORDER, Contest, Entrant
-from vuleval.report.analysis.leads import Tests, difference_cells
+from vuleval.documents.document import Block, Cell, Dot, Figure, Intervals, Marked, Section, Table, folded
+from vuleval.report.analysis.contests import EARLIER, MOST_FEATURED, SPLIT_ORDER, Contest, Entrant, difference_cells
+from vuleval.tasks.tables.papers import Paper, Published, card_of
 from vuleval.tasks.tables.scored import UNITS
 
 _MOST_ROWS = 12
@@ -24,8 +23,7 @@ def _cut_note(rows: Sequence[object]) -> str:
     return f" The first {_MOST_ROWS} of {len(rows)} are shown." * (len(rows) > _MOST_ROWS)
 
 
-def _levels(tests: Tests) -> tuple[Figure, Table] | None:
-    contest = tests.contest
+def _levels(contest: Contest) -> tuple[Figure, Table] | None:
     alone = {_trained_alike(each): each for each in contest.entrants if each.is_plain}
     pairs = [(each, alone.get(_trained_alike(each))) for each in contest.rivals if not each.is_plain]
     pairs += [(each, alone.get(_trained_alike(each))) for each in contest.entrants if each.is_oracle]
@@ -33,7 +31,7 @@ def _levels(tests: Tests) -> tuple[Figure, Table] | None:
     if not contest.rivals or not any(twin for _, twin in pairs):
         return None
     rows: list[list[Cell]] = [
-        [each.name, twin.cell("mcc"), each.cell("mcc"), *difference_cells(tests.between(each, twin))]
+        [each.name, twin.cell("mcc"), each.cell("mcc"), *difference_cells(contest.between(each, twin))]
         if twin
         else [each.name, "", each.cell("mcc"), "", ""]
         for each, twin in pairs
@@ -77,13 +75,59 @@ def _splits(contests: Sequence[Contest]) -> list[Figure]:
     return figures
 
 
-def contrasts_section(every: Sequence[Tests]) -> Section:
-    levels = list(filter(None, map(_levels, every)))
-    splits = _splits([tests.contest for tests in every])
+def contrasts_section(contests: Sequence[Contest]) -> Section:
+    levels = list(filter(None, map(_levels, contests)))
+    splits = _splits(contests)
     tables = [table for _, table in levels]
     blocks: list[Block] = [*(figure for figure, _ in levels), *splits, *tables[:1]]
-    lacking = ["To see what context changes, run one method alike with --task function and --task repo."] * (not levels)
-    lacking += ["To see what the split changes, run one method alike with --split time and --split random."] * (
-        not splits
-    )
+    hint = "To see what {} changes, run one method alike with {}."
+    lacking = [hint.format("context", "--task function and --task repo")] * (not levels)
+    lacking += [hint.format("the split", "--split time and --split random")] * (not splits)
     return Section("Context and split", " ".join(lacking), blocks + folded("On the other test samples", tables[1:]))
+
+
+def _fits(row: Published, entrant: Entrant) -> bool:
+    shots = entrant.runs[0].manifest["key"]["fingerprints"]["method"]["params"].get("shots")
+    return (
+        (entrant.facts["method"], entrant.facts["context"]) == (card_of(row.method), row.context)
+        and row.shots in (None, shots)
+        and (row.group, "coverage") in entrant.scored[0].cells
+    )
+
+
+def _paper_for(contest: Contest) -> Paper | None:
+    return contest.task.paper(contest.facts["split"], {group for group, _ in contest.entrants[0].scored[0].cells})
+
+
+def _beside(contest: Contest, paper: Paper) -> list[Table]:
+    rows: list[list[Cell]] = []
+    for row in paper.rows:
+        ours = [each for each in contest.entrants if _fits(row, each)]
+        for each in ours:
+            notes = "; ".join(note for note in each.scored[0].facts["notes"] if note not in contest.notes)
+            rows.append(
+                [each.name, row.setting, *(each.cell(name, row.group) for name in paper.metrics.values()), notes]
+            )
+        theirs = Marked.of(row.method, ["paper, other data", *["oracle"] * (row.context == "upper")])
+        rows += [[theirs, row.setting, *(row.values[name] for name in paper.metrics.values()), ""]] * bool(ours)
+    caption = f"Ours: {contest.size}. {UNITS} {paper.title}: {paper.caption}"
+    table = Table(f"Beside the paper: {contest.title}", ["Method", "Setting", *paper.metrics, "Notes"], rows, caption)
+    return [table.without_empty_columns()] if rows else []
+
+
+def _whole(paper: Paper) -> Table:
+    rows: list[list[Cell]] = [
+        [row.method, row.setting, *(row.values[metric] for metric in paper.metrics.values())] for row in paper.rows
+    ]
+    title, header = f"{paper.title}, as published (other data)", ["Method", "Setting", *paper.metrics]
+    return Table(title, header, rows, f"{paper.caption} In percent.").without_empty_columns()
+
+
+def published_section(contests: Sequence[Contest]) -> Section:
+    """The papers' figures were measured on other data, and every table says so."""
+    papers = [(contest, paper) for contest in contests if (paper := _paper_for(contest))]
+    beside = [table for contest, paper in papers for table in _beside(contest, paper)]
+    whole = list({paper.title: _whole(paper) for _, paper in papers}.values())
+    text = "The papers measured these on other data. A gap between theirs and ours says nothing about a method."
+    text += " None of their methods has run here in the same setting." * (not beside)
+    return Section("Published figures", text, [*beside, *folded("Every row of the papers", whole)])

@@ -6,20 +6,15 @@ from dataclasses import replace
 from vuleval.core.progress import counted
 from vuleval.documents.document import Block, Document, Figure, Fold, Section, Table, folded
 from vuleval.report.analysis.contests import EARLIER, Contest, contests_in
-from vuleval.report.analysis.leads import Tests
 from vuleval.report.analysis.tables import by_sample, runs_in, sample_of, sample_tables, split_title
 from vuleval.report.sections import answers
-from vuleval.report.sections.audit import audit_tables
+from vuleval.report.sections.breakdowns import groups_section, precision_recall_figures, retrieval_figures
 from vuleval.report.sections.cases import cases_section
-from vuleval.report.sections.commands import commands_section
-from vuleval.report.sections.contrasts import contrasts_section
-from vuleval.report.sections.curves import precision_recall_figures, retrieval_figures
-from vuleval.report.sections.dataset import dataset_section, skipped_section
-from vuleval.report.sections.groups import groups_section
+from vuleval.report.sections.contrasts import contrasts_section, published_section
+from vuleval.report.sections.dataset import audit_tables, dataset_section, skipped_section
 from vuleval.report.sections.options import Options
 from vuleval.report.sections.overlap import overlap_section
-from vuleval.report.sections.published import published_section
-from vuleval.report.sections.runs import run_sections
+from vuleval.report.sections.runs import commands_section, run_sections
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import Row
@@ -92,16 +87,15 @@ def compose(
     digests = {artifact.digest(table) for artifact in shown.values() for table in artifact.manifest["tables"]}
     current = [run for run in runs if digests.issuperset(run.manifest["key"]["inputs"].values())]
     contests = contests_in(runs_in(scores), runs, {run.folder.name for run in current})
-    tests = list(map(Tests, contests))
     detecting = [each for each in contests if each.task.is_binary]
     first, synthetic = next(iter(contests), None), shown["collect"].summary["synthetic"]
 
     curves = [figure for each in detecting for figure in precision_recall_figures(each)]
     on_scores = [
-        answers.leads_section(tests),
+        answers.leads_section(contests),
         *_task_sections(scores, current, contests),
         Section("Curves", blocks=curves),
-        contrasts_section([each for each in tests if each.contest.task.is_binary]),
+        contrasts_section(detecting),
         groups_section(detecting),
         overlap_section(detecting, options.vote),
         cases_section(contests, shown, options.cases),
@@ -127,7 +121,7 @@ def compose(
         _subtitle(shown, runs),
         [
             answers.best_answer(first, len(contests) - 1),
-            answers.lead_answer(next(iter(tests), None)),
+            answers.lead_answer(first),
             answers.trust_answer(first, audited, dataset.settings, synthetic),
         ],
         answers.ranking_figure(first) if first else [],

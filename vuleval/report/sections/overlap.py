@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from vuleval.core.errors import UsageError, unknown_name
-from vuleval.documents.charts import Overlap
-from vuleval.documents.document import Block, Cell, Figure, Score, Section, Table, folded
+from vuleval.documents.document import Cell, Figure, Overlap, Score, Section, Table, folded
 from vuleval.metrics.detection import Codes
 from vuleval.metrics.resampling import difference, estimate
-from vuleval.report.analysis.contests import Contest, Entrant
-from vuleval.report.analysis.leads import difference_cells
+from vuleval.report.analysis.contests import Contest, Entrant, difference_cells
 from vuleval.tasks.detection.verdicts import Judged, at_least
 from vuleval.tasks.tables.scored import UNITS
 
@@ -41,8 +39,8 @@ def _members(contest: Contest, named: Sequence[str]) -> list[Entrant]:
 def _check(contests: Sequence[Contest], named: Sequence[str]) -> None:
     rivals = [each for contest in contests for each in contest.rivals]
     known = {name for each in rivals for run in each.runs for name in (run.folder.name, each.facts["method"])}
-    for name in (name for name in named if name not in known):
-        raise UsageError(f"--vote takes detectors that are no oracles: {unknown_name('run', name, known)}")
+    if unknown := [name for name in named if name not in known]:
+        raise UsageError(f"--vote takes detectors that are no oracles: {unknown_name('run', unknown[0], known)}")
     if named and not any(len(_members(contest, named)) > 1 for contest in contests):
         raise UsageError("--vote needs two or more runs, all on one test sample. 'vuleval score' lists them by sample.")
 
@@ -105,5 +103,4 @@ def overlap_section(contests: Sequence[Contest], named: Sequence[str]) -> Sectio
         return Section("Overlap and vote", "This needs two detectors on one test sample, oracles and constants aside.")
     text = f"Up to {_MOST_MEMBERS} detectors, each in its best setting. 'vuleval report --vote A,B,C' names others."
     later = folded("On the other test samples", [table for pair in tables[1:] for table in pair])
-    blocks: list[Block] = [*figures, *tables[0], *later]
-    return Section("Overlap and vote", "The runs named with --vote." if named else text, blocks)
+    return Section("Overlap and vote", "The runs named with --vote." if named else text, [*figures, *tables[0], *later])

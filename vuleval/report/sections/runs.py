@@ -1,18 +1,31 @@
-"""What each run took, what failed, and how its method departs from the paper."""
+"""How the runs were made: what each took, what failed, what departs from a paper, and the commands that repeat them."""
 
+import csv
+import io
+import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from vuleval.core.choices import BUILTIN, engine_id
+from vuleval.core.display import one_line
+from vuleval.core.errors import VulevalError
 from vuleval.core.progress import duration
 from vuleval.core.spending import dollars
-from vuleval.documents.document import Amount, Block, Cell, Marked, Section, Table, folded
+from vuleval.core.version import __version__
+from vuleval.datasets.sources.reading import read_sources
+from vuleval.documents.document import Amount, Cell, Marked, Section, Table, folded
 from vuleval.report.analysis.contests import plain_name
 from vuleval.report.analysis.tables import split_title
 from vuleval.store.artifacts import Artifact
+from vuleval.store.dataset import DatasetFolder
 from vuleval.store.runs import FAILED, PROVISIONAL
+from vuleval.store.tables import read_rows
+from vuleval.system.git.remotes import SYNTHETIC
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun
 
 _STATES = {FAILED: "too many failures to score", PROVISIONAL: "the same command tries again"}
+FIX_LIST = "report-fixes.csv"
 
 
 def _name(run: Artifact) -> Marked:
@@ -57,17 +70,14 @@ def _failures(runs: Sequence[Artifact]) -> list[Table]:
     return [Table(f"Failures: {_title(runs)}", header, rows).without_empty_columns()] if rows else []
 
 
-def _by_sample(runs: Sequence[Artifact], order: Mapping[str, int]) -> list[list[Artifact]]:
-    samples: dict[tuple[str, str], list[Artifact]] = {}
-    for run in sorted(runs, key=lambda run: (order.get(run.summary["sample"], len(order)), run.folder.name)):
-        samples.setdefault((run.summary["sample"], _title([run])), []).append(run)
-    return list(samples.values())
-
-
 def run_sections(runs: Sequence[Artifact], samples: Sequence[str]) -> list[Section]:
     """`samples` gives the order of the tables."""
-    groups = _by_sample(runs, {sample: at for at, sample in enumerate(dict.fromkeys(samples))})
-    costs, failures = list(map(_costs, groups)), [table for own in groups for table in _failures(own)]
+    order = {sample: at for at, sample in enumerate(dict.fromkeys(samples))}
+    groups: dict[tuple[str, str], list[Artifact]] = {}
+    for run in sorted(runs, key=lambda run: (order.get(run.summary["sample"], len(order)), run.folder.name)):
+        groups.setdefault((run.summary["sample"], _title([run])), []).append(run)
+    costs = [_costs(own) for own in groups.values()]
+    failures = [table for own in groups.values() for table in _failures(own)]
     cards = {run.summary["method"]: run.summary["card"] for run in runs}
     rows: list[list[Cell]] = [[name, text] for name in sorted(cards) for text in cards[name]["departures"]]
     departures = [Table("Departures from the papers", ["Method", "Departure"], rows, "From each method's card.")]
@@ -76,9 +86,81 @@ def run_sections(runs: Sequence[Artifact], samples: Sequence[str]) -> list[Secti
         "time can be too low. Tokens and cost do count stored replies, and are n/a if the server or card gives none."
     )
     failed = "A failed sample raises no alarm and earns no credit." if failures else "No sample failed."
-    blocks: list[Block] = [*costs[:1], *folded("On the other test samples", costs[1:])]
     return [
-        Section("Time and cost", spent, blocks),
+        Section("Time and cost", spent, [*costs[:1], *folded("On the other test samples", costs[1:])]),
         Section("Failures", failed, failures),
         *[Section("Methods", blocks=folded("Where they depart from the papers", departures))] * bool(rows),
     ]
+
+
+def _built_in(dataset: DatasetFolder, synthetic: bool) -> list[str] | None:
+    """The arguments of `collect`, if the dataset is some whole repositories of the catalogue or the fixture."""
+    claims = {(row["repo"], row["revision"], *row["cves"], *row["cwes"]) for row in dataset.read_claims()}
+    sources, repos = [SYNTHETIC] * synthetic, sorted({claim[0] for claim in claims})
+    for wanted in ([], repos):
+        try:
+            named = read_sources(sources, wanted, Path())
+        except VulevalError:
+            return None
+        if claims == {(claim.repo, claim.revision, *sorted(claim.cves), *sorted(claim.cwes)) for claim in named.claims}:
+            return [*sources, *(word for repo in wanted for word in ("--repo", repo))]
+    return None
+
+
+def _fix_list(fixes: Artifact) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["repo", "commit", "cve", "cwe"])
+    for fix in read_rows(fixes.path("fixes")):
+        writer.writerow([fix["repo"], fix["commit"], " ".join(fix["cves"]), " ".join(fix["cwes"])])
+    return text.getvalue()
+
+
+def _making(dataset: DatasetFolder, shown: Mapping[str, Artifact]) -> tuple[list[str], str, dict[str, str]]:
+    """The words of the command that makes the dataset, what it needs, and the files to write for it."""
+    if found := shown.get("import"):
+        params = found.manifest["key"]["params"]
+        words = ["import", params["format"], "PATH"]
+        words += [word for field, name in params["columns"].items() for word in ("--column", f"{field}={name}")]
+        words += [word for language in params["languages"] for word in ("--language", language)]
+        return words, "Put the imported files in place of PATH.", {}
+    if (arguments := _built_in(dataset, shown["collect"].summary["synthetic"])) is not None:
+        return ["collect", *arguments], "", {}
+    needs = f"{FIX_LIST} is beside this report, and lists the dataset's fixes."
+    return ["collect", FIX_LIST], needs, {FIX_LIST: _fix_list(shown["collect"])}
+
+
+def _run_commands(runs: Sequence[Artifact], functions: str) -> list[str]:
+    """`functions` is the digest of those that the dataset now has."""
+    commands: list[str] = []
+    # By stage, the command that last set it up.
+    state: dict[str, str] = {}
+    pairs = [(run, run.manifest["key"]["inputs"]["functions"] != functions) for run in runs]
+    for run in (run for run, changed in pairs if not changed):
+        for stored in run.summary["setup"]:
+            # Runs of the first release name the engine by its id.
+            setup = stored.replace(f"--engine {engine_id(BUILTIN)}", f"--engine {BUILTIN}")
+            if state.get(stage := setup.split()[1]) != setup:
+                state[stage] = setup
+                commands.append(setup)
+        commands.append(run.summary["command"])
+    if earlier := [f"# {one_line(run.summary['command'])}" for run, changed in pairs if changed]:
+        commands += ["# These ran on other functions than the dataset now has:", *earlier]
+    return commands
+
+
+def commands_section(
+    dataset: DatasetFolder, shown: Mapping[str, Artifact], runs: Sequence[Artifact], options: Sequence[str]
+) -> tuple[Section, dict[str, str]]:
+    """The section, and the text of each file that its commands read. `options` are those of `report`."""
+    making, needs, files = _making(dataset, shown)
+
+    def command(name: str, *rest: str) -> str:
+        return shlex.join(["vuleval", name, "-d", dataset.name, *rest])
+
+    current = shown["slice"].digest("functions")
+    commands = [command(*making), *_run_commands(runs, current), command("audit"), command("report", *options)]
+    text = f"With vuleval {__version__}, in an empty folder. {needs}".strip()
+    if homes := sorted({run.summary["train_on"] for run in runs if run.summary.get("train_on")}):
+        text += f" First make the datasets that --train-on names: {', '.join(homes)}."
+    return Section("Commands", text, commands=commands), files

@@ -1,7 +1,6 @@
 """Makes the datasets that a sweep describes. It never changes the settings of one that it did not make."""
 
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,31 +38,27 @@ class Recipe:
     folder: Path
 
     @property
-    def _values(self) -> Mapping[str, Any]:
-        return self.entry.values
-
-    @property
     def has_source(self) -> bool:
-        return bool(self._values.keys() & {"sources", "repos", "import"})
+        return bool(self.entry.values.keys() & {"sources", "repos", "import"})
 
     @property
     def _lock_file(self) -> Path | None:
         """As for `collect`, a lock file alone stands for its whole dataset."""
-        paths = [self.folder / Path(source).expanduser() for source in self._values.get("sources", ())]
-        alone = len(paths) == 1 and not self._values.keys() & {"repos", "limit"}
+        paths = [self.folder / Path(source).expanduser() for source in self.entry.values.get("sources", ())]
+        alone = len(paths) == 1 and not self.entry.values.keys() & {"repos", "limit"}
         return paths[0] if alone and is_lock_file(paths[0]) else None
 
     def _named(self) -> SourceClaims:
-        return read_sources(self._values.get("sources", ()), self._values.get("repos", ()), self.folder)
+        return read_sources(self.entry.values.get("sources", ()), self.entry.values.get("repos", ()), self.folder)
 
     def _settings(self) -> dict[str, Any]:
         names = {"engine": "engine", "include_tests": "include_tests", "split_seed": "seed"}
         locked = read_lock(self._lock_file)["settings"] if self._lock_file else {}
         settings = {setting: locked[setting] for setting in (*names.values(), "dates") if locked}
-        settings |= {setting: self._values[key] for key, setting in names.items() if key in self._values}
-        if "dates" in self._values:
+        settings |= {setting: self.entry.values[key] for key, setting in names.items() if key in self.entry.values}
+        if "dates" in self.entry.values:
             try:
-                settings["dates"] = parse_dates(",".join(self._values["dates"])) or None
+                settings["dates"] = parse_dates(",".join(self.entry.values["dates"])) or None
             except UsageError:
                 raise UsageError("write 'dates' like [2018-03-21, 2022-07-21], the earlier first.") from None
         return settings
@@ -71,8 +66,8 @@ class Recipe:
     def check(self) -> None:
         """Raises if the recipe is wrong, or would change what an existing dataset remembers."""
         dataset, wanted = self.study.dataset, self._settings()
-        if "import" in self._values:
-            find_importer(self._values["import"].lower())
+        if "import" in self.entry.values:
+            find_importer(self.entry.values["import"].lower())
             # An import chooses its settings first, so a sweep may have been killed before it could give its own.
             if not (dataset.results_dir / "runs").exists():
                 return
@@ -85,26 +80,26 @@ class Recipe:
 
     def _named_import_is_there(self) -> bool:
         found = self.study.dataset.is_imported and imported(self.study)
-        return bool(found and found.summary["format"] == self._values["import"].lower())
+        return bool(found and found.summary["format"] == self.entry.values["import"].lower())
 
     def pending(self) -> str | None:
         """The command that `build` would carry out, if it has anything to add."""
         dataset = self.study.dataset
-        if "import" in self._values:
+        if "import" in self.entry.values:
             return None if self._named_import_is_there() else "import"
         if not self.has_source:
             return None
         with placed(self.entry.where):
             named = self._named()
         stored = dataset.read_claims() if dataset.exists else []
-        if len({row["commit"] for row in stored if not row["reason"]}) >= self._values.get("limit", float("inf")):
+        if len({row["commit"] for row in stored if not row["reason"]}) >= self.entry.values.get("limit", float("inf")):
             return None
         listed = {(row["repo"], row["revision"]) for row in stored}
         complete = listed >= {(claim.repo, claim.revision) for claim in named.claims}
         return None if complete and {repo for repo, _ in listed} >= set(named.to_mine) else "collect"
 
     def _import(self) -> None:
-        values, dataset = self._values, self.study.dataset
+        values, dataset = self.entry.values, self.study.dataset
         paths = [self.folder / Path(path).expanduser() for path in values.get("paths", ())]
         if paths or not self._named_import_is_there():
             request = importing.ImportRequest(values["import"].lower(), paths, values.get("columns", {}))
@@ -119,7 +114,7 @@ class Recipe:
         fixes = [row for row in self.study.dataset.read_claims() if not row["reason"]]
         asked = [row for row in fixes if (row["repo"], row["revision"]) in listed or row["repo"] in named.to_mine]
         held, own = (len({row["commit"] for row in rows}) for rows in (fixes, asked))
-        if more := held - min(own, self._values.get("limit", own)):
+        if more := held - min(own, self.entry.values.get("limit", own)):
             self.study.progress.warn(
                 f"{self.entry.where}: the dataset holds {counted(held, 'fix', 'fixes')}, {more:,} more than "
                 "this asks for, and the runs use them all. To leave those out, give it a new name there."
@@ -127,7 +122,7 @@ class Recipe:
 
     def _collect(self) -> None:
         # Read first, as a wrong source must not leave an empty dataset behind.
-        values, dataset, named = self._values, self.study.dataset, self._named()
+        values, dataset, named = self.entry.values, self.study.dataset, self._named()
         if not dataset.exists:
             dataset.remember(**self._settings())
         if not {row["repo"] for row in dataset.read_claims()}.issubset(named.repos):
@@ -146,7 +141,7 @@ class Recipe:
     def build(self) -> None:
         """Collects or imports. Each run builds the later stages that it needs."""
         with placed(self.entry.where):
-            if "import" in self._values:
+            if "import" in self.entry.values:
                 self._import()
             elif self.has_source:
                 self._collect()

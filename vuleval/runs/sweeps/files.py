@@ -13,7 +13,7 @@ from typing import Any
 from vuleval.core.choices import COUNTS, ENGINES, SEEDS, Kind, checked, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
-from vuleval.system.files.text_files import open_text
+from vuleval.system.files.text_files import toml_text
 from vuleval.tasks.base.options import MAX_COST, SEED
 from vuleval.tasks.registry import all_tasks, run_options
 
@@ -103,7 +103,7 @@ def _changes(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 def _entry(where: str, table: Mapping[str, Any], known: Mapping[str, Any], lists: Any = ()) -> Entry:
     """Each key that is in `lists` comes out as a list, even if it was written as one value."""
     values: Values = {}
-    try:
+    with placed(where):
         for key, value in table.items():
             if key not in known and key in ("summary", "baselines", "max_cost"):
                 raise UsageError(f"'{key}' holds for the whole sweep. Move it above the first line in brackets.")
@@ -115,8 +115,6 @@ def _entry(where: str, table: Mapping[str, Any], known: Mapping[str, Any], lists
                 raise UsageError(f"'{key}' is an empty list. Give it a value, or leave it out.")
             else:
                 values[key] = [_value(key, item, known[key]) for item in (value if type(value) is list else [value])]
-    except UsageError as error:
-        raise UsageError(f"{where}: {error}") from None
     return Entry(where, values | ({"set": _changes(values["set"])} if "set" in values else {}))
 
 
@@ -146,8 +144,7 @@ def _contrast(where: str, table: Values) -> Entry:
 
 
 def _parsed(path: Path) -> Values:
-    with open_text(path) as file:
-        text = re.sub(r"\r+\n?", "\n", file.read())
+    text = toml_text(path)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -1,4 +1,4 @@
-"""Expands a sweep's grids into distinct cells."""
+"""Expands a sweep's grids into distinct cells. A cell is one run, as plain values that can go to another machine."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,15 +6,85 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.errors import UsageError, unknown_name
+from vuleval.core.spending import Budget
+from vuleval.datasets.study import Study
 from vuleval.methods.binding import changes_for, check_changes
 from vuleval.methods.cards.card import Card
 from vuleval.methods.registry import find_card, is_card_file
-from vuleval.runs.request import RunRequest, baseline_requests, request_for
-from vuleval.runs.sweeps.cells import SHARD_SIZE, Cell
-from vuleval.runs.sweeps.files import AXES, Entry, SweepFile, Values
-from vuleval.tasks.base.options import RETRIEVER, SEED, TRAIN_LIMIT, TRAIN_ON, TRIALS, without
+from vuleval.runs.planning import RunRequest, baseline_requests, plans_for, request_for
+from vuleval.runs.sweeps.files import AXES, Entry, SweepFile, Values, placed
+from vuleval.tasks.base.job import Plan
+from vuleval.tasks.base.options import MAX_COST, RETRIEVER, SEED, SPLIT, TRAIN_LIMIT, TRAIN_ON, TRIALS, without
 from vuleval.tasks.registry import DEFAULT_TASK, task_named
+
+SHARD_SIZE = 2000
+
+CACHED, RAN, WOULD_RUN, CANNOT_RUN, FAILED = "cached", "ran", "would run", "cannot run", "failed"
+# Of a baseline that has no place in its table, as when the training part has a single class.
+LEFT_OUT = "left out"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`request` names one method and one seed. Two cells with equal requests on one dataset are the same run."""
+
+    dataset: str
+    request: RunRequest
+    # Whether the sweep is complete without it, if this machine lacks what it needs.
+    optional: bool = field(default=False, compare=False)
+    # A trivial baseline that nobody asked for.
+    baseline: bool = field(default=False, compare=False)
+    shard_size: int = field(default=SHARD_SIZE, compare=False)
+    where: str = field(default="", compare=False)
+
+    def __hash__(self) -> int:
+        return hash((self.dataset, self.request.task, self.method, self.request[SEED]))
+
+    @property
+    def method(self) -> str:
+        return str(self.request.methods[0])
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What the sweep says of the run. Of changed parameters it has only the names, as a value may be private."""
+        given, changes = self.request.values, self.request.changes
+        options = {"task": self.request.task} | {name: given[name] for name in AXES if name in given}
+        changed = {"shots": changes.get("shots"), "set": ",".join(sorted(changes.keys() - {"shots"}))}
+        return options | {name: value for name, value in changed.items() if value}
+
+    @property
+    def setting(self) -> str:
+        plain = ("task", "split", "protocol", "context", "retriever")
+        return " ".join(
+            value if name in plain else name if value is True else f"{name}={value}"
+            for name, value in self.options.items()
+        )
+
+    def __str__(self) -> str:
+        return f"{self.method} ({self.setting})"
+
+    def without_home(self) -> "Cell":
+        """As it can be checked before the dataset that it trains on is made."""
+        if not self.request[TRAIN_ON]:
+            return self
+        values = without(self.request.values, TRAIN_ON) | {SPLIT.name: "time"}
+        return replace(self, request=replace(self.request, values=values))
+
+    def plan(self, study: Study, budget: Budget | None = None) -> Plan:
+        return plans_for(study, self.request, budget or Budget(self.request[MAX_COST]))[0]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What became of a cell, or would."""
+
+    state: str
+    detail: str = ""
+    # The name of its folder under `runs/`.
+    run: str | None = None
+    # What a worker had to say, for the command to repeat.
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,12 +111,6 @@ class Contrast:
     second: Side
 
 
-@dataclass(frozen=True)
-class Grid:
-    cells: list[Cell]
-    contrasts: list[Contrast]
-
-
 def _points(values: Values) -> Iterator[Values]:
     axes = [key for key in AXES if key in values]
     return (dict(zip(axes, point, strict=True)) for point in product(*(values[key] for key in axes)))
@@ -57,6 +121,8 @@ class _Expansion:
         self._sweep, self._overrides = sweep, overrides
         self._defaults: Values = {"dataset": list(datasets), "task": [DEFAULT_TASK]} | sweep.defaults.values
         self._found: dict[tuple[str, str], Card] = {}
+        self.cells: list[Cell] = []
+        self.contrasts: list[Contrast] = []
         # All that the entry at hand has used.
         self._used_keys: set[str] = set()
         self._used_cards: list[Card] = []
@@ -82,6 +148,8 @@ class _Expansion:
         return changes
 
     def _cell(self, point: Values, values: Values, where: str) -> Cell:
+        if "method" not in point:
+            raise UsageError("add the key 'method'.")
         task = task_named(point["task"])
         name, card = self._card(task.method_kind, point["method"])
         # A grid can hold runs that an option shapes beside runs that it does not.
@@ -100,43 +168,33 @@ class _Expansion:
     def _side(self, point: Values, values: Values, side: str, where: str) -> Side:
         own = values[side]
         point = point | {key: own[key] for key in AXES if key in own}
-        if "method" not in point:
-            raise UsageError("add the key 'method'.")
         if not task_named(point["task"]).is_binary:
             raise UsageError("a contrast compares detectors. Use the task function or repo.")
         changes = values.get("set", {}) | own.get("set", {})
         return Side(self._cell(point, values | {"set": changes}, where), own.get("unseen", False))
 
-    def expand(self, entry: Entry) -> Grid:
+    def expand(self, entry: Entry) -> None:
         values: Values = self._defaults | {"set": {}} | entry.values
         self._used_keys, self._used_cards = set(), []
-        tables = [entry.values, *(values[side] for side in ("first", "second") if side in values)]
-        try:
-            if "first" in values:
-                contrasts = [
-                    Contrast(values["name"], *(self._side(at, values, s, entry.where) for s in ("first", "second")))
-                    for at in _points(values)
-                ]
-                grid = Grid([side.cell for each in contrasts for side in (each.first, each.second)], contrasts)
-            elif "method" not in values:
-                raise UsageError("add the key 'method'.")
-            else:
-                grid = Grid([self._cell(point, values, entry.where) for point in _points(values)], [])
-            for table in tables:
+        sides = [side for side in ("first", "second") if side in values]
+        with placed(entry.where):
+            for point in _points(values):
+                if sides:
+                    first, second = (self._side(point, values, side, entry.where) for side in sides)
+                    self.contrasts.append(Contrast(values["name"], first, second))
+                    self.cells += [first.cell, second.cell]
+                else:
+                    self.cells.append(self._cell(point, values, entry.where))
+            for table in (entry.values, *(values[side] for side in sides)):
                 check_changes(self._used_cards, table.get("set", {}))
                 for key in sorted(table.keys() & AXES.keys() - self._used_keys):
                     raise UsageError(f"'{key}' has no effect on any of these runs. Leave it out, or change the task.")
-        except VulevalError as error:
-            raise type(error)(f"{entry.where}: {error}") from None
-        return grid
 
     def check_shared_changes(self) -> None:
         cards = list(self._found.values())
         check_changes(cards, self._overrides.changes)
-        try:
+        with placed(self._sweep.defaults.where):
             check_changes(cards, self._defaults.get("set", {}))
-        except UsageError as error:
-            raise UsageError(f"{self._sweep.defaults.where}: {error}") from None
 
 
 def _distinct(cells: Sequence[Cell]) -> list[Cell]:
@@ -164,17 +222,18 @@ def _baselines(cells: Sequence[Cell]) -> Iterator[Cell]:
     return (cell for cell in added if cell not in asked)
 
 
-def expand(sweep: SweepFile, datasets: Sequence[str], overrides: Overrides) -> Grid:
+def expand(sweep: SweepFile, datasets: Sequence[str], overrides: Overrides) -> tuple[list[Cell], list[Contrast]]:
     """An entry that names no dataset runs on each of `datasets`."""
     expansion = _Expansion(sweep, datasets, overrides)
-    grids = [expansion.expand(entry) for entry in (*sweep.runs, *sweep.contrasts)]
+    for entry in (*sweep.runs, *sweep.contrasts):
+        expansion.expand(entry)
     expansion.check_shared_changes()
-    cells = [cell for grid in grids for cell in grid.cells]
+    cells = expansion.cells
     if overrides.methods:
         names = {cell: Path(cell.method).name if is_card_file(cell.method) else cell.method for cell in cells}
-        for name in (name for name in overrides.methods if name not in names.values()):
-            raise unknown_name("method of this sweep", name, set(names.values()))
+        if unknown := [name for name in overrides.methods if name not in names.values()]:
+            raise unknown_name("method of this sweep", unknown[0], set(names.values()))
         cells = [cell for cell in cells if names[cell] in overrides.methods]
     cells = _distinct([*cells, *_controls(cells), *(_baselines(cells) if sweep.baselines else ())])
-    contrasts = [each for grid in grids for each in grid.contrasts if {each.first.cell, each.second.cell} <= {*cells}]
-    return Grid(cells, list(dict.fromkeys(contrasts)))
+    contrasts = [each for each in expansion.contrasts if {each.first.cell, each.second.cell} <= {*cells}]
+    return cells, list(dict.fromkeys(contrasts))

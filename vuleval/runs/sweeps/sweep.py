@@ -1,5 +1,6 @@
 """The `sweep` stage: check everything, build the datasets, and carry out each run."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,12 +9,10 @@ from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_na
 from vuleval.core.progress import Progress, counted
 from vuleval.core.spending import Budget
 from vuleval.runs.run import gather
-from vuleval.runs.sweeps.cells import CANNOT_RUN, FAILED, LEFT_OUT, Cell, Ending
 from vuleval.runs.sweeps.datasets import Recipe
 from vuleval.runs.sweeps.files import Entry, SweepFile, placed
-from vuleval.runs.sweeps.grid import Contrast, Overrides, expand
-from vuleval.runs.sweeps.spreading import foresee_on, spread
-from vuleval.runs.sweeps.work import Site, carry_out, ending_of, foresee, lacking
+from vuleval.runs.sweeps.grid import CANNOT_RUN, FAILED, LEFT_OUT, Cell, Contrast, Ending, Overrides, expand
+from vuleval.runs.sweeps.work import Site, carry_out, ending_of, foresee, foresee_on, lacking, spread
 from vuleval.store.artifacts import open_artifact
 from vuleval.store.dataset import dataset_names, find_dataset
 from vuleval.store.runs import notes_of
@@ -22,6 +21,7 @@ from vuleval.system.workers.cluster import Cluster
 from vuleval.tasks.base.options import MAX_COST, SEED, TRAIN_ON, without
 from vuleval.tasks.detection import contrasts
 
+Endings = dict[Cell, Ending]
 _SOURCES = ("sources", "repos", "limit", "offline", "import", "paths", "columns")
 
 
@@ -51,15 +51,13 @@ def _on_dataset(file: SweepFile, site: Site, name: str) -> SweepFile:
 
 def _check(site: Site, cell: Cell, known: Sequence[str]) -> None:
     """A mistake stops the whole sweep now. What this machine lacks stops only the runs that need it, later."""
-    try:
+    with placed(f"{cell.where}: {cell.method}"):
         if cell.dataset not in known:
             raise unknown_name("dataset", cell.dataset, known)
         plan = cell.without_home().plan(replace(site, progress=Progress()).study(cell.dataset))
         for method in plan.methods:
             with suppress(SetupError):
                 method.build()
-    except VulevalError as error:
-        raise type(error)(f"{cell.where}: {cell.method}: {error}") from None
 
 
 def _can_be_planned(site: Site, cell: Cell) -> bool:
@@ -78,14 +76,14 @@ def plan_sweep(file: SweepFile, site: Site, dataset: str | None, overrides: Over
     everywhere = "dataset" in file.defaults.values or all("dataset" in e.values for e in (*file.runs, *file.contrasts))
     names = list(file.datasets) or ([] if everywhere else [find_dataset(site.workspace, dataset).name])
     values = {MAX_COST.name: file.max_cost, **overrides.values}
-    grid = expand(file, names, replace(overrides, values=values))
+    cells, compared = expand(file, names, replace(overrides, values=values))
     recipes = {}
     for name, entry in file.datasets.items():
         with placed(entry.where):
             recipes[name] = Recipe(site.study(name), entry, file.folder)
             recipes[name].check()
     known = [*dataset_names(site.workspace), *(name for name, recipe in recipes.items() if recipe.has_source)]
-    cells = [cell for cell in grid.cells if dataset in (None, cell.dataset)]
+    cells = [cell for cell in cells if dataset in (None, cell.dataset)]
     if not cells:
         raise UsageError(f"no run of this sweep is on the dataset '{dataset}'. Leave -d out.")
     for cell in cells:
@@ -95,12 +93,10 @@ def plan_sweep(file: SweepFile, site: Site, dataset: str | None, overrides: Over
     cells = [cell for cell in cells if not cell.baseline or _can_be_planned(site, cell)]
     used = {name for cell in cells for name in _datasets_of(cell)}
     recipes = {name: recipe for name, recipe in recipes.items() if name in used}
-    return Sweep(
-        site, recipes, cells, [each for each in grid.contrasts if each.first.cell in cells], MAX_COST.of(values)
-    )
+    return Sweep(site, recipes, cells, [each for each in compared if each.first.cell in cells], MAX_COST.of(values))
 
 
-def _homeless(sweep: Sweep) -> dict[Cell, Ending]:
+def _homeless(sweep: Sweep) -> Endings:
     known = {*dataset_names(sweep.site.workspace), *(name for name, r in sweep.recipes.items() if r.has_source)}
     return {
         cell: Ending(CANNOT_RUN, f"it trains on the dataset '{name}'. Make that with: vuleval import -d {name} ...")
@@ -110,21 +106,19 @@ def _homeless(sweep: Sweep) -> dict[Cell, Ending]:
     }
 
 
-def forecast(sweep: Sweep, cluster: Cluster | None = None) -> dict[Cell, Ending]:
+def forecast(sweep: Sweep, cluster: Cluster | None = None) -> Endings:
     """What is cached, what would run and what cannot."""
     steps = {name: recipe.pending() for name, recipe in sweep.recipes.items()}
     found = _homeless(sweep)
     firsts = {
         cell: next(filter(None, map(steps.get, _datasets_of(cell))), None) for cell in sweep.cells if cell not in found
     }
-    if cluster:
-        found |= foresee_on(cluster, sweep.site, firsts)
-    else:
-        found |= {cell: foresee(sweep.site, cell, first) for cell, first in firsts.items()}
+    found |= foresee_on(cluster, sweep.site, firsts) if cluster else {}
+    found |= {cell: foresee(sweep.site, cell, first) for cell, first in firsts.items() if cell not in found}
     return {cell: found[cell] for cell in sweep.cells if not (cell.baseline and found[cell].state == CANNOT_RUN)}
 
 
-def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: dict[Cell, Ending]) -> dict[Cell, int]:
+def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: Endings) -> dict[Cell, int]:
     """Builds all that the cells stand on, once. Gives the number of test functions of each that can now run."""
     broken: dict[str, Ending] = {}
     for name in dict.fromkeys(name for cell in cells for name in _datasets_of(cell) if name in sweep.recipes):
@@ -155,25 +149,21 @@ def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: dict[Cell, En
     return sizes
 
 
-def _here(site: Site, cells: Sequence[Cell], budget: Budget) -> Iterator[tuple[Cell, Ending]]:
-    return ((cell, replace(carry_out(site, cell, budget), warnings=())) for cell in cells)
-
-
-def run_sweep(sweep: Sweep, cluster: Cluster | None = None, worker_jobs: int = 1) -> dict[Cell, Ending]:
+def run_sweep(sweep: Sweep, cluster: Cluster | None = None, worker_jobs: int = 1) -> Endings:
     """One run's failure stops no other. A baseline that has no place in its table is left out."""
     site, progress, ended = sweep.site, sweep.site.progress, _homeless(sweep)
     if not cluster:
         # Said now, and not after hours of building.
         ended |= {cell: lack for cell in sweep.cells if cell not in ended and (lack := lacking(site, cell))}
-    for detail in dict.fromkeys(found.detail for found in ended.values()):
-        number = sum(found.detail == detail for found in ended.values())
+    for detail, number in Counter(found.detail for found in ended.values()).items():
         progress.warn(f"{counted(number, 'run')} cannot run here: {detail}")
     cells = [cell for cell in sweep.cells if cell not in ended]
     cells = cells if any(not cell.baseline for cell in cells) else []
     building = replace(site, jobs=max(2, cluster.size()), cluster=cluster) if cluster else site
     sizes = _build(sweep, building, cells, ended)
     budget, away = Budget(sweep.max_cost), replace(site, jobs=worker_jobs, announced=set(site.announced))
-    endings = spread(cluster, site, away, sizes, budget) if cluster else _here(site, list(sizes), budget)
+    here = ((cell, replace(carry_out(site, cell, budget), warnings=())) for cell in sizes)
+    endings = spread(cluster, site, away, sizes, budget) if cluster else here
     said: set[str] = set()
     for number, (cell, ending) in enumerate(endings, 1):
         ended[cell] = ending
@@ -186,12 +176,12 @@ def run_sweep(sweep: Sweep, cluster: Cluster | None = None, worker_jobs: int = 1
     return {cell: ended[cell] for cell in listed if ended[cell].state != LEFT_OUT}
 
 
-def unfinished(endings: Mapping[Cell, Ending]) -> list[Cell]:
+def unfinished(endings: Endings) -> list[Cell]:
     """The cells that the sweep is not complete without."""
     return [cell for cell, end in endings.items() if not (end.run or (cell.optional and end.state == CANNOT_RUN))]
 
 
-def contrast_rows(sweep: Sweep, endings: Mapping[Cell, Ending]) -> Iterator[Row]:
+def contrast_rows(sweep: Sweep, endings: Endings) -> Iterator[Row]:
     """Of the contrasts that have both their runs."""
     for each in sweep.contrasts:
         sides = []

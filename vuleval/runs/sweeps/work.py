@@ -1,27 +1,32 @@
-"""What is done for one cell, in whichever process it falls to. Nothing here raises: a failure is an ending."""
+"""What is done for each cell, on this machine or a cluster, whole or in shards. A failure is an ending, not raised."""
 
+import math
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from vuleval.core.dry_runs import Pending, dry_run
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.core.progress import Progress
 from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
+from vuleval.methods.binding import Method
 from vuleval.methods.cards.card import backend_of
-from vuleval.runs.evaluating import as_baseline
+from vuleval.methods.llm.backends.access import EndpointAccess
+from vuleval.methods.llm.backends.settings import LlmSettings
 from vuleval.runs.planning import check_runnable
-from vuleval.runs.run import finished_run, gather, run, run_shard
-from vuleval.runs.sweeps.cells import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN, WOULD_RUN, Cell, Ending
+from vuleval.runs.run import as_baseline, finished_run, gather, run, run_shard
+from vuleval.runs.sweeps.grid import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN, WOULD_RUN, Cell, Ending
 from vuleval.store.dataset import DatasetFolder
-from vuleval.system.workers.cluster import Cluster
+from vuleval.system.workers.cluster import Cluster, Lost
 from vuleval.system.workers.pool import in_own_process
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import SampleShard
 from vuleval.tasks.base.options import MAX_COST
+from vuleval.tasks.registry import task_named
 
 
 @dataclass(frozen=True)
@@ -55,10 +60,8 @@ class _Noting(Progress):
         self.warnings.append(text)
         self._shown.warn(text)
 
-    @contextmanager
-    def task(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        with self._shown.task(label, total) as advance:
-            yield advance
+    def task(self, label: str, total: int) -> Any:
+        return self._shown.task(label, total)
 
 
 def ending_of(error: Exception, progress: Progress) -> Ending:
@@ -81,14 +84,6 @@ def _ready(site: Site, cell: Cell, budget: Budget | None = None) -> Job:
     check_runnable(study, plan)
     job = gather(study, plan)
     return as_baseline(job) if cell.baseline else job
-
-
-def _require_key(plan: Plan) -> None:
-    from vuleval.methods.llm.backends.access import EndpointAccess
-    from vuleval.methods.llm.backends.settings import LlmSettings
-
-    if asks_endpoint(plan):
-        EndpointAccess(LlmSettings.of(plan.method.setup.params)).require_key()
 
 
 def lacking(site: Site, cell: Cell) -> Ending | None:
@@ -115,7 +110,8 @@ def foresee(site: Site, cell: Cell, first: str | None = None) -> Ending:
                     return Ending(CACHED, run=stored.folder.name)
         except Pending as step:
             first = f"{first} and {step}" if first else str(step)
-        _require_key(plan)
+        if asks_endpoint(plan):
+            EndpointAccess(LlmSettings.of(plan.method.setup.params)).require_key()
     except Exception as error:
         return Ending(CANNOT_RUN, ending_of(error, site.progress).detail)
     card = plan.method.card
@@ -155,10 +151,72 @@ def carry_out(
     Only a call that is given the command's budget may spend any of it.
     """
     if budget is None and cell.request[MAX_COST] is not None:
-        cell = cell.with_values({**cell.request.values, MAX_COST.name: 0.0})
+        cell = replace(cell, request=replace(cell.request, values={**cell.request.values, MAX_COST.name: 0.0}))
     try:
         if _wants_own_process(cell.plan(site.study(cell.dataset))) and foresee(site, cell).state == WOULD_RUN:
             return in_own_process(_carry_out, site, cell, shard, judged)
     except Exception as error:
         return ending_of(error, site.progress)
     return _carry_out(site, cell, shard, judged, budget)
+
+
+def _gpus_of(method: Method) -> int:
+    params = method.setup.params
+    if backend_of(params) == "vllm":
+        return params["tensor_parallel"]
+    return int(backend_of(params) != "endpoint" and str(params.get("device")).startswith(("auto", "cuda")))
+
+
+def gpus_for(plan: Plan) -> int:
+    return max(map(_gpus_of, plan.methods if plan.method.card.repo_input == "context" else [plan.method]))
+
+
+def shards_for(cell: Cell, plan: Plan, functions: int) -> list[SampleShard]:
+    """None for a method that learns: each shard would have to wait for the same training, or repeat it."""
+    card, count = plan.method.card, math.ceil(functions / cell.shard_size)
+    whole = count < 2 or card.learns or not task_named(plan.task).job().has_shards or card.is_trivial
+    return [] if whole else [SampleShard(index, count) for index in range(count)]
+
+
+def _finish(site: Site, cell: Cell, *shards: Ending) -> Ending:
+    if broken := next((shard for shard in shards if shard.state not in (RAN, CACHED)), None):
+        return broken
+    return carry_out(site, cell, judged=bool(shards))
+
+
+def _ending(result: Ending | Lost) -> Ending:
+    if isinstance(result, Lost):
+        return Ending(CANNOT_RUN if isinstance(result.error, SetupError) else FAILED, str(result.error))
+    return result
+
+
+def spread(
+    cluster: Cluster, site: Site, away: Site, sizes: Mapping[Cell, int], budget: Budget
+) -> Iterator[tuple[Cell, Ending]]:
+    """Each cell as it ends. `sizes` has its number of test functions, and `away` is the site as a worker sees it.
+
+    An endpoint is asked from here. So one process holds the keys and counts every dollar, whatever befalls a worker.
+    """
+    plans = {cell: cell.plan(site.study(cell.dataset)) for cell in sizes}
+    sent, jobs = [cell for cell in sizes if not asks_endpoint(plans[cell])], []
+    for cell in sent:
+        gpus, shards = gpus_for(plans[cell]), shards_for(cell, plans[cell], sizes[cell])
+        parts = [cluster.submit(carry_out, away, cell, None, shard, gpus=gpus) for shard in shards]
+        jobs.append(cluster.submit(_finish, away, cell, *parts, gpus=gpus))
+    in_shards = sum(len(job.parts) for job in jobs)
+    site.progress.note(
+        f"sweep: {len(sent):,} runs go to the workers" + f", with {in_shards:,} shards" * bool(in_shards)
+    )
+    cluster.warn_of_unmet(jobs)
+    for cell in (cell for cell in sizes if asks_endpoint(plans[cell])):
+        yield cell, replace(carry_out(site, cell, budget), warnings=())
+    for index, result in cluster.as_they_end(jobs):
+        yield sent[index], _ending(result)
+
+
+def foresee_on(cluster: Cluster, site: Site, firsts: Mapping[Cell, str | None]) -> dict[Cell, Ending]:
+    """Asks the workers that would do the work, as they may have other programs. An endpoint is not theirs to ask."""
+    plans = {cell: cell.without_home().plan(site.study(cell.dataset)) for cell in firsts}
+    sent = [cell for cell in firsts if not asks_endpoint(plans[cell])]
+    jobs = [cluster.submit(foresee, site, cell, firsts[cell], gpus=gpus_for(plans[cell])) for cell in sent]
+    return {sent[index]: _ending(result) for index, result in cluster.as_they_end(jobs)}

@@ -1,20 +1,23 @@
-"""Draws a figure from the top down, in points. It is narrow, so that a phone can show it whole."""
+"""Draws a figure with matplotlib, from the top down, in points. It is narrow, so that a phone can show it whole."""
 
+import io
 import re
 import textwrap
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
+from xml.etree import ElementTree
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, Bbox
 
 from vuleval.core.display import one_line
-from vuleval.documents.charts import HeatMap, Intervals, Lines, Overlap
-from vuleval.documents.document import Figure, percent
+from vuleval.documents.document import Figure, HeatMap, Intervals, Lines, Overlap, percent
 
 WIDTH = 300.0
 TEXT, SMALL = 9.0, 8.0
@@ -55,6 +58,9 @@ STYLE: dict[Any, Any] = {
     # Journals refuse Type 3 fonts.
     "pdf.fonttype": 42,
 }
+# No date, so that the same study gives the same bytes.
+_METADATA: dict[str, Any] = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "pdf": {"CreationDate": None}}
+_VARIABLES = {colour: f"var(--{name})" for name, colour in COLOURS.items()}
 
 
 def plain(text: str) -> str:
@@ -81,7 +87,6 @@ class Canvas:
         self._figure = Drawing(dpi=72)
         self._flipped = Affine2D()
         self._points = self._flipped + self._figure.dpi_scale_trans
-        self._placing: list[Callable[[float], None]] = []
 
     def text(self, x: float, y: float, text: str, size: float = TEXT, colour: str = INK, **style: Any) -> None:
         """`y` is the middle of the line."""
@@ -106,20 +111,14 @@ class Canvas:
         self.y += 1
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:
-        axes = self._figure.add_axes((0, 0, 1, 1))
-
-        def place(whole: float) -> None:
-            axes.set_position((left / WIDTH, 1 - (top + height) / whole, width / WIDTH, height / whole))
-
-        self._placing.append(place)
+        axes, box = self._figure.add_axes((0, 0, 1, 1)), Bbox.from_bounds(left, top + height, width, -height)
+        axes.set_axes_locator(lambda *_: box.transformed(self._points - self._figure.transFigure))
         return axes
 
     def finished(self) -> Drawing:
         height = self.y + 2
         self._figure.set_size_inches(WIDTH / 72, height / 72)
         self._flipped.scale(1, -1).translate(0, height).scale(1 / 72)
-        for place in self._placing:
-            place(height)
         return self._figure
 
 
@@ -243,3 +242,44 @@ def draw(figure: Figure) -> Drawing:
     canvas.y += 6
     _PLOTS[type(figure.chart)](canvas, figure.chart)
     return canvas.finished()
+
+
+def figure_file(figure: Figure, suffix: str, salt: str = "vuleval") -> bytes:
+    """`suffix` is "svg" or "pdf"."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        # The user's own matplotlibrc must not reach the report.
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(STYLE | {"svg.hashsalt": salt})
+        # In SVG the viewer finds a font for such a character.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        file = io.BytesIO()
+        draw(figure).savefig(file, format=suffix, metadata=_METADATA[suffix])
+    return file.getvalue()
+
+
+def _themed(style: str) -> str:
+    style = re.sub("#[0-9a-f]{6}", lambda found: _VARIABLES.get(found[0], found[0]), style)
+    # Older releases of matplotlib use the shorthand, which must end with a family.
+    style = re.sub(r"(font: [^;]*?px) [^;]*", r"\1 system-ui, sans-serif", style)
+    return re.sub(r"font-family: [^;]*;? ?", "", style)
+
+
+def inline_svg(figure: Figure, name: str) -> str:
+    """SVG that takes its colours and font from the page around it. Only attributes are changed, never text.
+
+    `name` keeps its ids apart from those of the page's other figures.
+    """
+    root = ElementTree.fromstring(figure_file(figure, "svg", name))
+    for element in list(root.iter()):
+        element.tag = element.tag.rpartition("}")[2]
+        element.attrib = {key.rpartition("}")[2]: " ".join(value.split()) for key, value in element.items()}
+        element.text, element.tail = element.text if element.tag == "text" else None, None
+        if element.tag == "g":
+            element.attrib.pop("id", None)
+        if style := element.get("style"):
+            element.set("style", _themed(style))
+        # Its rule would hold for the whole page.
+        element[:] = [child for child in element if not child.tag.endswith("}style")]
+    words = [figure.title, figure.subtitle, *(figure.chart.in_words() if isinstance(figure.chart, Intervals) else ())]
+    root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": plain(". ".join(words))}
+    return ElementTree.tostring(root, encoding="unicode")

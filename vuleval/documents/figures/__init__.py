@@ -1,1 +1,0 @@
-"""Draws charts with matplotlib, which nothing else imports."""
