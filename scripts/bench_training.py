@@ -19,10 +19,9 @@ import torch
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Sample
 from vuleval.methods.registry import find_card
-from vuleval.methods.training.batches import shuffled_batches
 from vuleval.methods.training.epochs import Steps
-from vuleval.methods.training.hardware import Hardware
-from vuleval.methods.training.model import Part
+from vuleval.methods.training.model import Hardware, Part
+from vuleval.methods.training.recipe import shuffled_batches
 from vuleval.methods.training.trainer import Trainer
 
 SAME_SCORE = 1e-5

@@ -23,7 +23,7 @@ if [ ! -s "$folder/model.gguf" ]; then
     echo "Converting $model" >&2
     weights=$(python -c '
 import sys
-from vuleval.methods.pretrained.checkpoints import locate
+from vuleval.methods.pretrained import locate
 from vuleval.core.progress import Progress
 print(locate(sys.argv[1], "main", Progress()).folder)' "$model")
     python "$folder/env/bin/convert_hf_to_gguf.py" "$weights" --outtype q8_0 --outfile "$folder/partial.gguf" \

@@ -11,15 +11,15 @@ import pytest
 from tests.samples import needs_torch, tiny_codet5
 from vuleval.core.errors import SetupError
 from vuleval.core.progress import Progress
-from vuleval.methods.pretrained import checkpoints
-from vuleval.methods.pretrained.checkpoints import load_model, load_tokenizer
+from vuleval.methods import pretrained
+from vuleval.methods.pretrained import load_model, load_tokenizer
 
 pytestmark = needs_torch
 SEQ2SEQ = "AutoModelForSeq2SeqLM"
 
 
 def locate(name):
-    return checkpoints.locate(str(name), "main", Progress())
+    return pretrained.locate(str(name), "main", Progress())
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_identity_follows_the_content_and_not_the_path(original, folder, file):
 
 def test_digests_are_remembered(folder, monkeypatch):
     first = locate(folder).identity
-    monkeypatch.setattr(checkpoints, "file_digest", lambda path: pytest.fail(f"{path} was read again"))
+    monkeypatch.setattr(pretrained, "file_digest", lambda path: pytest.fail(f"{path} was read again"))
     assert locate(folder).identity == first
 
 

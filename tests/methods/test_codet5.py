@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from tests.samples import Heard, build, candidate, needs_torch, outcomes, planted, scores, tiny_codet5
 from vuleval.core.errors import SetupError, UsageError, VulevalError
 from vuleval.core.records import LabelledSample, Sample
-from vuleval.methods.training.batches import shuffled_batches
+from vuleval.methods.training.recipe import shuffled_batches
 
 pytestmark = needs_torch
 TRAIN, VALID, TEST = planted(32, 1), planted(12, 2), planted(40, 3)

@@ -6,14 +6,14 @@ from tests.encoders import tiny_bert, tiny_roberta
 from tests.samples import needs_torch, tiny_codet5
 from vuleval.core.errors import SetupError
 from vuleval.core.progress import Progress
-from vuleval.methods.pretrained import checkpoints
-from vuleval.methods.pretrained.encoders import UNIXCODER_MODE, Reader, load_encoder
+from vuleval.methods import pretrained
+from vuleval.methods.pretrained import UNIXCODER_MODE, Reader, load_encoder
 
 pytestmark = needs_torch
 
 
 def locate(folder):
-    return checkpoints.locate(str(folder), "main", Progress())
+    return pretrained.locate(str(folder), "main", Progress())
 
 
 def states(encoder, rows, mask=None):

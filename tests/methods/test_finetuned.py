@@ -11,7 +11,6 @@ from tests.encoders import tiny_bert, tiny_roberta
 from tests.samples import Heard, build, candidate, needs_torch, outcomes, planted, scores
 from vuleval.core.records import LabelledSample, Sample
 from vuleval.languages.c.flow.graphs import function_graph
-from vuleval.methods.finetuned.paths import choose_paths, path_texts
 
 pytestmark = needs_torch
 NAMES = ["codebert", "unixcoder", "linevul", "epvd", "pilot", "pdbert", "codexglue", "vulberta"]
@@ -144,10 +143,14 @@ def test_linevul_ranks_the_targets_lines_by_first_layer_attention(bert):
     ],
 )
 def test_epvds_paths_match_worked_cases(code, paths):
+    from vuleval.methods.finetuned.epvd import choose_paths
+
     assert choose_paths(function_graph(code, "c")) == paths
 
 
 def test_epvds_texts_are_whole_statements_and_missing_paths_are_the_function():
+    from vuleval.methods.finetuned.epvd import path_texts
+
     texts = path_texts(BRANCHES, function_graph(BRANCHES, "c"))
     assert texts[0] == "int f(int n) { if (n < 0) return -1;"
     assert texts[2] == "int f(int n) { if (n < 0) int m = n; while (m) m = g(m, 2); return m;"

@@ -15,8 +15,7 @@ if find_card("detector", "devign").missing() and not os.environ.get("CI"):
 import torch
 from sklearn.metrics import f1_score
 
-from vuleval.methods.graphs.network import GatedNetwork, encode
-from vuleval.methods.graphs.triplets import TripletNetwork, oversampled
+from vuleval.methods.graphs.network import GatedNetwork, TripletNetwork, encode, oversampled
 from vuleval.methods.training.model import Part
 
 TINY = {"word_size": 16, "hidden": 16, "steps": 2, "epochs": 15, "batch_size": 16, "learning_rate": 0.01}

@@ -74,7 +74,7 @@ def test_nothing_is_removed_while_a_command_is_at_work(finished, tmp_path):
 
 
 def test_a_running_method_counts_as_a_command_at_work(finished, monkeypatch):
-    from vuleval.methods.baselines.trivial import Never
+    from vuleval.methods.baselines import Never
 
     codes = []
     monkeypatch.setattr(Never, "_score", lambda *_: codes.append(codes or finished.attempt("clean").code) or 0.0)

@@ -46,7 +46,7 @@ class Scripted:
 
 @pytest.fixture
 def scripted(study, monkeypatch):
-    monkeypatch.setattr("vuleval.methods.baselines.trivial.Scripted", Scripted, raising=False)
+    monkeypatch.setattr("vuleval.methods.baselines.Scripted", Scripted, raising=False)
     card = Card("scripted", "vuleval.detectors.baselines:Scripted")
     held = Study(DatasetFolder(study.path, "default"), jobs=1)
 

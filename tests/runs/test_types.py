@@ -20,7 +20,7 @@ from vuleval.core.records import Failure, FailureKind, Finding, Verdict
 from vuleval.core.type_table import NO_VULNERABILITY as NONE
 from vuleval.core.type_table import type_table
 from vuleval.methods.analysers.adapter import FileReport, Gap, outcome_of
-from vuleval.methods.baselines.trivial import Always
+from vuleval.methods.baselines import Always
 from vuleval.methods.llm.prompts import load_template
 from vuleval.metrics.resampling import Resamples
 from vuleval.metrics.types import type_scores

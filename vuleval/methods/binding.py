@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from vuleval.core.errors import VulevalError, unknown_name
 from vuleval.core.interfaces import Adapter, Detector, Noting, Retriever, Setup, TrainableDetector, TrainableRetriever
@@ -21,24 +21,16 @@ class Method:
         return self.card.build(replace(self.setup, model_dir=model_dir))
 
     def detector(self) -> Detector:
-        adapter = self.build()
-        assert isinstance(adapter, Detector)
-        return adapter
+        return cast(Detector, self.build())
 
     def trainable_detector(self, model_dir: Path) -> TrainableDetector:
-        adapter = self.build(model_dir)
-        assert isinstance(adapter, TrainableDetector)
-        return adapter
+        return cast(TrainableDetector, self.build(model_dir))
 
     def retriever(self) -> Retriever:
-        adapter = self.build()
-        assert isinstance(adapter, Retriever)
-        return adapter
+        return cast(Retriever, self.build())
 
     def trainable_retriever(self, model_dir: Path) -> TrainableRetriever:
-        adapter = self.build(model_dir)
-        assert isinstance(adapter, TrainableRetriever)
-        return adapter
+        return cast(TrainableRetriever, self.build(model_dir))
 
     @cached_property
     def identity(self) -> dict[str, Any]:

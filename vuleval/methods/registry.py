@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.methods.cards.card import Card, parse_card
 from vuleval.system.files.text_files import toml_text
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint
 
 KINDS = ("detector", "retriever")
 
@@ -24,35 +21,33 @@ class BrokenPlugin:
     problem: str
 
 
-def _read(path: Path) -> Card:
-    return parse_card(toml_text(path), str(path))
-
-
 @cache
 def builtin_cards(kind: str) -> Sequence[Card]:
     """The built-in cards of one kind, `detector` or `retriever`, by name."""
-    return tuple(_read(path) for path in sorted((configs_dir() / f"{kind}s").glob("*.toml")))
+    paths = sorted((configs_dir() / f"{kind}s").glob("*.toml"))
+    return tuple(parse_card(toml_text(path), str(path)) for path in paths)
 
 
 def _builtin(kind: str) -> dict[str, Card]:
     return {card.name: card for card in builtin_cards(kind)}
 
 
-def _entry_points(kind: str) -> dict[str, list["EntryPoint"]]:
-    from importlib.metadata import entry_points
-
+def _entry_points(kind: str) -> dict[str, list[EntryPoint]]:
     points = entry_points(group=f"vuleval.{kind}s")
     return {name: list(points.select(name=name)) for name in sorted(points.names)}
 
 
-def _plugin(kind: str, name: str, points: Sequence["EntryPoint"]) -> Card:
-    from vuleval.methods.own.cards import plugin_card
+def _plugin(kind: str, name: str, points: Sequence[EntryPoint]) -> Card:
+    from vuleval.methods.own.cards import own_card
 
     if name in _builtin(kind):
         raise VulevalError(f"a plugin may not take the built-in name '{name}'. Use py:{points[0].value}.")
     if len(points) > 1:
         raise VulevalError(f"several plugins are named '{name}'. Use {' or '.join(f'py:{p.value}' for p in points)}.")
-    return plugin_card(kind, points[0])
+    (point,) = points
+    package = f"{point.dist.name} {point.dist.version}" if point.dist else "a package"
+    entry = "py:" + "".join(point.value.partition("[")[0].split())
+    return own_card(Card(name, entry, kind, f"From {package}."), name, None, package)
 
 
 def plugins(kind: str) -> list[Card | BrokenPlugin]:
@@ -74,7 +69,7 @@ def read_card_file(name: str) -> Card:
     from vuleval.methods.own.cards import own_card
 
     path = Path(name).expanduser()
-    card = _read(path)
+    card = parse_card(toml_text(path), str(path))
     if card.name in _builtin(card.kind):
         raise VulevalError(f"{path}: '{card.name}' is the name of a built-in method. Choose another.")
     try:

@@ -11,8 +11,8 @@ from tests.samples import Heard, build, candidate, outcomes
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.core.records import Sample
 from vuleval.core.spending import Budget
-from vuleval.methods.llm.backends.access import EndpointAccess
-from vuleval.methods.llm.backends.settings import LlmSettings
+from vuleval.methods.llm.backends.endpoint import EndpointAccess
+from vuleval.methods.llm.backends.interface import LlmSettings
 from vuleval.methods.llm.backends.wire import other_model, retry_after_s
 from vuleval.methods.registry import builtin_cards, find_card
 

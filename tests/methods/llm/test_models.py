@@ -12,7 +12,7 @@ from tests.samples import build, candidate, needs_torch, outcomes
 from vuleval.core.progress import Progress
 from vuleval.core.records import Sample
 from vuleval.methods.llm.prompts import load_template
-from vuleval.methods.pretrained.checkpoints import locate
+from vuleval.methods.pretrained import locate
 
 SHORT = Sample("short", "void f(char *b) { gets(b); }")
 LONG = Sample("long", SHORT.code, context=(candidate("n += 1;\n" * 500),))

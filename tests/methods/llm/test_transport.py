@@ -16,9 +16,8 @@ from tests.llm import Raw, says, serving
 from tests.samples import build, outcomes
 from tests.support import needs_program
 from vuleval.core.records import Sample
-from vuleval.methods.llm.backends.access import EndpointAccess
-from vuleval.methods.llm.backends.endpoint import _client
-from vuleval.methods.llm.backends.settings import LlmSettings
+from vuleval.methods.llm.backends.endpoint import EndpointAccess, _client
+from vuleval.methods.llm.backends.interface import LlmSettings
 from vuleval.methods.registry import find_card
 
 openai = pytest.importorskip("openai")

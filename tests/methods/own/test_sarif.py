@@ -6,8 +6,7 @@ import pytest
 from tests.support import SHARED
 from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import Origin, Sample
-from vuleval.methods.own.answers import Shown, read_output
-from vuleval.methods.own.sarif import read_sarif
+from vuleval.methods.own.answers import Shown, read_output, read_sarif
 
 SAMPLES = SHARED / "data" / "formats" / "sarif"
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the real SARIF samples are not here")

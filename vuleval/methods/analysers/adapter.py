@@ -58,14 +58,9 @@ def read_text(tree: SourceTree, path: str) -> str:
 def sources_of(samples: Sequence[Sample]) -> list[ScannedFile]:
     sources: dict[tuple[str, str], ScannedFile] = {}
     for sample in samples:
-        if sample.origin and sample.origin.tree:
-            key, source = (
-                (sample.origin.tree.id, sample.origin.path),
-                ScannedFile(sample.origin.tree, sample.origin.path),
-            )
-        else:
-            key, source = ("", opaque_id(sample.language, sample.code)), ScannedFile(None, "")
-        sources.setdefault(key, source).samples.append(sample)
+        tree, path = (sample.origin.tree, sample.origin.path) if sample.origin and sample.origin.tree else (None, "")
+        key = (tree.id, path) if tree else ("", opaque_id(sample.language, sample.code))
+        sources.setdefault(key, ScannedFile(tree, path)).samples.append(sample)
     # Versions of one file stand together, so that equal ones meet in a batch and are written once.
     return sorted(sources.values(), key=lambda source: source.path)
 
@@ -88,12 +83,6 @@ class FileReport:
     reached: set[int] = field(default_factory=set)
     unreached: NoVerdict | None = None
 
-    def fault_within(self, lines: range) -> NoVerdict | None:
-        for gap in self.gaps:
-            if gap.first < lines.stop and gap.last >= lines.start:
-                return gap.fault
-        return None if any(line in lines for line in self.reached) else self.unreached
-
 
 FileResult = FileReport | NoVerdict
 
@@ -113,8 +102,11 @@ def outcome_of(
         if finding.line is not None and finding.line in lines
     ]
     spoke = type_table().type_found(own, choices) if choices else own
-    if not spoke and (fault := result.fault_within(lines)):
-        return fault.failure(sample_id)
+    faults = [gap.fault for gap in result.gaps if gap.first < lines.stop and gap.last >= lines.start]
+    if result.unreached and not any(line in lines for line in result.reached):
+        faults.append(result.unreached)
+    if faults and not spoke:
+        return faults[0].failure(sample_id)
     findings = tuple(sorted(own, key=lambda item: (-scores[item.severity], item.line or 0, item.rule, item.message)))
     suspects = tuple(dict.fromkeys(finding.line for finding in findings if finding.line is not None))
     score = scores[findings[0].severity] if findings else 0.0
@@ -176,15 +168,14 @@ class Analyser(Detector):
         return {self.program: self.version()}
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
-        yield from in_threads(self._judge, self._batches(sources_of(samples)), self.setup.jobs)
-
-    def _batches(self, sources: Sequence[ScannedFile]) -> Iterator[Sequence[ScannedFile]]:
-        yield from ([source] for source in sources if source.tree and self.needs_headers)
+        sources = sources_of(samples)
+        batches = [[source] for source in sources if source.tree and self.needs_headers]
         rest = [source for source in sources if not (source.tree and self.needs_headers)]
         jobs = max(1, min(self.setup.jobs, len(rest) // self.files_worth_a_start))
         # Equal batches, as many for each core.
         count = jobs * math.ceil(len(rest) / jobs / self.setup.params["batch_files"])
-        yield from (rest[len(rest) * at // count : len(rest) * (at + 1) // count] for at in range(count))
+        batches += [rest[len(rest) * at // count : len(rest) * (at + 1) // count] for at in range(count)]
+        yield from in_threads(self._judge, batches, self.setup.jobs)
 
     def _judge(self, batch: Sequence[ScannedFile], stop: threading.Event) -> list[Outcome]:
         with tempfile.TemporaryDirectory(prefix="vuleval-") as name:

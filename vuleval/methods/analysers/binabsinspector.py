@@ -84,15 +84,6 @@ def read_log(finished: process.Finished, offset: int) -> Located | NoVerdict:
     return sorted(set(found), key=lambda item: (-_SCORES[item[1].severity], item[0], item[1].rule, item[1].message))
 
 
-def _outcome(sample: Sample, found: Located | NoVerdict) -> Outcome:
-    if isinstance(found, NoVerdict):
-        return found.failure(sample.id)
-    assert sample.executable
-    first, last = sample.executable.first_address, sample.executable.last_address
-    own = tuple(finding for address, finding in found if first is None or last is None or first <= address <= last)
-    return Verdict(sample.id, bool(own), _SCORES[own[0].severity] if own else 0.0, findings=own)
-
-
 class BinAbsInspector(Detector):
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -121,12 +112,17 @@ class BinAbsInspector(Detector):
                 yield Failure(sample.id, FailureKind.MISSING, "the dataset has no executable for it")
         yield from in_threads(self._judge, programs.items(), self._setup.jobs)
 
-    def _judge(self, program: tuple[bytes, list[Sample]], stop: threading.Event) -> list[Outcome]:
+    def _judge(self, program: tuple[bytes, list[Sample]], _: threading.Event) -> Iterator[Outcome]:
         content, samples = program
-        if stop.is_set():
-            return []
         found = self._analyse(content)
-        return [_outcome(sample, found) for sample in samples]
+        if isinstance(found, NoVerdict):
+            yield from (found.failure(sample.id) for sample in samples)
+            return
+        for sample in samples:
+            assert sample.executable
+            first, last = sample.executable.first_address, sample.executable.last_address
+            own = tuple(each for address, each in found if first is None or last is None or first <= address <= last)
+            yield Verdict(sample.id, bool(own), _SCORES[own[0].severity] if own else 0.0, findings=own)
 
     def _analyse(self, content: bytes) -> Located | NoVerdict:
         if isinstance(offset := load_offset(content), NoVerdict):

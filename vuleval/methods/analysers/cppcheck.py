@@ -3,26 +3,46 @@
 It says nothing about a function under an `#if` that it did not try, or whose head it did not recognise. So each body
 gets a probe: a block with a planted fault, on the line of its opening brace. Where that is not reported, silence means
 nothing.
+
+A file gets its headers without a build. Each `#include` is pointed at a copy of the header that it most likely
+means, or switched off. So no include folder has to be guessed, and the code cannot make the tool read a file outside
+its tree. No line moves.
 """
 
+import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import ClassVar
 from xml.etree import ElementTree
 
+from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import NoVerdict, Setup
-from vuleval.core.records import FailureKind, Finding
+from vuleval.core.records import FailureKind, Finding, SourceTree
 from vuleval.languages.c.comments import CLOSED_CHARACTER, CLOSED_COMMENT, CLOSED_STRING
 from vuleval.languages.c.tokens import SPLICE, pattern
 from vuleval.languages.c.words import CLASS_KEYS
-from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, Gap, ScannedFile
-from vuleval.methods.analysers.includes import HEADER_PREFIX, with_headers, without_headers
+from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, Gap, ScannedFile, read_text
 from vuleval.methods.cards.params import require_positive
 from vuleval.system.process import Finished
 
+HEADER_PREFIX = "header-"
+_SPACE = rf"(?:[ \t\f\v]|{SPLICE}|{CLOSED_COMMENT})*+"
+_DIRECTIVE = pattern(
+    rf"""^(?P<start>{_SPACE}\#)(?P<space>{_SPACE})
+    (?: (?:include_next|include|import)\b(?:[ \t]*(?:"(?P<quoted>[^"\n]*)"|<(?P<angled>[^>\n]*)>))?
+      | (?:error|line|file|endfile)\b | (?=\d) )""",
+    re.MULTILINE | re.VERBOSE,
+)
+# A project's own <stdint.h> is there for some other platform, and tools know the standard ones.
+_STANDARD = re.compile(
+    r"(?:assert|ctype|errno|fcntl|float|inttypes|limits|locale|math|setjmp|signal|std(?:arg|bool|def|int|io|lib)"
+    r"|strings?|time|unistd|wchar)\.h|\w+"
+)
 PROBE_NAME = "vuleval_probe"
 # Cppcheck reports this one even without its slow value flow analysis.
 _PROBE = f"{{ int {PROBE_NAME}; {PROBE_NAME}++; }}"
@@ -41,6 +61,62 @@ _ACROSS_FILES = "ctuOneDefinitionRuleViolation"
 _TWIN = "probed"
 _UNSEEN = NoVerdict(FailureKind.REJECTED, "cppcheck saw no such function in any #if configuration that it tried")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def _redirected(text: str, target: Callable[[str, bool], str | None]) -> str:
+    """`#error` goes too, as it mostly complains of a generated config.h, and `#line`, which would move findings."""
+
+    def rewrite(found: re.Match[str]) -> str:
+        name = found["quoted"] or found["angled"]
+        file = target(name, bool(found["quoted"])) if name else None
+        head = f'include "{file}"' if file else "warning "
+        return found["start"] + head + "\\\n" * found["space"].count("\n")
+
+    return _DIRECTIVE.sub(rewrite, text)
+
+
+def _header(namesakes: Sequence[str], name: str, quoted: bool, includer: str) -> str | None:
+    """The file beside the includer, or else the nearest whose path ends in `name`."""
+
+    def distance(path: str) -> tuple[int, int, str]:
+        shared = posixpath.commonprefix([path.split("/")[:-1], includer.split("/")[:-1]])
+        return -len(shared), path.count("/"), path
+
+    beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
+    if quoted and beside in namesakes:
+        return beside
+    if not quoted and _STANDARD.fullmatch(name):
+        return None
+    ending = "/" + posixpath.normpath(name)
+    fitting = [path for path in namesakes if f"/{path}".endswith(ending) and path != includer]
+    return min(fitting, key=distance, default=None)
+
+
+def with_headers(tree: SourceTree, path: str, text: str) -> tuple[str, dict[str, str]]:
+    """The file's new text, and every header that it reaches by the name to give it in the file's folder."""
+    by_name = defaultdict(list)
+    for each in tree.paths():
+        by_name[posixpath.basename(each)].append(each)
+    copies: dict[str, str] = {}
+    pending: list[tuple[str, str]] = []
+
+    def target(includer: str, name: str, quoted: bool) -> str | None:
+        header = _header(by_name[posixpath.basename(name)], name, quoted, includer)
+        # A header that includes its includer would have been stopped by the guard, or by `#pragma once`.
+        if header is None or header == path:
+            return None
+        copy = f"{HEADER_PREFIX}{opaque_id(header)}.h"
+        if copy not in copies:
+            copies[copy] = ""
+            pending.append((header, copy))
+        return copy
+
+    text = _redirected(text, partial(target, path))
+    # It grows as the headers' own includes are found.
+    for header, copy in pending:
+        with suppress(FileNotFoundError):
+            copies[copy] = _redirected(read_text(tree, header), partial(target, header))
+    return text, copies
 
 
 def _head(text: str, start: int, stop: int) -> Iterator[re.Match[str]]:
@@ -103,7 +179,7 @@ class Cppcheck(Analyser):
             text, headers = with_headers(source.tree, source.path, text)
             probed, _ = with_headers(source.tree, source.path, probed)
             return text, {**headers, f"{_TWIN}.{source.suffix}": probed}
-        probed = without_headers(probed)
+        probed = _redirected(probed, lambda name, quoted: None)
         return within_class(probed) if source.suffix == "cpp" else probed, {}
 
     def run(self, files: Sequence[str], folder: Path, **variables: str) -> Mapping[str, FileResult] | NoVerdict:
@@ -114,7 +190,13 @@ class Cppcheck(Analyser):
         # Value flow is most of the work, and no probe needs it.
         twins = super().run([twin], folder, DISABLE_VALUEFLOW="1")
         real, probed = results[files[0]], twins if isinstance(twins, NoVerdict) else twins[twin]
-        return {files[0]: _with_reach(real, probed)}
+        assert isinstance(real, FileReport)
+        if isinstance(probed, NoVerdict):
+            real.unreached = probed
+        # The twin speaks for the real file unless cppcheck gave up on that in some other way.
+        elif real.unreached is _UNSEEN or (real.unreached, real.gaps) == (probed.unreached, probed.gaps):
+            real.reached, real.unreached = probed.reached, probed.unreached
+        return results
 
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
         params = self.setup.params
@@ -145,31 +227,16 @@ class Cppcheck(Analyser):
                 if name not in reports and len(files) > 1:
                     return fault
                 report = reports.get(name) or reports[Path(files[0]).name]
-                _note_fault(report, fault, line if name in reports else None, rule in _OWN_ERRORS)
+                # A parse error costs a configuration: the function that holds it, and those that no other one reached.
+                if report.unreached is _UNSEEN:
+                    report.unreached = fault
+                if rule in _OWN_ERRORS:
+                    report.gaps.append(Gap(1, 2**31, fault))
+                elif line and name in reports:
+                    report.gaps.append(Gap(line, line, fault))
             elif name in reports and PROBE_NAME in message:
                 reports[name].reached.add(line)
             elif name in reports and severity in self.scores and rule != _ACROSS_FILES:
                 cwes = (f"CWE-{error.get('cwe')}",) if error.get("cwe") else ()
                 reports[name].findings.append(Finding(rule, line, severity, cwes, message))
         return {file: reports[Path(file).name] for file in files}
-
-
-def _with_reach(real: FileResult, probed: FileResult) -> FileResult:
-    """The twin speaks for the real file unless cppcheck gave up on that in some other way."""
-    if isinstance(real, NoVerdict):
-        return real
-    if isinstance(probed, NoVerdict):
-        return replace(real, unreached=probed)
-    if real.unreached is _UNSEEN or (real.unreached, real.gaps) == (probed.unreached, probed.gaps):
-        return replace(real, reached=probed.reached, unreached=probed.unreached)
-    return real
-
-
-def _note_fault(report: FileReport, fault: NoVerdict, line: int | None, everywhere: bool) -> None:
-    """A parse error costs a configuration: so the function that holds it, and those that no other one reached."""
-    if report.unreached is _UNSEEN:
-        report.unreached = fault
-    if everywhere:
-        report.gaps.append(Gap(1, 2**31, fault))
-    elif line:
-        report.gaps.append(Gap(line, line, fault))

@@ -106,16 +106,14 @@ class Semgrep(Analyser, Noting):
 
     def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | NoVerdict:
         try:
-            output = json.loads(finished.stdout)
-            self._check_setup(output, finished)
-            return self._results(output, finished)
+            return self._results(json.loads(finished.stdout), finished)
         except (ValueError, KeyError, TypeError):
             if finished.returncode:
                 # Semgrep reports a fault of the code in its JSON, so this one would come back for every file.
                 raise SetupError(f"semgrep exited {finished.returncode}: {last_words(finished)}") from None
             return NoVerdict(FailureKind.CRASH, "semgrep did not print its findings as JSON")
 
-    def _check_setup(self, output: Mapping[str, Any], finished: Finished) -> None:
+    def _results(self, output: Mapping[str, Any], finished: Finished) -> Mapping[str, FileResult] | NoVerdict:
         errors = [error for error in output["errors"] if re.search("Rule|Pattern|Yaml|Lang|Plugin", _type(error))]
         if errors or finished.returncode in _BAD_RULES_EXITS:
             raise SetupError(f"semgrep cannot use the rules: {_message((errors or output['errors'] or [{}])[0])}")
@@ -123,17 +121,13 @@ class Semgrep(Analyser, Noting):
         if output["version"] != self.version():
             self._memo().unlink(missing_ok=True)
             raise SetupError(f"semgrep has changed to version {output['version']}. Run the command again.")
-
-    def _results(self, output: Mapping[str, Any], finished: Finished) -> Mapping[str, FileResult] | NoVerdict:
         reports = {_file(path): FileReport() for path in output["paths"]["scanned"]}
         for result in output["results"]:
-            extra = result["extra"]
+            extra, severity = result["extra"], result["extra"]["severity"]
             # The other severities mark rules that only take stock.
-            if extra["severity"] in self.scores:
+            if severity in self.scores:
                 cwes = tuple(dict.fromkeys(re.findall(r"CWE-\d+", str(extra.get("metadata", {}).get("cwe")))))
-                finding = Finding(
-                    result["check_id"], result["start"]["line"], extra["severity"], cwes, extra["message"]
-                )
+                finding = Finding(result["check_id"], result["start"]["line"], severity, cwes, extra["message"])
                 reports[_file(result["path"])].findings.append(finding)
         faults: dict[str, FileResult] = {}
         for error in output["errors"]:

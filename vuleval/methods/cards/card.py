@@ -12,8 +12,7 @@ from vuleval.core.errors import SetupError, VulevalError, unknown_name
 from vuleval.core.interfaces import Adapter, Setup
 from vuleval.core.resources import configs_dir, how_to_install
 from vuleval.methods.cards.adapters import adapter_class, is_built_in
-from vuleval.methods.cards.fields import check_fields, parse_toml
-from vuleval.methods.cards.params import as_text, like, typed
+from vuleval.methods.cards.params import check_fields, like, parse_toml, typed
 
 EXTRAS = {
     "torch": ("torch", "transformers"),
@@ -106,7 +105,7 @@ class Card:
         for key, value in (changes or {}).items():
             if key not in params:
                 raise unknown_name(f"{self.name} parameter", key, params)
-            params[key] = typed(key, value if isinstance(value, str) else as_text(value), params[key])
+            params[key] = typed(key, value, params[key])
         return params
 
     def keyed(self, params: Mapping[str, Any]) -> dict[str, Any]:

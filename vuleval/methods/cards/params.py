@@ -1,22 +1,50 @@
-"""The values of a card's parameters: reading them from text, and checking them."""
+"""The fields and parameters of cards and prompt templates: how they are read, checked, and counted in a key."""
 
 import json
 import math
 import os
+import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import MISSING, asdict, fields
 from typing import Any
 
-from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.errors import UsageError, VulevalError, unknown_name
 
 
-def as_text(value: Any) -> str:
-    """A value from Python as `--set` spells it, so that it gets the same check and the same key."""
-    plain = value.tolist() if hasattr(value, "tolist") else value
-    return os.fspath(plain) if isinstance(plain, os.PathLike) else json.dumps(plain, default=str)
+def parse_toml(text: str, where: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise VulevalError(f"{where}: not valid TOML: {error}.") from None
 
 
-def typed(key: str, text: str, default: object) -> Any:
+def check_fields(data: Mapping[str, Any], types: Mapping[str, type], where: str) -> None:
+    for key, value in data.items():
+        if key not in types:
+            raise VulevalError(f"{where}: {unknown_name('field', key, types)}")
+        if type(value) is not types[key]:
+            raise VulevalError(f"{where}: '{key}' must be of type {types[key].__name__}.")
+
+
+def keyed_fields(record: Any, released: str) -> dict[str, Any]:
+    """A dataclass as a key holds it. `released` names the fields that it had when the key was first released.
+
+    A later field counts only where it differs from its default, so adding one leaves stored results cache hits.
+    """
+    values = asdict(record)
+    for item in fields(record):
+        default = item.default if item.default_factory is MISSING else item.default_factory()
+        if item.name not in released.split() and getattr(record, item.name) == default:
+            del values[item.name]
+    return values
+
+
+def typed(key: str, text: Any, default: object) -> Any:
+    """A value from Python is first spelt as `--set` would, so that it gets the same check and the same key."""
+    if not isinstance(text, str):
+        plain = text.tolist() if hasattr(text, "tolist") else text
+        text = os.fspath(plain) if isinstance(plain, os.PathLike) else json.dumps(plain, default=str)
     if isinstance(default, str):
         return text
     try:

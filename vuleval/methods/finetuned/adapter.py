@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from vuleval.core.interfaces import Noting, Setup, TrainableDetector
 from vuleval.core.progress import counted
 from vuleval.core.records import LabelledSample, Outcome, Sample
 from vuleval.languages.c.flow.fingerprint import fingerprint as flow_fingerprint
 from vuleval.methods.cards.params import require, require_not_negative, require_positive
-from vuleval.methods.pretrained.checkpoints import Checkpoint, locate
-from vuleval.methods.pretrained.encoders import UNIXCODER_MODE, window
+from vuleval.methods.pretrained import Checkpoint, locate, window
 from vuleval.methods.training.recipe import TrainingRecipe, require_both_classes
 
 if TYPE_CHECKING:
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 
 class FineTuned(TrainableDetector, Noting):
+    # Its `Network`, as MODULE:CLASS in this folder. It is named, not imported, as that would load torch.
+    network_class: ClassVar[str]
+
     def __init__(self, setup: Setup) -> None:
         self.setup, self.params = setup, setup.params
         self.recipe = TrainingRecipe.of(setup.params)
@@ -29,7 +32,7 @@ class FineTuned(TrainableDetector, Noting):
 
     def network(self) -> "Network":
         """The pretrained model, ready to be fine-tuned."""
-        raise NotImplementedError
+        return resolve_name(f"{__package__}.{self.network_class}")(self.checkpoint, self.max_tokens)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -71,60 +74,40 @@ class FineTuned(TrainableDetector, Noting):
 
 
 class CodeT5(FineTuned):
-    def network(self) -> "Network":
-        from vuleval.methods.finetuned.network import TrueOrFalse
-
-        return TrueOrFalse(self.checkpoint, self.max_tokens)
+    network_class = "network:TrueOrFalse"
 
 
 class CodeBERT(FineTuned):
-    mode = ""
-
-    def network(self) -> "Network":
-        from vuleval.methods.finetuned.network import Collapsing
-
-        return Collapsing(self.checkpoint, self.max_tokens, self.mode)
+    network_class = "network:Collapsing"
 
 
-class UniXcoder(CodeBERT):
-    mode = UNIXCODER_MODE
+class UniXcoder(FineTuned):
+    network_class = "network:EncoderOnly"
 
 
 class LineVul(FineTuned):
-    def network(self) -> "Network":
-        from vuleval.methods.finetuned.network import LineRanking
-
-        return LineRanking(self.checkpoint, self.max_tokens)
+    network_class = "network:LineRanking"
 
 
 class VulBERTa(FineTuned):
-    def network(self) -> "Network":
-        from vuleval.methods.finetuned.network import Lexing
-
-        return Lexing(self.checkpoint, self.max_tokens)
+    network_class = "network:Lexing"
 
 
 class EPVD(FineTuned):
-    def network(self) -> "Network":
-        from vuleval.methods.finetuned.epvd import PathReading
-
-        return PathReading(self.checkpoint, self.max_tokens)
+    network_class = "epvd:PathReading"
 
     def fingerprint(self) -> Mapping[str, Any]:
         return {**super().fingerprint(), "graphs": flow_fingerprint()}
 
 
 class PILOT(FineTuned):
+    network_class = "pilot:TwoLayers"
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         for name in ("labelled_share", "reliable_share"):
             require(self.params, name, 0 < self.params[name] <= 1, "above 0 and at most 1")
         require_not_negative(self.params, "rounds")
-
-    def network(self) -> "Network":
-        from vuleval.methods.finetuned.pilot import TwoLayers
-
-        return TwoLayers(self.checkpoint, self.max_tokens)
 
     def learn(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
         from vuleval.methods.finetuned.pilot import Pilot
@@ -133,17 +116,14 @@ class PILOT(FineTuned):
 
 
 class PDBERT(FineTuned):
+    network_class = "network:DependenceAware"
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         require_not_negative(self.params, "pretrain_epochs", "control_weight", "data_weight")
         require_positive(self.params, "pretrain_rate")
         self._published = PurePath(self.params["checkpoint"]).name == "pdbert-base"
         self._pretrains = not self._published and self.params["pretrain_epochs"] > 0
-
-    def network(self) -> "Network":
-        from vuleval.methods.finetuned.network import DependenceAware
-
-        return DependenceAware(self.checkpoint, self.max_tokens)
 
     def fingerprint(self) -> Mapping[str, Any]:
         return {**super().fingerprint(), "graphs": flow_fingerprint() if self._pretrains else None}
@@ -162,9 +142,8 @@ class PDBERT(FineTuned):
         from vuleval.methods.finetuned.pretraining import Pretraining
 
         params, stage = self.params, "pretraining"
-        heads = self.trainer.build(
-            lambda: Pretraining(self.model, params["control_weight"], params["data_weight"]), stage
-        )
+        weights = params["control_weight"], params["data_weight"]
+        heads = self.trainer.build(lambda: Pretraining(self.model, *weights), stage)
         recipe = replace(
             self.recipe,
             epochs=params["pretrain_epochs"],

@@ -1,6 +1,9 @@
 """EPVD: one encoder reads three execution paths, and a text CNN joins them."""
 
-from collections.abc import Sequence
+import heapq
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +12,78 @@ from torch import nn
 
 from vuleval.core.records import Failure, FailureKind, Sample
 from vuleval.languages.c.comments import blank_comments
-from vuleval.languages.c.flow.graphs import NoGraph, function_graph
+from vuleval.languages.c.flow.graphs import FlowGraph, NoGraph, function_graph
 from vuleval.methods.finetuned.network import Classifier, EncodedText, tanh_head
-from vuleval.methods.finetuned.paths import path_texts
 
+_END = sys.maxsize
+_PER_EXIT = 50
+
+# A set of lines, as bits. Every edge leads down the page, so the set gives the order too.
+Lines = int
 _PATHS = 3
 _FILTERS = 128
+
+
+def forward_edges(graph: FlowGraph) -> dict[int, set[int]]:
+    """Each loop runs at most once: a jump back goes on to wherever the loop leads.
+
+    Otherwise no simple path could enter the body of a loop that has no `break` or `return`.
+    """
+    successors = defaultdict(set)
+    for line, target in (*graph.flow, *((line, _END) for line in graph.exits)):
+        successors[line].add(target)
+    onward = {}
+    for line, following in zip(graph.nodes, (*graph.nodes[1:], _END), strict=True):
+        found, heads, seen = set(), [line], {line}
+        while heads:
+            head = heads.pop()
+            found |= {target for target in successors[head] if target > line}
+            earlier = {target for target in successors[head] if target < head} - seen
+            seen |= earlier
+            heads += earlier
+        onward[line] = found or {following}
+    return onward
+
+
+def shortest_paths(entry: int, onward: Mapping[int, set[int]]) -> list[list[Lines]]:
+    """For each exit its shortest paths from the entry, shortest first."""
+    arriving: dict[int, list[Lines]] = defaultdict(list, {entry: [0]})
+    by_exit = []
+    for line in sorted(onward):
+        paths = [path | 1 << line for path in heapq.nsmallest(_PER_EXIT, arriving.pop(line, []), key=int.bit_count)]
+        for target in onward[line] - {_END}:
+            arriving[target] += paths
+        if paths and _END in onward[line]:
+            by_exit.append(paths)
+    return by_exit
+
+
+def choose_paths(graph: FlowGraph) -> list[list[int]]:
+    """The shortest path, and up to two more that each cover most of the lines still uncovered."""
+    by_exit = shortest_paths(graph.entry, forward_edges(graph))
+    chosen = [min((paths[0] for paths in by_exit), key=int.bit_count)]
+    covered = chosen[0]
+    # For the second path, each exit offers only its first that adds a line.
+    for offers in (1, _PER_EXIT):
+        offered = [path for paths in by_exit for path in [path for path in paths if path & ~covered][:offers]]
+        if offered:
+            chosen.append(max(offered, key=lambda path: ((path & ~covered).bit_count(), -path.bit_count())))
+            covered |= chosen[-1]
+    return [[line for line in graph.nodes if path >> line & 1] for path in chosen]
+
+
+def path_texts(code: str, graph: FlowGraph) -> list[str]:
+    """Three texts, shortest first. The whole function stands in for a path that it does not have."""
+    lines = blank_comments(code).split("\n")
+
+    def text(numbers: Iterable[int]) -> str:
+        return " ".join(" ".join(lines[number - 1] for number in sorted(numbers)).split())
+
+    texts = [
+        text({number for node in path for number in range(node, graph.spans[node][1] + 1)})
+        for path in choose_paths(graph)
+    ]
+    return sorted(texts + [text(range(1, len(lines) + 1))] * (3 - len(texts)), key=len)
 
 
 @dataclass(frozen=True, slots=True)

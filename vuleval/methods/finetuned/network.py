@@ -15,10 +15,10 @@ from torch import nn
 from vuleval.core.errors import SetupError
 from vuleval.core.records import Sample
 from vuleval.languages.c.tokens import tokens
-from vuleval.methods.pretrained.checkpoints import Checkpoint, load_model
-from vuleval.methods.pretrained.encoders import Reader, Tokens, load_encoder
+from vuleval.methods.pretrained import UNIXCODER_MODE, Checkpoint, Reader, Tokens, load_encoder, load_model
 from vuleval.methods.training.model import TorchModel
 
+# The label that transformers and torch leave out of a loss.
 _IGNORED = -100
 
 
@@ -84,9 +84,7 @@ class TrueOrFalse(Network):
         answers, mask = self.padded([torch.tensor(self.answers[label]) for label in labels])
         answers = answers.masked_fill(mask == 0, _IGNORED)
         logits = self.model(**read, labels=answers, use_cache=False).logits.float()
-        each = torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1), answers.flatten(), ignore_index=_IGNORED, reduction="none"
-        )
+        each = nn.functional.cross_entropy(logits.flatten(0, 1), answers.flatten(), reduction="none")
         return each.view_as(answers).sum(dim=1)
 
 
@@ -99,21 +97,17 @@ def tanh_head(inputs: int, width: int, logits: int) -> nn.Module:
     return nn.Sequential(nn.Dropout(0.1), layers[0], nn.Tanh(), nn.Dropout(0.1), layers[1])
 
 
-def line_starts(code: str) -> list[int]:
-    return [0, *(found.end() for found in re.finditer("\n", code))]
-
-
 def token_lines(code: str, spans: Sequence[tuple[int, int]]) -> list[int]:
     """The line in which each token ends, or 0 for a marker and for what follows the code."""
-    starts = line_starts(code)
+    starts = [0, *(found.end() for found in re.finditer("\n", code))]
     return [bisect_right(starts, end - 1) if 0 < end <= len(code) else 0 for _, end in spans]
 
 
 class Classifier(Network):
-    logits = 1
+    logits, mode = 1, ""
 
-    def __init__(self, checkpoint: Checkpoint, max_tokens: int, mode: str = "") -> None:
-        super().__init__(Reader(checkpoint, max_tokens, mode))
+    def __init__(self, checkpoint: Checkpoint, max_tokens: int) -> None:
+        super().__init__(Reader(checkpoint, max_tokens, self.mode))
         self.encoder = load_encoder(checkpoint, self.reader)
         self.head = self.make_head(self.encoder.config.hidden_size)
 
@@ -147,6 +141,10 @@ class Classifier(Network):
 class Collapsing(Classifier):
     def cleaned(self, text: str) -> str:
         return " ".join(text.split())
+
+
+class EncoderOnly(Collapsing):
+    mode = UNIXCODER_MODE
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,8 @@ from torch.utils.checkpoint import checkpoint
 
 from vuleval.core.progress import counted
 from vuleval.methods.finetuned.network import Collapsing, EncodedText
-from vuleval.methods.training.batches import pieces
 from vuleval.methods.training.model import Part
+from vuleval.methods.training.recipe import pieces
 from vuleval.methods.training.trainer import Trainer
 
 _NEIGHBOURS = 0.3
@@ -51,9 +51,8 @@ class TwoLayers(Collapsing):
         views = self._views([item for item in batch for _ in range(2)])
         classes = torch.tensor(labels, device=self.device).repeat_interleave(2)
         functions = torch.arange(len(views), device=self.device) // 2
-        plain = functional.binary_cross_entropy_with_logits(
-            self.odds_of(views).float(), classes.float(), reduction="none"
-        )
+        odds = self.odds_of(views).float()
+        plain = functional.binary_cross_entropy_with_logits(odds, classes.float(), reduction="none")
         contrast = contrastive_loss(views, functions) + contrastive_loss(views, classes)
         return (plain + _CONTRAST_WEIGHT * contrast).view(-1, 2).mean(dim=1)
 

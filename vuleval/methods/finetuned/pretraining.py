@@ -13,7 +13,7 @@ from torch.nn import functional
 from vuleval.core.records import Sample
 from vuleval.languages.c.flow.graphs import FlowGraph, function_graph
 from vuleval.methods.finetuned.network import Classifier, EncodedText, Network, token_lines
-from vuleval.methods.pretrained.encoders import Tokens
+from vuleval.methods.pretrained import Tokens
 
 _MASKED = 0.15
 _NAME = re.compile(r"(?<![\w$])[A-Za-z_$][\w$]*")
@@ -98,12 +98,11 @@ class Pretraining(Network):
         hidden = [self._hide(item.ids) for item in batch]
         ids, mask = self.padded([shown for shown, _ in hidden])
         states = self.encoder(input_ids=ids, attention_mask=mask).last_hidden_state
-        return torch.stack(
-            [
-                self._word_loss(own[places], item.ids[places]) + self._dependence_loss(own, item)
-                for item, own, (_, places) in zip(batch, states, hidden, strict=True)
-            ]
-        )
+        losses = [
+            self._word_loss(own[places], item.ids[places]) + self._dependence_loss(own, item)
+            for item, own, (_, places) in zip(batch, states, hidden, strict=True)
+        ]
+        return torch.stack(losses)
 
     def _hide(self, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """BERT's masking: of the chosen tokens 80% are masked, 10% replaced at random, and 10% left."""

@@ -11,12 +11,10 @@ from vuleval.core.interfaces import Setup, TrainableDetector
 from vuleval.core.progress import counted
 from vuleval.core.records import Failure, LabelledSample, Outcome, Sample
 from vuleval.languages.c.flow.fingerprint import fingerprint
-from vuleval.methods.cards.fields import keyed_fields
-from vuleval.methods.cards.params import require, require_not_negative, require_positive
+from vuleval.methods.cards.params import keyed_fields, require, require_not_negative, require_positive
 from vuleval.methods.training.recipe import TrainingRecipe, require_both_classes
 
 if TYPE_CHECKING:
-    from vuleval.methods.graphs.network import EncodedGraph
     from vuleval.methods.training.model import Part
 
 # Raise it when the features or the graph network change, as both detectors keep that network in one place.
@@ -42,18 +40,17 @@ class Devign(TrainableDetector):
 
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
         require_both_classes([item.label for item in train])
-        from vuleval.methods.graphs.network import GatedNetwork, learn_words
+        from vuleval.methods.graphs.network import GatedNetwork, encode_sample, learn_words
         from vuleval.methods.training.trainer import Trainer
 
         params = self.setup.params
         parts = cache(lambda: (self._part(train, "training"), self._part(valid, "validation")))
         self.trainer = trainer = Trainer(self.recipe, self._shared_setup(train, valid))
         with trainer.folder():
-            codes, seed = (item.sample.code for item in train), trainer.seed("words")
-            words = trainer.remembered(
-                "words", lambda: learn_words(codes, params["word_size"], params["word_epochs"], seed)
-            )
-            self._rows = {spelling: row for row, spelling in enumerate(words["spellings"], 1)}
+            codes = (item.sample.code for item in train)
+            words = trainer.remembered("words", lambda: learn_words(codes, params, trainer.seed("words")))
+            rows = {spelling: row for row, spelling in enumerate(words["spellings"], 1)}
+            self._graphs = lambda samples: [encode_sample(sample, rows) for sample in samples]
             self.network = trainer.build(lambda: GatedNetwork(words["vectors"], params["hidden"], params["steps"]))
             if not trainer.load(self.network):
                 trainer.fit(self.network, *parts())
@@ -70,11 +67,6 @@ class Devign(TrainableDetector):
 
     def _fit_classifier(self, parts: Parts) -> None:
         """Devign's readout has been trained with its network."""
-
-    def _graphs(self, samples: Sequence[Sample]) -> list[Any]:
-        from vuleval.methods.graphs.network import encode_sample
-
-        return [encode_sample(sample, self._rows) for sample in samples]
 
     def _part(self, labelled: Sequence[LabelledSample], name: str) -> "Part":
         part = self.trainer.part(self._graphs, labelled, f"Graphs of the {name} part")
@@ -99,24 +91,25 @@ class ReVeal(Devign):
         self.mlp_recipe = replace(self.recipe, **own, weight_decay=0.0, class_weights=False)
 
     def _fit_classifier(self, parts: Parts) -> None:
-        from vuleval.methods.graphs.triplets import TripletNetwork, oversampled
+        from vuleval.methods.graphs.network import TripletNetwork, oversampled
         from vuleval.methods.training.trainer import Trainer
 
         self.mlp_trainer = trainer = Trainer(self.mlp_recipe, self.setup)
         self.mlp = trainer.build(lambda: TripletNetwork(self.setup.params), "triplets")
         with trainer.folder():
             if not trainer.load(self.mlp, "triplets"):
-                train, valid = (replace(part, items=self._vectors(part.items)) for part in parts())
+                train, valid = map(self._summed, parts())
                 train = oversampled(train, trainer.seed("smote"))
                 self.mlp.draw_from(train)
                 trainer.fit(self.mlp, train, valid, "triplets")
 
-    def _vectors(self, graphs: Sequence["EncodedGraph"]) -> list[Any]:
-        return self.trainer.gather(self.network, graphs, self.network.summed_states, "Summing node states")
+    def _summed(self, part: "Part") -> "Part":
+        points = self.trainer.gather(self.network, part.items, self.network.summed_states, "Summing node states")
+        return replace(part, items=points)
 
     def _points(self, samples: Sequence[Sample]) -> list[Any]:
         """Each sample's summed node states, or its Failure."""
-        items = self._graphs(samples)
+        items: list[Any] = self._graphs(samples)
         places = [place for place, item in enumerate(items) if not isinstance(item, Failure)]
         graphs = [items[place] for place in places]
         for index, point in self.trainer.each(self.network, graphs, self.network.summed_states):

@@ -1,11 +1,12 @@
-"""Devign: a gated graph network, and a readout that convolves the nodes in the order of their lines."""
+"""The networks of Devign and of ReVeal's second stage, and what they read."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 from torch_geometric.data import Batch, Data
@@ -14,7 +15,7 @@ from torch_geometric.nn import RGCNConv
 from vuleval.core.records import Failure, FailureKind, Sample
 from vuleval.languages.c.flow.graphs import FlowGraph, NoGraph, function_graph
 from vuleval.languages.c.tokens import token_lines, tokens
-from vuleval.methods.training.model import TorchModel
+from vuleval.methods.training.model import Part, TorchModel
 
 # Control dependence and reaching definitions, each forward and reversed.
 EDGE_KINDS = 4
@@ -22,6 +23,7 @@ UNKNOWN = 0
 _numbers = partial(torch.tensor, dtype=torch.int32)
 # Position p of the readout sees the 7 nodes from node 4p on.
 _FIELD, _STRIDE = 7, 4
+_NEIGHBOURS = 5
 
 
 class EncodedGraph(NamedTuple):
@@ -34,22 +36,18 @@ class EncodedGraph(NamedTuple):
     reaching: torch.Tensor
 
 
-class Words(TypedDict):
-    # Word n has row n + 1. The first row, for unknown words, is zero.
-    spellings: list[str]
-    vectors: torch.Tensor
-
-
-def learn_words(codes: Iterable[str], size: int, epochs: int, seed: int) -> Words:
+def learn_words(codes: Iterable[str], params: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    """The `spellings` and their `vectors`. Word n has row n + 1. The first row, for unknown words, is zero."""
     from gensim.models import Word2Vec
 
+    size, epochs = params["word_size"], params["word_epochs"]
     spellings: dict[str, str] = {}
     # One object for each spelling, or a large training part would take gigabytes.
     sentences = [[spellings.setdefault(token, token) for token in tokens(code)] for code in codes]
     # A second worker would make the result depend on timing.
     learned = Word2Vec(sentences, vector_size=size, min_count=1, epochs=epochs, seed=seed, workers=1).wv
     vectors = torch.cat([torch.zeros(1, size), torch.from_numpy(learned.vectors)])
-    return Words(spellings=list(learned.index_to_key), vectors=vectors)
+    return {"spellings": list(learned.index_to_key), "vectors": vectors}
 
 
 def encode(code: str, graph: FlowGraph, rows: Mapping[str, int]) -> EncodedGraph:
@@ -83,6 +81,8 @@ def _branch(width: int) -> nn.Module:
 
 
 class GatedNetwork(TorchModel):
+    """Devign: a gated graph network, and a readout that convolves the nodes in the order of their lines."""
+
     def __init__(self, vectors: torch.Tensor, hidden: int, steps: int) -> None:
         super().__init__()
         # They are not learned here, and would make every checkpoint large.
@@ -122,3 +122,55 @@ class GatedNetwork(TorchModel):
         products = (self.of_states(row[: self.hidden]) * self.of_joined(row))[0]
         # Each graph's last position reaches into the next graph, and is left out.
         return torch.stack([each[:-1].mean() for each in products.split([each + 1 for each in positions])])
+
+
+def oversampled(part: Part, seed: int) -> Part:
+    """As many points of one class as of the other. A lone point has no neighbour, and is repeated."""
+    from imblearn.over_sampling import SMOTE, RandomOverSampler
+
+    neighbours = min(_NEIGHBOURS, np.bincount(part.labels).min() - 1)
+    sampler = SMOTE(k_neighbors=neighbours, random_state=seed) if neighbours else RandomOverSampler(random_state=seed)
+    points, labels = sampler.fit_resample(torch.stack(list(part.items)).numpy(), np.array(part.labels))
+    return Part(list(torch.from_numpy(points)), labels.tolist())
+
+
+class TripletNetwork(TorchModel):
+    """ReVeal: a perceptron that learns to set the two classes apart."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._params = params
+        width = params["hidden"]
+        layers = [(width, width), (width, width // 2), (width // 2, width)]
+        self.represent = nn.Sequential(
+            *(part for sizes in layers for part in (nn.Linear(*sizes), nn.ReLU(), nn.Dropout(params["dropout"])))
+        )
+        self.classify = nn.Linear(width, 2)
+        self._by_class: list[list[torch.Tensor]] = []
+
+    def draw_from(self, part: Part) -> None:
+        """An anchor's two partners come from the whole of this part, not from its batch."""
+        pairs = list(zip(part.items, part.labels, strict=True))
+        self._by_class = [[point for point, label in pairs if label == wanted] for wanted in (0, 1)]
+
+    def _hidden(self, points: Sequence[torch.Tensor]) -> torch.Tensor:
+        return self.represent(torch.stack(list(points)).to(self.device))
+
+    def _drawn(self, labels: Sequence[int]) -> list[torch.Tensor]:
+        chances = zip(labels, torch.rand(len(labels), dtype=torch.double).tolist(), strict=True)
+        return [self._by_class[label][int(chance * len(self._by_class[label]))] for label, chance in chances]
+
+    def losses(self, batch: Sequence[torch.Tensor], labels: Sequence[int]) -> torch.Tensor:
+        points = [*batch, *self._drawn(labels), *self._drawn([1 - label for label in labels])]
+        anchor, same, other = self._hidden(points).chunk(3)
+        targets = torch.tensor(labels, device=self.device)
+        near, far = (1 - nn.functional.cosine_similarity(anchor, partner) for partner in (same, other))
+        return (
+            nn.functional.cross_entropy(self.classify(anchor), targets, reduction="none")
+            + self._params["triplet_weight"] * (near - far + self._params["margin"]).abs()
+            + self._params["norm_weight"] * (anchor.norm(dim=1) + same.norm(dim=1) + other.norm(dim=1))
+        )
+
+    def log_odds(self, batch: Sequence[torch.Tensor]) -> torch.Tensor:
+        safe, vulnerable = self.classify(self._hidden(batch)).unbind(1)
+        return vulnerable - safe

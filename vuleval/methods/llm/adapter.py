@@ -3,8 +3,8 @@
 import json
 import math
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,21 +16,18 @@ from vuleval.core.records import Failure, FailureKind, Outcome, Reply, Sample, V
 from vuleval.core.spending import Estimate
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.methods.llm.backends.endpoint import Endpoint
-from vuleval.methods.llm.backends.interface import Backend, Completion, ModelRequest, ReplyToken
-from vuleval.methods.llm.backends.on_transformers import Transformers
-from vuleval.methods.llm.backends.on_vllm import Vllm
-from vuleval.methods.llm.backends.settings import LlmSettings
+from vuleval.methods.llm.backends.interface import Backend, Completion, LlmSettings, ModelRequest, ReplyToken, Results
+from vuleval.methods.llm.backends.local import Transformers, Vllm
 from vuleval.methods.llm.prompts import Prompt, PromptTemplate, fit, load_template
 
-_BACKENDS: dict[str, Callable[[LlmSettings, Setup], Backend]] = {
-    "endpoint": Endpoint,
-    "vllm": Vllm,
-    "transformers": Transformers,
-}
+_BACKENDS: dict[str, Callable[..., Backend]] = {"endpoint": Endpoint, "vllm": Vllm, "transformers": Transformers}
 # Raise it when a back end would get another reply to the same request. A better parser raises the card's version.
 _REQUEST_VERSION = 1
 # A prompt that the server finds too long is sent again with this share of its code.
 _SHRINK = 0.7
+
+# The samples behind each distinct request, each with whether it was cut to fit.
+_Askers = dict[ModelRequest, list[tuple[Sample, bool]]]
 
 
 class ReplyCache:
@@ -47,14 +44,12 @@ class ReplyCache:
 
     def get(self, request: ModelRequest) -> Completion | None:
         """A damaged file is a miss."""
-        if (path := self._path(request)) is None:
-            return None
-        try:
-            stored = json.loads(path.read_bytes())
-            reply = Reply(**stored["reply"] | {"ignored": tuple(stored["reply"]["ignored"])})
-            return Completion(reply, tuple(ReplyToken(*token) for token in stored["tokens"]))
-        except (FileNotFoundError, ValueError, TypeError, KeyError):
-            return None
+        if path := self._path(request):
+            with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+                stored = json.loads(path.read_bytes())
+                reply = Reply(**stored["reply"] | {"ignored": tuple(stored["reply"]["ignored"])})
+                return Completion(reply, tuple(ReplyToken(*token) for token in stored["tokens"]))
+        return None
 
     def put(self, request: ModelRequest, completion: Completion) -> None:
         if (path := self._path(request)) is None:
@@ -63,11 +58,6 @@ class ReplyCache:
         partial = path.with_suffix(f".{uuid.uuid4().hex}")
         partial.write_bytes(json.dumps({"reply": asdict(completion.reply), "tokens": completion.tokens}).encode())
         partial.replace(path)
-
-
-class _Asker(NamedTuple):
-    sample: Sample
-    truncated: bool
 
 
 class _Form(NamedTuple):
@@ -116,21 +106,20 @@ class Prompted(Detector, Estimating):
             )
         return room
 
-    def _request(self, prompt: Prompt, sample: Sample) -> ModelRequest:
-        key = digest([self._form(sample).key, [message.as_key() for message in prompt.messages], sample.trial])
-        # With one seed for all, every sample would make the same draw, and their errors would go together.
-        return ModelRequest(key, prompt.messages, int(key[:8], 16) >> 1, self._form(sample).choices)
-
-    def _requests(self, rooms: Iterable[tuple[Sample, float]]) -> tuple[dict[ModelRequest, list[_Asker]], list[Sample]]:
-        """The samples behind each distinct request, and those that do not fit."""
+    def _requests(self, rooms: Iterable[tuple[Sample, float]]) -> tuple[_Askers, list[Sample]]:
+        """The requests, and the samples that do not fit."""
         prompts: dict[object, Prompt | None] = {}
-        askers: dict[ModelRequest, list[_Asker]] = {}
+        askers: _Askers = {}
         unfit = []
         for sample, room in rooms:
+            form = self._form(sample)
             if (same := (sample.code, sample.context, sample.choices, room)) not in prompts:
-                prompts[same] = fit(self._form(sample).template, sample, self._backend.count, room)
+                prompts[same] = fit(form.template, sample, self._backend.count, room)
             if prompt := prompts[same]:
-                askers.setdefault(self._request(prompt, sample), []).append(_Asker(sample, prompt.truncated))
+                key = digest([form.key, [message.as_key() for message in prompt.messages], sample.trial])
+                # With one seed for all, every sample would make the same draw, and their errors would go together.
+                request = ModelRequest(key, prompt.messages, int(key[:8], 16) >> 1, form.choices)
+                askers.setdefault(request, []).append((sample, prompt.truncated))
             else:
                 unfit.append(sample)
         return askers, unfit
@@ -142,9 +131,7 @@ class Prompted(Detector, Estimating):
         tokens = sum(self._backend.count(request.messages) for request in new), len(new) * self._settings.max_new_tokens
         return Estimate(len(new), len(askers) - len(new), *tokens, self._settings.cost(*tokens))
 
-    def _results(
-        self, requests: Iterable[ModelRequest]
-    ) -> Generator[tuple[ModelRequest, Completion | NoVerdict], None, None]:
+    def _results(self, requests: Iterable[ModelRequest]) -> Results:
         new = []
         for request in requests:
             if stored := self._cache.get(request):
@@ -167,13 +154,13 @@ class Prompted(Detector, Estimating):
             with closing(self._results(askers)) as results:
                 for request, result in results:
                     if isinstance(result, NoVerdict) and result.kind == FailureKind.TOO_LONG:
-                        overhead = self._form(askers[request][0].sample).overhead
+                        overhead = self._form(askers[request][0][0]).overhead
                         code_tokens = self._backend.count(request.messages) - overhead
                         less = overhead + math.floor(_SHRINK * code_tokens) - 1
-                        rooms += [(asker.sample, less) for asker in askers[request]]
-                        complaints |= {asker.sample.id: result.detail for asker in askers[request]}
+                        rooms += [(sample, less) for sample, _ in askers[request]]
+                        complaints |= {sample.id: result.detail for sample, _ in askers[request]}
                     else:
-                        yield from (self._outcome(asker, result) for asker in askers[request])
+                        yield from (self._outcome(*asker, result) for asker in askers[request])
 
     def _checked(self, completion: Completion, choices: Sequence[str]) -> Reply:
         """The reply with its cost, and with each option that it shows to have had no effect."""
@@ -188,21 +175,18 @@ class Prompted(Detector, Estimating):
         if reply.other_model and reply.other_model not in self._warned:
             self._warned.add(reply.other_model)
             self._setup.progress.warn(f"'{settings.model}' was asked for, and '{reply.other_model}' answers.")
-        return replace(
-            reply,
-            cost=settings.cost(reply.prompt_tokens, reply.output_tokens),
-            ignored=(*reply.ignored, *filter(ignored.get, ignored)),
-        )
+        cost = settings.cost(reply.prompt_tokens, reply.output_tokens)
+        return replace(reply, cost=cost, ignored=(*reply.ignored, *filter(ignored.get, ignored)))
 
-    def _outcome(self, asker: _Asker, result: Completion | NoVerdict) -> Outcome:
+    def _outcome(self, sample: Sample, truncated: bool, result: Completion | NoVerdict) -> Outcome:
         if isinstance(result, NoVerdict):
-            return result.failure(asker.sample.id)
-        form = self._form(asker.sample)
+            return result.failure(sample.id)
+        form = self._form(sample)
         reply, answer = self._checked(result, form.choices), form.template.answer
         label = answer.read(reply)
         if isinstance(label, NoVerdict):
-            return Failure(asker.sample.id, label.kind, label.detail, reply)
-        if asker.sample.choices:
-            return Verdict(asker.sample.id, label != NO_VULNERABILITY, None, asker.truncated, label, reply=reply)
+            return Failure(sample.id, label.kind, label.detail, reply)
+        if sample.choices:
+            return Verdict(sample.id, label != NO_VULNERABILITY, None, truncated, label, reply=reply)
         score = answer.chance("YES", label, result.tokens)
-        return Verdict(asker.sample.id, label == "YES", score, asker.truncated, reply=reply)
+        return Verdict(sample.id, label == "YES", score, truncated, reply=reply)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from vuleval.core.hashing import digest
 from vuleval.core.records import Sample
 from vuleval.core.resources import configs_dir
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
-from vuleval.methods.cards.fields import check_fields, keyed_fields, parse_toml
+from vuleval.methods.cards.params import check_fields, keyed_fields, parse_toml
 from vuleval.methods.llm.answers import AnswerFormat
 from vuleval.methods.llm.backends.interface import Message
 from vuleval.system.files.text_files import toml_text
@@ -80,9 +80,8 @@ class PromptTemplate:
         """An example's own type joins its list, as the examples are the same whatever is on offer."""
         if self.answer.keyword != _TYPE:
             return self.question
-        return self.type_question.replace(
-            _TYPES_GO_HERE, ", ".join(sorted({*self.answer.labels, *also}, key=str.lower))
-        )
+        offered = sorted({*self.answer.labels, *also}, key=str.lower)
+        return self.type_question.replace(_TYPES_GO_HERE, ", ".join(offered))
 
     @cached_property
     def _control(self) -> re.Pattern[str]:
@@ -117,17 +116,6 @@ def _read(path: Path) -> dict[str, Any]:
     return parse_toml(toml_text(path), str(path))
 
 
-def _examples(data: Mapping[str, Any], path: Path) -> list[Example]:
-    given = data.get("examples") or _read(configs_dir() / "prompts" / "examples" / "verdict.toml")["examples"]
-    try:
-        examples = [Example(**{name: text.strip() for name, text in example.items()}) for example in given]
-    except (TypeError, AttributeError):
-        raise VulevalError(f"{path}: give each of [[examples]] the texts 'code', 'reasoning' and 'label'.") from None
-    if any(example.label not in VERDICT.labels for example in examples):
-        raise VulevalError(f"{path}: the label of an example must be YES or NO.")
-    return examples
-
-
 def load_template(name: str, shots: int = 0) -> PromptTemplate:
     """A built-in template, or a TOML file. With no `shots` it has as many examples as it says itself."""
     builtin = {path.stem: path for path in (configs_dir() / "prompts").glob("*.toml")}
@@ -139,7 +127,14 @@ def load_template(name: str, shots: int = 0) -> PromptTemplate:
     for key, kind in _FIELDS.items():
         if key not in data:
             raise VulevalError(f"{path}: give '{key}' a value of type {kind.__name__}.")
-    examples, shots = _examples(data, path), shots or data["shots"]
+    given = data.get("examples") or _read(configs_dir() / "prompts" / "examples" / "verdict.toml")["examples"]
+    try:
+        examples = [Example(**{key: text.strip() for key, text in example.items()}) for example in given]
+    except (TypeError, AttributeError):
+        raise VulevalError(f"{path}: give each of [[examples]] the texts 'code', 'reasoning' and 'label'.") from None
+    if any(example.label not in VERDICT.labels for example in examples):
+        raise VulevalError(f"{path}: the label of an example must be YES or NO.")
+    shots = shots or data["shots"]
     if not 0 <= shots <= len(examples):
         raise UsageError(f"shots is {shots}, and {path.name} has {len(examples)} examples. Ask for no more than that.")
     texts = {key: data[key].strip() for key in _TEXTS}

@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,11 @@ from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Adapter, Setup
 from vuleval.methods.cards.adapters import is_built_in
 from vuleval.methods.cards.card import Card, HeldCard
-from vuleval.methods.cards.fields import keyed_fields
-from vuleval.methods.own import command
-from vuleval.methods.own.command import ORIGIN, CommandLine
+from vuleval.methods.cards.params import keyed_fields
+from vuleval.methods.own.command import ORIGIN, PARAMS, Command, CommandLine
 from vuleval.methods.own.files import declared_paths, path_digest
-from vuleval.methods.own.loading import load
-from vuleval.methods.own.python import adapt, is_function
+from vuleval.methods.own.python import adapt, is_function, load
 
-_SHARED: Mapping[str, Any] = {"version": "", "files": []}
 _RELEASED = """name entry kind summary version learns tasks why_only repo_input origin executable reimplementation extra
 program install citation licence training_data training_cutoff retired imbalance departures paper unkeyed package"""
 
@@ -53,10 +49,10 @@ class OwnCard(Card):
             raise SetupError(f"{self.name} {lack}")
         folder = Path(self.folder).absolute()
         if self.entry.startswith("cmd:"):
-            return command.Command(setup, CommandLine(self.entry.removeprefix("cmd:"), folder), folder)
-        loaded = load(self.entry.removeprefix("py:"), folder if self.folder else None)
+            return Command(setup, CommandLine(self.entry.removeprefix("cmd:"), folder), folder)
+        target, source = load(self.entry.removeprefix("py:"), folder if self.folder else None)
         files = [path_digest(path) for path in declared_paths(setup.params, folder)]
-        return adapt(setup, loaded.target, self.kind, {"source": loaded.digest, "files": files})
+        return adapt(setup, target, self.kind, {"source": source, "files": files})
 
 
 def _python_fields(target: Any, kind: str) -> dict[str, Any]:
@@ -66,15 +62,8 @@ def _python_fields(target: Any, kind: str) -> dict[str, Any]:
     return {"params": params, "learns": not plain and hasattr(target, "fit")}
 
 
-def _command_fields(card: Card, folder: Path) -> dict[str, Any]:
-    if card.kind != "detector" or card.learns:
-        raise UsageError(f"{card.name}: a command can only be a detector that does not learn. Use py:MODULE:NAME.")
-    uses = CommandLine(card.entry.removeprefix("cmd:"), folder).uses
-    reads = next((name for name in ("tree", "context") if name in uses), "none")
-    return {"params": command.PARAMS, "repo_input": reads, "origin": bool(uses & {"tree", *ORIGIN})}
-
-
 def _params(card: Card, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = {**defaults, "version": "", "files": []}
     params = {**defaults, **card.params}
     for key, default in defaults.items():
         if (type(default), type(params[key])) in ((float, int), (str, int), (str, float)):
@@ -98,14 +87,17 @@ def own_card(card: Card, given_as: str, folder: Path | None, package: str = "") 
     if folder:
         values["params"] = {key: _anchored(value, folder) for key, value in card.params.items()}
         card = Card(**values)
-    if not is_built_in(card.entry):
-        if card.entry.startswith("cmd:"):
-            values |= _command_fields(card, folder or Path.cwd())
-        else:
-            values |= _python_fields(load(card.entry.removeprefix("py:"), folder).target, card.kind)
-            if card.learns and not values["learns"]:
-                raise UsageError(f"{card.name}: its card says that it learns, but {card.entry} has no fit().")
-        values["params"] = _params(card, {**values["params"], **_SHARED})
+    if card.entry.startswith("cmd:"):
+        if card.kind != "detector" or card.learns:
+            raise UsageError(f"{card.name}: a command can only be a detector that does not learn. Use py:MODULE:NAME.")
+        uses = CommandLine(card.entry.removeprefix("cmd:"), folder or Path.cwd()).uses
+        reads = next((name for name in ("tree", "context") if name in uses), "none")
+        values |= {"params": _params(card, PARAMS), "repo_input": reads, "origin": bool(uses & {"tree", *ORIGIN})}
+    elif card.is_users_python:
+        values |= _python_fields(load(card.entry.removeprefix("py:"), folder)[0], card.kind)
+        if card.learns and not values["learns"]:
+            raise UsageError(f"{card.name}: its card says that it learns, but {card.entry} has no fit().")
+        values["params"] = _params(card, values["params"])
     return OwnCard(**values, given_as=given_as, folder=str(folder or ""), package=package)
 
 
@@ -113,16 +105,5 @@ def object_card(target: object, kind: str, name: str) -> Card:
     """The card of a function, class or object that is handed over from Python."""
     # An object may depend on any state of this process, so no stored result can be known to fit it.
     marks = {"call": uuid.uuid4().hex}
-    return HeldCard(
-        name,
-        "python",
-        kind,
-        make_adapter=lambda setup: adapt(setup, target, kind, marks),
-        **_python_fields(target, kind),
-    )
-
-
-def plugin_card(kind: str, point: EntryPoint) -> Card:
-    package = f"{point.dist.name} {point.dist.version}" if point.dist else "a package"
-    entry = "py:" + "".join(point.value.partition("[")[0].split())
-    return own_card(Card(point.name, entry, kind, f"From {package}."), point.name, None, package)
+    values = _python_fields(target, kind)
+    return HeldCard(name, "python", kind, make_adapter=lambda setup: adapt(setup, target, kind, marks), **values)

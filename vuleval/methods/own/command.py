@@ -54,15 +54,11 @@ class CommandLine:
         if {"tree", "context"} <= self.uses:
             raise UsageError(f"cmd:{text}: use {{tree}} or {{context}}, not both. The tree holds all context.")
         # By place: what stands before the path in its word, such as `--rules=`, and the path.
-        self._paths: dict[int, tuple[str, Path]] = {}
+        self.paths: dict[int, tuple[str, Path]] = {}
         for place, word in enumerate(self._words[1:], 1):
             option = re.match(r"-[\w-]+=|", word)[0]  # type: ignore[index]
             if path := named_path(word.removeprefix(option), folder):
-                self._paths[place] = option, path
-
-    @property
-    def paths(self) -> list[Path]:
-        return [path for _, path in self._paths.values()]
+                self.paths[place] = option, path
 
     def program(self) -> Path:
         word = self._words[0]
@@ -78,8 +74,8 @@ class CommandLine:
         """What follows the program. A value stays in its word, whatever it holds, and cannot become an option."""
         filled = []
         for place, word in enumerate(self._words[1:], 1):
-            if place in self._paths:
-                filled.append("".join(map(str, self._paths[place])))
+            if place in self.paths:
+                filled.append("".join(map(str, self.paths[place])))
                 continue
             text = _PLACEHOLDER.sub(lambda found: values[found[2]] if found[2] else f"{{{found[1]}}}", word)
             filled.append(f"./{text}" if word.startswith("{") and text.startswith(("-", "@")) else text)
@@ -99,30 +95,24 @@ class Command(Detector):
             raise UsageError("{tree} shows more than the function, so it needs --task repo.")
         self._one_function = bool(template.uses - {"tree", "path"})
         self._program = template.program()
-        named = [self._program, *template.paths, *declared_paths(self._params, folder)]
+        named = [self._program, *(path for _, path in template.paths.values()), *declared_paths(self._params, folder)]
         self._paths = [*named, *(module for path in named for module in script_modules(path))]
-        self._stamps = self._script_stamps()
+        scripts = (path for path in self._paths if path.suffix in (".py", ".sh") or path == self._program)
+        self._stamps = {path: stamp(path) for path in scripts}
 
     def fingerprint(self) -> Mapping[str, Any]:
         return {"files": [path_digest(path) for path in self._paths]}
 
-    def _script_stamps(self) -> dict[Path, list[int]]:
-        scripts = (path for path in self._paths if path.suffix in (".py", ".sh") or path == self._program)
-        return {path: stamp(path) for path in scripts}
-
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         if self._setup.whole_project and not self._template.uses & {"tree", "context"}:
             self._setup.progress.warn("the command has no {context} or {tree}, so it sees each function alone.")
-        yield from in_threads(self._judge, self._calls(samples), self._setup.jobs)
-
-    def _calls(self, samples: Sequence[Sample]) -> list[list[Sample]]:
-        """Functions share a call when nothing in the command tells them apart."""
+        # Functions share a call when nothing in the command tells them apart.
         calls = defaultdict(list)
         for sample in samples:
             tree = sample.origin.tree.id if sample.origin and sample.origin.tree else ""
             path = sample.origin.path if sample.origin and "path" in self._template.uses else ""
             calls[tree, sample.id if self._one_function else path, sample.trial].append(sample)
-        return [calls[key] for key in sorted(calls)]
+        yield from in_threads(self._judge, (calls[key] for key in sorted(calls)), self._setup.jobs)
 
     def _judge(self, samples: Sequence[Sample], stop: threading.Event) -> list[Outcome]:
         with tempfile.TemporaryDirectory(prefix="vuleval-", ignore_cleanup_errors=True) as name:
@@ -135,8 +125,8 @@ class Command(Detector):
                 outcomes = read_output(self._run(values, shown, folder), shown, self._params["threshold"])
             except NoVerdict as error:
                 outcomes = [error.failure(sample.id) for sample in samples]
-        for path, now in self._script_stamps().items():
-            if now != self._stamps[path]:
+        for path, before in self._stamps.items():
+            if stamp(path) != before:
                 raise VulevalError(f"{path} changed during the run, which would mix two versions. Run it again.")
         return [
             Failure(outcome.id, FailureKind.REJECTED, "the clone lacks its file") if outcome.id in lacking else outcome

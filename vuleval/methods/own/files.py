@@ -23,9 +23,9 @@ def _mark(path: Path) -> object:
     return file_digest(path) if path.stat().st_size <= _LARGEST_READ and os.access(path, os.R_OK) else stamp(path)
 
 
-def files_under(path: Path) -> list[Path]:
-    """The file itself, or a folder's files."""
-    found = [path] if path.is_file() else []
+def path_digest(path: Path) -> str:
+    """Of the file itself, or of a folder's files."""
+    files = [path] if path.is_file() else []
     seen = set()
     for folder, folders, names in os.walk(path, followlinks=True):
         if (real := Path(folder).resolve()) in seen:
@@ -33,12 +33,7 @@ def files_under(path: Path) -> list[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(set(folders) - {".git", "__pycache__"})
-        found += filter(Path.is_file, (Path(folder, name) for name in sorted(names)))
-    return found
-
-
-def path_digest(path: Path) -> str:
-    files = files_under(path)
+        files += filter(Path.is_file, (Path(folder, name) for name in sorted(names)))
     mark = _mark if len(files) <= _MOST_READ else stamp
     return digest([[str(file.relative_to(path)), mark(file)] for file in files])
 

@@ -1,32 +1,98 @@
-"""Adapters for a user's Python function, class or object."""
+"""Imports a user's Python function, class or object as it now is on disk, and makes an adapter of it."""
 
 import copy
+import importlib
+import importlib.util
 import inspect
 import sys
+import sysconfig
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from pathlib import Path
 from typing import Any
 
-from vuleval.core.errors import UsageError, VulevalError
-from vuleval.core.hashing import digest
+from vuleval.core.display import visible
+from vuleval.core.errors import SetupError, UsageError, VulevalError
+from vuleval.core.hashing import digest, file_digest
 from vuleval.core.interfaces import Detector, NoVerdict, Retriever, Setup, TrainableDetector, TrainableRetriever
-from vuleval.core.records import (
-    Candidate,
-    Failure,
-    FailureKind,
-    LabelledQuery,
-    LabelledSample,
-    Outcome,
-    Sample,
-    Verdict,
-)
+from vuleval.core.records import Candidate, Failure, FailureKind, Outcome, Sample, Verdict
 from vuleval.methods.own.answers import read_answer, read_decision, read_number
-from vuleval.methods.own.loading import USER_ERRORS, describe, users_code
+from vuleval.methods.own.files import local_modules
 
+# A user's call of sys.exit() must not end a run as if it had gone well.
+USER_ERRORS = (Exception, SystemExit)
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_OURS = f"{Path(__file__).parents[2]}/"
+# The digest of the sources that each module was last imported from.
+_imported_from: dict[str, str] = {}
 _DONE = object()
 _METHODS = {"detector": "predict", "retriever": "score"}
+
+
+def describe(error: BaseException) -> str:
+    """The error, with the deepest line of the user's own code."""
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(_OURS)]
+    frames = [frame for frame in frames if not frame.filename.startswith(("<frozen", *_INSTALLED))] or frames
+    place = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
+    if isinstance(error, SyntaxError | ModuleNotFoundError) and frames and frames[-1].filename.startswith("<frozen"):
+        place = ""
+    return visible(f"{type(error).__name__}{place}: {str(error)[:200]}")
+
+
+@contextmanager
+def users_code(what: str) -> Iterator[None]:
+    """For a step that no single sample can be blamed for. Prints go to stderr, as stdout is for results."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except VulevalError:
+        raise
+    except USER_ERRORS as error:
+        raise SetupError(f"{what} failed: {describe(error)}") from error
+
+
+def _forget_stale(sources: Mapping[str, Path], now: str) -> None:
+    """A key names the files on disk, so neither an earlier import nor its bytecode may stand in for them."""
+    for name, source in sources.items():
+        library = str(source).startswith(_INSTALLED) or name.partition(".")[0] in sys.stdlib_module_names
+        if not library and _imported_from.get(name) != now:
+            sys.modules.pop(name, None)
+            # Python trusts bytecode after an edit that keeps the size and falls in the same second.
+            with suppress(OSError):
+                Path(importlib.util.cache_from_source(str(source))).unlink()
+            _imported_from[name] = now
+
+
+def load(reference: str, folder: Path | None) -> tuple[Any, str]:
+    """What `module:name` names, and the digest of its sources. The module is looked for in `folder` first."""
+    module, _, name = reference.partition(":")
+    if module.endswith(".py") or not all(part.isidentifier() for part in f"{module}.{name}".split(".")):
+        raise UsageError(f"py:{reference}: write it as py:MODULE:NAME, such as py:mine:detect for a file mine.py.")
+    top = module.partition(".")[0]
+    if top in sys.stdlib_module_names:
+        raise UsageError(f"py:{reference}: Python has a module '{top}' of its own. Rename your file.")
+    if folder:
+        sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    importlib.invalidate_caches()
+    with users_code(f"importing {module}"):
+        roots = [folder] if folder else []
+        sources = local_modules([module], roots)
+        if module not in sources and (spec := importlib.util.find_spec(top)):
+            places = spec.submodule_search_locations or filter(None, [spec.origin])
+            sources = local_modules([module], [*roots, *(Path(place).parent for place in places)])
+        now = digest({key: file_digest(source) for key, source in sources.items()})
+        _forget_stale(sources, digest([now, str(folder)]))
+        found = importlib.import_module(module)
+    file = getattr(found, "__file__", None)
+    try:
+        target = reduce(getattr, name.split("."), found)
+    except AttributeError:
+        raise UsageError(f"{file or module} has no '{name}'. Name a function or a class in it.") from None
+    # A compiled module has no source to follow.
+    return target, digest([now, file_digest(Path(file))]) if file and module not in sources else now
 
 
 def is_function(target: Any, kind: str) -> bool:
@@ -78,10 +144,9 @@ class PythonFunction(Detector, Retriever):
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         for sample in samples:
             try:
-                outcome: Outcome = read_answer(sample.id, self._call(sample.text), self._setup.params["threshold"])
+                yield read_answer(sample.id, self._call(sample.text), self._setup.params["threshold"])
             except USER_ERRORS as error:
-                outcome = _failure(sample.id, error)
-            yield outcome
+                yield _failure(sample.id, error)
 
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float] | Failure:
         try:
@@ -129,7 +194,7 @@ class PythonObject(TrainableDetector, TrainableRetriever):
         with users_code(f"{self._name}.fingerprint()"):
             return {**self._marks, "own": digest(dict(self._instance.fingerprint()))}
 
-    def fit(self, *parts: Sequence[LabelledSample] | Sequence[LabelledQuery]) -> None:
+    def fit(self, *parts: Sequence[object]) -> None:
         """A detector gets the training and the validation part, and a retriever the training queries."""
         if self._kind == "retriever" and not inspect.isclass(self._target):
             # It is trained once per fold, and what one fold's model learned must not reach the next.
@@ -183,8 +248,5 @@ class PythonObject(TrainableDetector, TrainableRetriever):
 
 def adapt(setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> PythonFunction | PythonObject:
     """`marks` is what identifies the user's code in a run's key."""
-    return (
-        PythonFunction(setup, target, kind, marks)
-        if is_function(target, kind)
-        else PythonObject(setup, target, kind, marks)
-    )
+    adapter = PythonFunction if is_function(target, kind) else PythonObject
+    return adapter(setup, target, kind, marks)

@@ -15,9 +15,8 @@ from vuleval.core.interfaces import Preparing, Retriever, Setup
 from vuleval.core.records import Candidate, Sample
 from vuleval.languages.c.comments import strip_comments
 from vuleval.methods.cards.params import require, require_one_of
-from vuleval.methods.pretrained.checkpoints import Checkpoint, locate
-from vuleval.methods.pretrained.encoders import Reader, load_encoder
-from vuleval.methods.training.batches import pieces
+from vuleval.methods.pretrained import Checkpoint, Reader, load_encoder, locate
+from vuleval.methods.training.recipe import pieces
 
 # Raise it whenever a text's vector changes, as vectors outlive runs.
 _VERSION = 1

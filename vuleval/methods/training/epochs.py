@@ -12,10 +12,8 @@ import torch
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.progress import Progress, counted, duration
-from vuleval.methods.training.batches import shuffled_batches
-from vuleval.methods.training.hardware import Hardware
-from vuleval.methods.training.model import Part, TorchModel
-from vuleval.methods.training.recipe import TrainingRecipe
+from vuleval.methods.training.model import Hardware, Part, TorchModel
+from vuleval.methods.training.recipe import TrainingRecipe, shuffled_batches
 
 SAVE_EVERY_S = 300
 _LONG_S = 3600
@@ -56,15 +54,10 @@ class StageFiles:
         except Exception:
             raise VulevalError(f"{path} is damaged. Delete {self.folder} to train again.") from None
 
-    def drop_epochs(self, keep: int | None = None) -> None:
+    def drop_epochs(self, keep: int = 0) -> None:
         for path in self.folder.glob(f"{self._stage}.epoch-*.pt"):
-            if keep is None or path != self.of_epoch(keep):
+            if path != self.of_epoch(keep):
                 path.unlink()
-
-    def finish(self, best_epoch: int) -> None:
-        self.of_epoch(best_epoch).replace(self.finished)
-        self.resume.unlink(missing_ok=True)
-        self.drop_epochs()
 
 
 def finite(value: float) -> float:
@@ -88,33 +81,34 @@ class Steps:
     """One step of learning: the gradients of a batch, and the update."""
 
     def __init__(self, model: TorchModel, part: Part, recipe: TrainingRecipe, hardware: Hardware) -> None:
-        self._model, self._part, self._recipe, self._hardware = model, part, recipe, hardware
+        self.model, self._part, self.recipe, self.hardware = model, part, recipe, hardware
         self.sizes = [model.size(item) for item in part.items]
         self._weights = part.loss_weights(recipe.class_weights)
-        self.optimizer, self.scaler = _optimizer(model, recipe), hardware.scaler()
+        self.optimizer = _optimizer(model, recipe)
+        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
 
     def gradients(self, batch: Sequence[int]) -> float:
         """Sets the gradients of the batch's mean loss, however it is cut, and gives that loss."""
-        room = None if self._model.contrasts else self._model.cpu_piece
+        room = None if self.model.contrasts else self.model.cpu_piece
 
         def work(cut: list[Sequence[int]]) -> float:
-            self._model.zero_grad()
+            self.model.zero_grad()
             return float(sum(self._backward(piece, len(batch)) for piece in cut))
 
-        return finite(self._hardware.in_pieces(work, batch, self.sizes, self._recipe.batch_size, room))
+        return finite(self.hardware.in_pieces(work, batch, self.sizes, self.recipe.batch_size, room))
 
     def _backward(self, piece: Sequence[int], among: int) -> torch.Tensor:
         items, labels = ([column[index] for index in piece] for column in (self._part.items, self._part.labels))
-        with self._hardware.autocast():
-            losses = self._model.losses(items, labels).float()
+        with self.hardware.autocast():
+            losses = self.model.losses(items, labels).float()
         loss = (losses * losses.new_tensor([self._weights[index] for index in piece])).sum() / among
         self.scaler.scale(loss).backward()
         return loss.detach()
 
     def update(self, rate: float) -> None:
-        if self._recipe.clip_norm:
+        if self.recipe.clip_norm:
             self.scaler.unscale_(self.optimizer)
-            torch.nn.utils.clip_grad_norm_(self._model.parameters(), self._recipe.clip_norm)
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip_norm)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         self.scaler.step(self.optimizer)
@@ -132,37 +126,23 @@ class _Standing:
 
 
 class Epochs:
-    def __init__(
-        self,
-        model: TorchModel,
-        train: Part,
-        recipe: TrainingRecipe,
-        hardware: Hardware,
-        saved: StageFiles,
-        progress: Progress,
-        seed: Callable[[int], int],
-    ) -> None:
-        self._model, self._recipe, self._hardware = model, recipe, hardware
-        self._saved, self._progress, self._seed = saved, progress, seed
-        self._steps = Steps(model, train, recipe, hardware)
+    def __init__(self, steps: Steps, saved: StageFiles, progress: Progress, seed: Callable[[int], int]) -> None:
+        self._model, self._recipe, self._hardware = steps.model, steps.recipe, steps.hardware
+        self._steps, self._saved, self._progress, self._seed = steps, saved, progress, seed
+        self._stateful: dict[str, Any] = {"model": steps.model, "optimizer": steps.optimizer, "scaler": steps.scaler}
         self._at = _Standing()
         self._saved_at = time.monotonic()
         if saved.resume.exists():
-            self._resume()
-
-    def _resume(self) -> None:
-        state = self._saved.read(self._saved.resume)
-        self._model.load_state_dict(state["model"])
-        self._steps.optimizer.load_state_dict(state["optimizer"])
-        self._steps.scaler.load_state_dict(state["scaler"])
-        self._hardware.restore_chance(state["chance"])
-        self._at = at = _Standing(**state["standing"])
-        where = f"step {at.steps:,} of epoch {at.epochs + 1}" if at.steps else f"epoch {at.epochs}"
-        self._progress.note(f"Resuming after {where}.")
+            state = saved.read(saved.resume)
+            for name, part in self._stateful.items():
+                part.load_state_dict(state[name])
+            self._hardware.restore_chance(state["chance"])
+            self._at = at = _Standing(**state["standing"])
+            where = f"step {at.steps:,} of epoch {at.epochs + 1}" if at.steps else f"epoch {at.epochs}"
+            progress.note(f"Resuming after {where}.")
 
     def _save(self) -> None:
-        parts = {"model": self._model, "optimizer": self._steps.optimizer, "scaler": self._steps.scaler}
-        state = {name: part.state_dict() for name, part in parts.items()}
+        state = {name: part.state_dict() for name, part in self._stateful.items()}
         self._saved.write(self._saved.resume, state | {"chance": self._hardware.chance(), "standing": asdict(self._at)})
         self._saved.drop_epochs(keep=self._at.best_epoch)
         self._saved_at = time.monotonic()
@@ -228,7 +208,9 @@ class Epochs:
             self._progress.note(f"{text}; about {duration(left)} left.")
         early = "stopping early and " if at.epochs < recipe.epochs else ""
         self._progress.note(f"{text}; {early}keeping epoch {at.best_epoch}.")
-        self._saved.finish(at.best_epoch)
+        self._saved.of_epoch(at.best_epoch).replace(self._saved.finished)
+        self._saved.resume.unlink(missing_ok=True)
+        self._saved.drop_epochs()
 
     def _epoch(self, epoch: int) -> int:
         recipe, at, batches = self._recipe, self._at, self._batches(epoch)

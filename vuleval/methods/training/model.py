@@ -1,10 +1,20 @@
-"""What the trainer asks of a model. An item is whatever the model makes of a sample: token ids, a graph, a vector."""
+"""What the trainer asks of a model, and of the hardware that runs it.
 
-from collections.abc import Sequence
+An item is whatever the model makes of a sample: token ids, a graph, a vector.
+"""
+
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+
+from vuleval.core.errors import SetupError
+from vuleval.core.progress import Progress
+from vuleval.methods.training.recipe import TrainingRecipe, pieces
+
+T = TypeVar("T")
 
 
 class TorchModel(torch.nn.Module):
@@ -58,3 +68,72 @@ class Part:
             totals[label] += weight
         share = sum(weights) / len(totals)
         return [weight * share / totals[label] for label, weight in zip(self.labels, weights, strict=True)]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The CPU's allocator and cuBLAS raise a plain RuntimeError.
+    signs = ("can't allocate memory", "not enough memory", "out of memory", "ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(sign in str(error) for sign in signs)
+
+
+class Hardware:
+    """The device, the precision, and how much of a batch fits in memory."""
+
+    def __init__(self, recipe: TrainingRecipe, progress: Progress) -> None:
+        self.on_gpu = recipe.device != "cpu" and torch.cuda.is_available()
+        if self.on_gpu:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            torch.use_deterministic_algorithms(True)
+        elif recipe.device == "cuda":
+            raise SetupError("--set device=cuda: torch finds no GPU. Install its CUDA build, or use --set device=cpu.")
+        self.device = torch.device("cuda" if self.on_gpu else "cpu")
+        self.name = "the GPU" if self.on_gpu else "the CPU"
+        self._progress = progress
+        self._most: int | None = None
+        # fp16 is never chosen unasked, as T5 overflows in it.
+        native = self.on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.precision = ("bf16" if native else "fp32") if recipe.precision == "auto" else recipe.precision
+
+    def autocast(self) -> Any:
+        dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.device.type, dtype=dtype, enabled=self.precision != "fp32")
+
+    def chance(self) -> list[torch.Tensor]:
+        """The state of the random generators."""
+        return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if self.on_gpu else [])]
+
+    def restore_chance(self, states: Sequence[torch.Tensor]) -> None:
+        torch.set_rng_state(states[0])
+        if self.on_gpu and len(states) > 1:
+            torch.cuda.set_rng_state(states[1])
+
+    def in_pieces(
+        self,
+        work: Callable[[list[Sequence[int]]], T],
+        batch: Sequence[int],
+        sizes: Sequence[int],
+        most: int,
+        cpu_piece: int | None,
+    ) -> T:
+        """Calls `work` with the batch in pieces, and again with halved ones for as long as memory runs out."""
+        while True:
+            cut = pieces(batch, sizes, min(most, self._most or most), None if self.on_gpu else cpu_piece)
+            try:
+                return work(cut)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            # Only out here has the error let go of the tensors in its frames.
+            tried = max(map(len, cut))
+            if tried == 1:
+                raise self.too_small()
+            self._most = (tried + 1) // 2
+            if self.on_gpu:
+                torch.cuda.empty_cache()
+            self._progress.warn(
+                f"Out of memory on {self.name}: halving the batch from {tried} to {self._most}."
+                " Gradients are accumulated, so each step still learns from as many functions."
+            )
+
+    def too_small(self) -> SetupError:
+        return SetupError(f"{self.name} has too little memory for even one function: use a smaller model or input.")

@@ -1,8 +1,8 @@
-"""How a model is to be trained. It imports no torch, so an adapter can check its parameters at once."""
+"""How a model is to be trained, and in which batches. It imports no torch, so parameters are checked at once."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from vuleval.core.errors import VulevalError
@@ -15,6 +15,8 @@ _CHOICES = {
     "device": ("auto", "cpu", "cuda"),
     "precision": ("auto", "fp32", "bf16", "fp16"),
 }
+# Sorting within pools, not over everything, gives each epoch other batches.
+_BATCHES_PER_POOL = 50
 
 
 def require_both_classes(labels: Sequence[int]) -> None:
@@ -45,7 +47,7 @@ class TrainingRecipe:
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> Self:
-        return cls(**{field.name: params[field.name] for field in dataclasses.fields(cls) if field.name in params})
+        return cls(**{field.name: params[field.name] for field in fields(cls) if field.name in params})
 
     def __post_init__(self) -> None:
         own = vars(self)
@@ -60,3 +62,29 @@ class TrainingRecipe:
         rising = int(self.warmup * steps)
         falling = (steps - step) / (steps - rising) if self.schedule == "linear" else 1.0
         return self.learning_rate * min((step + 1) / (rising + 1), falling)
+
+
+def sorted_batches(lengths: Sequence[int], size: int, among: Iterable[int] | None = None) -> list[list[int]]:
+    """Batches of indices, of like length for little padding. Longest first, so a lack of memory shows at once."""
+    order = sorted(range(len(lengths)) if among is None else among, key=lambda index: -lengths[index])
+    return [order[start : start + size] for start in range(0, len(order), size)]
+
+
+def shuffled_batches(lengths: Sequence[int], size: int, seed: int) -> list[list[int]]:
+    shuffler = random.Random(seed)
+    order = shuffler.sample(range(len(lengths)), len(lengths))
+    pool = size * _BATCHES_PER_POOL
+    pools = (order[start : start + pool] for start in range(0, len(order), pool))
+    batches = [batch for among in pools for batch in sorted_batches(lengths, size, among)]
+    shuffler.shuffle(batches)
+    return batches
+
+
+def pieces(batch: Sequence[int], lengths: Sequence[int], most: int, room: int | None) -> list[Sequence[int]]:
+    """A batch, longest first, cut into runs of at most `most` items that take at most `room` once padded."""
+    found: list[Sequence[int]] = []
+    while batch:
+        count = most if room is None else min(most, max(1, room // max(1, lengths[batch[0]])))
+        found.append(batch[:count])
+        batch = batch[count:]
+    return found

@@ -23,11 +23,9 @@ from sklearn.metrics import accuracy_score, average_precision_score, f1_score, l
 from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Setup
 from vuleval.core.records import Failure, FailureKind, LabelledSample, Outcome, Sample, Verdict
-from vuleval.methods.training.batches import sorted_batches
-from vuleval.methods.training.epochs import Epochs, Merit, StageFiles, finite
-from vuleval.methods.training.hardware import Hardware, is_out_of_memory
-from vuleval.methods.training.model import Part, TorchModel
-from vuleval.methods.training.recipe import TrainingRecipe
+from vuleval.methods.training.epochs import Epochs, Merit, StageFiles, Steps, finite
+from vuleval.methods.training.model import Hardware, Part, TorchModel, is_out_of_memory
+from vuleval.methods.training.recipe import TrainingRecipe, sorted_batches
 
 T = TypeVar("T")
 M = TypeVar("M", bound=TorchModel)
@@ -66,7 +64,7 @@ class Trainer:
             raise
 
     @contextmanager
-    def folder(self) -> Iterator[Path]:
+    def folder(self) -> Iterator[None]:
         """The model's folder, for this process alone. Without `setup.model_dir` it is a temporary one."""
         with tempfile.TemporaryDirectory(prefix="vuleval-") as fallback:
             self._folder = self._setup.model_dir or Path(fallback)
@@ -78,7 +76,7 @@ class Trainer:
                 self.progress.note("Waiting for another process that is training this model.")
                 held = lock.acquire()
             with held:
-                yield self._folder
+                yield
 
     def load(self, model: TorchModel, stage: str = FINAL) -> bool:
         """Gives the model the weights of a finished stage, if there is one."""
@@ -112,7 +110,8 @@ class Trainer:
             self.progress.warn("The validation part lacks a class, so the last epoch is kept, not the best.")
             valid = None
         with self._enough_memory():
-            epochs = Epochs(model, train, recipe, self._hardware, saved, self.progress, partial(self.seed, stage))
+            steps = Steps(model, train, recipe, self._hardware)
+            epochs = Epochs(steps, saved, self.progress, partial(self.seed, stage))
             epochs.announce(sum(map(model.size, valid.items)) if valid else 0, later_epochs)
             epochs.run(partial(self._merit, model, valid, recipe.select) if valid else None)
         model.load_state_dict(saved.read(saved.finished))
@@ -180,11 +179,6 @@ class Trainer:
     def _merit(self, model: TorchModel, valid: Part, select: str) -> Merit:
         """Higher is better. The loss settles ties, such as an F1 of 0 in every epoch."""
         scores = [finite(score) for score in self.gather(model, valid.items, model.probabilities, "Validating")]
-        verdicts = [score >= 0.5 for score in scores]
-        if select == "pr_auc":
-            value = average_precision_score(valid.labels, scores)
-        elif select == "f1":
-            value = f1_score(valid.labels, verdicts, zero_division=0)
-        else:
-            value = accuracy_score(valid.labels, verdicts)
+        metric = {"pr_auc": average_precision_score, "f1": f1_score, "accuracy": accuracy_score}[select]
+        value = metric(valid.labels, scores if select == "pr_auc" else [score >= 0.5 for score in scores])
         return float(value), -float(log_loss(valid.labels, scores))

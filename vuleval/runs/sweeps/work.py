@@ -15,8 +15,8 @@ from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.binding import Method
 from vuleval.methods.cards.card import backend_of
-from vuleval.methods.llm.backends.access import EndpointAccess
-from vuleval.methods.llm.backends.settings import LlmSettings
+from vuleval.methods.llm.backends.endpoint import EndpointAccess
+from vuleval.methods.llm.backends.interface import LlmSettings
 from vuleval.runs.planning import check_runnable
 from vuleval.runs.run import as_baseline, finished_run, gather, run, run_shard
 from vuleval.runs.sweeps.grid import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN, WOULD_RUN, Cell, Ending

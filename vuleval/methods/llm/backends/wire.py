@@ -1,15 +1,24 @@
 """The JSON of OpenAI-compatible servers, with the ways in which they differ."""
 
+import json
 import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from operator import itemgetter
 from typing import Any
 
 from vuleval.core.records import FailureKind, Reply
-from vuleval.methods.llm.backends.interface import KEPT_TOKENS, Completion, ModelRequest, ReplyToken, transcript
-from vuleval.methods.llm.backends.settings import LlmSettings
+from vuleval.methods.llm.backends.interface import (
+    KEPT_TOKENS,
+    Completion,
+    LlmSettings,
+    ModelRequest,
+    ReplyToken,
+    transcript,
+)
 
 # A request does without these if the server refuses them by name. `max_tokens` then takes its newer name.
 OPTIONAL = ("grammar", "structured_outputs", "logprobs", "seed", "max_tokens")
@@ -58,24 +67,16 @@ def _text(value: object) -> str:
 
 def _tokens(logprobs: Any) -> tuple[ReplyToken, ...]:
     """In the chat shape or the legacy one, whichever API was called. Anything else counts as none."""
+    pair: Any = itemgetter("token", "logprob")
     try:
         if "content" in logprobs:
-            rows = [
-                (
-                    row["token"],
-                    row["logprob"],
-                    [(top["token"], top["logprob"]) for top in row.get("top_logprobs") or ()],
-                )
-                for row in logprobs["content"][-KEPT_TOKENS:]
-            ]
+            rows = [(*pair(row), map(pair, row.get("top_logprobs") or ())) for row in logprobs["content"]]
         else:
-            tops = [list((top or {}).items()) for top in logprobs["top_logprobs"]]
-            rows = list(zip(logprobs["tokens"], logprobs["token_logprobs"], tops, strict=True))[-KEPT_TOKENS:]
+            tops: list[Any] = [(top or {}).items() for top in logprobs["top_logprobs"]]
+            rows = list(zip(logprobs["tokens"], logprobs["token_logprobs"], tops, strict=True))
         return tuple(
-            ReplyToken(
-                str(text), float(logprob), [(str(other), float(value)) for other, value in top if value is not None]
-            )
-            for text, logprob, top in rows
+            ReplyToken(str(text), float(logprob), [(str(other), float(n)) for other, n in top if n is not None])
+            for text, logprob, top in rows[-KEPT_TOKENS:]
         )
     except (KeyError, TypeError, ValueError, AttributeError):
         return ()
@@ -88,9 +89,10 @@ def other_model(asked: str, served: str) -> str:
     return "" if same else served[:100]
 
 
-def read_completion(data: Any, settings: LlmSettings) -> Completion | None:
+def read_completion(body: str, settings: LlmSettings) -> Completion | None:
     """None if the body is not one completion."""
     try:
+        data = json.loads(body)
         (choice,) = data["choices"]
         message = choice["message"] if settings.api == "chat" else {"content": choice["text"]}
         refusal, usage = _text(message.get("refusal")), data.get("usage") or {}
@@ -104,7 +106,7 @@ def read_completion(data: Any, settings: LlmSettings) -> Completion | None:
             output_tokens,
             other_model=other_model(settings.model, _text(data.get("model"))),
         )
-    except (KeyError, TypeError, ValueError, AttributeError):
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         return None
     # Gateways report a failure of the model behind them in this way.
     return None if reply.finish == "error" else Completion(reply, _tokens(choice.get("logprobs")))
@@ -143,9 +145,7 @@ def retry_after_s(headers: Mapping[str, str]) -> float | None:
         lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
     )
     for read in readers:
-        try:
+        with suppress(KeyError, ValueError, OverflowError):
             if math.isfinite(seconds := read()):
                 return max(seconds, 0.0)
-        except (KeyError, ValueError, OverflowError):
-            continue
     return None

@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.interfaces import Setup, TrainableRetriever
 from vuleval.core.records import Candidate, LabelledQuery, Sample
 from vuleval.methods.cards.params import require_not_negative, require_positive
-
-if TYPE_CHECKING:
-    from vuleval.methods.retrievers.ranker.model import RankingModel
 
 
 class Ranker(TrainableRetriever):
@@ -18,7 +15,6 @@ class Ranker(TrainableRetriever):
         self._penalty, self._trees, self._seed = setup.params["penalty"], setup.params["trees"], setup.seed
         require_positive(setup.params, "penalty")
         require_not_negative(setup.params, "trees")
-        self._model: RankingModel | None = None
 
     def fingerprint(self) -> Mapping[str, Any]:
         return {name: metadata.version(name) for name in ("scikit-learn", "scipy")}
@@ -34,7 +30,4 @@ class Ranker(TrainableRetriever):
         self._model = RankingModel(train, self._penalty, self._trees, self._seed)
 
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float]:
-        from vuleval.methods.retrievers.ranker.features import describe
-
-        assert self._model is not None, "fit comes first"
-        return self._model.scores(describe(target, candidates)).tolist() if candidates else []
+        return self._model.scores(target, candidates).tolist() if candidates else []

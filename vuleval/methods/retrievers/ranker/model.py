@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from sklearn.ensemble import ExtraTreesRegressor
 
 from vuleval.core.hashing import uniform
-from vuleval.core.records import LabelledQuery
+from vuleval.core.records import Candidate, LabelledQuery, Sample
 from vuleval.methods.retrievers.ranker.features import Described, describe
 
 _ITERATIONS = 100
@@ -31,11 +31,6 @@ def spread(ufunc: Any, values: Any, groups: Any) -> Any:
     return np.repeat(ufunc.reduceat(values, starts), np.diff(starts, append=len(groups)))
 
 
-def log_softmax(scores: Any, groups: Any) -> Any:
-    shifted = scores - spread(np.maximum, scores, groups)
-    return shifted - np.log(spread(np.add, np.exp(shifted), groups))
-
-
 def fit_listwise(rows: Any, right: Any, groups: Any, importance: Any, penalty: float) -> Any:
     """The weights that minimise the groups' cross-entropy against an even choice among their right rows, with L2.
 
@@ -48,7 +43,9 @@ def fit_listwise(rows: Any, right: Any, groups: Any, importance: Any, penalty: f
 
     def loss(scaled: Any) -> tuple[float, Any]:
         found = scaled * scale
-        logs = log_softmax(rows @ found, groups)
+        scores = rows @ found
+        shifted = scores - spread(np.maximum, scores, groups)
+        logs = shifted - np.log(spread(np.add, np.exp(shifted), groups))
         slope = rows.T @ (importance * np.exp(logs) - wanted) + penalty * found
         return penalty * np.sum(found**2) / 2 - np.sum(wanted * logs), slope * scale
 
@@ -65,13 +62,6 @@ def _described(train: Sequence[LabelledQuery]) -> Described:
     return Described(np.vstack(numbers), np.concatenate(callers), sparse.vstack(terms, format="csr"))
 
 
-def _importance(train: Sequence[LabelledQuery]) -> Any:
-    """A fix that makes one edit in ninety functions is not ninety lessons."""
-    sizes = Counter(query.fix for query in train)
-    weights = np.array([sizes[query.fix] if query.fix else 1 for query in train]) ** -0.5
-    return weights / weights.mean()
-
-
 class RankingModel:
     """A linear listwise model over numbers and terms, and randomised trees over the numbers."""
 
@@ -80,7 +70,10 @@ class RankingModel:
         sizes = np.array([len(query.candidates) for query in train])
         groups = np.repeat(np.arange(len(train)), sizes)
         related = np.array([candidate.id in query.related for query in train for candidate in query.candidates])
-        importance = _importance(train)[groups]
+        # A fix that makes one edit in ninety functions is not ninety lessons.
+        per_fix = Counter(query.fix for query in train)
+        weights = np.array([per_fix[query.fix] if query.fix else 1 for query in train]) ** -0.5
+        importance = (weights / weights.mean())[groups]
 
         self._mean = found.numbers.mean(axis=0, dtype=float)
         self._deviation = found.numbers.std(axis=0, dtype=float) + 1e-6
@@ -108,7 +101,8 @@ class RankingModel:
     def _tree_rows(found: Described) -> Any:
         return np.column_stack([found.numbers, found.callers]).astype(np.float32)
 
-    def scores(self, found: Described) -> Any:
+    def scores(self, target: Sample, candidates: Sequence[Candidate]) -> Any:
+        found = describe(target, candidates)
         linear = self._linear_rows(found) @ self._weights
         if not self._trees:
             return linear

@@ -1,9 +1,11 @@
-"""RATS, the Rough Auditing Tool for Security: a lexical search for risky library calls.
+"""Flawfinder, and RATS, the Rough Auditing Tool for Security: lexical searches for risky library calls.
 
-Its text output is read, not its XML, which gives a whole group of findings the severity of the first, and loses
+RATS's text output is read, not its XML, which gives a whole group of findings the severity of the first, and loses
 closing tags when `-w` leaves a member out.
 """
 
+import csv
+import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,9 +17,11 @@ from vuleval.core.records import FailureKind, Finding
 from vuleval.languages.c.comments import CLOSED_CHARACTER, CLOSED_COMMENT
 from vuleval.languages.c.tokens import OPEN_STRING, pattern
 from vuleval.methods.analysers.adapter import Analyser, FileReport, FileResult, ScannedFile, last_words
-from vuleval.methods.cards.params import require_one_of
+from vuleval.methods.cards.params import require, require_one_of
 from vuleval.system.process import Finished
 
+_COLUMNS = {"File", "Line", "Level", "Name", "Warning", "CWEs"}
+_LOST_ITS_PLACE = re.compile(rb"File ended while in (?:string|comment)")
 _LEVELS = ("high", "medium", "low")
 _ANALYSED = re.compile(r"^Analyzing (\S+)$", re.MULTILINE)
 _FINDING = re.compile(r"^(\./\S+):(\d+): (High|Medium|Low|Default): (.+)$", re.MULTILINE)
@@ -33,6 +37,43 @@ _CWES = {
     "CWE-377": r"mktemp|tmpnam|tempnam|tmpfile",
     "CWE-338": r"s?rand(?:om)?|[delmnjs]rand48",
 }
+
+
+class Flawfinder(Analyser):
+    program = "flawfinder"
+    # Level 0 still has to rank above no finding at all.
+    scores: ClassVar[Mapping[str, float]] = {"0": 0.1, "1": 0.2, "2": 0.4, "3": 0.6, "4": 0.8, "5": 1.0}
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        require(setup.params, "min_level", str(setup.params["min_level"]) in self.scores, "from 0 to 5")
+
+    def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
+        return ["--csv", "--neverignore", f"--minlevel={self.setup.params['min_level']}", *files]
+
+    def environment(self, folder: Path) -> Mapping[str, str]:
+        return {**super().environment(folder), "PYTHONUTF8": "1"}
+
+    def read(self, finished: Finished, files: Sequence[str]) -> Mapping[str, FileResult] | NoVerdict:
+        # After a stray quote it reads code as text, and exits 0 without naming the file.
+        if lost := _LOST_ITS_PLACE.search(finished.stderr):
+            return NoVerdict(FailureKind.UNPARSABLE, f"flawfinder: {lost[0].decode().lower()}")
+        text = finished.stdout.decode(errors="replace")
+        # A row quotes its whole source line, however long.
+        csv.field_size_limit(2**31 - 1)
+        rows = csv.DictReader(io.StringIO(text, newline=""))
+        unreadable = NoVerdict(FailureKind.CRASH, "flawfinder did not print its table of findings")
+        if not _COLUMNS.issubset(rows.fieldnames or ()):
+            return unreadable
+        # It examines every regular file that it is given by name, or else exits with an error.
+        found = {file: FileReport() for file in files}
+        for row in rows:
+            if row["File"] not in found or row["Level"] not in self.scores or row["CWEs"] is None:
+                return unreadable
+            cwes = tuple(dict.fromkeys(re.findall(r"CWE-\d+", row["CWEs"])))
+            finding = Finding(row["Name"], int(row["Line"]), row["Level"], cwes, row["Warning"])
+            found[row["File"]].findings.append(finding)
+        return found
 
 
 def _quotes_paired(found: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Finds, identifies and loads pretrained models. Only the loaders import transformers."""
+"""Finds, identifies and loads pretrained models, and lays out text for encoders. Only loading imports transformers."""
 
 import json
 import logging
@@ -24,6 +24,9 @@ _WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.b
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model")
 _SETTINGS = ("config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt")
 _SMALL_FILES = (*_VOCABULARIES, *_SETTINGS, "*.index.json", "chat_template.jinja", "generation_config.json")
+UNIXCODER_MODE = "<encoder-only>"
+# These number their positions from just after the padding id, which costs two of them.
+_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "mpnet")
 
 
 @dataclass(frozen=True)
@@ -45,17 +48,18 @@ class Checkpoint:
 def locate(name: str, revision: str, progress: Progress) -> Checkpoint:
     """A folder, or a model of the Hugging Face hub. The network is used only if the model is not in its cache."""
     folder = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-    if name and folder.is_dir():
-        _require_complete(name, folder)
-        files = _matching(_names(folder), _SMALL_FILES) + _weights(_names(folder))
-        return Checkpoint(name, folder, {"files": {file: _remembered_digest(folder / file) for file in sorted(files)}})
-    if not name or name.startswith(("/", ".", "~")) or name.count("/") > 1:
-        raise SetupError(f"checkpoint '{name}' is not a folder. {_REMEDY}")
-    _silence_hub()
-    with _explained(f"cannot get checkpoint '{name}' from the Hugging Face hub"):
-        folder = _cached(name, revision) or _download(name, revision, progress)
-    _require_complete(name, folder)
-    return Checkpoint(name, folder, {"revision": folder.name})
+    on_disk = bool(name) and folder.is_dir()
+    if not on_disk:
+        if not name or name.startswith(("/", ".", "~")) or name.count("/") > 1:
+            raise SetupError(f"checkpoint '{name}' is not a folder. {_REMEDY}")
+        with _explained(f"cannot get checkpoint '{name}' from the Hugging Face hub"):
+            folder = _from_hub(name, revision, progress)
+    if lack := _lack(folder):
+        raise SetupError(f"checkpoint '{name}' lacks {lack}. {_REMEDY}")
+    if not on_disk:
+        return Checkpoint(name, folder, {"revision": folder.name})
+    files = _matching(_names(folder), _SMALL_FILES) + _weights(_names(folder))
+    return Checkpoint(name, folder, {"files": {file: _remembered_digest(folder / file) for file in sorted(files)}})
 
 
 def _matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
@@ -84,11 +88,6 @@ def _lack(folder: Path) -> str | None:
     return "some of its weights" if shards.isdecimal() and len(weights) < int(shards) else None
 
 
-def _require_complete(name: str, folder: Path) -> None:
-    if lack := _lack(folder):
-        raise SetupError(f"checkpoint '{name}' lacks {lack}. {_REMEDY}")
-
-
 def _remembered_digest(path: Path) -> str:
     """Hashing a gigabyte takes longer than a cache hit may."""
     status = path.stat()
@@ -113,14 +112,13 @@ def _silence_hub() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 
-def _cached(name: str, revision: str) -> Path | None:
+def _from_hub(name: str, revision: str, progress: Progress) -> Path:
+    _silence_hub()
     from huggingface_hub import try_to_load_from_cache
 
     config = try_to_load_from_cache(name, "config.json", revision=revision)
-    return Path(config).parent if isinstance(config, str) and not _lack(Path(config).parent) else None
-
-
-def _download(name: str, revision: str, progress: Progress) -> Path:
+    if isinstance(config, str) and not _lack(Path(config).parent):
+        return Path(config).parent
     from huggingface_hub import hf_hub_download, list_repo_files
 
     about_to(f"downloading {name}")
@@ -142,14 +140,11 @@ def _explained(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise SetupError(f"{what} ({_reason(error)}). {_REMEDY}") from None
-
-
-def _reason(error: Exception) -> str:
-    # The first line of the hub's own text for these is "403 Forbidden: None" or a request's id.
-    if (status := getattr(getattr(error, "response", None), "status_code", None)) in (401, 403, 404):
-        return f"HTTP {status}: the name or revision is wrong, the model needs a login, or a proxy blocks it"
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:160].rstrip(".: ")
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:160].rstrip(".: ")
+        # The first line of the hub's own text for these is "403 Forbidden: None" or a request's id.
+        if (status := getattr(getattr(error, "response", None), "status_code", None)) in (401, 403, 404):
+            reason = f"HTTP {status}: the name or revision is wrong, the model needs a login, or a proxy blocks it"
+        raise SetupError(f"{what} ({reason}). {_REMEDY}") from None
 
 
 def _from_pretrained(auto_class: str, checkpoint: Checkpoint, **options: Any) -> Any:
@@ -166,7 +161,12 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     """A tokenizer that keeps the start of a long text and has a token for every symbol of C."""
     with _explained(f"cannot load the tokenizer of '{checkpoint.name}'"):
         # `vector<s>` is code, and no start marker.
-        options = {"split_special_tokens": True, **_sentinels(checkpoint.folder)}
+        options: dict[str, Any] = {"split_special_tokens": True}
+        path, key = checkpoint.folder / "special_tokens_map.json", "additional_special_tokens"
+        stored = json.loads(path.read_bytes()).get(key) or [] if path.is_file() else []
+        # CodeT5 stores its sentinels as dicts, which transformers 5 rejects unless they are passed as text.
+        if any(isinstance(token, dict) for token in stored):
+            options[key] = [token["content"] if isinstance(token, dict) else token for token in stored]
         tokenizer = _from_pretrained("AutoTokenizer", checkpoint, truncation_side="right", **options)
     # T5 was trained on prose, and reads `{`, `}`, `<` and others as one unknown token.
     unknown = tokenizer.unk_token_id
@@ -178,15 +178,6 @@ def load_chat_tokenizer(checkpoint: Checkpoint) -> Any:
     """The tokenizer as it was published, which reads the control tokens that its chat template writes."""
     with _explained(f"cannot load the tokenizer of '{checkpoint.name}'"):
         return _from_pretrained("AutoTokenizer", checkpoint)
-
-
-def _sentinels(folder: Path) -> dict[str, list[str]]:
-    """CodeT5 stores its sentinels as dicts, which transformers 5 rejects unless they are passed as text."""
-    path = folder / "special_tokens_map.json"
-    stored = json.loads(path.read_bytes()).get("additional_special_tokens") or [] if path.is_file() else []
-    if not any(isinstance(token, dict) for token in stored):
-        return {}
-    return {"additional_special_tokens": [token["content"] if isinstance(token, dict) else token for token in stored]}
 
 
 def load_model(
@@ -210,3 +201,68 @@ def load_model(
         rows = model.resize_token_embeddings(vocabulary_size, mean_resizing=False).weight.data
         rows[known:] = rows[:known].mean(dim=0)
     return model
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    ids: list[int]
+    truncated: bool
+    # Each token's start and end in the text, in characters. A marker has (0, 0).
+    spans: list[tuple[int, int]]
+
+
+def window(checkpoint: Checkpoint, wanted: int) -> int:
+    """`wanted` tokens, or as many as the model has positions for."""
+    config = checkpoint.config
+    positions = config.get("max_position_embeddings")
+    return min(wanted, positions - 2 * (config.get("model_type") in _OFFSET_POSITIONS)) if positions else wanted
+
+
+class Reader:
+    """Turns texts into token ids between the model's markers, keeping the start of one that is too long.
+
+    With a `mode`, the layout is UniXcoder's: start, mode, separator, code, separator.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, max_tokens: int, mode: str = "", markers: bool = True) -> None:
+        self.tokenizer = load_tokenizer(checkpoint)
+        self.max_tokens = window(checkpoint, max_tokens)
+        probe = self.tokenizer("a", add_special_tokens=markers, return_special_tokens_mask=True)
+        ids, is_marker = probe["input_ids"], probe["special_tokens_mask"]
+        self.before, self.after = ids[: is_marker.index(0)], ids[len(ids) - is_marker[::-1].index(0) :]
+        if mode:
+            # A stand-in lacks the marker, and would read it as the unknown token.
+            if mode not in self.tokenizer.get_vocab():
+                self.tokenizer.add_tokens([mode], special_tokens=True)
+            self.before += [self.tokenizer.convert_tokens_to_ids(mode), *self.after]
+
+    @property
+    def room(self) -> int:
+        return self.max_tokens - len(self.before) - len(self.after)
+
+    def read(self, texts: Sequence[str]) -> list[Tokens]:
+        if not texts:
+            return []
+        found = self.tokenizer(
+            [text.encode(errors="replace").decode() for text in texts],
+            add_special_tokens=False,
+            truncation=True,
+            # One token too many tells a text that was cut from one that just fits.
+            max_length=self.room + 1,
+            return_offsets_mapping=True,
+        )
+        return list(map(self.framed, found["input_ids"], found["offset_mapping"]))
+
+    def framed(self, ids: list[int], spans: Sequence[tuple[int, int]] = ()) -> Tokens:
+        places = [*[(0, 0)] * len(self.before), *spans[: self.room], *[(0, 0)] * len(self.after)] if spans else []
+        return Tokens(self.before + ids[: self.room] + self.after, len(ids) > self.room, places)
+
+
+def load_encoder(checkpoint: Checkpoint, reader: Reader) -> Any:
+    """The bare encoder. Call it with `input_ids` and a 2-D `attention_mask`."""
+    if checkpoint.config.get("is_encoder_decoder"):
+        raise SetupError(f"'{checkpoint.name}' is an encoder-decoder: --set checkpoint= a BERT or RoBERTa model.")
+    # UniXcoder is set up as a decoder, which with a 2-D mask silently hides each token's successors from it.
+    encoder = load_model(checkpoint, "AutoModel", len(reader.tokenizer), unused="pooler.", is_decoder=False)
+    encoder.pooler = None
+    return encoder
