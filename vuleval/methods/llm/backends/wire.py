@@ -67,12 +67,13 @@ def _text(value: object) -> str:
 
 def _tokens(logprobs: Any) -> tuple[ReplyToken, ...]:
     """In the chat shape or the legacy one, whichever API was called. Anything else counts as none."""
-    pair: Any = itemgetter("token", "logprob")
+    pair = itemgetter("token", "logprob")
+    rows: list[tuple[Any, ...]]
     try:
         if "content" in logprobs:
             rows = [(*pair(row), map(pair, row.get("top_logprobs") or ())) for row in logprobs["content"]]
         else:
-            tops: list[Any] = [(top or {}).items() for top in logprobs["top_logprobs"]]
+            tops = [(top or {}).items() for top in logprobs["top_logprobs"]]
             rows = list(zip(logprobs["tokens"], logprobs["token_logprobs"], tops, strict=True))
         return tuple(
             ReplyToken(str(text), float(logprob), [(str(other), float(n)) for other, n in top if n is not None])
