@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.methods.cards.card import Card, parse_card
 from vuleval.system.files.text_files import toml_text
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 KINDS = ("detector", "retriever")
 
@@ -32,12 +35,14 @@ def _builtin(kind: str) -> dict[str, Card]:
     return {card.name: card for card in builtin_cards(kind)}
 
 
-def _entry_points(kind: str) -> dict[str, list[EntryPoint]]:
+def _entry_points(kind: str) -> dict[str, list["EntryPoint"]]:
+    from importlib.metadata import entry_points
+
     points = entry_points(group=f"vuleval.{kind}s")
     return {name: list(points.select(name=name)) for name in sorted(points.names)}
 
 
-def _plugin(kind: str, name: str, points: Sequence[EntryPoint]) -> Card:
+def _plugin(kind: str, name: str, points: Sequence["EntryPoint"]) -> Card:
     from vuleval.methods.own.cards import own_card
 
     if name in _builtin(kind):
