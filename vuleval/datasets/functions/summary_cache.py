@@ -110,7 +110,8 @@ class SummaryCache:
         return self._packs.get(version.key, partial(self._summary, version.path))
 
     def _summary(self, path: str, pack: BinaryIO, record: Any) -> FileSummary:
-        known, used = self._recent.get(path, {}), {}
+        known = self._recent.get(path, {})
+        used: dict[object, Any] = {}
 
         def shared(place: _Place, build: Callable[[str], Any]) -> Any:
             name, offset = place
