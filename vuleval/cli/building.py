@@ -17,7 +17,7 @@ from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Table
 
 if TYPE_CHECKING:
-    from vuleval.datasets.locking.comparing import Comparison
+    from vuleval.datasets.locking.lock import Comparison
     from vuleval.datasets.study import Study
 
 _MOST_DIFFERENCES_SHOWN = 20

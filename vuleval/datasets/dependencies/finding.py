@@ -1,6 +1,6 @@
 """The callers and callees of the functions that fixes were cut into, as rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -47,15 +47,11 @@ def _match(index: Index, target: Target) -> IndexedFunction | None:
 
 
 def call_lines(spans: Sequence[Span]) -> list[int]:
-    return [spans[0][0]] if len(spans) == 1 else sorted({first for first, _ in spans})
+    return sorted({first for first, _ in spans})
 
 
 def place_of(function: IndexedFunction) -> Row:
     return {"path": function.file.path, "name": function.definition.name, "start_line": function.definition.start_line}
-
-
-def _overlap(spans: Iterable[Span], lines: Sequence[int]) -> bool:
-    return bool(lines) and any(first <= line <= last for first, last in spans for line in lines)
 
 
 class DependencyFinder:
@@ -80,14 +76,12 @@ class DependencyFinder:
         linked = {function: linker.links(function) for _, function in found}
         callers = linker.callers(linked.keys(), linked)
         for target, function in found:
-            rows = [
-                self._row(target, "callee", callee, spans, _overlap(spans, target.changed_lines))
-                for callee, spans in linked[function].callees.items()
-            ]
-            rows += [
-                self._row(target, "caller", caller, spans, caller in changed)
-                for caller, spans in callers[function].items()
-            ]
+            rows = []
+            for callee, spans in linked[function].callees.items():
+                related = any(first <= line <= last for first, last in spans for line in target.changed_lines or ())
+                rows.append(self._row(target, "callee", callee, spans, related))
+            for caller, spans in callers[function].items():
+                rows.append(self._row(target, "caller", caller, spans, caller in changed))
             # By id, which hints at nothing.
             self.dependencies += sorted(filter(None, rows), key=itemgetter("dependency_id"))
             self.unresolved += [

@@ -1,18 +1,29 @@
-"""Moves through a repository's snapshots by the source files that differ between them."""
+"""Moves through a repository's snapshots by the source files that differ, and has each blob parsed once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.functions.labelling import whole_lines
 from vuleval.datasets.functions.slicing import UNPARSED
-from vuleval.datasets.functions.summary_cache import Version
+from vuleval.datasets.functions.summarising import engine_here, outline_engine, rare_collections, summarise_blobs
+from vuleval.datasets.functions.summary_cache import BodyCache, SummaryCache, Version
+from vuleval.datasets.study import Study
+from vuleval.languages.c.engines.cflow import TIMED_OUT
 from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.paths import is_auxiliary, language_of
 from vuleval.languages.c.summaries import FileSummary
 from vuleval.system.git.repository import MissingFolder, Repository, empty_tree
+from vuleval.system.workers.pool import run_tasks
+
+_MOST_BLOBS_PER_TASK = 400
+_FEWEST_BLOBS_PER_TASK = 40
+# Not worth keeping: a missing blob may be fetched, and the machine may be less busy.
+_MAY_PASS = (MISSING_OBJECT, TIMED_OUT)
 
 
 class TreeWalker:
@@ -74,31 +85,107 @@ def fault_of(summary: FileSummary) -> tuple[str, str | None] | None:
     return None
 
 
-class Snapshot:
-    """The index of one commit's sources at a time."""
+@dataclass(frozen=True)
+class Codebase:
+    """A repository and how to read it: all that a worker needs."""
 
-    def __init__(
-        self, repository: Repository, summarise: Callable[[Version], FileSummary], index: Index, include_tests: bool
-    ) -> None:
-        self._repository = repository
-        self._summarise = summarise
-        self._walker = TreeWalker(repository, include_tests)
+    repo: str
+    path: Path
+    engine: str
+    fingerprint: str
+    cache_root: Path
+    include_tests: bool
+    # Tells one build from the next, between which the cache or the clone may have changed.
+    build_id: str
+
+    def open_cache(self) -> SummaryCache:
+        return SummaryCache(self.cache_root, self.fingerprint, self.repo)
+
+
+def _parse(codebase: Codebase, versions: Sequence[Version]) -> int:
+    with Repository(codebase.path) as repository, rare_collections():
+        parsed = zip(versions, summarise_blobs(repository, engine_here(codebase.engine), versions), strict=True)
+        lasting = ((version, summary) for version, summary in parsed if summary.failure not in _MAY_PASS)
+        return codebase.open_cache().store(lasting)
+
+
+def _uncached(codebase: Codebase, commits: Iterable[str]) -> dict[str, Version]:
+    """By key, in the order of the commits."""
+    found: dict[str, Version] = {}
+    with Repository(codebase.path) as repository:
+        walker = TreeWalker(repository, codebase.include_tests)
+        for commit in commits:
+            for version in filter(None, walker.step(commit).values()):
+                found.setdefault(version.key, version)
+    cached = codebase.open_cache()
+    return {key: version for key, version in found.items() if version not in cached}
+
+
+def _batches(versions: Sequence[Version], size: int) -> Iterator[list[Version]]:
+    """All versions of a file go in one."""
+    batch: list[Version] = []
+    for version in versions:
+        if len(batch) >= size and version.path != batch[-1].path:
+            yield batch
+            batch = []
+        batch.append(version)
+    if batch:
+        yield batch
+
+
+def parse_snapshots(study: Study, commits: Mapping[Codebase, Sequence[str]]) -> int:
+    """Caches a summary of every source file of these commits, on all cores. Returns how many blobs were parsed."""
+    # With fewer repositories than cores, each is listed in stretches.
+    size = -(-sum(map(len, commits.values())) // study.jobs)
+    stretches = [(one, some[at : at + size]) for one, some in commits.items() for at in range(0, len(some), size)]
+    found: dict[Codebase, dict[str, Version]] = {codebase: {} for codebase in commits}
+    with study.progress.task("deps: listing", sum(map(len, commits.values()))) as advance:
+        for position, versions in run_tasks(_uncached, stretches, study.jobs, study.cluster):
+            codebase, stretch = stretches[position]
+            found[codebase] |= versions
+            advance(len(stretch))
+    wanted = {codebase: sorted(found[codebase].values(), key=lambda version: version.path) for codebase in commits}
+    total = sum(map(len, wanted.values()))
+    size = max(_FEWEST_BLOBS_PER_TASK, min(_MOST_BLOBS_PER_TASK, total // (6 * study.jobs)))
+    tasks = [(codebase, batch) for codebase in commits for batch in _batches(wanted[codebase], size)]
+    parsed = 0
+    with study.progress.task("deps: parsing", total) as advance:
+        for position, count in run_tasks(_parse, tasks, study.jobs, study.cluster):
+            parsed += count
+            advance(len(tasks[position][1]))
+    return parsed
+
+
+class Snapshot:
+    """The index of one commit's sources at a time, with the caches that it is read from."""
+
+    def __init__(self, codebase: Codebase) -> None:
+        self._engine, self._cache = engine_here(codebase.engine), codebase.open_cache()
+        self.repository = Repository(codebase.path)
+        self.bodies = BodyCache(codebase.cache_root, codebase.fingerprint, codebase.repo, outline_engine().read)
+        self.index = Index(self.bodies.get)
+        self.parsed = 0
+        self._walker = TreeWalker(self.repository, codebase.include_tests)
         self._faults: dict[str, tuple[str, str | None]] = {}
         # A file's bytes, and the code of its functions by position.
         self._data: dict[str, tuple[bytes, dict[int, str]]] = {}
         self.versions: dict[str, Version] = {}
-        self.index = index
 
     def move_to(self, commit: str) -> None:
         for path, version in self._walker.step(commit).items():
             for table in (self._faults, self._data, self.versions):
                 table.pop(path, None)
-            summary = self._summarise(version) if version else None
-            if version and summary:
-                self.versions[path] = version
-                if fault := fault_of(summary):
-                    self._faults[path] = fault
+            if not version:
+                self.index.put(path, None)
+                continue
+            if not (summary := self._cache.get(version)):
+                # The cache was damaged after it was filled, or the clone lacks the blob.
+                (summary,) = summarise_blobs(self.repository, self._engine, [version])
+                self.parsed += summary.failure != MISSING_OBJECT
+            self.versions[path] = version
             self.index.put(path, summary)
+            if fault := fault_of(summary):
+                self._faults[path] = fault
 
     def faults(self) -> Iterator[tuple[str, str, str | None]]:
         """(`OBJECT:PATH`, reason, detail) for each file or folder that could not be read in full."""
@@ -114,7 +201,7 @@ class Snapshot:
         """The whole lines that it stands on."""
         path = function.file.path
         if path not in self._data:
-            self._data[path] = self._repository.read(self.versions[path].blob), {}
+            self._data[path] = self.repository.read(self.versions[path].blob), {}
         data, codes = self._data[path]
         if function.position not in codes:
             codes[function.position] = whole_lines(data, function.definition)

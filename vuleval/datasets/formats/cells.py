@@ -121,11 +121,9 @@ class Cells:
             return value
         if (text := self.text(name)) is None:
             return None
-        try:
+        with suppress(ValueError, RecursionError):
             if isinstance(parsed := json.loads(text), list):
                 return parsed
-        except (ValueError, RecursionError):
-            pass
         return [word for part in re.split(r"[,;|\n]|' '", text.strip("[]")) if (word := part.strip(" '\""))]
 
     def texts(self, name: str) -> list[str] | None:

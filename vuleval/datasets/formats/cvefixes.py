@@ -10,8 +10,8 @@ from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells
-from vuleval.datasets.formats.files import pick_files
-from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item
+from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Renamed
+from vuleval.datasets.formats.rows import pick_files
 from vuleval.datasets.formats.table import record_of
 from vuleval.system.files.archives import Member
 
@@ -93,10 +93,9 @@ def _read_database(member: Member) -> Iterator[Item]:
         raise VulevalError(f"{member.place} is not a whole CVEfixes database ({error}). Build it again.") from None
 
 
-def _read(source: ImportSource) -> Iterator[Item]:
-    files, left_out = pick_files(source.members, (".db", ".sqlite", ".sqlite3"))
-    dumps = [member for member in source.members if member.name.endswith(".sql")]
-    yield from left_out
+def _read(members: Sequence[Member], _renamed: Renamed) -> Iterator[Item]:
+    files = yield from pick_files(members, (".db", ".sqlite", ".sqlite3"))
+    dumps = [member for member in members if member.name.endswith(".sql")]
     for member in files or dumps:
         yield from _read_database(member)
 

@@ -9,9 +9,8 @@ from typing import Any, NoReturn
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells, part_named
-from vuleval.datasets.formats.files import TABLE_SUFFIXES, convert_rows, pick_files
-from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item, Rejected
-from vuleval.datasets.formats.rows import cells_of, read_cells
+from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Rejected, Renamed
+from vuleval.datasets.formats.rows import TABLE_SUFFIXES, Columns, cells_of, convert_rows, pick_files, read_cells
 from vuleval.datasets.formats.table import columns_of, record_of
 from vuleval.system.files.archives import Member
 from vuleval.system.files.delimited import Column
@@ -40,9 +39,9 @@ def _reported(row: Cells) -> Mapping[str, Any]:
     else:
         found = [item for item in functions.values() if _object(item).get("name") == bug.get("procedure")]
         found.sort(key=lambda item: _object(item).get("file") != bug.get("file"))
-    if not found or not _object(found[0]):
+    if not (function := _object(found and found[0])):
         raise BadRowError("the reported function is not in the record")
-    return _object(found[0])
+    return function
 
 
 def _full_record(row: Cells) -> FunctionRecord:
@@ -71,7 +70,7 @@ class _PlainData(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only plain data is read")
 
 
-def _pickled(member: Member, columns: Sequence[Column]) -> Iterator[Cells | Rejected]:
+def _pickled(member: Member, columns: Columns) -> Iterator[Cells | Rejected]:
     with member.open() as stream:
         number = 0
         while stream.peek(1):
@@ -81,21 +80,15 @@ def _pickled(member: Member, columns: Sequence[Column]) -> Iterator[Cells | Reje
                 record = _PlainData(stream).load()
             except (pickle.UnpicklingError, EOFError, ValueError, TypeError, LookupError, AttributeError) as error:
                 raise VulevalError(f"{place} is not one of D2A's ({error}). Get the file again.") from None
-            yield cells_of(place, record, tuple(columns))
+            yield cells_of(place, record, columns)
 
 
-def _listed_parts(member: Member) -> Iterator[tuple[str | None, str | None]]:
-    for row in read_cells(member, [Column("id"), Column("split")]):
-        if isinstance(row, Cells):
-            yield row.text("id"), part_named(row.text("split") or "")
-
-
-def _read(source: ImportSource) -> Iterator[Item]:
-    columns = columns_of(_LAYOUT, source, ())
-    files, left_out = pick_files(source.members, (*TABLE_SUFFIXES, ".pickle"))
-    yield from left_out
+def _read(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
+    columns = columns_of(_LAYOUT, renamed, ())
+    files = yield from pick_files(members, (*TABLE_SUFFIXES, ".pickle"))
     lists = [member for member in files if posixpath.basename(member.name) == "splits.csv"]
-    parts = dict(pair for member in lists for pair in _listed_parts(member))
+    listed = (row for member in lists for row in read_cells(member, (Column("id"), Column("split"))))
+    parts = {row.text("id"): part_named(row.text("split") or "") for row in listed if isinstance(row, Cells)}
     for member in (member for member in files if member not in lists):
         read = _pickled if member.name.endswith(".pickle") else read_cells
         for item in convert_rows(member, columns, _convert, read):

@@ -5,14 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.datasets.formats.cells import Cells
-from vuleval.datasets.formats.files import OUTSIDE_SPLIT, convert_rows, part_of, pick_files, words_of
-from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item, Noted, Rejected
+from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Noted, Rejected, Renamed
+from vuleval.datasets.formats.rows import OUTSIDE_SPLIT, convert_rows, part_of, pick_files, words_of
 from vuleval.datasets.formats.table import columns_of, record_of, table_importer
 from vuleval.system.files.archives import Member
 from vuleval.system.files.text_files import as_text
@@ -51,18 +51,18 @@ def _listed_rows(member: Member) -> Iterator[int]:
             yield from map(int, line.split())
 
 
-def _read_devign(source: ImportSource) -> Iterator[Item]:
+def _read_devign(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
     """CodeXGLUE publishes its split as train.txt, valid.txt and test.txt, which list places in function.json."""
-    by_name = {posixpath.basename(member.name): member for member in source.members}
+    by_name = {posixpath.basename(member.name): member for member in members}
     lists = [by_name.get(f"{part}.txt") for part in ("train", "valid", "test")]
     whole = by_name.get("function.json")
     if not (whole and all(lists)):
-        yield from _DEVIGN_ROWS.read(source)
+        yield from _DEVIGN_ROWS.read(members, renamed)
         return
     parts = {row: part_of(member) for member in filter(None, lists) for row in _listed_rows(member)}
-    others = (member for member in source.members if member not in (whole, *lists))
+    others = (member for member in members if member not in (whole, *lists))
     yield from (Rejected(member.place, OUTSIDE_SPLIT) for member in others)
-    for row, item in enumerate(_DEVIGN_ROWS.read(replace(source, members=[whole]))):
+    for row, item in enumerate(_DEVIGN_ROWS.read([whole], renamed)):
         yield replace(item, key=str(row), part=parts.get(row)) if isinstance(item, FunctionRecord) else item
 
 
@@ -107,28 +107,19 @@ MEGAVUL = table_importer(
 )
 
 
-def _reveal_label(name: str) -> int | None:
-    words = words_of(posixpath.basename(name))
+def _reveal_rows(member: Member) -> Iterable[Item]:
+    words = words_of(posixpath.basename(member.name))
     if not any("vulnerable" in word for word in words):
-        return None
-    return int(not any(word == "not" or word.startswith("non") for word in words))
-
-
-def _reveal_row(label: int, row: Cells) -> list[FunctionRecord]:
-    return [record_of(row.plus(label=label))]
-
-
-def _read_reveal(source: ImportSource) -> Iterator[Item]:
+        remedy = "name it vulnerables.json or non-vulnerables.json"
+        return [Rejected(member.place, "the file's name gives no label", remedy)]
+    label = int(not any(word == "not" or word.startswith("non") for word in words))
     # `project` is the tracker that listed the fix, and no repository.
-    columns = columns_of({"code": ("code",)}, source)
-    files, left_out = pick_files(source.members)
-    yield from left_out
-    for member in files:
-        if (label := _reveal_label(member.name)) is None:
-            remedy = "name it vulnerables.json or non-vulnerables.json"
-            yield Rejected(member.place, "the file's name gives no label", remedy)
-        else:
-            yield from convert_rows(member, columns, partial(_reveal_row, label))
+    return convert_rows(member, columns_of({"code": ("code",)}, {}), lambda row: [record_of(row.plus(label=label))])
+
+
+def _read_reveal(members: Sequence[Member], _renamed: Renamed) -> Iterator[Item]:
+    files = yield from pick_files(members)
+    yield from chain.from_iterable(map(_reveal_rows, files))
 
 
 REVEAL = Importer(_read_reveal, f"The labels are ReVeal's, by Chakraborty, Krishna, Ding and Ray: {_BY_FIX}.")
@@ -144,10 +135,6 @@ _PRIMEVUL_LAYOUT = {
     "cwes": ("cwe",),
 }
 _ALONE = "rows of a paired file that have no partner, and are kept"
-
-
-def _is_paired(member: Member) -> bool:
-    return "paired" in words_of(posixpath.basename(member.name))
 
 
 def _in_pairs(items: Iterable[Item]) -> Iterator[Item]:
@@ -177,7 +164,7 @@ def _identity(record: FunctionRecord) -> str:
     return opaque_id(record.part or "", record.label, "".join(record.code.split()))
 
 
-def _marked(plain: Iterable[Item], paired: Sequence[Item]) -> Iterator[Item]:
+def _marked(plain: Iterable[Item], paired: Iterable[Item]) -> Iterator[Item]:
     """The plain files' rows, which the published split counts, with the pairs that the others give them."""
     halves = defaultdict(list)
     for item in paired:
@@ -194,16 +181,15 @@ def _marked(plain: Iterable[Item], paired: Sequence[Item]) -> Iterator[Item]:
         yield from (Rejected(half.place, "only in a paired file", "import those files alone") for half in same)
 
 
-def _read_primevul(source: ImportSource) -> Iterator[Item]:
-    files, left_out = pick_files(source.members)
-    yield from left_out
-
-    def rows(member: Member) -> Iterator[Item]:
-        return convert_rows(member, columns_of(_PRIMEVUL_LAYOUT, source), lambda row: [record_of(row)])
-
-    paired = (item for member in files if _is_paired(member) for item in _in_pairs(rows(member)))
-    plain = [member for member in files if not _is_paired(member)]
-    yield from _marked((item for member in plain for item in rows(member)), list(paired)) if plain else paired
+def _read_primevul(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
+    plain, paired = [], []
+    for member in (yield from pick_files(members)):
+        rows = convert_rows(member, columns_of(_PRIMEVUL_LAYOUT, renamed), lambda row: [record_of(row)])
+        if "paired" in words_of(posixpath.basename(member.name)):
+            paired.append(_in_pairs(rows))
+        else:
+            plain.append(rows)
+    yield from _marked(chain(*plain), chain(*paired)) if plain else chain(*paired)
 
 
 PRIMEVUL = Importer(

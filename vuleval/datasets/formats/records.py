@@ -1,7 +1,7 @@
-"""What an importer is given, and what it yields. None always means that the source does not say."""
+"""An importer, and what it yields. None always means that the source does not say."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -87,20 +87,15 @@ class Noted:
 
 
 Item = FunctionRecord | Rejected | Noted
-
-
-@dataclass(frozen=True)
-class ImportSource:
-    members: Sequence[Member]
-    # The user's name in the file for a field of ours. An empty one leaves the field unread.
-    columns: Mapping[str, str] = field(default_factory=dict)
+# The user's name in the file for a field of ours. An empty one leaves the field unread.
+Renamed = Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Importer:
     """`labels` tells a report's reader who labelled the data and how. Raise `version` when `read` changes meaning."""
 
-    read: Callable[[ImportSource], Iterator[Item]]
+    read: Callable[[Sequence[Member], Renamed], Iterator[Item]]
     labels: str
     version: int = 2
     # The dataset's defaults. Without a split, it is the published one or else one that the data supports.

@@ -10,20 +10,10 @@ from functools import partial
 from typing import Any
 
 from vuleval.datasets.formats.cells import BadRowError, Cells
-from vuleval.datasets.formats.files import convert_rows, pick_files
-from vuleval.datasets.formats.records import (
-    DependencyRecord,
-    FunctionRecord,
-    Importer,
-    ImportSource,
-    Item,
-    Noted,
-    Rejected,
-)
-from vuleval.datasets.formats.rows import EXPORT_MARK, read_cells
+from vuleval.datasets.formats.records import DependencyRecord, FunctionRecord, Importer, Item, Noted, Rejected, Renamed
+from vuleval.datasets.formats.rows import EXPORT_MARK, Columns, convert_rows, pick_files, read_cells
 from vuleval.datasets.formats.table import columns_of, language_for, record_of
 from vuleval.system.files.archives import Member
-from vuleval.system.files.delimited import Column
 
 # The authors' `caller` holds what the function calls, and their `callee` what calls it.
 THEIR_FIELD = {"callee": "caller", "caller": "callee"}
@@ -131,18 +121,16 @@ def _exported(row: Cells) -> FunctionRecord:
     return record_of(Cells(row.place, ours | theirs | own))
 
 
-def _function(row: Cells) -> FunctionRecord:
+def _convert(row: Cells) -> Iterable[Item]:
+    if "details" in row.values:
+        return _functions_of_commit(row)
     if OUR_FIELD in row.values:
-        return _exported(row)
+        return [_exported(row)]
     record = replace(record_of(row), dependencies=_dependencies_in(row))
     if not record.fix.commit and (commit := re.match(r"[0-9a-f]{40}", record.key or "")):
         record = replace(record, fix=replace(record.fix, commit=commit[0]))
     # `cve_language` is the whole commit's.
-    return replace(record, language=language_for(None, record.path, "") or record.language)
-
-
-def _convert(row: Cells) -> Iterable[Item]:
-    return _functions_of_commit(row) if "details" in row.values else [_function(row)]
+    return [replace(record, language=language_for(None, record.path, "") or record.language)]
 
 
 class _Joins:
@@ -173,17 +161,16 @@ class _Joins:
             yield Rejected(place, "dependencies of no imported function")
 
 
-def _only_dependencies(columns: Sequence[Column], member: Member) -> bool:
+def _only_dependencies(columns: Columns, member: Member) -> bool:
     if not member.name.lower().endswith((".json", ".jsonl")):
         return False
     fields = next((row.values for row in read_cells(member, columns) if isinstance(row, Cells)), ())
     return any(field in fields for field in _MAPS) and "code" not in fields
 
 
-def _read(source: ImportSource) -> Iterator[Item]:
-    columns = columns_of(_LAYOUT, source, ())
-    files, left_out = pick_files(source.members, beside_split=partial(_only_dependencies, columns))
-    yield from left_out
+def _read(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
+    columns = columns_of(_LAYOUT, renamed, ())
+    files = yield from pick_files(members, beside_split=partial(_only_dependencies, columns))
     # The authors' script writes the vulnerable rows of X.jsonl again, with their dependencies, as X_dependency.jsonl.
     names = {member.name for member in files}
     repeats = {name.replace(".jsonl", "_dependency.jsonl") for name in names if name.endswith(".jsonl")}

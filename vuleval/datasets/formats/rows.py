@@ -1,12 +1,15 @@
-"""Streams the rows of a CSV, JSON lines, a JSON array or parquet. The content tells which, whatever the name."""
+"""Picks the data files among a source's, and streams their rows. A file's name tells its part of a published split."""
 
 import io
 import json
+import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 import ijson
@@ -14,8 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vuleval.core.errors import VulevalError
-from vuleval.datasets.formats.cells import Cells
-from vuleval.datasets.formats.records import Rejected
+from vuleval.datasets.formats.cells import BadRowError, Cells, part_named
+from vuleval.datasets.formats.records import FunctionRecord, Item, Rejected
 from vuleval.system.files.archives import Member
 from vuleval.system.files.delimited import Column, rows_in
 from vuleval.system.files.text_files import as_text, bare_json, without_comments
@@ -23,9 +26,17 @@ from vuleval.system.files.text_files import as_text, bare_json, without_comments
 # A column that only our own exports have. In their CSV, a leading apostrophe keeps a cell from being run.
 EXPORT_MARK = "vuleval_format"
 
+Columns = tuple[Column, ...]
+
 _LONGEST_LINE = 1 << 28
 _PARQUET_BATCH_ROWS = 256
 _HEAD_CHARACTERS = 1 << 16
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
+NOT_DATA = "file is not data of this format"
+OUTSIDE_SPLIT = "file is outside the published split"
+
+# What folders saved by the `datasets` library hold beside the data.
+_METADATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
 
 
 def _key(name: str) -> str:
@@ -33,7 +44,7 @@ def _key(name: str) -> str:
 
 
 @lru_cache(maxsize=64)
-def _fields(names: tuple[str, ...], columns: tuple[Column, ...]) -> dict[str, str]:
+def _fields(names: tuple[str, ...], columns: Columns) -> dict[str, str]:
     """The file's name for each wanted column that it has. An exact name beats one in other letters."""
     by_key = {_key(name): name for name in reversed(names)}
     found = {}
@@ -45,14 +56,14 @@ def _fields(names: tuple[str, ...], columns: tuple[Column, ...]) -> dict[str, st
     return found
 
 
-def cells_of(place: str, record: object, columns: tuple[Column, ...]) -> Cells | Rejected:
+def cells_of(place: str, record: object, columns: Columns) -> Cells | Rejected:
     if not isinstance(record, dict):
         return Rejected(place, "not a JSON object")
     names = tuple(map(str, record))
     return Cells(place, {ours: record.get(theirs) for ours, theirs in _fields(names, columns).items()}, names)
 
 
-def _parquet_rows(member: Member, columns: tuple[Column, ...]) -> Iterator[Cells]:
+def _parquet_rows(member: Member, columns: Columns) -> Iterator[Cells]:
     try:
         with member.on_disk() as path, pq.ParquetFile(path, buffer_size=1 << 20) as file:
             names = tuple(file.schema_arrow.names)
@@ -64,22 +75,14 @@ def _parquet_rows(member: Member, columns: tuple[Column, ...]) -> Iterator[Cells
         raise VulevalError(f"{member.place} is not a readable parquet file ({error}). Save it again.") from None
 
 
-class _Utf8:
-    """ijson reads UTF-8 alone."""
-
-    def __init__(self, head: str, file: TextIO) -> None:
-        self._head, self._file = io.StringIO(head, newline=""), file
-
-    def read(self, size: int) -> bytes:
-        return (self._head.read(size) or self._file.read(size)).encode()
-
-
 def _json_values(place: str, head: str, file: TextIO) -> Iterator[tuple[str, object]]:
     """The items of an array, or objects that each span several lines."""
-    number = 0
+    number, first = 0, io.StringIO(head, newline="")
+    # ijson reads UTF-8 alone.
+    stream = SimpleNamespace(read=lambda size: (first.read(size) or file.read(size)).encode())
     try:
         prefix = "item" if head.lstrip().startswith("[") else ""
-        for number, value in enumerate(ijson.items(_Utf8(head, file), prefix, multiple_values=True), 1):
+        for number, value in enumerate(ijson.items(stream, prefix, multiple_values=True), 1):
             yield f"{place}, record {number}", value
     except (ijson.JSONError, UnicodeDecodeError) as error:
         cause = str(error).strip().splitlines()[0].rstrip(".")
@@ -105,12 +108,8 @@ def _json_lines(place: str, lines: Iterable[str]) -> Iterator[tuple[str, object]
                 yield where, Rejected(where, "not valid JSON", getattr(error, "msg", None))
 
 
-def _unescaped(cells: Mapping[str, str]) -> dict[str, Any]:
-    return {name: cell.removeprefix("'") if cell else None for name, cell in cells.items()}
-
-
-def read_cells(member: Member, wanted: Sequence[Column]) -> Iterator[Cells | Rejected]:
-    columns = tuple(wanted)
+def read_cells(member: Member, columns: Columns) -> Iterator[Cells | Rejected]:
+    """Of a CSV, JSON lines, a JSON array or parquet. The content tells which, whatever the name."""
     with member.open() as stream:
         if stream.peek(4).startswith(b"PAR1"):
             yield from _parquet_rows(member, columns)
@@ -124,10 +123,80 @@ def read_cells(member: Member, wanted: Sequence[Column]) -> Iterator[Cells | Rej
             lines = _lines(member.place, head, file)
             if not re.match(r'\s*(?:\[\s*[{\]]|\{\s*["}])', head):
                 for row in rows_in(lines, Path(member.place), columns):
-                    values = _unescaped(row.cells) if row[EXPORT_MARK] else row.cells
+                    values: Mapping[str, Any] = row.cells
+                    if row[EXPORT_MARK]:
+                        values = {name: cell.removeprefix("'") if cell else None for name, cell in values.items()}
                     yield Cells(f"{member.place}, line {row.line}", values)
                 return
             # An object that goes on after its first line cannot be one of JSON lines.
             spans = re.match(r'\s*(?:\[|\{[^\r\n]*(?<![}\s])\s*?[\r\n]\s*["}])', head)
             for place, value in _json_values(member.place, head, file) if spans else _json_lines(member.place, lines):
                 yield value if isinstance(value, Rejected) else cells_of(place, value, columns)
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def part_of(member: Member) -> str | None:
+    """A word of the file's name, as in `primevul_test.jsonl`, or else the whole name of its folder."""
+    folder, name = posixpath.split(member.name)
+    named = set(filter(None, map(part_named, words_of(name))))
+    if named:
+        return named.pop() if len(named) == 1 else None
+    return part_named(posixpath.basename(folder))
+
+
+def _check_one_split(members: Iterable[Member]) -> None:
+    folders: dict[tuple[object, ...], Member] = {}
+    for member in members:
+        other = folders.setdefault((member.given, part_of(member)), member)
+        if posixpath.dirname(other.name) != posixpath.dirname(member.name):
+            raise VulevalError(
+                f"{member.given} holds more than one split: {other.name} and {member.name}. "
+                "Name the folder or the files of one."
+            )
+
+
+def pick_files(
+    members: Sequence[Member],
+    suffixes: tuple[str, ...] = TABLE_SUFFIXES,
+    beside_split: Callable[[Member], bool] = lambda _: False,
+) -> Generator[Rejected, None, list[Member]]:
+    """Yields those that are left out, and returns those to read.
+
+    A file that the user named is always read. Beside a split's files, any other would bring their rows again.
+    """
+    alone = len(members) == 1
+    reasons = {
+        member.place: NOT_DATA
+        for member in members
+        if not (member.named or alone)
+        and (not member.name.lower().endswith(suffixes) or posixpath.basename(member.name) in _METADATA)
+    }
+    parted = [member for member in members if member.place not in reasons and part_of(member)]
+    _check_one_split(parted)
+    # One file with `test` in its name is no split.
+    split = {m.given for m in parted if len({part_of(other) for other in parted if other.given == m.given}) > 1}
+    for member in members:
+        if member.given in split and not part_of(member) and not beside_split(member):
+            reasons.setdefault(member.place, OUTSIDE_SPLIT)
+    yield from starmap(Rejected, reasons.items())
+    return [member for member in members if member.place not in reasons]
+
+
+def convert_rows(
+    member: Member,
+    columns: Columns,
+    convert: Callable[[Cells], Iterable[Item]],
+    read: Callable[[Member, Columns], Iterable[Cells | Rejected]] = read_cells,
+) -> Iterator[Item]:
+    """What `convert` makes of each row. A record that names no part gets its file's."""
+    part = part_of(member)
+    for row in read(member, columns):
+        try:
+            items = [row] if isinstance(row, Rejected) else list(convert(row))
+        except BadRowError as error:
+            items = [error.at(row.place)]
+        for item in items:
+            yield replace(item, part=part) if part and isinstance(item, FunctionRecord) and not item.part else item

@@ -1,7 +1,7 @@
 """Any table with one function a row. Most published formats are this one, with their own names for the columns."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,10 +9,10 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import FUNCTION, PROGRAM
 from vuleval.datasets.formats.cells import BadRowError, Cells
-from vuleval.datasets.formats.files import convert_rows, pick_files
-from vuleval.datasets.formats.records import DependencyRecord, FixFacts, FunctionRecord, Importer, ImportSource, Item
-from vuleval.datasets.formats.rows import EXPORT_MARK
+from vuleval.datasets.formats.records import DependencyRecord, FixFacts, FunctionRecord, Importer, Item, Renamed
+from vuleval.datasets.formats.rows import EXPORT_MARK, Columns, convert_rows, pick_files
 from vuleval.languages.c.paths import language_of
+from vuleval.system.files.archives import Member
 from vuleval.system.files.delimited import Column, shown
 from vuleval.system.git.remotes import without_credentials
 
@@ -66,18 +66,17 @@ def language_for(stated: str | None, path: str | None, code: str) -> str | None:
     return "c++" if (not by_path or suffix == "h") and _SHOWS_CPP.search(code) else by_path
 
 
-def columns_of(layout: Layout, source: ImportSource, required: Sequence[str] = ("code", "label")) -> list[Column]:
+def columns_of(layout: Layout, renamed: Renamed, required: Sequence[str] = ("code", "label")) -> Columns:
     """The layout with the user's own names, each of which the file must have."""
-    names = {**layout, **{field: (name,) if name else () for field, name in source.columns.items()}}
-    taken = set(source.columns.values())
+    names = {**layout, **{field: (name,) if name else () for field, name in renamed.items()}}
     columns = []
     for field, spellings in names.items():
         # A column that the user gave to one field does not also fill another.
-        free = [name for name in spellings if field in source.columns or name not in taken]
-        needed = field in required or field in source.columns
+        free = [name for name in spellings if field in renamed or name not in renamed.values()]
+        needed = field in required or field in renamed
         if free:
             columns.append(Column(field, tuple(free), needed, verbatim=True, own_name=False))
-    return columns
+    return tuple(columns)
 
 
 def _dependency(place: str, value: object) -> DependencyRecord:
@@ -144,30 +143,28 @@ def record_of(row: Cells) -> FunctionRecord:
     )
 
 
-class _Pairs:
+def _pairs_apart(items: Iterable[Item]) -> Iterator[Item]:
     """Keeps apart the pairs that share a number, as each part of a split may count from 0."""
-
-    def __init__(self) -> None:
-        # By pair and label: the code's hash and the place, in each part that has such a half.
-        self._halves: dict[tuple[str, int], dict[str | None, tuple[str, str]]] = {}
-
-    def apart(self, item: Item) -> Item:
-        if not isinstance(item, FunctionRecord) or item.pair_id or not item.pair:
-            return item
-        parts, text = self._halves.setdefault((item.pair, item.label), {}), opaque_id(item.code)
-        first_text, first_place = parts.setdefault(item.part, (text, item.place))
-        if first_text != text:
-            raise VulevalError(
-                f"{item.place}: pair_id {shown(item.pair)} is that of another function with this label "
-                f"({first_place}). Give each pair its own and leave the other rows' empty, or pass --column pair_id=."
-            )
-        turn = list(parts).index(item.part)
-        return replace(item, pair=opaque_id(item.pair, turn)) if turn else item
+    # By pair and label: the code's hash and the place, in each part that has such a half.
+    halves: dict[tuple[str, int], dict[str | None, tuple[str, str]]] = {}
+    for item in items:
+        if isinstance(item, FunctionRecord) and item.pair and not item.pair_id:
+            parts, text = halves.setdefault((item.pair, item.label), {}), opaque_id(item.code)
+            first_text, first_place = parts.setdefault(item.part, (text, item.place))
+            if first_text != text:
+                raise VulevalError(
+                    f"{item.place}: pair_id {shown(item.pair)} is that of another function with this label "
+                    f"({first_place}). Give each pair its own and leave the other rows' empty, "
+                    "or pass --column pair_id=."
+                )
+            if turn := list(parts).index(item.part):
+                item = replace(item, pair=opaque_id(item.pair, turn))
+        yield item
 
 
-def _checked(source: ImportSource, convert: Callable[[Cells], FunctionRecord], row: Cells) -> list[FunctionRecord]:
+def _checked(renamed: Renamed, convert: Callable[[Cells], FunctionRecord], row: Cells) -> list[FunctionRecord]:
     # JSON has no header in which a misspelt `--column` would show.
-    for field, name in source.columns.items():
+    for field, name in renamed.items():
         if name and field not in row.values:
             raise BadRowError(f"no field named {shown(name)}", row.lacks(field).detail)
     try:
@@ -180,12 +177,10 @@ def _checked(source: ImportSource, convert: Callable[[Cells], FunctionRecord], r
 
 
 def table_importer(layout: Layout, labels: str, convert: Callable[[Cells], FunctionRecord] = record_of) -> Importer:
-    def read(source: ImportSource) -> Iterator[Item]:
-        files, left_out = pick_files(source.members)
-        yield from left_out
-        columns, pairs = columns_of(layout, source), _Pairs()
-        for member in files:
-            yield from map(pairs.apart, convert_rows(member, columns, partial(_checked, source, convert)))
+    def read(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
+        files = yield from pick_files(members)
+        columns, checked = columns_of(layout, renamed), partial(_checked, renamed, convert)
+        yield from _pairs_apart(item for member in files for item in convert_rows(member, columns, checked))
 
     return Importer(read, labels, fields=FIELDS)
 

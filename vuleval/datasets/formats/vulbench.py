@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import FUNCTION, PROGRAM, Executable
 from vuleval.core.resources import user_cache_dir
-from vuleval.datasets.formats.records import FunctionRecord, Importer, ImportSource, Item, Noted, Rejected
+from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Noted, Rejected, Renamed
 from vuleval.datasets.formats.table import language_for
 from vuleval.store.atomic import atomic_folder
 from vuleval.system.files.archives import Member
@@ -60,9 +60,6 @@ class _Folder:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
-    def has(self, name: str) -> bool:
-        return name in self.files
-
     def inside(self, name: str) -> list["_Folder"]:
         """The folders in the subfolder `name`, by their names."""
         found: dict[str, _Folder] = {}
@@ -73,14 +70,11 @@ class _Folder:
                 found.setdefault(own, _Folder(f"{self.path}/{own}", f"{self.place}/{own}")).files[rest[1]] = data
         return [found[own] for own in sorted(found)]
 
-    def data(self, name: str) -> bytes:
-        if name not in self.files:
-            raise VulevalError(f"{self.place}/{name} is missing. {_REMEDY}")
-        return self.files[name]
-
     def text(self, name: str) -> str:
         """A checkout on Windows gives the same text as any other."""
-        return decode(self.data(name)).removeprefix("\ufeff").replace("\r\n", "\n")
+        if name not in self.files:
+            raise VulevalError(f"{self.place}/{name} is missing. {_REMEDY}")
+        return decode(self.files[name]).removeprefix("\ufeff").replace("\r\n", "\n")
 
     @cached_property
     def _facts(self) -> dict[str, Any]:
@@ -167,12 +161,17 @@ def _sample(bug: _Folder, view: str, scope: str, item: str, code: str, label: bo
     )
 
 
-def _paired(samples: Sequence[FunctionRecord], name: str) -> Iterator[Item]:
-    is_pair = sorted(sample.label for sample in samples) == [0, 1]
-    if is_pair and samples[0].scope == FUNCTION and samples[0].code == samples[1].code:
-        yield Noted(SAME_PAIR)
-    for sample in samples:
-        yield replace(sample, pair=f"{sample.view}/{sample.scope}/{name}") if is_pair else sample
+def _paired(named: Iterable[tuple[str, FunctionRecord]]) -> Iterator[Item]:
+    """Two samples with one name and different labels are a pair."""
+    versions = defaultdict(list)
+    for name, sample in named:
+        versions[name].append(sample)
+    for name, samples in versions.items():
+        is_pair = sorted(sample.label for sample in samples) == [0, 1]
+        if is_pair and samples[0].scope == FUNCTION and samples[0].code == samples[1].code:
+            yield Noted(SAME_PAIR)
+        for sample in samples:
+            yield replace(sample, pair=f"{sample.view}/{sample.scope}/{name}") if is_pair else sample
 
 
 def _ctf(challenge: _Folder, program: bytes | None) -> Iterator[Item]:
@@ -197,25 +196,20 @@ def _ctf(challenge: _Folder, program: bytes | None) -> Iterator[Item]:
     yield _sample(challenge, "ctf_reversed", PROGRAM, "(all)", challenge.text("full_context.c"), True)
 
 
-def _magma_functions(bug: _Folder, view: str, entries: Sequence[_Folder]) -> Iterator[Item]:
-    """An entry is named for its function and a digit. Each function is there before and after the fix."""
-    versions = defaultdict(list)
-    for entry in entries:
-        sample = _sample(bug, view, FUNCTION, entry.name, entry.text("code.c"), entry.fact("vulnerable", bool))
-        versions[entry.name[:-1]].append(sample)
-    for name, samples in versions.items():
-        yield from _paired(samples, f"{bug.name}/{name}")
-
-
 def _magma(bug: _Folder, view: str) -> Iterator[Item]:
     folder, stem, context_file = _MAGMA_FORMS[view]
     divided = any(bug.inside(name) for name, _, _ in _MAGMA_FORMS.values())
-    yield from _magma_functions(bug, view, bug.inside(folder))
-    context = bug.text(context_file) if bug.has(context_file) else ""
+    functions = []
+    for entry in bug.inside(folder):
+        sample = _sample(bug, view, FUNCTION, entry.name, entry.text("code.c"), entry.fact("vulnerable", bool))
+        # An entry is named for its function and a digit. Each function is there before and after the fix.
+        functions.append((f"{bug.name}/{entry.name[:-1]}", sample))
+    yield from _paired(functions)
+    context = bug.text(context_file) if context_file in bug.files else ""
     alone, with_context = [], []
     for version in ("vulnerable", "fixed"):
         file, label = f"{stem}_{version}.c", version == "vulnerable"
-        code = bug.text(file) if bug.has(file) or view == "magma_src" else None
+        code = bug.text(file) if file in bug.files or view == "magma_src" else None
         if not code and view == "magma_bin":
             yield Rejected(f"{bug.place}/{file}", ABSENT if code is None else EMPTY)
             continue
@@ -225,30 +219,25 @@ def _magma(bug: _Folder, view: str) -> Iterator[Item]:
             yield Rejected(f"{bug.place}/{file}", UNDIVIDED)
         if context or divided:
             with_context.append(_sample(bug, view, PROGRAM, f"{version} (all)", f"{context}\n{code}", label))
-    yield from _paired(alone, bug.name)
-    yield from _paired(with_context, bug.name)
-
-
-def _rechecked(folders: Sequence[_Folder], view: str) -> Iterator[Item]:
-    """The subsets that the authors drew from other datasets and labelled again."""
-    versions = defaultdict(list)
-    for folder in folders:
-        sample = _sample(folder, view, FUNCTION, "", folder.text("src.c"), folder.fact("vulnerable", bool))
-        versions[sample.fix_id or ""].append(sample)
-    for name, samples in versions.items():
-        yield from _paired(samples, name)
+    for samples in (alone, with_context):
+        yield from _paired((bug.name, sample) for sample in samples)
 
 
 def _items(top: _Folder) -> Iterator[Item]:
     for challenge in top.inside("ctf"):
         # A challenge that comes with a library has a folder, which holds the program under the same name.
         names = [f"ctf-raw-binary/{challenge.name}", f"ctf-raw-binary/{challenge.name}/{challenge.name}"]
-        yield from _ctf(challenge, next((top.data(name) for name in names if top.has(name)), None))
+        yield from _ctf(challenge, next((top.files[name] for name in names if name in top.files), None))
     for bug in top.inside("magma"):
         for view in _MAGMA_FORMS:
             yield from _magma(bug, view)
+    # The subsets that the authors drew from other datasets and labelled again.
     for view in ("big-vul", "devign", "d2a"):
-        yield from _rechecked(top.inside(view), view)
+        samples = [
+            _sample(bug, view, FUNCTION, "", bug.text("src.c"), bug.fact("vulnerable", bool))
+            for bug in top.inside(view)
+        ]
+        yield from _paired((sample.fix_id or "", sample) for sample in samples)
 
 
 def _quirks(samples: Sequence[FunctionRecord]) -> Iterator[Noted]:
@@ -265,8 +254,8 @@ def _quirks(samples: Sequence[FunctionRecord]) -> Iterator[Noted]:
         seen.add(sample.label)
 
 
-def _read(source: ImportSource) -> Iterator[Item]:
-    items = list(_items(_read_tree(source.members)))
+def _read(members: Sequence[Member], _renamed: Renamed) -> Iterator[Item]:
+    items = list(_items(_read_tree(members)))
     samples = [item for item in items if isinstance(item, FunctionRecord)]
     yield from (item for item in items if not isinstance(item, FunctionRecord))
     yield from _quirks([sample for sample in samples if sample.scope == FUNCTION])

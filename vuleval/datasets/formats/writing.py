@@ -18,7 +18,6 @@ from vuleval.store import schemas
 from vuleval.store.artifacts import Output
 from vuleval.store.tables import Row, TableWriter
 
-OTHER_LANGUAGE = "in another language"
 _TABLES = {
     "fixes": schemas.FIXES,
     "functions": schemas.IMPORTED_FUNCTIONS,
@@ -196,7 +195,7 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
             elif item.language in (None, "c", "c++", *languages) or "all" in languages:
                 made.add(item)
             else:
-                made.reject(Rejected(item.place, OTHER_LANGUAGE, f"--language {item.language} keeps it"))
+                made.reject(Rejected(item.place, "in another language", f"--language {item.language} keeps it"))
         made.finish()
     output.write("unresolved", schemas.UNRESOLVED, [])
     fixes = made.fixes.values()

@@ -65,12 +65,9 @@ def _portable_names(repos: Sequence[str], base: Path) -> dict[str, str]:
 
 def _collected(shown: Mapping[str, Artifact], base: Path) -> Lock:
     fixes = read_rows(shown["collect"].path("fixes"))
-    fix_of: dict[str, str] = {}
-    vulnerable: Counter[str] = Counter()
-    for batch in read_batches(shown["slice"].path("functions"), ["function_id", "fix_id", "label"]):
-        for function_id, fix_id, label in zip(*batch.to_pydict().values(), strict=True):
-            fix_of[function_id] = fix_id
-            vulnerable[fix_id] += label
+    functions = read_rows(shown["slice"].path("functions"), ["function_id", "fix_id", "label"])
+    fix_of = {row["function_id"]: row["fix_id"] for row in functions}
+    vulnerable = Counter(row["fix_id"] for row in functions if row["label"])
     tables = {table: _ByFix(shown[slot], table, fix_of) for table, slot in _SLOTS.items() if slot in shown}
 
     def entry(fix: Row) -> Row:
@@ -112,27 +109,22 @@ def _imported(artifact: Artifact) -> Lock:
     return {"import": key["params"] | key["inputs"], "tables": tables, "origins": {}, "repositories": {}}
 
 
-def _builder(artifact: Artifact) -> str:
-    key = artifact.manifest["key"]
-    return ", ".join([f"version {key['version']}", *map(str, key["fingerprints"].values())])
-
-
-def _split(artifact: Artifact) -> Row:
-    return {
-        **{name: artifact.summary[name] for name in ("by", "protocol")},
-        "parts": {part["part"]: part["functions"] for part in artifact.summary["parts"]},
-        "digest": _digest(artifact, "split", ["function_id", "part"]),
-    }
-
-
 def describe(shown: Mapping[str, Artifact], settings: Mapping[str, object], base: Path) -> Lock:
     """`base` is the lock file's folder."""
+    builders, splits = {}, {}
+    for slot, found in sorted(shown.items()):
+        key = found.manifest["key"]
+        builders[key["stage"]] = ", ".join([f"version {key['version']}", *map(str, key["fingerprints"].values())])
+        if slot.startswith("split:"):
+            splits[found.summary["name"]] = {
+                **{name: found.summary[name] for name in ("by", "protocol")},
+                "parts": {part["part"]: part["functions"] for part in found.summary["parts"]},
+                "digest": _digest(found, "split", ["function_id", "part"]),
+            }
     return {
         "vuleval": __version__,
         "settings": {name: settings[name] for name in SETTINGS},
-        "builders": {found.manifest["key"]["stage"]: _builder(found) for _, found in sorted(shown.items())},
-        "splits": {
-            found.summary["name"]: _split(found) for slot, found in sorted(shown.items()) if slot.startswith("split:")
-        },
+        "builders": builders,
+        "splits": splits,
         **(_imported(shown["import"]) if "import" in shown else _collected(shown, base.resolve())),
     }

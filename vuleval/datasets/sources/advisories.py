@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ NOT_ADVISORY = "not an advisory"
 NOT_JSON = "not valid JSON"
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
+_ENVELOPES = ("vulns", "results", "vulnerabilities", "CVE_Items", "cve_items", "cve", "result")
 _SPACE = re.compile(r"\s*")
 _INTRODUCED = re.compile(
     r"(?i)\b(?:introduced|regressed|regression)\s+(?:\w+\s+){0,2}?(?:in|by|with|since)\s+(?:commit\s+)?"
@@ -27,25 +28,32 @@ _INTRODUCED = re.compile(
 )
 
 
-@dataclass
 class Advisory:
-    id: str
-    cves: tuple[str, ...]
-    cwes: tuple[str, ...]
-    withdrawn: bool
-    # (repository, revision) of each commit that may be the fix.
-    commits: list[tuple[str, str]]
-    # Hashes that the advisory names as the cause, however it also links to them.
-    introducing: set[str]
+    """A record in any of the formats.
 
-    @property
-    def fixes(self) -> list[tuple[str, str]]:
-        """Each once, by its longest hash."""
-        named = sorted(set(self.commits))
-        return [
+    `commits` are the (repository, revision) of each that may be the fix. One that is among the `causes`, or that a
+    description blames, is not, however the record also links to it.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        weaknesses: Iterable[str],
+        withdrawn: bool,
+        commits: Iterable[tuple[str, str]],
+        descriptions: Iterable[str],
+        causes: Iterable[str] = (),
+    ) -> None:
+        self.id, self.withdrawn = names[0], withdrawn
+        self.cves = tuple(sorted({cve.upper() for name in names for cve in re.findall(r"(?i)CVE-\d{4}-\d{4,}", name)}))
+        self.cwes = {f"CWE-{int(n)}" for text in weaknesses for n in re.findall(r"(?i)\bCWE-(\d{1,9})\b", text)}
+        blamed = {cause.lower() for cause in chain(causes, *map(_INTRODUCED.findall, descriptions))}
+        named = sorted(set(commits))
+        # Each once, by its longest hash.
+        self.fixes = [
             (repo, revision)
             for repo, revision in named
-            if not any(_same_commit(revision, cause) for cause in self.introducing)
+            if not any(_same_commit(revision, cause) for cause in blamed)
             and not any(repo == other and longer != revision and longer.startswith(revision) for other, longer in named)
         ]
 
@@ -67,23 +75,10 @@ def texts(value: Any, *path: str) -> list[str]:
     return [found for found in dig(value, *path) if isinstance(found, str)]
 
 
-def cves_in(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted({found.upper() for name in names for found in re.findall(r"(?i)CVE-\d{4}-\d{4,}", name)}))
-
-
-def cwes_in(names: Iterable[str]) -> tuple[str, ...]:
-    numbers = {int(found) for name in names for found in re.findall(r"(?i)\bCWE-(\d{1,9})\b", name)}
-    return tuple(f"CWE-{number}" for number in sorted(numbers))
-
-
 def commits_in(urls: Iterable[str]) -> list[tuple[str, str]]:
     """Links are often cut out of prose, punctuation and all. One to a tag or a branch names a release, not a fix."""
     links = (split_commit_url(url.strip().rstrip(".,;:)]>'\"")) for url in urls)
     return [link for link in links if link and re.fullmatch(r"[0-9a-f]{6,64}", link[1])]
-
-
-def introduced_in(descriptions: Iterable[str]) -> set[str]:
-    return {found.lower() for text in descriptions for found in _INTRODUCED.findall(text)}
 
 
 def _trusted_events(record: dict[str, Any], span: dict[str, Any]) -> list[tuple[str, str]]:
@@ -110,15 +105,11 @@ def _osv(record: dict[str, Any]) -> Advisory:
     commits = linked("FIX") + [commit for span in spans for commit in _trusted_events(record, span)]
     extra = dig(record, "database_specific") + dig(record, "affected", "database_specific")
     causes = texts(spans, "events", "introduced") + [revision for _, revision in linked("INTRODUCED")]
-    return Advisory(
-        record["id"],
-        cves_in([record["id"], *texts(record, "aliases")]),
-        cwes_in(texts(extra, "cwe_ids") + texts(extra, "CWE", "id") + texts(extra, "cwes", "cweId")),
-        bool(record.get("withdrawn")),
-        # GitHub files its fix links under WEB.
-        commits or linked("WEB"),
-        {cause.lower() for cause in causes} | introduced_in(texts(record, "details")),
-    )
+    names = [record["id"], *texts(record, "aliases")]
+    cwes = texts(extra, "cwe_ids") + texts(extra, "CWE", "id") + texts(extra, "cwes", "cweId")
+    # GitHub files its fix links under WEB.
+    commits = commits or linked("WEB")
+    return Advisory(names, cwes, bool(record.get("withdrawn")), commits, texts(record, "details"), causes)
 
 
 def _cve5(record: dict[str, Any]) -> Advisory:
@@ -127,19 +118,15 @@ def _cve5(record: dict[str, Any]) -> Advisory:
     problems = dig(containers, "problemTypes", "descriptions")
     versions = [item for item in dig(containers, "affected", "versions") if texts(item, "versionType") == ["git"]]
     causes = texts([item for item in versions if texts(item, "status") == ["affected"]], "version")
-    return Advisory(
-        name,
-        cves_in([name]),
-        cwes_in(texts(problems, "cweId") + texts(problems, "description")),
-        texts(record, "cveMetadata", "state") == ["REJECTED"],
-        commits_in(texts(containers, "references", "url")),
-        {cause.lower() for cause in causes} | introduced_in(texts(containers, "descriptions", "value")),
-    )
+    cwes = texts(problems, "cweId") + texts(problems, "description")
+    rejected = texts(record, "cveMetadata", "state") == ["REJECTED"]
+    commits = commits_in(texts(containers, "references", "url"))
+    return Advisory([name], cwes, rejected, commits, texts(containers, "descriptions", "value"), causes)
 
 
 def _nvd(name: str, cwes: list[str], descriptions: list[str], urls: list[str], rejected: bool = False) -> Advisory:
     rejected = rejected or any(text.lstrip().startswith(("** REJECT **", "Rejected reason:")) for text in descriptions)
-    return Advisory(name, cves_in([name]), cwes_in(cwes), rejected, commits_in(urls), introduced_in(descriptions))
+    return Advisory([name], cwes, rejected, commits_in(urls), descriptions)
 
 
 def _nvd_api(record: dict[str, Any]) -> Advisory:
@@ -176,12 +163,8 @@ def advisories_in(value: Any) -> Iterator[Advisory | None]:
         yield _nvd_api(value)
     elif isinstance(value.get("id"), str) and {"modified", "affected", "aliases", "references"} & value.keys():
         yield _osv(value)
-    elif inner := [
-        key
-        for key in ("vulns", "results", "vulnerabilities", "CVE_Items", "cve_items", "cve", "result")
-        if key in value
-    ]:
-        yield from advisories_in(value[inner[0]])
+    elif envelope := next((key for key in _ENVELOPES if key in value), None):
+        yield from advisories_in(value[envelope])
     else:
         yield None
 
@@ -242,9 +225,9 @@ def read_advisories(path: Path) -> SourceClaims:
     for record in records:
         if record.withdrawn:
             advised.skipped.append(Skipped("collect", record.id, WITHDRAWN))
-        elif fixes := record.fixes:
-            types = tuple(sorted(set(record.cwes).union(*(cwes[cve] for cve in record.cves))))
-            advised.claims += [Claim(repo, commit, record.cves, types, advised=True) for repo, commit in fixes]
+        elif record.fixes:
+            types = tuple(sorted(record.cwes.union(*(cwes[cve] for cve in record.cves))))
+            advised.claims += [Claim(repo, commit, record.cves, types, advised=True) for repo, commit in record.fixes]
         elif not record.cves or not fixed.issuperset(record.cves):
             advised.skipped.append(Skipped("collect", record.id, NO_COMMIT))
     return advised

@@ -19,9 +19,6 @@ _LOCK_KIND = "vuleval lock"
 _DIGEST = re.compile("[0-9a-f]+")
 _BY = re.compile("time|random|project|published|none")
 _PROTOCOL = re.compile("strict|paper")
-_TABLE = {"rows": int, "digest": _DIGEST}
-_DATES = (None, [str])
-_SEED = range(2**32)
 # A tuple lists alternatives, and the key `str` stands for any name.
 _SHAPE: dict[Any, Any] = {
     "vuleval": str,
@@ -30,12 +27,12 @@ _SHAPE: dict[Any, Any] = {
         "engine": re.compile("builtin|tree-sitter|cflow"),
         "by": _BY,
         "protocol": _PROTOCOL,
-        "seed": _SEED,
-        "dates": _DATES,
+        "seed": range(2**32),
+        "dates": (None, [str]),
     },
     "import": (None, {"format": str, "source": _DIGEST, "columns": {str: str}, "languages": [str]}),
     "builders": {str: str},
-    "tables": {str: _TABLE},
+    "tables": {str: {"rows": int, "digest": _DIGEST}},
     "splits": {str: {"by": _BY, "protocol": _PROTOCOL, "parts": {str: int}, "digest": _DIGEST}},
     "origins": {str: str},
     "repositories": {

@@ -14,20 +14,16 @@ from vuleval.core.choices import engine_id, engine_named
 from vuleval.core.errors import SetupError
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
-from vuleval.core.records import MISSING_OBJECT, Skipped
+from vuleval.core.records import Skipped
 from vuleval.datasets.dependencies.finding import DependencyFinder, Target
-from vuleval.datasets.dependencies.parsing import Codebase, parse_snapshots
-from vuleval.datasets.dependencies.snapshots import Snapshot, in_history_order
-from vuleval.datasets.functions.summarising import collect_now, engine_here, rare_collections, summarise_blobs
-from vuleval.datasets.functions.summary_cache import Version
+from vuleval.datasets.dependencies.snapshots import Codebase, Snapshot, in_history_order, parse_snapshots
+from vuleval.datasets.functions.summarising import collect_now, engine_here, rare_collections
 from vuleval.datasets.repositories import locate
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.imported import has_dependencies, imported, lacking
 from vuleval.datasets.stages.runner import Shard, Stage, run_shards, runs_of_fixes
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.study import Study, count_reasons
-from vuleval.languages.c.linking.index import Index
-from vuleval.languages.c.summaries import FileSummary
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.publishing import published_artifact
@@ -45,39 +41,18 @@ _CODES = pa.schema([("code", pa.string())], metadata=schemas.DEPENDENCIES.metada
 # A fix's parent commit, with the functions that were cut from it.
 _Fix = tuple[str, list[Target]]
 _Commits = dict[Codebase, list[str]]
-
-
-class _Reader:
-    """A worker's snapshot of a codebase, with the caches that it is read from."""
-
-    def __init__(self, codebase: Codebase) -> None:
-        self._engine = engine_here(codebase.engine)
-        self._cache = codebase.open_cache()
-        self.repository = Repository(codebase.path)
-        self.bodies = codebase.open_bodies()
-        self.snapshot = Snapshot(self.repository, self._summary, Index(self.bodies.get), codebase.include_tests)
-        self.parsed = 0
-
-    def _summary(self, version: Version) -> FileSummary:
-        if not (summary := self._cache.get(version)):
-            # The cache was damaged after it was filled, or the clone lacks the blob.
-            (summary,) = summarise_blobs(self.repository, self._engine, [version])
-            self.parsed += summary.failure != MISSING_OBJECT
-        return summary
-
-
-# A worker keeps the reader of its last whole shard, as the next snapshot is usually a few files away.
-_kept: dict[Codebase, _Reader] = {}
+# A worker keeps the snapshot of its last whole shard, as the next one is usually a few files away.
+_kept: dict[Codebase, Snapshot] = {}
 
 
 def _build_shard(codebase: Codebase, fixes: Sequence[_Fix], output: Output) -> dict[str, int]:
-    reader = _kept.pop(codebase, None) or _Reader(codebase)
+    snapshot = _kept.pop(codebase, None) or Snapshot(codebase)
     if _kept:
         _kept.clear()
         collect_now()
-    reader.parsed = 0
-    found = DependencyFinder(reader.snapshot)
-    with reader.repository, rare_collections():
+    snapshot.parsed = 0
+    found = DependencyFinder(snapshot)
+    with snapshot.repository, rare_collections():
         for parent, targets in fixes:
             found.add_fix(parent, targets)
     codes = {code: number for number, code in enumerate(dict.fromkeys(row["code"] for row in found.dependencies))}
@@ -87,8 +62,8 @@ def _build_shard(codebase: Codebase, fixes: Sequence[_Fix], output: Output) -> d
     skipped = (asdict(Skipped("deps", item, reason, codebase.repo, detail)) for item, reason, detail in found.faults)
     output.write("skipped", schemas.SKIPPED, _distinct(skipped))
     related = sum(row["related"] for row in found.dependencies)
-    totals = {"related": related, "parsed": reader.parsed, "bodies": reader.bodies.save()}
-    _kept[codebase] = reader
+    totals = {"related": related, "parsed": snapshot.parsed, "bodies": snapshot.bodies.save()}
+    _kept[codebase] = snapshot
     return totals
 
 

@@ -1,27 +1,149 @@
-"""The `export` command's work: join a dataset's tables into one row a function, and write those."""
+"""The `export` command's work: one row a function, in the layouts that `import table` and `import vuleval` read."""
 
+import csv
+import json
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import opaque_id
-from vuleval.datasets.formats.exporters import WRITERS, authors_name, export_schema, narrowed, write_authors_layout
+from vuleval.datasets.formats.reposvul import OUR_FIELD, RELATED_SUFFIX, THEIR_FIELD
+from vuleval.datasets.formats.rows import EXPORT_MARK
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.imported import has_dependencies, imported, uneven_dependencies
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import PART_NAMES, split
 from vuleval.datasets.study import Study
+from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact
 from vuleval.store.atomic import atomic_file
 from vuleval.store.publishing import published
 from vuleval.store.tables import Row, read_rows
 
+# Any other column comes from the fix, or would let the fix be looked up.
+_BLIND = ("function_id", "language", "code")
+_BLIND_DEPENDENCY = ("kind", "name", "code")
+_BATCH_ROWS = 512
+# A spreadsheet runs a cell that begins so, even after white space.
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|['\t\r\n]|\Z")
 AUTHORS = "vuleval"
 _ROWS_AT_ONCE = 8192
+
+
+def export_schema(labels: bool, dependencies: bool) -> pa.Schema:
+    functions = [field for field in schemas.IMPORTED_FUNCTIONS if labels or field.name in _BLIND]
+    fixes = [field for field in schemas.FIXES if labels and field.name != "fix_id"]
+    inner = [f for f in schemas.DEPENDENCIES if (f.name != "function_id" if labels else f.name in _BLIND_DEPENDENCY)]
+    nested = [pa.field("dependencies", pa.list_(pa.struct(inner)))] * dependencies
+    return pa.schema([*functions, *fixes, ("part", pa.string()), *nested, (EXPORT_MARK, pa.int64())])
+
+
+def narrowed(row: Row, schema: pa.Schema) -> Row:
+    """The schema's columns and no other, in its order."""
+    found = {name: row.get(name) for name in schema.names} | {EXPORT_MARK: schemas.FORMAT_VERSION}
+    listed = row["dependencies"]
+    if "label" not in found:
+        # An import may list related dependencies first.
+        listed = sorted(listed or [], key=lambda item: opaque_id("export", item["dependency_id"]))
+    if "dependencies" in found and listed is not None:
+        names = [field.name for field in schema.field("dependencies").type.value_type]
+        found["dependencies"] = [{name: item[name] for name in names} for item in listed]
+    return found
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, default=datetime.isoformat)
+
+
+def write_jsonl(path: Path, schema: pa.Schema, rows: Iterable[Row]) -> None:
+    with path.open("w", encoding="ascii", newline="\n") as file:
+        file.writelines(_json(row) + "\n" for row in rows)
+
+
+def _cell(value: object) -> str:
+    """Null is an empty cell. An apostrophe goes before a formula, an empty text, and any other apostrophe."""
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) else value
+    return "" if value is None else value.isoformat() if isinstance(value, datetime) else _json(value)
+
+
+def write_csv(path: Path, schema: pa.Schema, rows: Iterable[Row]) -> None:
+    # Excel takes a file for UTF-8 only if it has the mark.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(schema.names)
+        writer.writerows(map(_cell, row.values()) for row in rows)
+
+
+def write_parquet(path: Path, schema: pa.Schema, rows: Iterable[Row]) -> None:
+    rest = iter(rows)
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        while batch := list(islice(rest, _BATCH_ROWS)):
+            writer.write_batch(pa.RecordBatch.from_pylist(batch, schema))
+
+
+def _maps(dependencies: Sequence[Row], labels: bool) -> tuple[dict[str, dict[str, str]], list[Row]]:
+    """The authors' four fields, and for each dependency what they leave out."""
+    suffixes = ("", RELATED_SUFFIX) if labels else ("",)
+    maps: dict[str, dict[str, str]] = {field + suffix: {} for suffix in suffixes for field in THEIR_FIELD}
+    rest = []
+    for item in dependencies:
+        field = THEIR_FIELD[item["kind"]]
+        file = re.sub(r"\.[^./]*$", "", item.get("path") or "").replace("/", ".")
+        key = f"{file}.{item['name'] or ''}"
+        if key in maps[field]:
+            # Overloads share a name.
+            key = f"{file}#{len(maps[field])}.{item['name'] or ''}"
+        maps[field][key] = item["code"]
+        if item.get("related"):
+            maps[field + RELATED_SUFFIX][key] = item["code"]
+        rest.append({name: value for name, value in item.items() if name != "code"} | {"key": key})
+    return maps, rest
+
+
+def _authors_row(row: Row) -> Row:
+    labels, listed = "label" in row, row.get("dependencies")
+    maps, rest = ({}, None) if listed is None else _maps(listed, labels)
+    theirs: dict[str, Any] = {
+        "function_id": "_".join(filter(None, (row.get("commit"), row["function_id"]))),
+        "function": row["code"],
+        "cve_language": (row["language"] or "c").title(),
+        **maps,
+    }
+    if not labels:
+        return theirs
+    ours = {name: value for name, value in row.items() if name not in ("code", "label", "part")}
+    return theirs | {"target": row["label"], OUR_FIELD: ours | {"dependencies": rest}}
+
+
+def authors_name(part: str) -> str:
+    return f"{part}_c_cpp.jsonl"
+
+
+def write_authors_layout(folder: Path, rows: Iterable[Row]) -> Collection[Path]:
+    """One file a part, opened when its first row comes. Returns those that it wrote."""
+    with ExitStack() as stack:
+        files = {}
+        for row in rows:
+            if (path := folder / authors_name(row["part"])) not in files:
+                temporary = stack.enter_context(atomic_file(path))
+                files[path] = stack.enter_context(temporary.open("w", encoding="ascii", newline="\n"))
+            files[path].write(_json(_authors_row(row)) + "\n")
+    return files.keys()
+
+
+WRITERS = {"jsonl": write_jsonl, "csv": write_csv, "parquet": write_parquet}
 
 
 @dataclass(frozen=True)
@@ -36,13 +158,6 @@ class ExportRequest:
     part: str | None = None
     dependencies: bool | None = None
     replace: bool = False
-
-
-def _format(request: ExportRequest) -> str:
-    name = request.format or request.path.suffix.lower().removeprefix(".")
-    if not request.format and name not in WRITERS:
-        raise UsageError(f"end {request.path} in .jsonl, .csv or .parquet, or pass --format.")
-    return name
 
 
 def _check_target(study: Study, request: ExportRequest, files: Sequence[Path]) -> None:
@@ -95,16 +210,12 @@ def _rows(study: Study, ids: Sequence[str], parts: Mapping[str, str], dependenci
             yield fixes.get(rows[key]["fix_id"], {}) | rows[key] | own
 
 
-def _blind(row: Row) -> Row:
-    """An import may list related dependencies first."""
-    listed = row["dependencies"] or []
-    return row | {"dependencies": sorted(listed, key=lambda item: opaque_id("export", item["dependency_id"]))}
-
-
 def export(study: Study, request: ExportRequest) -> dict[str, Any]:
-    name = _format(request)
-    files = [request.path / authors_name(part) for part in PART_NAMES] if name == AUTHORS else [request.path]
-    files = [request.path / authors_name(request.part)] if name == AUTHORS and request.part else files
+    name = request.format or request.path.suffix.lower().removeprefix(".")
+    if not request.format and name not in WRITERS:
+        raise UsageError(f"end {request.path} in .jsonl, .csv or .parquet, or pass --format.")
+    wanted = [request.part] if request.part else PART_NAMES
+    files = [request.path / authors_name(part) for part in wanted] if name == AUTHORS else [request.path]
     _check_target(study, request, files)
     study.only_read()
     with study.exclusively():
@@ -117,7 +228,7 @@ def export(study: Study, request: ExportRequest) -> dict[str, Any]:
         schema = export_schema(request.labels, dependencies is not None)
         # Ids are hashes, so their order says nothing, where a source's order may be by label.
         joined = _rows(study, ids if request.labels else sorted(ids), parts, dependencies)
-        rows = (narrowed(row if request.labels else _blind(row), schema) for row in joined)
+        rows = (narrowed(row, schema) for row in joined)
         if name == AUTHORS:
             written = write_authors_layout(request.path, rows)
             for stale in set(files).difference(written):

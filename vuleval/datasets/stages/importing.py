@@ -12,7 +12,7 @@ from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.datasets.formats import cvefixes, d2a, flat, reposvul, table, vulbench
-from vuleval.datasets.formats.records import Importer, ImportSource, Item
+from vuleval.datasets.formats.records import Importer, Item
 from vuleval.datasets.formats.writing import write_import
 from vuleval.datasets.stages.split import split, with_defaults
 from vuleval.datasets.study import Study, list_reasons
@@ -77,22 +77,6 @@ def _digest_of(study: Study, files: Sequence[tuple[str, Path]]) -> str:
     return digest([[name, marks[str(path.absolute())]["sha256"]] for name, path in files])
 
 
-def _paths(request: ImportRequest, importer: Importer) -> list[Path]:
-    if request.paths:
-        return list({path.resolve(): path for path in request.paths}.values())
-    if not importer.fetch:
-        raise UsageError(f"name the file, folder or archive to read: vuleval import {request.format} PATH")
-    return [importer.fetch()]
-
-
-def _check_columns(request: ImportRequest, importer: Importer) -> None:
-    for name in request.columns:
-        if not importer.fields:
-            raise UsageError(f"--column has no effect on the format {request.format}. Leave it out.")
-        if name not in importer.fields:
-            raise unknown_name("field", name, importer.fields)
-
-
 def _check_replacing(study: Study, key: Key) -> None:
     """The same source may be read again, as after damage or an upgrade."""
     try:
@@ -119,7 +103,7 @@ def _reported(study: Study, items: Iterable[Item]) -> Iterator[Item]:
 def _build(study: Study, request: ImportRequest, paths: Sequence[Path], key: Key, output: Output) -> dict[str, Any]:
     importer = find_importer(request.format)
     with open_members(paths, request.most_unpacked_bytes, _own_folders(study)) as members:
-        items = _reported(study, importer.read(ImportSource(members, request.columns)))
+        items = _reported(study, importer.read(members, request.columns))
         totals = write_import(output, request.format, items, key.params["languages"])
     if not totals["functions"]:
         example = f" {totals['examples'][next(iter(totals['skipped']))].rstrip('.')}." if totals["skipped"] else ""
@@ -150,10 +134,17 @@ def _announce(study: Study, totals: Mapping[str, Any], cached: bool) -> None:
 
 def import_dataset(study: Study, request: ImportRequest) -> Artifact:
     importer, dataset = find_importer(request.format), study.dataset
-    _check_columns(request, importer)
+    if request.columns and not importer.fields:
+        raise UsageError(f"--column has no effect on the format {request.format}. Leave it out.")
+    for name in request.columns:
+        if name not in importer.fields:
+            raise unknown_name("field", name, importer.fields)
     if dataset.exists and not dataset.is_imported and (dataset.data_dir / "claims.parquet").exists():
         raise VulevalError(f"the dataset '{dataset.name}' holds collected fixes. Name a new one with -d.")
-    paths = _paths(request, importer)
+    if not (paths := list({path.resolve(): path for path in request.paths}.values())):
+        if not importer.fetch:
+            raise UsageError(f"name the file, folder or archive to read: vuleval import {request.format} PATH")
+        paths = [importer.fetch()]
     files = [item for path in paths for item in files_under(path, _own_folders(study)).items()]
     languages = sorted(set(map(table.language_named, request.languages)) - {"c", "c++"})
     params = {"format": request.format, "columns": dict(request.columns), "languages": languages}

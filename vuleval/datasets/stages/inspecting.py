@@ -6,7 +6,7 @@ from vuleval.datasets.stages.refreshing import refresh
 from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact
 from vuleval.store.runs import stored_runs
-from vuleval.store.tables import Row, read_batches, read_rows
+from vuleval.store.tables import Row, read_rows
 
 _MOST_LISTED = 8
 
@@ -15,14 +15,11 @@ def _find(functions: Artifact, text: str) -> str:
     """The one function whose id starts with the text, or whose name or imported key is the text."""
     origins = read_rows(functions.path("origins"), where=("key", [text])) if functions.has("origins") else []
     keyed = {row["function_id"] for row in origins}
-    found = []
-    for batch in read_batches(functions.path("functions"), ["function_id", "name", "label"]):
-        rows = zip(*batch.to_pydict().values(), strict=True)
-        found += [
-            (not label, key)
-            for key, name, label in rows
-            if name == text or key in keyed or key.startswith(text.lower())
-        ]
+    found = [
+        (not row["label"], row["function_id"])
+        for row in read_rows(functions.path("functions"), ["function_id", "name", "label"])
+        if row["name"] == text or row["function_id"] in keyed or row["function_id"].startswith(text.lower())
+    ]
     if not found:
         raise VulevalError(f"no function has the id or name '{text}'. Ids are in functions.parquet and in each run.")
     if len(found) > 1:
