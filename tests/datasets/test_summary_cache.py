@@ -3,8 +3,7 @@ import random
 import pytest
 
 from vuleval.datasets.functions.summary_cache import SummaryCache, Version
-from vuleval.languages.c.calls import Body, Call
-from vuleval.languages.c.summaries import Class, Definition, FileSummary, Macro
+from vuleval.languages.c.summaries import Body, Call, Class, Definition, FileSummary, Macro
 
 CALLS = (Call("g", 1, 2, ("a", ""), "ns", "=T"), Call("h", 0, 0))
 FUNCTION = Definition("ns::f", 3, 9, 20, 90, True, (1, -1), Body(CALLS, (("LIMIT", (1, 4)),)), ("local", "int"))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from vuleval.languages.c.calls import Call
 from vuleval.languages.c.engines.registry import open_engine
+from vuleval.languages.c.summaries import Call
 
 
 def body(code, language="c"):

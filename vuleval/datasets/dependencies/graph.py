@@ -113,7 +113,7 @@ def graph(root: Path, revision: str | None, engine: str, jobs: int, progress: Pr
             yield {
                 **place_of(function),
                 "end_line": function.definition.end_line,
-                "callees": [place_of(callee) for callee in sorted(callees, key=lambda callee: callee.place)],
+                "callees": [place_of(callee) for callee in sorted(callees, key=lambda c: (c.file.path, c.position))],
                 "unresolved": [
                     {**call._asdict(), "call_lines": call_lines(spans)} for call, spans in sorted(unresolved.items())
                 ],

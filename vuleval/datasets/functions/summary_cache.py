@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from vuleval.core.hashing import opaque_id
-from vuleval.languages.c.calls import Body, Call, Code, UnreadBody
-from vuleval.languages.c.summaries import Class, Definition, FileSummary, Macro
+from vuleval.languages.c.summaries import Body, Call, Class, Code, Definition, FileSummary, Macro, UnreadBody
 from vuleval.store.packs import FORMAT_VERSION, Packs, PackWriter, from_json, read_text, to_json
 
 # A record's name, which is the same in every pack that holds its text, and its offset in this one.

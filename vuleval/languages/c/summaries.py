@@ -1,8 +1,147 @@
 """What an engine says about one file. It depends on the file's bytes and language alone, so it is kept by blob id."""
 
+import string
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Protocol
 
-from vuleval.languages.c.calls import Body, Call, UnreadBody
+from vuleval.languages.c.tokens import LETTER, pattern
+from vuleval.languages.c.words import C_KEYWORDS, spelled, words_in
+
+# Each name costs a pass over the body.
+_LONGEST_BODY = 128 * 1024
+_LONGEST_LOOK_BACK = 2000
+_LONGEST_GAP = 160
+_DEEPEST = 6
+
+_IN_A_WORD = frozenset(string.ascii_letters + string.digits + "_$")
+_BEFORE_A_CALL = frozenset("-+/%&|^~!?:<>=([;{})")
+_FLAT = r"[^()\[\]{};\v]"
+_GROUP = rf"[(\[]{_FLAT}*+[)\]]"
+for _ in range(_DEEPEST - 1):
+    _GROUP = rf"[(\[]{_FLAT}*+(?:{_GROUP}{_FLAT}*+)*+[)\]]"
+_ARGUMENTS = pattern(rf"\s*+(?=\()({_GROUP})(?!\s*+\()")
+_ARGUMENT = pattern(rf"[(,](?:\s*+([{LETTER}0-9]++)\s*+(?=[,)])|(?:[^()\[\],]++|{_GROUP})*+)")
+_KEYWORD_AT_END = pattern(r"[^\w$](?:return|else|do)\Z")
+_TYPE_AS_ARGUMENT = pattern(r"\*\s*+,")
+# This reads the text backwards, so that a search starts only at a bracket.
+_APPLIED = pattern(r"\(\s*+(?:\)\s*+)?([\w$]++)")
+_SHOWS_CPP = pattern(r"(?<!\[\[)\b\w++\s*+::\s*+[A-Za-z_]")
+
+
+class Call(NamedTuple):
+    """Something that is called in a function's or a macro's body."""
+
+    # The last part of the name. For `PREFIX(scan)(x)` it is `PREFIX(scan)`; for `new T(x)` or `T t(x);` it is `T`.
+    name: str
+    # Lines of the call expression, as offsets from the first line of the definition that holds it.
+    first: int
+    last: int
+    # One entry per argument: its text if that is one name or whole number, and otherwise "". None if unknown.
+    arguments: tuple[str, ...] | None = None
+    # `A::B` for `A::B::f()`, and `::` for `::f()`.
+    qualifier: str = ""
+    # None unless this is a member call. Then `this`; `=T` if the object is declared in the function with type T;
+    # `.name` if it is a name declared elsewhere, such as a field; or "" if nothing is known.
+    # Fields may follow the last two: `.m.file` for `m->file->seek()`.
+    receiver: str | None = None
+
+
+# Names, each with the offsets of the lines where it stands.
+Mentions = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+class Body(NamedTuple):
+    # Calls through a parameter or a local pointer are left out.
+    calls: tuple[Call, ...]
+    # The other names that it mentions and does not declare; any of them may be a macro that hides a call.
+    mentions: Mentions = ()
+
+
+class Code(NamedTuple):
+    """A repaired body, with all else that its reading depends on."""
+
+    source: str
+    # The offset of its first line from the definition's.
+    line: int
+    parameters: tuple[tuple[str, str], ...]
+    cpp: bool
+
+    @property
+    def shows_cpp(self) -> bool:
+        return self.cpp or ("::" in self.source and _SHOWS_CPP.search(self.source) is not None)
+
+
+@lru_cache(maxsize=16384)
+def arguments_in(group: str) -> tuple[str, ...]:
+    """`Call.arguments` of a list with its brackets, in which every comma outside inner brackets ends an argument."""
+    return tuple(map(spelled, _ARGUMENT.findall(group))) if group[1:-1].strip() else ()
+
+
+def _call_may_start(source: str, position: int) -> bool:
+    """Whether a name here can be neither a member nor a declarator."""
+    before = source[max(position - _LONGEST_GAP, 0) : position].rstrip()
+    last = before[-1:]
+    if last in _BEFORE_A_CALL:
+        return last != ">" or (len(before) > 1 and before[-2] != "-")
+    if last != ",":
+        return _KEYWORD_AT_END.search(before[-7:]) is not None
+    statement = source[max(position - _LONGEST_LOOK_BACK, 0) : position].rpartition(";")[2]
+    return statement.count("(") > statement.count(")") and not _TYPE_AS_ARGUMENT.search(statement)
+
+
+@dataclass
+class UnreadBody:
+    """What an outline has in place of a Body: text, kept until its calls are wanted. In a dataset, most never are.
+
+    The grammar is needed to tell a call from a declaration, a member or a local pointer. A name in C that is only ever
+    written as `name(…)`, in places where no declarator can stand, is none of these, so its spelling gives its calls.
+    """
+
+    code: Code
+    # Set by whoever has the grammar read it.
+    read: Body | None = field(default=None, compare=False, repr=False)
+    _plain_calls: dict[str, list[Call] | None] = field(default_factory=dict, compare=False, repr=False)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(words_in(self.code.source))
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether any of its calls can be read without the grammar."""
+        source = self.code.source
+        is_c = not self.code.cpp and "::" not in source
+        return is_c and source.isascii() and len(source) <= _LONGEST_BODY and source.startswith("{")
+
+    @cached_property
+    def applied(self) -> frozenset[str]:
+        """The names that could be called here, as in `f(x)` or `(f)(x)`."""
+        return frozenset(" ".join(_APPLIED.findall(self.code.source[::-1]))[::-1].split())
+
+    def calls_to(self, name: str) -> list[Call] | None:
+        """In a plain body. None if the name is used in any other way, so that only the grammar can tell."""
+        if name not in self._plain_calls:
+            self._plain_calls[name] = self._by_spelling(name)
+        return self._plain_calls[name]
+
+    def _by_spelling(self, name: str) -> list[Call] | None:
+        source, line, parameters, _ = self.code
+        if name in dict(parameters):
+            return None
+        if name in C_KEYWORDS:
+            return []
+        calls, counted, end = [], 0, 0
+        while (start := source.find(name, end)) >= 0:
+            end = start + len(name)
+            if source[start - 1] in _IN_A_WORD or source[end : end + 1] in _IN_A_WORD:
+                continue
+            found = _ARGUMENTS.match(source, end)
+            if not found or not _call_may_start(source, start):
+                return None
+            line, counted = line + source.count("\n", counted, start), start
+            calls.append(Call(name, line, line + found[0].count("\n"), arguments_in(found[1])))
+        return calls
 
 
 class Definition(NamedTuple):
@@ -68,8 +207,6 @@ class FileSummary(NamedTuple):
 
 class Engine(Protocol):
     """Says what a file defines and calls. One instance serves one thread, and may remember what it has seen."""
-
-    name: str
 
     def fingerprint(self) -> str:
         """Changes whenever a summary could. Raises SetupError if the engine cannot run here."""

@@ -12,8 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from vuleval.core.errors import SetupError
-from vuleval.languages.c.calls import Body, Call
-from vuleval.languages.c.summaries import Definition, FileSummary
+from vuleval.languages.c.summaries import Body, Call, Definition, FileSummary, UnreadBody
 from vuleval.languages.c.syntax.engine import SyntaxEngine
 from vuleval.system.files.decoding import decode
 from vuleval.system.process import Finished, run_program
@@ -74,7 +73,7 @@ def _as_cflow_sees(definitions: tuple[Definition, ...], listing: str, warnings: 
             seen.update(at for at in holders if name in re.findall(r"[\w$]+", definitions[at].name))
             continue
         if len(holders) > 1:
-            holders = [at for at in holders if name in _names_in(definitions[at])]
+            holders = [at for at in holders if _writes(definitions[at].body, name)]
         for at in holders:
             calls[at].append(Call(name, line - starts[at], line - starts[at]))
     return tuple(
@@ -87,14 +86,11 @@ def _as_cflow_sees(definitions: tuple[Definition, ...], listing: str, warnings: 
     )
 
 
-def _names_in(definition: Definition) -> set[str]:
-    assert isinstance(definition.body, Body)
-    return {call.name for call in definition.calls} | {name for name, _ in definition.body.mentions}
+def _writes(body: Body | UnreadBody, name: str) -> bool:
+    return isinstance(body, Body) and any(use[0] == name for uses in body for use in uses)
 
 
 class CflowEngine:
-    name = "cflow"
-
     def __init__(self, timeout_s: float = 60) -> None:
         self._timeout_s = timeout_s
         self._syntax = SyntaxEngine()

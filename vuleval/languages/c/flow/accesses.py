@@ -119,9 +119,7 @@ class Accesses:
         return self._found, self._calls
 
     def _visit(self, node: Node, maybe: bool) -> list[_Task] | None:
-        if reader := self._readers.get(node.type):
-            return reader(node, maybe)
-        return self._children(node, maybe)
+        return self._readers.get(node.type, self._children)(node, maybe)
 
     def _children(self, node: Node, maybe: bool) -> list[_Task]:
         return [(self._visit, child, maybe) for child in node.named_children]
@@ -131,11 +129,8 @@ class Accesses:
 
     def _variable(self, node: Node) -> Variable:
         name = self._name(self._tree.first(node))
-        if node.type != "field_identifier":
-            for scope in reversed(self._scopes):
-                if name in scope:
-                    return scope[name]
-        return Variable(name)
+        scopes = () if node.type == "field_identifier" else reversed(self._scopes)
+        return next((scope[name] for scope in scopes if name in scope), Variable(name))
 
     def _declared(self, token: PlacedToken, array: bool) -> Variable:
         # Two branches of an #if may declare the one variable.

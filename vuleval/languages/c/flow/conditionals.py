@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from vuleval.languages.c.flow.tokens import CLOSERS, OPENERS, PlacedToken, UnreadableError, made, past_group
 from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, TooDeepError
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, read_directive
-from vuleval.languages.c.tokens import GRAMMAR_TOKEN
+from vuleval.languages.c.tokens import GRAMMAR_TOKEN, match_at
 
 # The condition of such an `if`. Its braces open no scope.
 CONFIGURATION = "__configuration__"
@@ -65,27 +65,20 @@ class _Reader:
         return (self._open[-1][-1] if self._open else self._top).tokens
 
     def read(self) -> list[PlacedToken]:
-        position: int | None = 0
-        while position is not None:
-            position = self._past_next_directive(position)
-        while self._open:
-            self._close("")
-        return self._top.tokens
-
-    def _past_next_directive(self, position: int) -> int | None:
-        add = self._tokens.append
-        for found in GRAMMAR_TOKEN.finditer(self._text, position):
-            if (kind := found.lastgroup) is None:
-                break
-            text = found[kind]
+        position = 0
+        while kind := (found := match_at(GRAMMAR_TOKEN, self._text, position)).lastgroup:
+            text, position = found[kind], found.end()
             if text == "#":
-                return self._directive(found.start(kind))
+                position = self._directive(found.start(kind))
+                continue
             if kind == "literal":
                 text = '""' if text[0] == '"' else "'c'"
             elif kind == "number" and text != "0":
                 text = "1" if text.isdigit() and text.strip("0") else "0x2"
-            add(PlacedToken(text, found.start(kind), found.end()))
-        return None
+            self._tokens.append(PlacedToken(text, found.start(kind), position))
+        while self._open:
+            self._close("")
+        return self._top.tokens
 
     def _directive(self, start: int) -> int:
         directive, end = read_directive(self._text, start)
@@ -100,8 +93,7 @@ class _Reader:
                 self._open.append([_Branch(branch.directive, "outer")])
             self._open[-1].append(branch)
         elif directive.kind == "endif" and self._open:
-            following = GRAMMAR_TOKEN.match(self._text, end)
-            self._close((following and following["word"]) or "")
+            self._close(match_at(GRAMMAR_TOKEN, self._text, end)["word"] or "")
         return end
 
     def _close(self, following: str) -> None:

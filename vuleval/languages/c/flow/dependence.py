@@ -77,39 +77,34 @@ def control_dependence(successors: Sequence[set[int]]) -> Iterator[tuple[int, in
             yield from ((step, dependent) for dependent in bits(some & ~(after[step] ^ 1 << step)))
 
 
-class _Definitions:
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.places: list[Occurrence] = []
-        self.of: dict[Variable, int] = {}
-        self._steps = steps
-        self._firsts: list[int] = []
-        for index, step in enumerate(steps):
-            self._firsts.append(len(self.places))
-            for effect, variable, token in step.accesses:
-                if effect is not Effect.READ:
-                    self.of[variable] = self.of.get(variable, 0) | 1 << len(self.places)
-                    self.places.append((index, token))
-
-    def through(self, step: int, live: int, reads: list[tuple[PlacedToken, int]] | None = None) -> int:
-        """The definitions that are live after a step. `reads` gains each use, with those that reach it."""
-        number = self._firsts[step]
-        for effect, variable, token in self._steps[step].accesses:
-            if effect is not Effect.READ:
-                live = (live & ~self.of[variable] if effect is Effect.WRITE else live) | 1 << number
-                number += 1
-            elif reads is not None and variable in self.of:
-                reads.append((token, live & self.of[variable]))
-        return live
-
-
 def reaching_definitions(steps: Sequence[Step]) -> tuple[list[Occurrence], list[tuple[Occurrence, int]]]:
     """All definitions, and each use with the set of those that reach it."""
-    definitions = _Definitions(steps)
+    definitions: list[Occurrence] = []
+    of: dict[Variable, int] = {}
+    firsts = []
+    for index, each in enumerate(steps):
+        firsts.append(len(definitions))
+        for effect, variable, token in each.accesses:
+            if effect is not Effect.READ:
+                of[variable] = of.get(variable, 0) | 1 << len(definitions)
+                definitions.append((index, token))
+
+    def through(step: int, live: int, uses: list[tuple[Occurrence, int]] | None = None) -> int:
+        """The definitions that are live after a step. `uses` gains each of its own that any reaches."""
+        number = firsts[step]
+        for effect, variable, token in steps[step].accesses:
+            if effect is not Effect.READ:
+                live = (live & ~of[variable] if effect is Effect.WRITE else live) | 1 << number
+                number += 1
+            elif uses is not None and (reaching := live & of.get(variable, 0)):
+                uses.append(((step, token), reaching))
+        return live
+
     entering = [0] * len(steps)
     waiting, queued = list(range(len(steps))), set(range(len(steps)))
     while waiting:
         queued.remove(step := heappop(waiting))
-        leaving = definitions.through(step, entering[step])
+        leaving = through(step, entering[step])
         for target in steps[step].successors:
             live = entering[target] | leaving | (entering[step] if target in steps[step].handlers else 0)
             if live != entering[target]:
@@ -119,7 +114,5 @@ def reaching_definitions(steps: Sequence[Step]) -> tuple[list[Occurrence], list[
                     heappush(waiting, target)
     uses: list[tuple[Occurrence, int]] = []
     for step, live in enumerate(entering):
-        reads: list[tuple[PlacedToken, int]] = []
-        definitions.through(step, live, reads)
-        uses += [((step, token), reaching) for token, reaching in reads if reaching]
-    return definitions.places, uses
+        through(step, live, uses)
+    return definitions, uses

@@ -11,7 +11,6 @@ from vuleval.languages.c.flow.conditionals import live_tokens
 from vuleval.languages.c.flow.dependence import Occurrence, bits, control_dependence, reaching_definitions, with_exit
 from vuleval.languages.c.flow.heads import parts_of_function
 from vuleval.languages.c.flow.parsing import parsed
-from vuleval.languages.c.flow.pieces import pieces_of
 from vuleval.languages.c.flow.statements import Step, StepBuilder
 from vuleval.languages.c.flow.tokens import PlacedToken, UnreadableError
 
@@ -67,7 +66,7 @@ def _steps(code: str, language: str) -> list[Step]:
     tokens = live_tokens(code)
     cpp = language != "c" or (("::" in code or "catch" in code) and _shows_cpp(tokens))
     function = parts_of_function(tokens)
-    steps = StepBuilder(parsed(pieces_of(function.body, code, cpp), cpp), code).build(function)
+    steps = StepBuilder(parsed(function.body, code, cpp), code).build(function)
     _check_size(len(steps), _MOST_STEPS)
     return steps
 

@@ -81,12 +81,8 @@ def parts_of_function(tokens: list[PlacedToken]) -> FunctionParts:
             head = tokens[: colon or start]
             guard = [head.pop()] if len(head) > 1 and head[-1].text == "try" else []
             initialisers = _assignments(tokens[colon + 1 : start]) if colon else []
-            return FunctionParts(head, _parameters(head), initialisers + guard + _block(tokens, start, bool(guard)))
+            ends = [end for first, end in outermost(tokens, start) if tokens[first].text == "{"]
+            if (len(ends) > 1 and not guard) or any(token.text == "}" for token in tokens[ends[-1] :]):
+                raise UnreadableError("its brackets do not balance")
+            return FunctionParts(head, _parameters(head), initialisers + guard + tokens[start : ends[-1]])
     raise UnreadableError("it is not a function with a body")
-
-
-def _block(tokens: list[PlacedToken], brace: int, guarded: bool) -> list[PlacedToken]:
-    ends = [end for start, end in outermost(tokens, brace) if tokens[start].text == "{"]
-    if (len(ends) > 1 and not guarded) or any(token.text == "}" for token in tokens[ends[-1] :]):
-        raise UnreadableError("its brackets do not balance")
-    return tokens[brace : ends[-1]]

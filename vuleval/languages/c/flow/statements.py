@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from tree_sitter import Node
@@ -116,19 +117,17 @@ class StepBuilder:
         return before
 
     def _block(self, node: Node, before: list[int]) -> list[int]:
-        if self._tree.first(node).end - self._tree.first(node).start > 1:
-            # The brace stands for a directive.
-            return self._sequence(node.named_children, before)
-        with self._accesses.scope():
+        brace = self._tree.first(node)
+        # A longer one stands for a directive.
+        with nullcontext() if brace.end - brace.start > 1 else self._accesses.scope():
             return self._sequence(node.named_children, before)
 
     def _simple(self, node: Node, before: list[int]) -> list[int]:
         first = self._tree.first(node)
         if first.text == ";":
             return before
-        if node.type in ("function_definition", "attributed_statement") and self._tree.last(node).text == "}":
-            raise UnreadableError("tree-sitter could not read its statements")
-        if first.text in ("else", "case", "default"):
+        hides_block = node.type in ("function_definition", "attributed_statement") and self._tree.last(node).text == "}"
+        if hides_block or first.text in ("else", "case", "default"):
             raise UnreadableError("tree-sitter could not read its statements")
         step = self._step(before, first, self._tree.last(node), node)
         if first.text in ("break", "continue"):
@@ -168,21 +167,17 @@ class StepBuilder:
         return _CONSTANTS.get(token.text) if inner.end_byte - inner.start_byte == len(token.text) else None
 
     def _if(self, node: Node, before: list[int]) -> list[int]:
-        if self._tree.first(_part(node, "condition").children[1]).text == CONFIGURATION:
-            return self._branches(node, before)
-        with self._accesses.scope():
-            return self._branches(node, before)
-
-    def _branches(self, node: Node, before: list[int]) -> list[int]:
         """A chain of `else if` may be hundreds long, so it is followed by a loop."""
+        is_directive = self._tree.first(_part(node, "condition").children[1]).text == CONFIGURATION
         after: list[int] = []
-        while node.type == "if_statement":
-            before = [self._test(node, before)]
-            after += self._statement(_part(node, "consequence"), before)
-            if (alternative := node.child_by_field_name("alternative")) is None:
-                return after + before
-            node = alternative.named_children[-1]
-        return after + self._statement(node, before)
+        with nullcontext() if is_directive else self._accesses.scope():
+            while node.type == "if_statement":
+                before = [self._test(node, before)]
+                after += self._statement(_part(node, "consequence"), before)
+                if (alternative := node.child_by_field_name("alternative")) is None:
+                    return after + before
+                node = alternative.named_children[-1]
+            return after + self._statement(node, before)
 
     def _loop_body(self, node: Node, before: list[int]) -> tuple[list[int], list[int]]:
         """The steps that go round again, and those that break out."""

@@ -5,11 +5,10 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
-from vuleval.languages.c.calls import Body, UnreadBody
 from vuleval.languages.c.linking.names import Scope, made_by_macro, own_name, split_name
 from vuleval.languages.c.linking.triggers import Replacement
 from vuleval.languages.c.paths import is_auxiliary
-from vuleval.languages.c.summaries import Class, Definition, FileSummary, Macro
+from vuleval.languages.c.summaries import Body, Class, Definition, FileSummary, Macro, UnreadBody
 from vuleval.languages.c.words import words_in
 
 _FEW_NAMES = 8
@@ -50,6 +49,7 @@ class SourceFile:
         self.positions: dict[str, list[int]] = {}
         for position, definition in enumerate(summary.definitions):
             self.positions.setdefault(own_name(definition.name), []).append(position)
+        self.is_program = "main" in self.positions
         self.replacements: set[Replacement] = set(map(_WITHOUT_LINE, summary.macros))
         self.classes: dict[str, list[Class]] = {}
         for record in summary.classes:
@@ -88,10 +88,6 @@ class SourceFile:
     def redefined(self) -> set[str]:
         return {name for name, macros in self.macros.items() if len(macros) > 1}
 
-    @property
-    def is_program(self) -> bool:
-        return "main" in self.positions
-
     def functions(self) -> list["IndexedFunction"]:
         return [IndexedFunction(self, position) for position in range(len(self.summary.definitions))]
 
@@ -109,8 +105,3 @@ class IndexedFunction(NamedTuple):
         """The namespaces and classes around it."""
         name = self.definition.name
         return split_name(name)[0] if "::" in name else ()
-
-    @property
-    def place(self) -> tuple[str, int]:
-        """For sorting."""
-        return self.file.path, self.position

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
-from vuleval.languages.c.linking.includes import closeness
-from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.index import Index, closeness
 from vuleval.languages.c.linking.macros import is_static
 
 

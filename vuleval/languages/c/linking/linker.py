@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from vuleval.languages.c.calls import Call, Mentions
 from vuleval.languages.c.linking.classes import Classes
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linkage import Resolution
-from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, contested
+from vuleval.languages.c.linking.macros import Expander, Expansion, Reference
 from vuleval.languages.c.linking.names import Scope, made_by_macro, own_name
 from vuleval.languages.c.linking.resolver import Resolver
+from vuleval.languages.c.summaries import Call, Mentions
 
 # First and last line of a call expression, in the caller's file.
 Span = tuple[int, int]
@@ -36,7 +36,8 @@ class _View:
     def __init__(self, index: Index, file: SourceFile, classes: Classes) -> None:
         self._index, self._file = index, file
         self._resolver = Resolver(index, classes, file)
-        self._contested = contested(index, file)
+        # The macros that have rivals for their names, so that the place of a use matters.
+        self._contested = file.redefined | (file.macros.keys() & index.function_paths.keys())
         self._redefinitions = sorted(macro.line for name in self._contested for macro in file.macros[name])
         self._expanders: dict[int, Expander] = {}
         self._resolutions: dict[tuple[Reference, Scope], Resolution] = {}

@@ -184,11 +184,6 @@ def is_static(index: Index, function: IndexedFunction) -> bool:
     return definition.static or any(means_static(word, ()) for word in definition.specifiers)
 
 
-def contested(index: Index, file: SourceFile) -> set[str]:
-    """The macros of this file that have rivals for their names, so that the place of a use matters."""
-    return file.redefined | (file.macros.keys() & index.function_paths.keys())
-
-
 def _join(word: Word, arguments: Arguments) -> str:
     pieces = [piece if isinstance(piece, str) else "".join(arguments[piece : piece + 1]) for piece in word]
     return "".join(pieces)[:_LONGEST] if all(pieces) else ""

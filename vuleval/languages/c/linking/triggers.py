@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from vuleval.languages.c.calls import Call
 from vuleval.languages.c.linking.names import made_by_macro
 from vuleval.languages.c.linking.templates import uses_of
+from vuleval.languages.c.summaries import Call
 
 Key = TypeVar("Key")
 # A macro's name, parameters and body.

@@ -5,7 +5,6 @@ Its repair keeps every line break, and nothing else about positions.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import NamedTuple
 
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
@@ -62,7 +61,8 @@ class Block:
     def __init__(self, text: str) -> None:
         self._text = text
         self._depth = 1
-        self._open: list[_Conditional] = []
+        # Conditionals that have begun in the block, and not ended.
+        self.open: list[_Conditional] = []
         self._assumed: dict[str, bool] = {}
         self.edits: list[Repair] = []
         # Directives that are no part of a conditional, each with its place.
@@ -72,15 +72,10 @@ class Block:
         # How many conditionals that were open before the block have ended in it.
         self.ended = 0
 
-    @property
-    def begun(self) -> int:
-        """How many conditionals are left open by the block."""
-        return len(self._open)
-
     def read(self, brace: int, adopted: int = 0) -> bool:
         """Whether the block ever closes. `adopted` conditionals stand between its head and its brace."""
         text, position = self._text, brace + 1
-        self._open = [_Conditional(0, Directive("if"), brace) for _ in range(adopted)]
+        self.open = [_Conditional(0, Directive("if"), brace) for _ in range(adopted)]
         self.ended = adopted
         while (position := match_at(_TO_EVENT if self._depth > 0 else _TO_ANY, text, position).end()) < len(text):
             if text[position] == "{":
@@ -94,9 +89,9 @@ class Block:
                 self._depth -= 1
                 done = self._depth <= 0 and not self._goes_on(position)
             else:
-                nesting = len(self._open)
+                nesting = len(self.open)
                 position = self._directive(position)
-                done = self._depth <= 0 and len(self._open) < nesting and not self._goes_on(position)
+                done = self._depth <= 0 and len(self.open) < nesting and not self._goes_on(position)
             if done:
                 self.resume = position
                 self.seen = max(self.seen, position + (position > self.end))
@@ -105,9 +100,9 @@ class Block:
 
     def _goes_on(self, position: int) -> bool:
         """Whether a brace that seems to close the block does so in one branch only."""
-        if not self._open:
+        if not self.open:
             return False
-        if any(each.around_head or self._known(each.directive) is False for each in self._open):
+        if any(each.around_head or self._known(each.directive) is False for each in self.open):
             return True
         position = skip_gap(self._text, position)
         self.seen = position + 1
@@ -122,27 +117,27 @@ class Block:
         if directive.dead:
             self.edits.append(Repair(start, end, drop=True))
         if directive.kind in OPENING:
-            self._open.append(_Conditional(self._depth, directive, end))
-            if len(self._open) > MAX_NESTING:
+            self.open.append(_Conditional(self._depth, directive, end))
+            if len(self.open) > MAX_NESTING:
                 raise TooDeepError
         elif directive.kind in ALTERNATIVE:
-            if self._open:
+            if self.open:
                 self._end_branch(start)
-                self._open[-1].directive, self._open[-1].start = directive, end
+                self.open[-1].directive, self.open[-1].start = directive, end
             else:
                 self.ended += 1
-                self._open.append(_Conditional(self._depth, directive, end, around_head=True))
+                self.open.append(_Conditional(self._depth, directive, end, around_head=True))
         elif directive.kind != "endif":
             self.notes.append((directive, start))
-        elif self._open:
+        elif self.open:
             self._end_branch(start)
-            self._choose(self._open.pop())
+            self._choose(self.open.pop())
         else:
             self.ended += 1
         return end
 
     def _end_branch(self, end: int) -> None:
-        conditional = self._open[-1]
+        conditional = self.open[-1]
         conditional.branches.append(
             _Branch(conditional.directive, conditional.start, end, self._depth - conditional.depth)
         )
@@ -157,7 +152,8 @@ class Block:
         branches = conditional.branches
         if conditional.around_head:
             for branch in branches:
-                self._drop_head(branch)
+                brace = match_at(_TO_EVENT, self._text, branch.start, branch.end).end()
+                self.edits += [Repair(branch.start, brace, drop=True), Repair(brace, branch.end, drop=False)]
             return
         if not any(branch.opens for branch in branches):
             return
@@ -180,10 +176,6 @@ class Block:
                 self._assumed.setdefault(branch.directive.test, branch.directive.holds == (branch is chosen))
             if branch is chosen:
                 break
-
-    def _drop_head(self, branch: _Branch) -> None:
-        brace = match_at(_TO_EVENT, self._text, branch.start, branch.end).end()
-        self.edits += [Repair(branch.start, brace, drop=True), Repair(brace, branch.end, drop=False)]
 
 
 def _without_noise(text: str) -> str:
@@ -215,8 +207,3 @@ def repaired(text: str, start: int, end: int, edits: Iterable[Repair]) -> str:
     keep(end)
     source = "".join(parts)
     return _PREFIX.sub('""', source) if 'R""' in source else source
-
-
-def trimmed(source: str) -> str:
-    """Without indentation, which must not decide how much of a body fits one of the grammar's windows."""
-    return "\n".join(map(str.strip, source.split("\n"), repeat(" \t\r")))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from vuleval.languages.c.calls import Body, Call, Code
 from vuleval.languages.c.grammars import as_ascii, captures, declared_name, has_stray_run, parse
+from vuleval.languages.c.summaries import Body, Call, Code
 from vuleval.languages.c.syntax.declarations import Parameters, items_of, type_name
-from vuleval.languages.c.syntax.sites import BodyText, BracketedName
+from vuleval.languages.c.syntax.sites import BodyText
 from vuleval.languages.c.tokens import declaration_tokens, pattern
 from vuleval.languages.c.words import C_KEYWORDS, CPP_KEYWORDS, STATEMENTS, is_word, spelled
 
@@ -94,9 +94,9 @@ class BodyReader:
             self._initialiser(node)
         for node in nodes["method"]:
             self._explain(node.child_by_field_name("parameters"))
-        for site in self._text.sites():
-            if site.bracket not in self._explained and site.name not in self._keywords and is_word(site.name):
-                self._site(site)
+        for name, start, bracket in self._text.sites():
+            if bracket not in self._explained and name not in self._keywords and is_word(name):
+                self._site(name, start, bracket)
         mentions = tuple(
             (spelled(name), tuple(lines))
             for name, lines in self._text.names(self._line).items()
@@ -141,30 +141,28 @@ class BodyReader:
         receiver: str | None = None,
     ) -> None:
         first, last = self._line + self._text.line(start), self._line + self._text.line(end - 1)
-        self._calls.append(
-            (end, Call(spelled(name), first, last, arguments, qualifier and spelled(qualifier), receiver))
-        )
+        self._calls.append((end, Call(spelled(name), first, last, arguments, spelled(qualifier), receiver)))
 
     def _is_pointer(self, name: str, position: int) -> bool:
         return name in self._variables and (found := self._variable(name, position)) is not None and found.callable
 
-    def _made_name(self, site: BracketedName) -> None:
+    def _made_name(self, name: str, start: int, bracket: int) -> None:
         """The outer call in `PREFIX(scan)(x)`."""
-        if found := _MADE_NAME.match(self._source, site.bracket):
+        if found := _MADE_NAME.match(self._source, bracket):
             arguments, end = self._text.arguments(found.end() - 1)
             inner = ", ".join(part.strip() for part in found[1].split(","))
-            self._add(f"{site.name}({inner})", site.start, end, arguments)
+            self._add(f"{name}({inner})", start, end, arguments)
 
-    def _site(self, site: BracketedName) -> None:
-        owner = self._text.object_before(site.start)
-        qualifier = self._text.qualifier_before(site.start) if self._cpp else ""
+    def _site(self, name: str, start: int, bracket: int) -> None:
+        owner = self._text.object_before(start)
+        qualifier = self._text.qualifier_before(start) if self._cpp else ""
         if owner is None and not qualifier:
-            if self._is_pointer(site.name, site.start):
+            if self._is_pointer(name, start):
                 return
-            self._made_name(site)
-        arguments, end = self._text.arguments(site.bracket)
-        receiver = None if owner is None else self._receiver([owner], site.start)
-        self._add(site.name, site.start, end, arguments, qualifier, receiver)
+            self._made_name(name, start, bracket)
+        arguments, end = self._text.arguments(bracket)
+        receiver = None if owner is None else self._receiver([owner], start)
+        self._add(name, start, end, arguments, qualifier, receiver)
 
     def _arguments(self, group: Node | None) -> tuple[str, ...] | None:
         if group is None:
@@ -188,7 +186,7 @@ class BodyReader:
             name = self._spelling(callee)
             if self._is_pointer(name, start):
                 return
-            self._made_name(BracketedName(name, start, group.start_byte))
+            self._made_name(name, start, group.start_byte)
         elif callee.type == "field_expression" and (member := callee.child_by_field_name("field")):
             qualifier, name = self._split(member)
             receiver = self._receiver(self._object(callee.child_by_field_name("argument")), start)

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from vuleval.core.choices import BUILTIN
-from vuleval.languages.c.calls import Body, Code, UnreadBody
-from vuleval.languages.c.summaries import Definition, FileSummary, Macro
-from vuleval.languages.c.syntax.blocks import MAX_NESTING, TooDeepError, trimmed
+from vuleval.languages.c.summaries import Body, Code, Definition, FileSummary, Macro, UnreadBody
+from vuleval.languages.c.syntax.blocks import MAX_NESTING, TooDeepError
 from vuleval.languages.c.syntax.bodies import BodyReader
 from vuleval.languages.c.syntax.fingerprint import fingerprint
 from vuleval.languages.c.syntax.scanner import Scanner
@@ -68,8 +66,6 @@ def _merged(spans: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
 
 
 class SyntaxEngine:
-    name = BUILTIN
-
     def __init__(self, memory_bytes: int = 200 * 2**20) -> None:
         self._chunks: LRUCache[tuple[State, str], _Chunk] = LRUCache(memory_bytes * 2 // 3, attrgetter("weight"))
         # For a function that is unchanged in a chunk that is not, such as one method of a class.
@@ -136,7 +132,8 @@ class SyntaxEngine:
         return self.read(code)
 
     def read(self, code: Code) -> Body:
-        code = code._replace(source=trimmed(code.source))
+        # Indentation must not decide how much of a body fits one of the grammar's windows.
+        code = code._replace(source="\n".join([line.strip(" \t\r") for line in code.source.split("\n")]))
         key = hashlib.sha256(f"{code[1:]}{code.source}".encode()).digest()
         body = self._bodies.get(key)
         if body is None:

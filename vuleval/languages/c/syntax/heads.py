@@ -41,9 +41,6 @@ class MacroHead(NamedTuple):
     name: str
     start: int
 
-    def as_function(self, cpp: bool) -> FunctionHead:
-        return FunctionHead(self.name, self.start, None, (), (0, -1), (), typed=False, cpp=cpp)
-
 
 def _remembering_short(read: Callable[..., Value]) -> Callable[..., Value]:
     """Caches a pure function of a tuple of tokens. A changed class is scanned again, with most members as before."""

@@ -5,8 +5,7 @@ It reads a chunk at a time. All that one chunk passes on to the next is a State,
 
 from collections.abc import Callable
 
-from vuleval.languages.c.calls import Body, Code, UnreadBody
-from vuleval.languages.c.summaries import Class, Definition
+from vuleval.languages.c.summaries import Body, Class, Code, Definition, UnreadBody
 from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, Repair, TooDeepError, repaired
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
 from vuleval.languages.c.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_alias, read_head, read_member
@@ -47,11 +46,6 @@ class Scanner:
 
     def read(self, least: int) -> int | None:
         """Reads to the first place from `least` on where a State says everything. None if it needed the whole rest."""
-        end = self._read(least)
-        self.found.unparsed = [(self.line(first), self.line(last)) for first, last in self._unparsed]
-        return end
-
-    def _read(self, least: int) -> int | None:
         text, position = self._text, self._start
         while (event := match_at(_TO_EVENT, text, position).end()) < len(text):
             if text[event] == "#":
@@ -64,19 +58,21 @@ class Scanner:
             else:
                 position = self._close(event)
             if position >= least and position >= self._seen and self._is_settled():
-                return position
-        if self._lost is not None:
-            self._unparsed.append((self._lost, len(text) - 1))
-        return None
+                end = position
+                break
+        else:
+            end = None
+            if self._lost is not None:
+                self._unparsed.append((self._lost, len(text) - 1))
+        self.found.unparsed = [(self.line(first), self.line(last)) for first, last in self._unparsed]
+        return end
 
     def _is_settled(self) -> bool:
         # A State is hashed for every chunk, so it must be small.
-        if (
-            len(self._scopes) * len(self._conditionals) > MAX_NESTING
-            or not Nesting(self._scopes, self._pending).is_settled
-        ):
+        if len(self._scopes) * len(self._conditionals) > MAX_NESTING:
             return False
-        return all(place.is_settled for each in self._conditionals for place in (each.before, each.after) if place)
+        earlier = (place for each in self._conditionals for place in (each.before, each.after) if place)
+        return Nesting(self._scopes, self._pending).is_settled and all(place.is_settled for place in earlier)
 
     def line(self, position: int) -> int:
         """Counted from 0 at the chunk's start."""
@@ -186,18 +182,15 @@ class Scanner:
         inside = self._scopes[-1] if self._scopes else None
         owner = (inside.head.name.rpartition("::")[2] or "?") if inside and inside.members else ""
         head = read_head(statement.tokens, owner, self._in_cpp())
-        if (
-            not isinstance(head, FunctionHead)
-            and len(statement.tokens) < 2
-            and (old := old_style_head(self._text, pending))
-        ):
-            head, statement = old
+        if not isinstance(head, FunctionHead) and len(statement.tokens) < 2:
+            head, statement = old_style_head(self._text, pending) or (head, statement)
         adopted = 0
         if earlier and not pending.tokens:
             adopted = sum(each.before.pending is earlier for each in self._conditionals)
         self._forget_pending()
         if isinstance(head, MacroHead):
-            head = head.as_function(self._in_cpp()) if self._holds_statements(brace) else ScopeHead("linkage")
+            function = FunctionHead(head.name, head.start, None, (), (0, -1), (), typed=False, cpp=self._in_cpp())
+            head = function if self._holds_statements(brace) else ScopeHead("linkage")
         if isinstance(head, ScopeHead):
             return self._enter(head, brace)
         if head is None or (self._lost is not None and not head.typed):
@@ -229,7 +222,7 @@ class Scanner:
         for note in block.notes:
             self._note(*note)
         del self._conditionals[max(len(self._conditionals) - block.ended, 0) :]
-        self._conditionals += [Conditional(Nesting(self._scopes))] * block.begun
+        self._conditionals += [Conditional(Nesting(self._scopes))] * len(block.open)
         if len(self._conditionals) > MAX_NESTING:
             raise TooDeepError
         self._edits += block.edits

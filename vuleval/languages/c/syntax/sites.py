@@ -4,9 +4,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
-from vuleval.languages.c.calls import arguments_in
+from vuleval.languages.c.summaries import arguments_in
 from vuleval.languages.c.syntax.blocks import DIRECTIVE_MARK
 from vuleval.languages.c.tokens import LETTER, WORD, pattern
 from vuleval.languages.c.words import CPP_KEYWORDS, spelled
@@ -25,14 +24,6 @@ _BLANK = pattern(r"\s*+")
 _DIRECTIVE = pattern(DIRECTIVE_MARK)
 
 
-class BracketedName(NamedTuple):
-    """A name with an opening bracket after it."""
-
-    name: str
-    start: int
-    bracket: int
-
-
 class BodyText:
     def __init__(self, source: str) -> None:
         self.source = source
@@ -42,10 +33,11 @@ class BodyText:
     def line(self, position: int) -> int:
         return bisect_left(self._line_ends, position + 1)
 
-    def sites(self) -> Iterator[BracketedName]:
+    def sites(self) -> Iterator[tuple[str, int, int]]:
+        """Each name with an opening bracket after it, with where it starts and where that stands."""
         size = len(self.source)
         for found in _CALLED.finditer(self._backwards):
-            yield BracketedName(found[1][::-1], size - found.end(), size - found.start() - 1)
+            yield found[1][::-1], size - found.end(), size - found.start() - 1
 
     def object_before(self, position: int) -> str | None:
         """None unless `.` or `->` comes before; then the object if it is one name, and otherwise nothing."""
@@ -90,7 +82,7 @@ class BodyText:
         marks = self._separators.get(bracket)
         if marks is None:
             return None, bracket + 1
-        if len(marks) == 2 and self.is_blank(bracket + 1, marks[1]):
+        if len(marks) == 2 and _BLANK.fullmatch(self.source, bracket + 1, marks[1]):
             return (), marks[1] + 1
         if self.has_directive(bracket, marks[-1]):
             return None, marks[-1] + 1
@@ -112,9 +104,6 @@ class BodyText:
     def block_end(self, position: int) -> int:
         braces, ends = self._blocks
         return ends[bisect_left(braces, position)]
-
-    def is_blank(self, start: int, end: int) -> bool:
-        return _BLANK.fullmatch(self.source, start, end) is not None
 
     @cached_property
     def _directives(self) -> list[int]:
