@@ -10,7 +10,7 @@ from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.core.version import __version__
 from vuleval.datasets.stages.audit import audit_shown
-from vuleval.datasets.stages.refreshing import refresh
+from vuleval.datasets.stages.inspecting import refresh
 from vuleval.datasets.study import Study
 from vuleval.report.analysis.tables import by_sample, sample_of
 from vuleval.report.sections.options import Options

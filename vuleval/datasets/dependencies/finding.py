@@ -7,10 +7,9 @@ from typing import NamedTuple
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.dependencies.snapshots import Snapshot
-from vuleval.languages.c.linking.files import IndexedFunction
+from vuleval.languages.c.linking.files import IndexedFunction, own_name
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker, Span
-from vuleval.languages.c.linking.names import own_name
 from vuleval.store.tables import Row
 from vuleval.system.git.repository import MissingObjectError
 

@@ -40,7 +40,7 @@ def _facts(database: sqlite3.Connection) -> dict[str, dict[str, Any]]:
     return facts
 
 
-def _paired(methods: Sequence[tuple[Mapping[str, Any], FunctionRecord]]) -> Iterator[FunctionRecord]:
+def _paired(methods: Sequence[tuple[Mapping[str, Any], FunctionRecord]]) -> list[FunctionRecord]:
     """One file's methods. A pair shares a signature or, where the fix changed that, a name that no other has."""
     records = [record for _, record in methods]
     for column in ("signature", "name"):
@@ -54,7 +54,7 @@ def _paired(methods: Sequence[tuple[Mapping[str, Any], FunctionRecord]]) -> Iter
                 pair = records[before].key
                 records[before] = replace(records[before], pair=pair, fixed_code=records[after].code)
                 records[after] = replace(records[after], pair=pair)
-    yield from records
+    return records
 
 
 def _methods(database: sqlite3.Connection, place: str) -> Iterator[Item]:

@@ -133,32 +133,21 @@ def _convert(row: Cells) -> Iterable[Item]:
     return [replace(record, language=language_for(None, record.path, "") or record.language)]
 
 
-class _Joins:
-    """Dependencies by function id, in a temporary database, as they are many times the size of the functions."""
+def _keep_dependencies(database: sqlite3.Connection, row: Cells) -> Iterator[Rejected]:
+    listed = _dependencies_in(row) or []
+    values = row.key("id"), row.place, json.dumps([asdict(item) for item in listed])
+    if values[0] is None:
+        yield Rejected(row.place, "dependencies without a function_id", f"{len(listed)} of them")
+    elif not database.execute("INSERT OR IGNORE INTO joins VALUES (?, ?, ?, 0)", values).rowcount:
+        yield Rejected(row.place, "a function's dependencies are given twice", "the first are kept")
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        database.execute("CREATE TABLE joins (key TEXT PRIMARY KEY, place TEXT, dependencies TEXT, used INTEGER)")
 
-    def add(self, row: Cells) -> Iterator[Rejected]:
-        listed = _dependencies_in(row)
-        if (key := row.key("id")) is None:
-            yield Rejected(row.place, "dependencies without a function_id", f"{len(listed or ())} of them")
-            return
-        values = key, row.place, json.dumps([asdict(item) for item in listed or ()])
-        if not self._database.execute("INSERT OR IGNORE INTO joins VALUES (?, ?, ?, 0)", values).rowcount:
-            yield Rejected(row.place, "a function's dependencies are given twice", "the first are kept")
-
-    def attach(self, record: FunctionRecord) -> FunctionRecord:
-        query = "UPDATE joins SET used = 1 WHERE key = ?"
-        if not self._database.execute(query, [record.key]).rowcount or record.dependencies is not None:
-            return record
-        (text,) = self._database.execute("SELECT dependencies FROM joins WHERE key = ?", [record.key]).fetchone()
-        return replace(record, dependencies=[DependencyRecord(**item) for item in json.loads(text)])
-
-    def unused(self) -> Iterator[Rejected]:
-        for (place,) in self._database.execute("SELECT place FROM joins WHERE NOT used ORDER BY rowid"):
-            yield Rejected(place, "dependencies of no imported function")
+def _with_dependencies(database: sqlite3.Connection, record: FunctionRecord) -> FunctionRecord:
+    kept = database.execute("UPDATE joins SET used = 1 WHERE key = ?", [record.key]).rowcount
+    if not kept or record.dependencies is not None:
+        return record
+    (text,) = database.execute("SELECT dependencies FROM joins WHERE key = ?", [record.key]).fetchone()
+    return replace(record, dependencies=[DependencyRecord(**item) for item in json.loads(text)])
 
 
 def _only_dependencies(columns: Columns, member: Member) -> bool:
@@ -175,15 +164,17 @@ def _read(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
     names = {member.name for member in files}
     repeats = {name.replace(".jsonl", "_dependency.jsonl") for name in names if name.endswith(".jsonl")}
     joined = {member.place for member in files if member.name in repeats or _only_dependencies(columns, member)}
+    # They wait in a temporary database, as they are many times the size of the functions.
     with closing(sqlite3.connect("")) as database:
-        joins = _Joins(database)
+        database.execute("CREATE TABLE joins (key TEXT PRIMARY KEY, place TEXT, dependencies TEXT, used INTEGER)")
         for member in sorted(files, key=lambda member: member.place not in joined):
             if member.place in joined:
-                yield from convert_rows(member, columns, joins.add)
+                yield from convert_rows(member, columns, partial(_keep_dependencies, database))
                 continue
             for item in convert_rows(member, columns, _convert):
-                yield joins.attach(item) if joined and isinstance(item, FunctionRecord) else item
-        yield from joins.unused()
+                yield _with_dependencies(database, item) if joined and isinstance(item, FunctionRecord) else item
+        for (place,) in database.execute("SELECT place FROM joins WHERE NOT used ORDER BY rowid"):
+            yield Rejected(place, "dependencies of no imported function")
 
 
 REPOSVUL = Importer(

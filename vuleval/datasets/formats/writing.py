@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from vuleval.core.hashing import opaque_id
-from vuleval.core.records import FUNCTION, Executable
+from vuleval.core.records import FUNCTION
 from vuleval.datasets.formats.records import FixFacts, FunctionRecord, Item, Noted, Rejected
 from vuleval.datasets.repositories import is_synthetic
 from vuleval.languages.c.tokens import tokens, tokens_hash
@@ -92,7 +92,7 @@ class _Import:
         self.notes: Counter[str] = Counter()
         self.examples: dict[str, str] = {}
         self.pairs: Counter[str] = Counter()
-        self.views: Counter[tuple[str, str, int]] = Counter()
+        self.views: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
 
     def _write(self, table: str, row: Row) -> None:
         self._pending[table].append(row)
@@ -121,30 +121,19 @@ class _Import:
             self.notes["rows that repeat an earlier row's id, and are kept"] += 1
         return opaque_id(first, self._seen[first])
 
-    def _project(self, name: str) -> str:
-        """As it was first spelt. `FFmpeg` and `ffmpeg` must not land on two sides of a split by project."""
-        first = self._projects.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
-        if first != name:
-            self.notes["rows that spell an earlier row's project in other letters, and count as that one"] += 1
-        return first
-
     def _fix_id(self, record: FunctionRecord, unit: str) -> str | None:
         """Without a commit, nothing shows that two functions belong together unless they are a pair."""
         fix = record.fix
         if not (record.fix_id or fix.commit or fix.repo or fix.date or fix.cves or fix.cwes):
             return None
-        if fix.repo and (project := self._project(fix.repo)) != fix.repo:
-            fix = replace(fix, repo=project)
+        # `FFmpeg` and `ffmpeg` must not land on two sides of a split by project.
+        first = fix.repo and self._projects.setdefault(unicodedata.normalize("NFKC", fix.repo).casefold(), fix.repo)
+        if first != fix.repo:
+            self.notes["rows that spell an earlier row's project in other letters, and count as that one"] += 1
+            fix = replace(fix, repo=first)
         fix_id = record.fix_id or (_commit_id(fix.commit, fix) if fix.commit else opaque_id("fix", unit))
         self.fixes[fix_id] = _merged(self.fixes.get(fix_id, fix), fix)
         return fix_id
-
-    def _add_executable(self, function_id: str, executable: Executable) -> None:
-        sha256 = hashlib.sha256(executable.content).hexdigest()
-        if sha256 not in self._executables:
-            self._executables.add(sha256)
-            self._write("executables", {"sha256": sha256, "content": executable.content})
-        self._write("addresses", {"function_id": function_id, "sha256": sha256, **asdict(executable)})
 
     def add(self, record: FunctionRecord) -> None:
         text_hash = _text_hash(record)
@@ -156,8 +145,12 @@ class _Import:
         self._write("functions", row | {"types": record.types if record.label else []})
         origin = {"key": record.key, "place": record.place, "has_dependencies": record.dependencies is not None}
         self._write("origins", {"function_id": function_id, **origin})
-        if record.executable:
-            self._add_executable(function_id, record.executable)
+        if executable := record.executable:
+            sha256 = hashlib.sha256(executable.content).hexdigest()
+            if sha256 not in self._executables:
+                self._executables.add(sha256)
+                self._write("executables", {"sha256": sha256, "content": executable.content})
+            self._write("addresses", {"function_id": function_id, "sha256": sha256, **asdict(executable)})
         if record.part:
             self._write("parts", {"function_id": function_id, "part": record.part})
             self.parts[record.part] += 1
@@ -167,20 +160,12 @@ class _Import:
             self._write("dependencies", asdict(dependency) | ids)
             self.counts.update(dependencies=1, related=int(dependency.related))
         self.pairs.update([pair_id] if pair_id else ())
-        self.counts.update(functions=1, vulnerable=record.label)
-        self.views.update([(record.view, record.scope or FUNCTION, record.label)] if record.view else ())
-        self.counts["dated"] += record.fix.date is not None
+        self.counts.update(functions=1, vulnerable=record.label, dated=int(record.fix.date is not None))
+        if record.view:
+            self.views[record.view, record.scope or FUNCTION][record.label] += 1
         kind = "vulnerable" if record.label else "safe"
         self.counts[f"linked_{kind}"] += record.dependencies is not None
         self.counts[f"filled_{kind}"] += bool(record.dependencies)
-
-
-def _view_sizes(counts: Counter[tuple[str, str, int]]) -> list[Row]:
-    rows = []
-    for view, scope in sorted({key[:2] for key in counts}):
-        safe, vulnerable = counts[view, scope, 0], counts[view, scope, 1]
-        rows.append({"view": view, "scope": scope, "samples": safe + vulnerable, "vulnerable": vulnerable})
-    return rows
 
 
 def write_import(output: Output, name: str, items: Iterable[Item], languages: Collection[str]) -> dict[str, Any]:
@@ -211,7 +196,10 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
         "pairs": sum(halves > 1 for halves in made.pairs.values()),
         "unresolved": 0,
         "parts": dict(made.parts),
-        "views": _view_sizes(made.views),
+        "views": [
+            {"view": view, "scope": scope, "samples": labels.total(), "vulnerable": labels[1]}
+            for (view, scope), labels in sorted(made.views.items())
+        ],
         "synthetic": any(map(is_synthetic, repos)),
         "skipped": dict(made.skipped.most_common()),
         "examples": made.examples,

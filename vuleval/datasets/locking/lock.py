@@ -11,7 +11,7 @@ from vuleval.datasets.locking.describing import SETTINGS, describe
 from vuleval.datasets.sources.lock_files import Lock, is_lock_file, read_lock, write_lock
 from vuleval.datasets.stages.collect import CollectRequest, collect
 from vuleval.datasets.stages.deps import deps
-from vuleval.datasets.stages.refreshing import refresh
+from vuleval.datasets.stages.inspecting import refresh
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import split
 from vuleval.datasets.study import Study

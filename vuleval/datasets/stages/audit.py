@@ -24,7 +24,7 @@ from vuleval.datasets.auditing.checks import CAUTION, CHECKS, CLEAN, LEAK, LEVEL
 from vuleval.datasets.auditing.copies import check_copies
 from vuleval.datasets.auditing.corpus import Corpus, Parts, read_corpus
 from vuleval.datasets.auditing.overlaps import check_overlaps
-from vuleval.datasets.stages.refreshing import refresh
+from vuleval.datasets.stages.inspecting import refresh
 from vuleval.datasets.stages.split import split, with_defaults
 from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact

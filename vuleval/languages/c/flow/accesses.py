@@ -137,20 +137,18 @@ class Accesses:
         name = self._name(token)
         return self._scopes[-1].setdefault(name, Variable(name, token.start, array))
 
-    def _note(self, effect: Effect, node: Node) -> None:
-        self._found.append(VariableAccess(effect, self._variable(node), self._tree.first(node)))
-
     def _read(self, node: Node, _maybe: bool) -> None:
-        self._note(Effect.READ, node)
+        self._found.append(VariableAccess(Effect.READ, self._variable(node), self._tree.first(node)))
 
     def _write(self, node: Node, maybe: bool) -> None:
-        self._note(Effect.WEAK_WRITE if maybe else Effect.WRITE, node)
+        effect = Effect.WEAK_WRITE if maybe else Effect.WRITE
+        self._found.append(VariableAccess(effect, self._variable(node), self._tree.first(node)))
 
-    def _type_name(self, node: Node, _maybe: bool) -> None:
+    def _type_name(self, node: Node, maybe: bool) -> None:
         """The grammar knows no declarations, so it may take the variable in `(n) & 1` or `T x(n)` for a type."""
         tagged = self._tree.before(node).text in ("struct", "union", "enum")
         if not tagged and self._variable(node).declared >= 0:
-            self._note(Effect.READ, node)
+            self._read(node, maybe)
 
     def _field(self, node: Node, maybe: bool) -> list[_Task]:
         member = _own_member(node)

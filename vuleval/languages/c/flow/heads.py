@@ -27,19 +27,14 @@ def _name(parameter: list[PlacedToken]) -> PlacedToken | None:
         angles = max(angles + (token.text == "<") - token.text.count(">"), 0)
         if not angles and is_word(token.text) and token.text not in C_KEYWORDS:
             names.append(token)
+    if not names:
+        return None
     # In `int flags UNUSED` the last word is not the name.
-    plain = [name for name in names[1:] if not _is_annotation(name.text)]
-    return (plain or names)[-1 if plain or not _is_annotated(parameter, names) else 0] if names else None
-
-
-def _is_annotation(word: str) -> bool:
-    return len(word) > 2 and looks_like_macro(word)
-
-
-def _is_annotated(parameter: list[PlacedToken], names: list[PlacedToken]) -> bool:
-    """Whether the first of the names follows a type, and so is not the type."""
+    if plain := [name for name in names[1:] if len(name.text) <= 2 or not looks_like_macro(name.text)]:
+        return plain[-1]
     before = [token.text for token in parameter if token.start < names[0].start]
-    return bool(before) and before[-1] not in ("const", "volatile", "register", "struct", "union", "enum")
+    follows_type = before and before[-1] not in ("const", "volatile", "register", "struct", "union", "enum")
+    return names[0 if follows_type else -1]
 
 
 def _parameters(head: list[PlacedToken]) -> list[PlacedToken]:

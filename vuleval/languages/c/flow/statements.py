@@ -67,7 +67,7 @@ class StepBuilder:
             "while_statement": self._while,
             "do_statement": self._do,
             "for_statement": self._for,
-            "for_range_loop": self._range,
+            "for_range_loop": self._for,
             "switch_statement": self._switch,
             "case_statement": self._case,
             "labeled_statement": self._label,
@@ -204,24 +204,17 @@ class StepBuilder:
         return self._tree.first(node), self._tree.before(_part(node, "body"))
 
     def _for(self, node: Node, before: list[int]) -> list[int]:
-        header, condition = self._header(node), node.child_by_field_name("condition")
+        header, ranges = self._header(node), node.type == "for_range_loop"
+        condition = _part(node, "right") if ranges else node.child_by_field_name("condition")
         with self._accesses.scope():
             start = self._step(before, *header, node.child_by_field_name("initializer"))
             test = self._step([start], *header, condition)
+            if ranges:
+                self._steps[test].accesses += self._accesses.of(_part(node, "declarator"), declares=True)[0]
             again, out = self._loop_body(node, [test])
-            self._link([self._step(again, *header, node.child_by_field_name("update"))], test)
-        endless = condition is None or (not condition.named_child_count and self._constant(condition))
+            self._link(again if ranges else [self._step(again, *header, node.child_by_field_name("update"))], test)
+        endless = condition is None or (not ranges and not condition.named_child_count and self._constant(condition))
         return out if endless else [*out, test]
-
-    def _range(self, node: Node, before: list[int]) -> list[int]:
-        header = self._header(node)
-        with self._accesses.scope():
-            start = self._step(before, *header, node.child_by_field_name("initializer"))
-            test = self._step([start], *header, _part(node, "right"))
-            self._steps[test].accesses += self._accesses.of(_part(node, "declarator"), declares=True)[0]
-            again, out = self._loop_body(node, [test])
-        self._link(again, test)
-        return [*out, test]
 
     def _switch(self, node: Node, before: list[int]) -> list[int]:
         with self._accesses.scope():

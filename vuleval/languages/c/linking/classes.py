@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, parts_of, same_scope, shared_depth
 from vuleval.languages.c.linking.index import Index
-from vuleval.languages.c.linking.names import Scope, parts_of, same_scope, shared_depth
 from vuleval.languages.c.summaries import Class
 
 _LONGEST_ALIAS_CHAIN = 8

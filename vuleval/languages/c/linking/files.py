@@ -1,18 +1,58 @@
-"""One version of one file, arranged for looking names up."""
+"""One version of one file, arranged for looking names up, and the parts of names: `ns::Pool::at`, `PREFIX(scan)`."""
 
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
-from vuleval.languages.c.linking.names import Scope, made_by_macro, own_name, split_name
-from vuleval.languages.c.linking.triggers import Replacement
 from vuleval.languages.c.paths import is_auxiliary
 from vuleval.languages.c.summaries import Body, Class, Definition, FileSummary, Macro, UnreadBody
 from vuleval.languages.c.words import words_in
 
+Scope = tuple[str, ...]
+# A macro's name, parameters and body.
+Replacement = tuple[str, tuple[str, ...] | None, tuple[str, ...]]
+
 _FEW_NAMES = 8
 _WITHOUT_LINE = attrgetter("name", "parameters", "body")
+
+
+@lru_cache(maxsize=1 << 16)
+def split_name(name: str) -> tuple[Scope, str]:
+    """(the namespaces and classes around it, its own name). The `::` in `operator std::string` divides nothing."""
+    end = min(at for at in (name.find("("), name.find("operator "), len(name)) if at >= 0)
+    *scope, own = name[:end].split("::")
+    return tuple(filter(None, scope)), own + name[end:]
+
+
+@lru_cache(maxsize=1 << 16)
+def parts_of(name: str) -> Scope:
+    """The parts of a class's or a namespace's name."""
+    return tuple(filter(None, name.split("::")))
+
+
+def own_name(name: str) -> str:
+    return split_name(name)[1] if "::" in name else name
+
+
+def made_by_macro(name: str) -> tuple[str, tuple[str, ...]] | None:
+    """(the macro, its arguments) for `PREFIX(scan)`, and None for any other name."""
+    macro, opening, rest = name.partition("(")
+    if not opening or macro.startswith("operator"):
+        return None
+    return macro, tuple(argument.strip() for argument in rest.removesuffix(")").split(","))
+
+
+def same_scope(one: Scope, other: Scope) -> bool:
+    """Whether both can spell one scope. `using namespace` and macros hide outer namespaces, so only the ends count."""
+    return all(a == b for a, b in zip(reversed(one), reversed(other), strict=False))
+
+
+def shared_depth(inner: Scope, outer: Scope) -> int:
+    """How much of `inner` is covered if `outer` encloses it, and otherwise -1."""
+    if not outer:
+        return 0
+    return next((end for end in range(len(inner), 0, -1) if same_scope(inner[:end], outer)), -1)
 
 
 def _names_in(body: Body | UnreadBody) -> Iterable[str]:

@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.classes import Classes
-from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, made_by_macro, own_name
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linkage import Resolution
 from vuleval.languages.c.linking.macros import Expander, Expansion, Reference
-from vuleval.languages.c.linking.names import Scope, made_by_macro, own_name
 from vuleval.languages.c.linking.resolver import Resolver
 from vuleval.languages.c.summaries import Call, Mentions
 

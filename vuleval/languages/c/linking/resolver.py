@@ -5,11 +5,10 @@ from functools import cached_property
 
 from vuleval.languages.c.linking import standard
 from vuleval.languages.c.linking.classes import Classes, Spelling, Type
-from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
+from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, parts_of, same_scope, shared_depth
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linkage import OUTSIDE, Linkage, Resolution, prefer, settle, takes
 from vuleval.languages.c.linking.macros import Reference, is_static, macro_homes
-from vuleval.languages.c.linking.names import Scope, parts_of, same_scope, shared_depth
 
 
 def _fitting(call: Reference, owner: Type, methods: Sequence[IndexedFunction]) -> list[IndexedFunction]:

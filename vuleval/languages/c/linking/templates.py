@@ -76,11 +76,6 @@ def _argument_lists(items: list[_Item]) -> dict[int, tuple[Words, int]]:
     return found
 
 
-def _is_number(word: Word) -> bool:
-    """A number matters only as an argument that may be pasted."""
-    return isinstance(word[0], str) and word[0][0].isdigit()
-
-
 def _qualifier(items: list[_Item], at: int) -> str:
     parts: list[str] = []
     while at >= 1 and items[at - 1] == "::":
@@ -99,8 +94,8 @@ def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[
     uses = []
     for at, word in enumerate(items):
         before = items[at - 1] if at else ""
-        # After a type, `f(...)` declares f.
-        if not isinstance(word, tuple) or before in PLAIN_TYPES or _is_number(word):
+        # After a type, `f(...)` declares f. A number matters only as an argument that may be pasted.
+        if not isinstance(word, tuple) or before in PLAIN_TYPES or (isinstance(word[0], str) and word[0][0].isdigit()):
             continue
         lists: list[Words] = []
         end = at + 1

@@ -7,13 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from vuleval.languages.c.linking.names import made_by_macro
+from vuleval.languages.c.linking.files import Replacement, made_by_macro
 from vuleval.languages.c.linking.templates import uses_of
 from vuleval.languages.c.summaries import Call
 
 Key = TypeVar("Key")
-# A macro's name, parameters and body.
-Replacement = tuple[str, tuple[str, ...] | None, tuple[str, ...]]
 
 
 @dataclass

@@ -181,12 +181,9 @@ def declaration_start(items: Sequence[Item], name: int, needs_type: bool) -> int
             break
         elif item.text not in ("*", "&"):
             # A word in capitals may be a calling convention, with the type still to come.
-            typed |= _is_type(items, at) and not (looks_like_macro(item.text) and _follows_type_macro(items, at))
+            inner = items[at - 1].inner if looks_like_macro(item.text) and at and items[at - 1].text == "(" else ()
+            after_type_macro = inner and "," not in inner and (inner[0] in BASIC_TYPES or inner[-1] == "*")
+            typed |= _is_type(items, at) and not after_type_macro
         start = at
         at -= 1
     return start
-
-
-def _follows_type_macro(items: Sequence[Item], at: int) -> bool:
-    inner = items[at - 1].inner if at and items[at - 1].text == "(" else ()
-    return bool(inner) and "," not in inner and (inner[0] in BASIC_TYPES or inner[-1] == "*")

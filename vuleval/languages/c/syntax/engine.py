@@ -92,10 +92,8 @@ class SyntaxEngine:
             for name, first, last, start_byte, end_byte, *rest in found.definitions:
                 place = (first + line, last + line, start_byte + position, end_byte + position)
                 whole.definitions.append(Definition._make((name, *place, *rest)))
-            if found.macros:
-                whole.macros += [Macro(name, at + line, names, body) for name, at, names, body in found.macros]
-            if found.unparsed:
-                whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
+            whole.macros += [Macro(name, at + line, names, body) for name, at, names, body in found.macros]
+            whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
             whole.includes += found.includes
             whole.classes += found.classes
             whole.aliases += found.aliases
