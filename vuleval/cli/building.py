@@ -17,7 +17,7 @@ from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Table
 
 if TYPE_CHECKING:
-    from vuleval.datasets.locking.lock import Comparison
+    from vuleval.datasets.stages.locking import Comparison
     from vuleval.datasets.study import Study
 
 _MOST_DIFFERENCES_SHOWN = 20
@@ -78,9 +78,9 @@ def collect(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None,
     if dry_run:
         _dry_run(sources, repos, limit)
         return
-    from vuleval.datasets.locking.lock import rebuild
     from vuleval.datasets.sources.lock_files import is_lock_file
     from vuleval.datasets.stages import collect as stage
+    from vuleval.datasets.stages.locking import rebuild
     from vuleval.store.dataset import DEFAULT_NAME
 
     study = open_study(create=DEFAULT_NAME)
@@ -165,7 +165,7 @@ def lock(path: Path | None, check: bool) -> None:
 
     'vuleval collect FILE' rebuilds the dataset from it, and says whether the result is identical.
     """
-    from vuleval.datasets.locking import lock as stage
+    from vuleval.datasets.stages import locking as stage
 
     study = open_study()
     path = path or shared().workspace / f"{study.dataset.name}.lock.json"

@@ -9,7 +9,7 @@ from typing import Any
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.functions.labelling import whole_lines
 from vuleval.datasets.functions.slicing import UNPARSED
-from vuleval.datasets.functions.summarising import engine_here, outline_engine, rare_collections, summarise_blobs
+from vuleval.datasets.functions.summarising import engine_here, rare_collections, slicing_engine, summarise_blobs
 from vuleval.datasets.functions.summary_cache import BodyCache, SummaryCache, Version
 from vuleval.datasets.study import Study
 from vuleval.languages.c.engines.cflow import TIMED_OUT
@@ -162,7 +162,7 @@ class Snapshot:
     def __init__(self, codebase: Codebase) -> None:
         self._engine, self._cache = engine_here(codebase.engine), codebase.open_cache()
         self.repository = Repository(codebase.path)
-        self.bodies = BodyCache(codebase.cache_root, codebase.fingerprint, codebase.repo, outline_engine().read)
+        self.bodies = BodyCache(codebase.cache_root, codebase.fingerprint, codebase.repo, slicing_engine().read)
         self.index = Index(self.bodies.get)
         self.parsed = 0
         self._walker = TreeWalker(self.repository, codebase.include_tests)

@@ -19,19 +19,15 @@ _MOST_UNSAVED = 400
 
 
 @cache
-def outline_engine() -> OutlineEngine:
+def slicing_engine() -> OutlineEngine:
+    """Functions are cut the same way whichever engine finds their calls, so their ids never depend on it."""
     return OutlineEngine()
 
 
 @cache
 def engine_here(name: str) -> Engine:
     """This process's engine for building datasets. Where it can, it leaves function bodies unread."""
-    return outline_engine() if engine_named(name) == BUILTIN else open_engine(name)
-
-
-def slicing_engine() -> Engine:
-    """Functions are cut the same way whichever engine finds their calls, so their ids never depend on it."""
-    return engine_here(BUILTIN)
+    return slicing_engine() if engine_named(name) == BUILTIN else open_engine(name)
 
 
 @contextmanager

@@ -92,7 +92,7 @@ class SummaryCache:
     def __init__(self, root: Path, fingerprint: str, group: str) -> None:
         self._packs = Packs(_folder(root, fingerprint, group))
         # For each path, the records of the version read last.
-        self._recent: dict[str, dict[object, Any]] = {}
+        self._recent: dict[str, dict[Any, Any]] = {}
 
     def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> int:
         """Returns their number. Versions of a file should come in a row."""

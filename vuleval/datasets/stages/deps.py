@@ -20,7 +20,7 @@ from vuleval.datasets.dependencies.snapshots import Codebase, Snapshot, in_histo
 from vuleval.datasets.functions.summarising import collect_now, engine_here, rare_collections
 from vuleval.datasets.repositories import locate
 from vuleval.datasets.stages.collect import collected
-from vuleval.datasets.stages.imported import has_dependencies, imported, lacking
+from vuleval.datasets.stages.imported import imported, lacking
 from vuleval.datasets.stages.runner import Shard, Stage, run_shards, runs_of_fixes
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.study import Study, count_reasons
@@ -128,7 +128,7 @@ def _fingerprints(study: Study, engine: str) -> Mapping[str, Any]:
 def deps(study: Study, engine: str | None = None) -> Artifact:
     """The callers and callees of the dataset's functions. It remembers the engine."""
     if found := imported(study):
-        if engine or not has_dependencies(found.summary):
+        if engine or not found.summary["dependencies"]:
             what = "source trees for an engine to read" if engine else "dependencies, or source trees to find them in"
             raise lacking(study, what, "To have those, collect its commits into another dataset.")
         return found

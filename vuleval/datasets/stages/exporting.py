@@ -21,7 +21,7 @@ from vuleval.datasets.formats.reposvul import OUR_FIELD, RELATED_SUFFIX, THEIR_F
 from vuleval.datasets.formats.rows import EXPORT_MARK
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.deps import deps
-from vuleval.datasets.stages.imported import has_dependencies, imported, uneven_dependencies
+from vuleval.datasets.stages.imported import imported, uneven_dependencies
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import PART_NAMES, split
 from vuleval.datasets.study import Study
@@ -35,13 +35,13 @@ from vuleval.store.tables import Row, read_rows
 _BLIND = ("function_id", "language", "code")
 _BLIND_DEPENDENCY = ("kind", "name", "code")
 _BATCH_ROWS = 512
+_ROWS_AT_ONCE = 8192
+AUTHORS = "vuleval"
 # A spreadsheet runs a cell that begins so, even after white space.
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|['\t\r\n]|\Z")
-AUTHORS = "vuleval"
-_ROWS_AT_ONCE = 8192
 
 
-def export_schema(labels: bool, dependencies: bool) -> pa.Schema:
+def _export_schema(labels: bool, dependencies: bool) -> pa.Schema:
     functions = [field for field in schemas.IMPORTED_FUNCTIONS if labels or field.name in _BLIND]
     fixes = [field for field in schemas.FIXES if labels and field.name != "fix_id"]
     inner = [f for f in schemas.DEPENDENCIES if (f.name != "function_id" if labels else f.name in _BLIND_DEPENDENCY)]
@@ -49,7 +49,7 @@ def export_schema(labels: bool, dependencies: bool) -> pa.Schema:
     return pa.schema([*functions, *fixes, ("part", pa.string()), *nested, (EXPORT_MARK, pa.int64())])
 
 
-def narrowed(row: Row, schema: pa.Schema) -> Row:
+def _narrowed(row: Row, schema: pa.Schema) -> Row:
     """The schema's columns and no other, in its order."""
     found = {name: row.get(name) for name in schema.names} | {EXPORT_MARK: schemas.FORMAT_VERSION}
     listed = row["dependencies"]
@@ -66,11 +66,6 @@ def _json(value: object) -> str:
     return json.dumps(value, default=datetime.isoformat)
 
 
-def write_jsonl(path: Path, schema: pa.Schema, rows: Iterable[Row]) -> None:
-    with path.open("w", encoding="ascii", newline="\n") as file:
-        file.writelines(_json(row) + "\n" for row in rows)
-
-
 def _cell(value: object) -> str:
     """Null is an empty cell. An apostrophe goes before a formula, an empty text, and any other apostrophe."""
     if isinstance(value, str):
@@ -78,19 +73,20 @@ def _cell(value: object) -> str:
     return "" if value is None else value.isoformat() if isinstance(value, datetime) else _json(value)
 
 
-def write_csv(path: Path, schema: pa.Schema, rows: Iterable[Row]) -> None:
-    # Excel takes a file for UTF-8 only if it has the mark.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(schema.names)
-        writer.writerows(map(_cell, row.values()) for row in rows)
-
-
-def write_parquet(path: Path, schema: pa.Schema, rows: Iterable[Row]) -> None:
-    rest = iter(rows)
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        while batch := list(islice(rest, _BATCH_ROWS)):
-            writer.write_batch(pa.RecordBatch.from_pylist(batch, schema))
+def _write_table(path: Path, name: str, schema: pa.Schema, rows: Iterator[Row]) -> None:
+    if name == "jsonl":
+        with path.open("w", encoding="ascii", newline="\n") as file:
+            file.writelines(_json(row) + "\n" for row in rows)
+    elif name == "csv":
+        # Excel takes a file for UTF-8 only if it has the mark.
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+            writer.writerow(schema.names)
+            writer.writerows(map(_cell, row.values()) for row in rows)
+    else:
+        with pq.ParquetWriter(path, schema, compression="zstd") as parquet:
+            while batch := list(islice(rows, _BATCH_ROWS)):
+                parquet.write_batch(pa.RecordBatch.from_pylist(batch, schema))
 
 
 def _maps(dependencies: Sequence[Row], labels: bool) -> tuple[dict[str, dict[str, str]], list[Row]]:
@@ -127,23 +123,20 @@ def _authors_row(row: Row) -> Row:
     return theirs | {"target": row["label"], OUR_FIELD: ours | {"dependencies": rest}}
 
 
-def authors_name(part: str) -> str:
+def _authors_name(part: str) -> str:
     return f"{part}_c_cpp.jsonl"
 
 
-def write_authors_layout(folder: Path, rows: Iterable[Row]) -> Collection[Path]:
+def _write_authors_layout(folder: Path, rows: Iterable[Row]) -> Collection[Path]:
     """One file a part, opened when its first row comes. Returns those that it wrote."""
     with ExitStack() as stack:
         files = {}
         for row in rows:
-            if (path := folder / authors_name(row["part"])) not in files:
+            if (path := folder / _authors_name(row["part"])) not in files:
                 temporary = stack.enter_context(atomic_file(path))
                 files[path] = stack.enter_context(temporary.open("w", encoding="ascii", newline="\n"))
             files[path].write(_json(_authors_row(row)) + "\n")
     return files.keys()
-
-
-WRITERS = {"jsonl": write_jsonl, "csv": write_csv, "parquet": write_parquet}
 
 
 @dataclass(frozen=True)
@@ -181,7 +174,7 @@ def _parts(study: Study, request: ExportRequest, by_part: bool) -> tuple[dict[st
 
 def _dependencies(study: Study, request: ExportRequest, name: str) -> Artifact | None:
     found = imported(study)
-    if found and not request.labels and has_dependencies(found.summary) and request.dependencies is not False:
+    if found and not request.labels and found.summary["dependencies"] and request.dependencies is not False:
         problem = uneven_dependencies(found.summary)
         if problem and request.dependencies:
             raise VulevalError(f"{problem}, so they would give the labels away. Leave --dependencies out.")
@@ -212,10 +205,10 @@ def _rows(study: Study, ids: Sequence[str], parts: Mapping[str, str], dependenci
 
 def export(study: Study, request: ExportRequest) -> dict[str, Any]:
     name = request.format or request.path.suffix.lower().removeprefix(".")
-    if not request.format and name not in WRITERS:
+    if not request.format and name not in ("jsonl", "csv", "parquet"):
         raise UsageError(f"end {request.path} in .jsonl, .csv or .parquet, or pass --format.")
     wanted = [request.part] if request.part else PART_NAMES
-    files = [request.path / authors_name(part) for part in wanted] if name == AUTHORS else [request.path]
+    files = [request.path / _authors_name(part) for part in wanted] if name == AUTHORS else [request.path]
     _check_target(study, request, files)
     study.only_read()
     with study.exclusively():
@@ -225,18 +218,18 @@ def export(study: Study, request: ExportRequest) -> dict[str, Any]:
         if not ids:
             raise VulevalError(f"the {split_name} split has nothing in that part. Pick another --part or --split.")
         dependencies = _dependencies(study, request, name)
-        schema = export_schema(request.labels, dependencies is not None)
+        schema = _export_schema(request.labels, dependencies is not None)
         # Ids are hashes, so their order says nothing, where a source's order may be by label.
         joined = _rows(study, ids if request.labels else sorted(ids), parts, dependencies)
-        rows = (narrowed(row, schema) for row in joined)
+        rows = (_narrowed(row, schema) for row in joined)
         if name == AUTHORS:
-            written = write_authors_layout(request.path, rows)
+            written = _write_authors_layout(request.path, rows)
             for stale in set(files).difference(written):
                 stale.unlink(missing_ok=True)
             files = [file for file in files if file in written]
         else:
             with atomic_file(request.path) as temporary:
-                WRITERS[name](temporary, schema, rows)
+                _write_table(temporary, name, schema, rows)
     return {
         "files": list(map(str, files)),
         "format": name,

@@ -12,10 +12,6 @@ from vuleval.store.publishing import publish, published_artifact
 _MOST_UNEVEN = 0.05
 
 
-def has_dependencies(totals: Mapping[str, Any]) -> bool:
-    return bool(totals["dependencies"])
-
-
 def imported(study: Study) -> Artifact | None:
     """None for a collected dataset."""
     dataset = study.dataset
@@ -24,7 +20,7 @@ def imported(study: Study) -> Artifact | None:
     with study.exclusively():
         if not (artifact := open_artifact(dataset.import_dir) or published_artifact(dataset, "import")):
             raise VulevalError(f"{dataset.import_dir} is damaged. Restore it, or import the data again.")
-        tables = ["fixes", "functions", "origins", *["dependencies"] * has_dependencies(artifact.summary)]
+        tables = ["fixes", "functions", "origins", *["dependencies"] * bool(artifact.summary["dependencies"])]
         publish(dataset, "import", artifact, {table: f"{table}.parquet" for table in tables}, study.progress.warn)
     return artifact
 

@@ -122,10 +122,8 @@ def _build(study: Study, request: ImportRequest, paths: Sequence[Path], key: Key
 
 
 def _announce(study: Study, totals: Mapping[str, Any], cached: bool) -> None:
-    study.progress.note(
-        f"import: {'cache hit, ' * cached}{counted(totals['functions'], 'function')}, "
-        f"{totals['vulnerable']:,} vulnerable"
-    )
+    sizes = f"{counted(totals['functions'], 'function')}, {totals['vulnerable']:,} vulnerable"
+    study.progress.note(f"import: {'cache hit, ' * cached}{sizes}")
     for reason, number in totals["skipped"].items():
         study.progress.warn(f"{number:,} skipped{', such as' * (number > 1)} {totals['examples'][reason]}")
     if totals["parts"] and "test" not in totals["parts"]:

@@ -42,13 +42,11 @@ def _open_unless_incomplete(folder: Path) -> Artifact | None:
 def _missing_source(study: Study) -> str | None:
     """Why the tables could not be built again in full, if there is a reason."""
     fixes = published_artifact(study.dataset, "collect")
-    commits: dict[str, list[str]] = {}
-    for fix in read_rows(fixes.path("fixes"), ["repo", "commit"]) if fixes else ():
-        commits.setdefault(fix["repo"], []).append(fix["commit"])
-    for repo, wanted in commits.items():
+    rows = read_rows(fixes.path("fixes"), ["repo", "commit"]) if fixes else []
+    for repo, own in groupby(rows, lambda fix: fix["repo"]):
         try:
             with Repository(locate(repo, offline=study.outdated is not OutdatedTables.REBUILD)) as repository:
-                if lost := next((commit for commit in wanted if not repository.has(commit)), None):
+                if lost := next((fix["commit"] for fix in own if not repository.has(fix["commit"])), None):
                     return f"{repo} lacks {lost}"
         except VulevalError:
             return f"{repo} is not at hand"

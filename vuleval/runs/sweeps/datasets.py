@@ -8,10 +8,9 @@ from typing import Any
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.progress import counted
 from vuleval.datasets.claims import SourceClaims
-from vuleval.datasets.locking import lock
 from vuleval.datasets.sources.lock_files import is_lock_file, read_lock
 from vuleval.datasets.sources.reading import read_sources
-from vuleval.datasets.stages import collect, importing
+from vuleval.datasets.stages import collect, importing, locking
 from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.stages.importing import find_importer
 from vuleval.datasets.stages.split import parse_dates
@@ -132,7 +131,7 @@ class Recipe:
             self.study, collect.CollectRequest(sources, repos, values.get("limit"), offline, self.folder, True)
         )
         self._warn_of_more(named)
-        if self._lock_file and not lock.check(self.study, self._lock_file).identical:
+        if self._lock_file and not locking.check(self.study, self._lock_file).identical:
             self.study.progress.warn(
                 f"{self.entry.where}: the dataset differs from its lock file, so scores on it are not comparable. "
                 f"See: {shlex.join(['vuleval', 'lock', '-d', dataset.name, '--check', str(self._lock_file)])}"

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 from vuleval.core.errors import UsageError
 from vuleval.datasets.stages.collect import collected
-from vuleval.datasets.stages.imported import has_dependencies, imported, lacking
+from vuleval.datasets.stages.imported import imported, lacking
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import split
 from vuleval.datasets.study import Study
@@ -71,7 +71,7 @@ class Plan:
 
 
 def require_dependencies(study: Study, plan: Plan) -> None:
-    if (found := imported(study)) and not has_dependencies(found.summary):
+    if (found := imported(study)) and not found.summary["dependencies"]:
         raise lacking(study, f"dependencies, which --task {plan.task} needs", "Use --task function.")
 
 

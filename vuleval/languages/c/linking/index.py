@@ -155,8 +155,7 @@ class Index:
         if before.replacements != after.replacements:
             _move(self.macro_paths, path, map(_NAME, before.replacements), map(_NAME, after.replacements))
             self.triggers.replace(before.replacements, after.replacements)
-        if before.classes or before.aliases or after.classes or after.aliases:
-            _move(self.class_paths, path, before.classes | before.aliases, after.classes | after.aliases)
+        _move(self.class_paths, path, before.classes | before.aliases, after.classes | after.aliases)
 
     def body(self, function: IndexedFunction) -> Body:
         body = function.definition.body

@@ -2,16 +2,15 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.classes import Classes
 from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, made_by_macro, own_name
 from vuleval.languages.c.linking.index import Index
-from vuleval.languages.c.linking.linkage import Resolution
 from vuleval.languages.c.linking.macros import Expander, Expansion, Reference
-from vuleval.languages.c.linking.resolver import Resolver
+from vuleval.languages.c.linking.resolver import Resolution, Resolver
 from vuleval.languages.c.summaries import Call, Mentions
 
 # First and last line of a call expression, in the caller's file.
@@ -47,9 +46,10 @@ class _View:
             self._expanders[stretch] = Expander(self._index, self._file, line, self._contested)
         return self._expanders[stretch]
 
-    def resolve(self, reference: Reference, scope: Scope, named: Callable[[str], list[IndexedFunction]]) -> Resolution:
+    def resolve(self, reference: Reference, scope: Scope, aliases: list[IndexedFunction]) -> Resolution:
         if not (found := self._resolutions.get(key := (reference, scope))):
-            found = self._resolutions[key] = self._resolver.resolve(reference, scope, named(reference.name))
+            candidates = self._index.functions(reference.name) + aliases
+            found = self._resolutions[key] = self._resolver.resolve(reference, scope, candidates)
         return found
 
 
@@ -60,7 +60,6 @@ class Linker:
         self._index = index
         self._classes = Classes(index)
         self._views: dict[SourceFile, _View] = {}
-        self._functions: dict[str, list[IndexedFunction]] = {}
 
     def links(self, function: IndexedFunction) -> Links:
         """What a function calls."""
@@ -143,21 +142,20 @@ class Linker:
 
         for call in calls:
             name, first, last, arguments, qualifier, receiver = call
+            span = start + first, start + last
             if name in macros or "(" in name:
                 made = made_by_macro(name) if "(" in name else None
                 lists = (made[1], arguments or ()) if made else (arguments or (),)
-                add_expansion(
-                    name, expander.expand(made[0] if made else name, lists), (start + first, start + last), call
-                )
+                add_expansion(name, expander.expand(made[0] if made else name, lists), span, call)
             elif name in functions or name in aliases:
                 reference = Reference(name, None if arguments is None else len(arguments), qualifier, receiver)
-                places.setdefault(reference, []).append((start + first, start + last))
+                places.setdefault(reference, []).append(span)
         for name, offsets in mentions:
             if name in macros and ((expansion := expander.expand(name, ())).references or expansion.cut_short):
                 for offset in offsets:
                     add_expansion(name, expansion, (start + offset, start + offset))
         for reference, spans in places.items():
-            callees, rivals = view.resolve(reference, scope, self._named)
+            callees, rivals = view.resolve(reference, scope, aliases.get(reference.name, []))
             if rivals:
                 links.unresolved.setdefault(Unresolved(reference.name, rivals), []).extend(spans)
             # A function is not its own dependency, and neither are its variants.
@@ -170,11 +168,6 @@ class Linker:
         if file not in self._views:
             self._views[file] = _View(self._index, file, self._classes)
         return self._views[file]
-
-    def _named(self, name: str) -> list[IndexedFunction]:
-        if name not in self._functions:
-            self._functions[name] = self._index.functions(name) + self._aliases.get(name, [])
-        return self._functions[name]
 
     @cached_property
     def _made_names(self) -> set[str]:

@@ -173,7 +173,7 @@ class Scanner:
     def _open(self, start: int, brace: int) -> int:
         earlier = self._pending
         pending = extended(earlier, self._text, start, brace)
-        if pending.ends_in_linkage:
+        if pending.last.startswith('"') and pending.tail[0] == "extern":
             self._forget_pending()
             return self._enter(ScopeHead("linkage"), brace)
         if pending.depth or (pending.in_initialisers and pending.ends_in_name):

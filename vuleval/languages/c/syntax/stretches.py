@@ -28,10 +28,6 @@ class Stretch(NamedTuple):
         return self.tail[-1] if self.tail else ""
 
     @property
-    def ends_in_linkage(self) -> bool:
-        return self.last.startswith('"') and self.tail[0] == "extern"
-
-    @property
     def ends_in_struct(self) -> bool:
         return not CLASS_KEYS.isdisjoint(self.tail)
 
