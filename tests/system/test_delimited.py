@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vuleval.core.errors import VulevalError
-from vuleval.system.files.delimited import Column, parse_label, parse_number, read_delimited, shown
+from vuleval.runs.supplied import read_predictions
+from vuleval.system.files.delimited import Column, parse_label, parse_number, read_delimited
 
 COLUMNS = [Column("function_id", ("id",)), Column("score"), Column("note", required=False)]
 CLEAN = "function_id,score,note\nf1,0.5,café €\nf2,1,\n"
@@ -92,9 +93,11 @@ def test_labels_and_numbers(tmp_path):
     assert [parse_label(text) for text in ("", "2", "0.5", "maybe")] == [None] * 4
     assert [parse_number(text) for text in ("0,25", "2,5E-1", ".25", "\u22121")] == [0.25, 0.25, 0.25, -1]
     assert [parse_number(text) for text in ("nan", "1e999", "1,234.5", "1_0", "")] == [None] * 5
-    (row,) = read(tmp_path, "id,score\nf1,high\n")
-    with pytest.raises(VulevalError, match="line 2: score is 'high'"):
-        raise row.error(f"score is {shown(row['score'])}")
+    path = tmp_path / "in.csv"
+    for column in ("score", "predicted"):
+        path.write_text(f"function_id,{column}\nf1,high\n")
+        with pytest.raises(VulevalError, match=f"line 2: {column} is 'high'"):
+            read_predictions(path)
 
 
 @given(st.lists(st.text('a1 ,;"\t\n\ré'), max_size=5), st.sampled_from(",;\t|"))
