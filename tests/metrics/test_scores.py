@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn import metrics
 
 from vuleval.metrics.curves import curve_scores, scores_at_cut, vds_cut
-from vuleval.metrics.detection import FAILED, pair_scores, verdict_scores
+from vuleval.metrics.detection import FAILED, fix_recall, pair_scores, verdict_scores
 from vuleval.metrics.resampling import Resamples, estimate
 from vuleval.metrics.retrieval import Query, retrieval_scores
 from vuleval.metrics.thresholds import best_threshold
@@ -151,8 +152,7 @@ def test_each_resample_equals_scikit_learn_on_whole_fixes_drawn_again():
         assert sum(map(sum, per_fix)) == 12
         y, s = labels.repeat(copies[:, draw]), values.repeat(copies[:, draw])
         assert draws["mcc"].values[draw] == pytest.approx(metrics.matthews_corrcoef(y, s > 0.5))
-        # A resample has one more false alarm, which ranks first.
-        assert draws["pr_auc"].values[draw] == pytest.approx(metrics.average_precision_score([0, *y], [2, *s]))
+        assert draws["pr_auc"].values[draw] == pytest.approx(metrics.average_precision_score(y, s))
 
 
 def test_copying_functions_within_their_fixes_does_not_narrow_an_interval():
@@ -165,3 +165,46 @@ def test_copying_functions_within_their_fixes_does_not_narrow_an_interval():
     assert interval(1) == interval(25)
     # A share of 1 in 2 over 40 fixes has a standard error of 0.079.
     assert (interval(1).low, interval(1).high) == pytest.approx((0.34, 0.66), abs=0.03)
+
+
+def interval(name, fixes, labels, scores):
+    resamples, rows, labels = Resamples(list(map(str, fixes))), np.arange(len(fixes)), codes(labels)
+    scores = np.array(scores, dtype=float)
+    draws = verdict_scores(resamples, rows, labels, codes(scores > 0.5)) | curve_scores(resamples, rows, labels, scores)
+    return estimate(draws[name], resamples.clusters_among(np.flatnonzero(labels)))
+
+
+@pytest.mark.parametrize(("hits", "fixes"), [(0, 3), (3, 3), (1, 10), (0, 40), (20, 40), (190, 200)])
+def test_with_one_function_a_fix_recall_has_about_the_exact_binomial_interval(hits, fixes):
+    found = interval("recall", range(fixes), [1] * fixes, [1] * hits + [0] * (fixes - hits))
+    exact = stats.binomtest(hits, fixes).proportion_ci()
+    assert (found.low, found.high) == pytest.approx((exact.low, exact.high), abs=0.025)
+
+
+def test_one_hit_in_seven_from_three_fixes_leaves_much_open():
+    found = interval("recall", "aaaaabc", [1] * 7, [1] + [0] * 6)
+    assert found.value == pytest.approx(1 / 7)
+    assert found.low < 0.02
+    assert found.high > 0.7
+
+
+def test_a_good_detectors_pr_auc_lies_inside_its_interval_and_the_truth_mostly_does():
+    random, labels = np.random.default_rng(0), np.arange(200_000) % 4 == 0
+    truth = metrics.average_precision_score(labels, 2.8 * labels + random.normal(size=len(labels)))
+    found = [
+        interval("pr_auc", range(400), labels[:400], 2.8 * labels[:400] + random.normal(size=400)) for _ in range(40)
+    ]
+    assert all(each.low < each.value < each.high for each in found)
+    assert sum(each.low <= truth <= each.high for each in found) >= 37
+    assert np.mean([each.high - each.low for each in found]) < 0.12
+
+
+def test_no_interval_is_shown_where_nothing_was_measured():
+    assert interval("mcc", "abcabc", [1, 1, 1, 0, 0, 0], [0] * 6)[::2] == (0, None)
+    assert interval("recall", "aaab", [1, 1, 1, 0], [1, 0, 0, 0]).low is None
+
+
+def test_a_large_fix_counts_once_in_fix_recall():
+    fixes, verdicts = "a" * 129 + "bbc", codes([1] * 129 + [0, 1, None])
+    found = fix_recall(Resamples(fixes), np.arange(len(fixes)), fixes, verdicts)
+    assert estimate(found, 3).value == pytest.approx(2 / 3)

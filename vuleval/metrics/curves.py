@@ -3,25 +3,26 @@
 import numpy as np
 
 from vuleval.metrics.detection import NO_POSITIVES, Codes, one_class_reason
-from vuleval.metrics.resampling import Draws, Floats, Indices, Resamples, share
+from vuleval.metrics.resampling import Draws, Floats, Indices, Resamples, share, unseen
 
 # VD-S is the share of vulnerable functions missed at this false-positive rate, as PrimeVul defines it.
 VDS_RATE = 0.005
+# That rate allows few false alarms, so where its cut falls is unsure by this many of them.
+_SPARE = 2
 
 
-def _sums(counts: Floats, levels: Floats, has_sample: bool) -> Floats:
+def _sums(counts: Floats, levels: Floats) -> Floats:
     """`counts` has a row for the positives at each level, then for the negatives above, at and below each."""
     hits, safe = counts[: len(levels)], counts[len(levels) :]
     tp, passed = np.cumsum(hits, axis=0), np.cumsum(safe, axis=0)
     fp, negatives = passed[1::2], passed[-1]
     beaten = np.sum(hits * (negatives - fp + safe[1::2] / 2), axis=0)
-    # The top of a ranking is few functions, and resampling them never yields a false alarm that they lack. So each
-    # resample gets one there. Without it, intervals lie above the true PR AUC too often.
-    unseen = np.ones(counts.shape[1])
-    unseen[0] = not has_sample
-    precisions = np.sum(hits * tp / np.maximum(tp + fp + unseen, 1), axis=0)
-    within = (fp <= VDS_RATE * negatives + 1e-9) & np.isfinite(levels)[:, None]
-    return np.array([hits.sum(axis=0), negatives, beaten, precisions, np.max(tp * within, axis=0, initial=0)])
+    # The top of a ranking is few functions, and resampling them never yields a false alarm that they lack. So the
+    # worse end of an interval has one more there.
+    precisions = [np.sum(hits * tp / np.maximum(tp + fp + more, 1), axis=0) for more in (0, 1)]
+    spare = np.where(np.isfinite(levels)[:, None], VDS_RATE * negatives + 1e-9 - fp, -np.inf)
+    found = [np.max(tp * (spare >= more), axis=0, initial=0) for more in (0, -_SPARE, _SPARE)]
+    return np.array([hits.sum(axis=0), negatives, beaten, *precisions, *found])
 
 
 def curve_scores(resamples: Resamples, rows: Indices, labels: Codes, scores: Floats) -> dict[str, Draws]:
@@ -31,13 +32,21 @@ def curve_scores(resamples: Resamples, rows: Indices, labels: Codes, scores: Flo
     above, upto = (np.searchsorted(levels, falling, side) for side in ("left", "right"))
     cells = np.where(vulnerable, above, len(levels) + above + upto)
     blocks = resamples.blocks(rows, cells, 3 * len(levels) + 1)
-    sums = [_sums(counts, levels, has_sample=at == 0) for at, counts in enumerate(blocks)]
-    positives, negatives, beaten, precisions, found = np.hstack(sums)
+    positives, negatives, beaten, *sums = np.hstack([_sums(counts, levels) for counts in blocks])
     reason, usable = one_class_reason(positives), positives * (negatives > 0)
+    roc = share(beaten, positives * negatives, reason).values
+    pr, worse_pr, found, most_found, fewest_found = (share(each, usable, reason).values for each in sums)
+    more = unseen(resamples.clusters_among(rows[vulnerable]), len(roc))
+
+    def bounded(values: Floats, lower: Floats, upper: Floats) -> Draws:
+        return Draws(values, reason, (lower / (1 + more), (upper + more) / (1 + more)))
+
     return {
-        "roc_auc": share(beaten, positives * negatives, reason),
-        "pr_auc": share(precisions, usable, reason),
-        "vds": share(positives - found, usable, reason),
+        # A fix that goes badly is ranked by chance, and so takes off half of its weight.
+        "roc_auc": bounded(roc, roc + more * np.maximum(roc - 0.5, 0), roc),
+        # Its false alarms count too, as far as this detector raises any.
+        "pr_auc": bounded(pr, worse_pr / (1 + more * (1 - pr)), pr),
+        "vds": bounded(1 - found, 1 - most_found, 1 - fewest_found),
     }
 
 

@@ -12,6 +12,9 @@ LINE_CUTS = (1, 3, 5, 10)
 # With fewer vulnerable functions or queries than this, scores are mostly noise.
 FEW_POSITIVES = 30
 
+# The safe functions, and the vulnerable ones of the trusted tier.
+TRUSTED_GROUP = "labels=trusted"
+
 # VulBench's views, and their groups in `scores.parquet`.
 CTF = ("ctf_ida", "ctf_reversed")
 REAL_WORLD = ("magma_src", "magma_bin", "big-vul", "devign", "d2a")

@@ -2,16 +2,20 @@
 
 Every metric is a function of weighted counts. A resample is one row of weights, so all of them are one product of
 matrices.
+
+Resampling only repeats what a sample holds, and a few fixes often lack the rare case. So an interval's lower end allows
+for one unseen fix that goes badly, and its upper end for one that goes well. Where each fix is one hit or one miss,
+and all are alike, that is the exact binomial (Clopper-Pearson) interval.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse, special
+from scipy import sparse
 
 from vuleval.core.hashing import opaque_id
 
@@ -37,6 +41,12 @@ class Draws:
 
     values: Floats
     reason: str
+    # The values with one unseen fix that lowers them, and with one that raises them. None treats them as shares.
+    bounds: tuple[Floats, Floats] | None = None
+
+    @property
+    def varies(self) -> bool:
+        return bool(np.any(np.abs(self.values - self.values[0]) > 1e-12))
 
 
 def share(part: Floats, whole: Floats, reason: str) -> Draws:
@@ -74,39 +84,56 @@ class Resamples:
     def total(self, rows: Indices, amounts: ArrayLike = 1.0) -> Floats:
         return self.totals(rows, 0, 1, amounts)[0]
 
-    def clusters_among(self, rows: Indices) -> int:
-        return len(np.unique(self.cluster_of[rows]))
+    def clusters_among(self, rows: Indices, amounts: ArrayLike = 1.0) -> float:
+        """How many fixes of equal size the rows are worth (Kish's number). One large fix can outweigh many."""
+        sizes = np.bincount(self.cluster_of[rows], np.broadcast_to(np.asarray(amounts, dtype=float), rows.shape))
+        return float(sizes.sum() ** 2 / np.sum(sizes**2)) if sizes.any() else 0.0
 
 
-def _tail(clusters: int) -> float:
-    """The share to cut from each end for 95%. Plain percentiles are too narrow where clusters are few."""
-    return float(special.ndtr(-math.sqrt(clusters / (clusters - 1)) * special.stdtrit(clusters - 1, 0.975)))
+def unseen(clusters: float, draws: int) -> Floats:
+    """For each draw, the weight of one more fix, if all the sample's fixes together weigh 1."""
+    ranks = np.arange(1, draws) / (draws - 1)
+    return np.concatenate([[0.0], ranks ** (-1 / max(clusters, 1)) - 1])
 
 
-def _defined(draws: Draws) -> Floats:
-    return draws.values[1:][~np.isnan(draws.values[1:])]
+def _bounds(draws: Draws, clusters: float) -> tuple[Floats, Floats]:
+    more = unseen(clusters, len(draws.values))
+    # A share that never differs is the same in the resamples that leave it undefined, and its interval is then exact.
+    values = draws.values if draws.varies else draws.values[0]
+    return draws.bounds or (values / (1 + more), (values + more) / (1 + more))
 
 
-def estimate(draws: Draws, clusters: int) -> Value:
+def with_room(draws: Draws, clusters: float) -> Draws:
+    """Gives a share its bounds: the unseen fix counts wholly against it, or wholly for it."""
+    return replace(draws, bounds=_bounds(draws, clusters))
+
+
+def weighted_sum(terms: Sequence[tuple[float, Draws, float]]) -> Draws:
+    """Draw by draw, so that the terms stay paired. Each is a weight, a metric and its number of clusters."""
+    sums = np.zeros((3, len(terms[0][1].values)))
+    for weight, draws, clusters in terms:
+        lower, upper = _bounds(draws, clusters)
+        sums += weight * np.array([draws.values, lower, upper] if weight > 0 else [draws.values, upper, lower])
+    reason = next((draws.reason for _, draws, _ in terms if math.isnan(draws.values[0])), terms[0][1].reason)
+    return Draws(sums[0], reason, (sums[1], sums[2]))
+
+
+def _resampled(draws: Draws, clusters: float) -> list[Floats]:
+    return [side[1:][~np.isnan(side[1:])] for side in _bounds(draws, clusters)]
+
+
+def estimate(draws: Draws, clusters: float) -> Value:
     """The value and its 95% interval. One cluster says nothing about spread, and so gives no interval."""
-    value, resampled = float(draws.values[0]), _defined(draws)
+    value, (lower, upper) = float(draws.values[0]), _resampled(draws, clusters)
     if math.isnan(value):
         return Value(None, draws.reason)
-    if clusters < 2 or not len(resampled):
+    if clusters <= 1 or not len(lower) or not len(upper):
         return Value(value)
-    low, high = np.quantile(resampled, [_tail(clusters), 1 - _tail(clusters)])
-    return Value(value, None, min(value, float(low)), max(value, float(high)))
-
-
-def with_room(share: Value, clusters: int) -> Value:
-    """Resampling a share of none or all only repeats it, though 0 of 3 is far from surely 0.
-
-    So such a share gets the exact binomial (Clopper-Pearson) interval, with each cluster as one trial.
-    """
-    if share.low is None or share.value not in (0, 1):
-        return share
-    edge = 0.025 ** (1 / clusters)
-    return share._replace(low=edge) if share.value else share._replace(high=1 - edge)
+    # A fortieth of the resamples lies at or beyond each end.
+    low, high = float(np.sort(lower)[(len(lower) - 1) // 40]), float(np.sort(upper)[::-1][(len(upper) - 1) // 40])
+    # Resamples that lie to one side of the value are biased, and those that never differ show nothing.
+    is_sound = low - 1e-9 <= value <= high + 1e-9 and high - low > 1e-9
+    return Value(value, None, low, high) if is_sound else Value(value)
 
 
 class Difference(NamedTuple):
@@ -115,13 +142,11 @@ class Difference(NamedTuple):
     p: float | None
 
 
-def difference(first: Draws, second: Draws, clusters: int) -> Difference:
+def difference(first: Draws, second: Draws, clusters: float) -> Difference:
     """First less second, on the same resamples."""
-    reason = first.reason if math.isnan(first.values[0]) else second.reason
-    draws = Draws(first.values - second.values, reason)
-    value, resampled = estimate(draws, clusters), _defined(draws)
+    draws = weighted_sum([(1, first, clusters), (-1, second, clusters)])
+    value, (lower, upper) = estimate(draws, clusters), _resampled(draws, clusters)
     if value.low is None:
         return Difference(value, None)
-    tail = (1 + min(np.sum(resampled <= 1e-12), np.sum(resampled >= -1e-12))) / (1 + len(resampled))
-    spread = special.ndtri(min(tail, 0.5)) * math.sqrt((clusters - 1) / clusters)
-    return Difference(value, float(2 * special.stdtr(clusters - 1, spread)))
+    tail = min((1 + np.sum(side)) / (1 + len(side)) for side in (lower <= 1e-12, upper >= -1e-12))
+    return Difference(value, min(1.0, 2 * float(tail)))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from vuleval.metrics.resampling import Draws, Indices, Resamples, share
+from vuleval.metrics.resampling import Draws, Indices, Resamples, share, with_room
 
 
 class Query(NamedTuple):
@@ -30,6 +30,9 @@ def retrieval_scores(resamples: Resamples, rows: Indices, queries: Sequence[Quer
         "rec": [len(query.related) for query in chosen],
     }
     return {
-        f"{name}@{k}": share(hits, resamples.total(rows, whole), "there are no such queries")
+        f"{name}@{k}": with_room(
+            share(hits, resamples.total(rows, whole), "there are no such queries"),
+            resamples.clusters_among(rows, whole),
+        )
         for name, whole in wholes.items()
     }

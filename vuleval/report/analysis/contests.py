@@ -6,12 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from vuleval.core.hashing import digest
 from vuleval.documents.document import Amount, Cell, Marked, Score
 from vuleval.metrics.names import FEW_POSITIVES
-from vuleval.metrics.resampling import Difference, Draws, difference
+from vuleval.metrics.resampling import Difference, Draws, difference, weighted_sum
 from vuleval.report.analysis.tables import LEVEL, p_text, sample_of, split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.tasks.base.task import Task
@@ -115,7 +113,7 @@ class Contest:
     entrants: Sequence[Entrant]
     # What holds for the whole sample, such as "synthetic data".
     notes: Sequence[str]
-    _measured: dict[str, tuple[Draws, int]] = field(default_factory=dict)
+    _measured: dict[str, tuple[Draws, float]] = field(default_factory=dict)
 
     @property
     def facts(self) -> Mapping[str, Any]:
@@ -167,18 +165,18 @@ class Contest:
     def outcomes(self) -> Judged:
         return Judged(self.entrants[0].runs[0])
 
-    def _measure(self, run: Artifact) -> tuple[Draws, int]:
+    def _measure(self, run: Artifact) -> tuple[Draws, float]:
         if self.task.is_binary:
             return Judged(run).draws()[self.metric], self.outcomes.clusters
         measured = self.task.measure(run, groups=False)
         return next((found.draws[self.metric], found.clusters) for found in measured if self.metric in found.draws)
 
-    def _mean(self, runs: Sequence[Artifact]) -> tuple[Draws, int]:
+    def _mean(self, runs: Sequence[Artifact]) -> tuple[Draws, float]:
         for run in runs:
             if run.folder.name not in self._measured:
                 self._measured[run.folder.name] = self._measure(run)
         own = [self._measured[run.folder.name] for run in runs]
-        return Draws(np.mean([draws.values for draws, _ in own], axis=0), own[0][0].reason), own[0][1]
+        return weighted_sum([(1 / len(own), *each) for each in own]), own[0][1]
 
     def between(self, first: Entrant, second: Entrant) -> Difference:
         """A paired test of the main score. Several seeds count by their mean."""

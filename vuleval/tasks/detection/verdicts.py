@@ -71,7 +71,7 @@ class Judged:
         return _resamples(tuple(self.fixes))
 
     @cached_property
-    def clusters(self) -> int:
+    def clusters(self) -> float:
         """How many fixes the vulnerable functions come from."""
         return self.resamples.clusters_among(np.flatnonzero(self.labels))
 
