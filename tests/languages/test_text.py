@@ -39,13 +39,19 @@ def test_a_hash_ignores_layout_but_not_token_boundaries():
         "examples/a.c",
         "libtests/a.cc",
         "lib/TestSuite.cpp",
+        "testing/a.c",
+        "malloc/tst-realloc.c",
+        "source4/torture/a.c",
+        "testcode/a.c",
     ],
 )
 def test_auxiliary_files(path):
     assert is_auxiliary(path)
 
 
-@pytest.mark.parametrize("path", ["src/attest.c", "latest/a.c", "src/sample.c", "lib/fuzzy.c", "src/demosaic.c"])
+@pytest.mark.parametrize(
+    "path", ["src/attest.c", "latest/a.c", "src/sample.c", "lib/fuzzy.c", "src/demosaic.c", "src/testing.c"]
+)
 def test_product_files(path):
     assert not is_auxiliary(path)
 

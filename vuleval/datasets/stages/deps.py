@@ -30,7 +30,7 @@ from vuleval.store.publishing import published_artifact
 from vuleval.store.tables import Row, read_batches, read_rows
 from vuleval.system.git.repository import Repository
 
-VERSION = 2
+VERSION = 3
 FILES = {"dependencies": "dependencies.parquet", "unresolved": "unresolved.parquet"}
 
 # One function is the dependency of many, so a shard holds its code once, in `codes`, and `links` gives the row.

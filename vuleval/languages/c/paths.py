@@ -5,9 +5,13 @@ import re
 _C = {"c", "h"}
 _CPP = {"cc", "cpp", "cxx", "c++", "cp", "hh", "hpp", "hxx", "h++", "inl", "ipp", "tcc", "tpp", "txx"}
 
-_AUXILIARY_WORD = r"(?:unit_?|self_?|lib|g)?tests?|testing|test_?suites?|fuzz(?:ers?|ing)?|(?:oss|lib)_?fuzz(?:er)?"
+_AUXILIARY_WORD = (
+    r"(?:unit_?|self_?|lib|g)?tests?|tst|test_?(?:suites?|code)|fuzz(?:ers?|ing)?|(?:oss|lib)_?fuzz(?:er)?"
+)
+# A file named `testing` may be the product's own support for its users' tests, as in Vim.
 _AUXILIARY_FOLDER = re.compile(
-    rf"(?:^|_)(?:{_AUXILIARY_WORD}|examples?)(?:_|$)|^(?:samples?|demos?|regress(?:ion)?|testdir|googletest)$"
+    rf"(?:^|_)(?:{_AUXILIARY_WORD}|testing|examples?)(?:_|$)"
+    r"|^(?:samples?|demos?|regress(?:ion)?|testdir|googletest|torture)$"
 )
 _AUXILIARY_FILE = re.compile(rf"(?:^|_)(?:{_AUXILIARY_WORD})\d*(?:_|$)|^examples?\d*(?:_|$)")
 
