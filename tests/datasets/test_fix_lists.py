@@ -2,7 +2,8 @@ import pytest
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.claims import Claim
-from vuleval.datasets.sources.fix_lists import read_catalogue, read_fix_list
+from vuleval.datasets.sources.catalogue import read_catalogue
+from vuleval.datasets.sources.fix_lists import read_fix_list
 
 REPO = "https://example.org/team/zip"
 

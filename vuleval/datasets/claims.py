@@ -18,6 +18,15 @@ class Claim:
     advised: bool = False
 
 
+@dataclass(frozen=True)
+class Description:
+    """What an advisory says of a CVE, whichever commit fixed it. `names` are of functions and files."""
+
+    cve: str
+    cwes: tuple[str, ...]
+    names: frozenset[str]
+
+
 @dataclass
 class SourceClaims:
     """Commits that sources name as fixes, and repositories whose messages are to be mined for more."""
@@ -26,6 +35,7 @@ class SourceClaims:
     to_mine: list[str] = field(default_factory=list)
     # Records of a source that name no commit to look for.
     skipped: list[Skipped] = field(default_factory=list)
+    descriptions: list[Description] = field(default_factory=list)
 
     @property
     def repos(self) -> list[str]:

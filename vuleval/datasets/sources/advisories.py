@@ -9,7 +9,8 @@ from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.records import Skipped
-from vuleval.datasets.claims import Claim, SourceClaims
+from vuleval.datasets.claims import Claim, Description, SourceClaims
+from vuleval.languages.c.mentions import names_in
 from vuleval.system.files.archives import Member, open_members
 from vuleval.system.files.text_files import as_text, bare_json
 from vuleval.system.git.remotes import is_remote, normalise_repo, split_commit_url
@@ -41,12 +42,13 @@ class Advisory:
         weaknesses: Iterable[str],
         withdrawn: bool,
         commits: Iterable[tuple[str, str]],
-        descriptions: Iterable[str],
+        descriptions: Sequence[str],
         causes: Iterable[str] = (),
     ) -> None:
         self.id, self.withdrawn = names[0], withdrawn
         self.cves = tuple(sorted({cve.upper() for name in names for cve in re.findall(r"(?i)CVE-\d{4}-\d{4,}", name)}))
         self.cwes = {f"CWE-{int(n)}" for text in weaknesses for n in re.findall(r"(?i)\bCWE-(\d{1,9})\b", text)}
+        self.mentions = names_in("\n".join(descriptions))
         blamed = {cause.lower() for cause in chain(causes, *map(_INTRODUCED.findall, descriptions))}
         named = sorted(set(commits))
         # Each once, by its longest hash.
@@ -109,7 +111,8 @@ def _osv(record: dict[str, Any]) -> Advisory:
     cwes = texts(extra, "cwe_ids") + texts(extra, "CWE", "id") + texts(extra, "cwes", "cweId")
     # GitHub files its fix links under WEB.
     commits = commits or linked("WEB")
-    return Advisory(names, cwes, bool(record.get("withdrawn")), commits, texts(record, "details"), causes)
+    descriptions = texts(record, "summary") + texts(record, "details")
+    return Advisory(names, cwes, bool(record.get("withdrawn")), commits, descriptions, causes)
 
 
 def _cve5(record: dict[str, Any]) -> Advisory:
@@ -217,10 +220,14 @@ def read_advisories(path: Path) -> SourceClaims:
         )
     standing = [record for record in records if not record.withdrawn]
     # One CVE often comes as two records, of which one has the commit and the other the CWE.
-    cwes: dict[str, set[str]] = {}
+    about: dict[str, list[Advisory]] = {}
     for record in standing:
         for cve in record.cves:
-            cwes.setdefault(cve, set()).update(record.cwes)
+            about.setdefault(cve, []).append(record)
+    cwes = {cve: {cwe for record in own for cwe in record.cwes} for cve, own in about.items()}
+    for cve, own in about.items():
+        names = frozenset(name for record in own for name in record.mentions)
+        advised.descriptions.append(Description(cve, tuple(sorted(cwes[cve])), names))
     fixed = {cve for record in standing if record.fixes for cve in record.cves}
     for record in records:
         if record.withdrawn:

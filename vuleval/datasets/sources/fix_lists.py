@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from vuleval.core.errors import VulevalError
-from vuleval.core.resources import configs_dir
 from vuleval.datasets.claims import Claim
 from vuleval.system.files.delimited import Column, DelimitedRow, read_delimited, shown
 from vuleval.system.git.remotes import normalise_repo, split_commit_url
@@ -104,8 +103,3 @@ def _lacking(row: DelimitedRow, name: str, what: str) -> str:
     if name in row.cells:
         return f"the {name} cell is empty. Give {what}, or remove the row."
     return f"the header has no column named '{name}'. Add one with {what}."
-
-
-def read_catalogue() -> list[Claim]:
-    """The built-in list: one claim per CVE and commit."""
-    return read_fix_list(configs_dir() / "catalogue" / "fixes.csv")

@@ -8,7 +8,8 @@ from vuleval.datasets.claims import Claim, SourceClaims
 from vuleval.datasets.fixture import fixture_claims
 from vuleval.datasets.repositories import is_synthetic
 from vuleval.datasets.sources.advisories import holds_advisories, read_advisories
-from vuleval.datasets.sources.fix_lists import read_catalogue, read_fix_list
+from vuleval.datasets.sources.catalogue import CATALOGUE, read_catalogue, where_else
+from vuleval.datasets.sources.fix_lists import read_fix_list
 from vuleval.datasets.sources.lock_files import is_lock_file, read_lock
 from vuleval.system.git.remotes import SYNTHETIC, is_remote, normalise_repo, split_commit_url, without_credentials
 from vuleval.system.git.repository import git_dir_of
@@ -50,6 +51,8 @@ def _locked_claims(path: Path) -> list[Claim]:
 def _add(claimed: SourceClaims, source: str, base: Path) -> None:
     if source == SYNTHETIC:
         claimed.claims += fixture_claims()
+    elif source.startswith(CATALOGUE):
+        claimed.claims += read_catalogue(source)
     elif link := split_commit_url(source):
         claimed.claims.append(Claim(*link))
     elif is_remote(repo := normalise_repo(source, base)) or is_synthetic(repo) or git_dir_of(Path(repo)):
@@ -65,23 +68,28 @@ def _add(claimed: SourceClaims, source: str, base: Path) -> None:
         advised = read_advisories(path)
         claimed.claims += advised.claims
         claimed.skipped += advised.skipped
+        claimed.descriptions += advised.descriptions
     else:
         claimed.claims += read_fix_list(path)
 
 
 def read_sources(sources: Sequence[str], wanted: Sequence[str], base: Path) -> SourceClaims:
     """No source means the catalogue. If texts are `wanted`, only repositories that contain one are kept."""
-    claimed = SourceClaims() if sources else SourceClaims(read_catalogue())
+    claimed, sources = SourceClaims(), sources or [CATALOGUE]
     for source in sources:
         _add(claimed, source, base)
     if not claimed.repos and not claimed.skipped:
         raise VulevalError(f"{', '.join(sources)} names no fix. Add a row with a repository and a commit.")
     for text in wanted:
         if not any(text.lower() in repo.lower() for repo in claimed.repos):
-            raise VulevalError(f"no repository contains '{text}'. 'vuleval collect --dry-run' lists them all.")
+            remedy = "'vuleval collect --dry-run' lists them all."
+            if all(source.startswith(CATALOGUE) for source in sources):
+                remedy = where_else(text, sources) or f"{remedy} So it does for catalogue:all and catalogue:unchecked."
+            raise VulevalError(f"no repository contains '{text}'. {remedy}")
     kept = {repo for repo in claimed.repos if not wanted or any(text.lower() in repo.lower() for text in wanted)}
     return SourceClaims(
         _one_per_commit([claim for claim in claimed.claims if claim.repo in kept]),
         [repo for repo in dict.fromkeys(claimed.to_mine) if repo in kept],
         claimed.skipped,
+        claimed.descriptions,
     )

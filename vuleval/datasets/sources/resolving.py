@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from vuleval.core.hashing import digest
-from vuleval.datasets.claims import Claim, SourceClaims
+from vuleval.datasets.claims import Claim, Description, SourceClaims
 from vuleval.datasets.functions.summarising import slicing_engine, summariser
 from vuleval.datasets.repositories import locate
 from vuleval.datasets.sources.messages import is_announcement
@@ -22,6 +22,8 @@ NOT_FOUND = "commit not found"
 NO_PARENT = "parent missing from the clone"
 ROOT = "root commit"
 RELEASE = "release commit"
+# A row with this reason names no commit. It keeps what advisories say of a CVE, with the names as its detail.
+DESCRIBED = "description of a CVE"
 
 MINING_VERSION = 2
 _CLONES_AT_ONCE = 4
@@ -43,6 +45,14 @@ def _claim_row(claim: Claim, reason: str | None = None, detail: str | None = Non
         "reason": reason,
         "detail": detail,
     }
+
+
+def description_row(said: Description, stored: Stored) -> Row:
+    claim = Claim("", f"about {said.cve}", (said.cve,), said.cwes)
+    earlier = stored.get((claim.repo, claim.revision, False))
+    return _claim_row(
+        claim, DESCRIBED, " ".join(sorted(said.names.union(earlier["detail"].split() if earlier else ())))
+    )
 
 
 def _resolve(repository: Repository, claim: Claim) -> Row:
@@ -84,7 +94,7 @@ def _listed(repo: str, claims: Sequence[Claim], stored: Stored, offline: bool) -
     known = {
         claim: row | {"cves": list(claim.cves), "cwes": list(claim.cwes)}
         for claim in claims
-        if (row := stored.get((repo, claim.revision, False))) and row["reason"] is None
+        if (row := stored.get((repo, claim.revision, False))) and row["commit"]
     }
     if pending := [claim for claim in claims if claim not in known]:
         known |= dict(zip(pending, _resolve_listed(repo, pending, offline), strict=True))
@@ -152,7 +162,8 @@ def resolve_sources(study: Study, claimed: SourceClaims, stored: Stored, limit: 
             for repo, (listed, path) in zip(claimed.repos, prepared, strict=True):
                 for row in listed + (_mined(study, repo, path) if path else []):
                     found.append(row)
-                    if row["reason"] is None:
+                    # A merge that is skipped later counts too, so that collecting again stops at the same place.
+                    if row["reason"] is None or (row["commit"] and not row["mined"]):
                         commits.add(row["commit"])
                     if len(commits) == limit:
                         return found

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from vuleval.core.errors import VulevalError
-from vuleval.core.hashing import opaque_id
+from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.progress import counted
 from vuleval.core.records import Skipped
 from vuleval.datasets.repositories import is_synthetic
+from vuleval.datasets.sources.advisories import NO_COMMIT
+from vuleval.datasets.sources.catalogue import download_note
+from vuleval.datasets.sources.merges import SAME, with_merges_judged
 from vuleval.datasets.sources.reading import read_sources
-from vuleval.datasets.sources.resolving import resolve_sources
+from vuleval.datasets.sources.resolving import DESCRIBED, description_row, resolve_sources
 from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.stages.runner import Stage
 from vuleval.datasets.study import Study, count_reasons, list_reasons
@@ -38,6 +41,11 @@ def _build(study: Study, output: Output) -> dict[str, Any]:
     for claim in claims:
         if claim["reason"] and not claim["mined"] and claim["revision"] in ids:
             ids[claim["revision"]].append(claim)
+        elif claim["reason"] == SAME and claim["detail"] in ids:
+            ids[claim["detail"]].append(claim)
+    described = {claim["cves"][0]: claim for claim in claims if claim["reason"] == DESCRIBED}
+    for own in ids.values():
+        own += [described[cve] for cve in _merged(own, "cves") if cve in described]
     fixes: list[Row] = [
         # The same commit in two forks is one fix, whichever was collected first.
         min(same, key=lambda claim: claim["repo"])
@@ -45,19 +53,24 @@ def _build(study: Study, output: Output) -> dict[str, Any]:
         for commit, same in by_commit.items()
     ]
     fixes.sort(key=lambda fix: (fix["repo"], fix["date"], fix["commit"]))
+    fixed = set(_merged(fixes, "cves"))
     skipped = [
         asdict(Skipped("collect", claim["revision"] or claim["repo"], claim["reason"], claim["repo"], claim["detail"]))
         for claim in claims
-        if claim["reason"] and claim["revision"] not in by_commit
+        if claim["reason"] not in (None, DESCRIBED)
+        and claim["revision"] not in (fixed if claim["reason"] == NO_COMMIT else by_commit)
     ]
     output.write("fixes", schemas.FIXES, fixes)
     output.write("skipped", schemas.SKIPPED, skipped)
     repos = {fix["repo"] for fix in fixes}
+    names = {cve: claim["detail"] for cve, claim in described.items() if cve in fixed and claim["detail"]}
     return {
         "fixes": len(fixes),
         "repositories": len(repos),
         "cves": len(_merged(fixes, "cves")),
         "cwes": len(_merged(fixes, "cwes")),
+        # Of what advisories name, on which label tiers rest.
+        "names": digest(names)[:12] if names else None,
         "synthetic": any(map(is_synthetic, repos)),
         "skipped": count_reasons(skipped),
     }
@@ -103,6 +116,8 @@ class CollectRequest:
     base: Path = Path()
     # Refuse a dataset that holds fixes from anywhere else.
     alone: bool = False
+    # Take every merge for a fix, as the dataset of a lock file is to be repeated exactly.
+    exact: bool = False
 
 
 def collect(study: Study, request: CollectRequest) -> Artifact:
@@ -114,17 +129,25 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
         stored = {(row["repo"], row["revision"], row["mined"]): row for row in study.dataset.read_claims()}
         if request.alone and not {repo for repo, _, _ in stored}.issubset(claimed.repos):
             raise VulevalError(f"the dataset '{study.dataset.name}' holds other fixes. Name a new one with -d.")
+        if not request.offline and (size := download_note(claimed.repos)):
+            study.progress.note(f"collect: {size}{', or less with --limit' * bool(request.limit)}")
         found = resolve_sources(study, claimed, stored, request.limit, request.offline)
         # An empty revision stands for a repository that could not be mined, and the new attempt replaces it.
         for repo in {row["repo"] for row in found if row["mined"]}:
             stored.pop((repo, "", True), None)
-        for row in found:
+        for row in found + [description_row(said, stored) for said in claimed.descriptions]:
             key = row["repo"], row["revision"], row["mined"]
             both = [row, stored.get(key, row)]
             stored[key] = row | {"cves": _merged(both, "cves"), "cwes": _merged(both, "cwes")}
-        study.dataset.write_claims([stored[key] for key in sorted(stored)])
+        claims = [stored[key] for key in sorted(stored)]
+        study.dataset.write_claims(claims := claims if request.exact else with_merges_judged(claims))
         study.dataset.remember()
         artifact = _stage(study)
-    if all(row["reason"] for row in found):
-        raise _nothing_left(study, count_reasons(found), next((row["detail"] for row in found), None))
+    # Advisories that name no commit are of use all the same, if they describe a fix that the dataset has.
+    fixed = set(_merged((claim for claim in claims if claim["reason"] is None), "cves"))
+    if not any(said.cve in fixed for said in claimed.descriptions):
+        judged = {(claim["repo"], claim["revision"], claim["mined"]): claim for claim in claims}
+        found = [judged[row["repo"], row["revision"], row["mined"]] for row in found]
+        if all(row["reason"] not in (None, SAME) for row in found):
+            raise _nothing_left(study, count_reasons(found), next((row["detail"] for row in found), None))
     return artifact

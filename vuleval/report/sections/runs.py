@@ -4,6 +4,7 @@ import csv
 import io
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 from vuleval.core.choices import BUILTIN, engine_id
@@ -12,6 +13,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.progress import duration
 from vuleval.core.spending import dollars
 from vuleval.core.version import __version__
+from vuleval.datasets.sources.catalogue import CATALOGUE
 from vuleval.datasets.sources.reading import read_sources
 from vuleval.documents.document import Amount, Cell, Marked, Section, Table, folded
 from vuleval.report.analysis.contests import plain_name
@@ -96,12 +98,12 @@ def run_sections(runs: Sequence[Artifact], samples: Sequence[str]) -> list[Secti
 def _built_in(dataset: DatasetFolder, synthetic: bool) -> list[str] | None:
     """The arguments of `collect`, if the dataset is some whole repositories of the catalogue or the fixture."""
     claims = {(row["repo"], row["revision"], *row["cves"], *row["cwes"]) for row in dataset.read_claims()}
-    sources, repos = [SYNTHETIC] * synthetic, sorted({claim[0] for claim in claims})
-    for wanted in ([], repos):
+    repos = sorted({claim[0] for claim in claims})
+    for sources, wanted in product([[SYNTHETIC]] if synthetic else [[], [f"{CATALOGUE}all"]], ([], repos)):
         try:
             named = read_sources(sources, wanted, Path())
         except VulevalError:
-            return None
+            continue
         if claims == {(claim.repo, claim.revision, *sorted(claim.cves), *sorted(claim.cwes)) for claim in named.claims}:
             return [*sources, *(word for repo in wanted for word in ("--repo", repo))]
     return None

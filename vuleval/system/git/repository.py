@@ -253,14 +253,17 @@ class Repository:
             path = f"{inner.old_path or inner.new_path}/"
             yield from self.differences(inner.old_blob or empty, inner.new_blob or empty, path)
 
+    def history(self, *arguments: str) -> list[str]:
+        """The commits that `git rev-list` gives for these revisions and options."""
+        return self._output("rev-list", *arguments, "--").decode().split()
+
     def search_messages(self, *patterns: str) -> Iterator[tuple[str, str]]:
         """(commit, message) on any branch or tag whose message matches an extended expression, oldest first."""
         greps = [f"--grep={pattern}" for pattern in patterns]
         head = ["HEAD"] if self.commit("HEAD") else []
         # Not --all: mirrors hold pull requests that were never accepted.
         starts = ["--branches", "--tags", "--remotes", *head]
-        listing = self._output("rev-list", *starts, "--reverse", "--date-order", "-i", "-E", *greps, "--")
-        for found in listing.decode().split():
+        for found in self.history(*starts, "--reverse", "--date-order", "-i", "-E", *greps):
             if commit := self.commit(found):
                 yield commit.id, commit.message
 

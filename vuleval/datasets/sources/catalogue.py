@@ -1,0 +1,49 @@
+"""The built-in lists of fixes, and what else is known of their repositories and CVEs."""
+
+import csv
+from collections.abc import Iterable, Sequence
+
+from vuleval.core.errors import unknown_name
+from vuleval.core.progress import counted
+from vuleval.core.resources import configs_dir
+from vuleval.datasets.claims import Claim
+from vuleval.datasets.sources.fix_lists import read_fix_list
+from vuleval.system.git.clones import clone_path, clones_root
+
+CATALOGUE = "catalogue:"
+# Each source's files, the smallest first. The first is what no source at all means.
+SOURCES = {CATALOGUE: ("fixes",), f"{CATALOGUE}all": ("fixes", "more"), f"{CATALOGUE}unchecked": ("unchecked",)}
+
+
+def read_catalogue(source: str = CATALOGUE) -> list[Claim]:
+    """One claim per CVE and commit."""
+    if source not in SOURCES:
+        raise unknown_name("source", source, SOURCES)
+    return [claim for name in SOURCES[source] for claim in read_fix_list(configs_dir() / "catalogue" / f"{name}.csv")]
+
+
+def _two_columns(name: str) -> dict[str, str]:
+    _, *rows = csv.reader((configs_dir() / "catalogue" / f"{name}.csv").read_text().splitlines())
+    return dict(rows)
+
+
+def described_names() -> dict[str, list[str]]:
+    """For each CVE, the functions and files that its public description names."""
+    return {cve: names.split() for cve, names in _two_columns("names").items()}
+
+
+def where_else(text: str, tried: Sequence[str]) -> str:
+    """A sentence that points to the larger source with a repository that contains the text, if there is one."""
+    for source in (source for source in list(SOURCES)[1:] if source not in tried):
+        if found := next((claim.repo for claim in read_catalogue(source) if text.lower() in claim.repo.lower()), None):
+            return f"{source} has {found}: run 'vuleval collect {source} --repo {text}'."
+    return ""
+
+
+def download_note(repos: Iterable[str]) -> str:
+    """How much it takes to clone those of the catalogue's repositories that are not at hand. Empty if none is."""
+    sizes = _two_columns("sizes")
+    if not (wanted := [int(sizes[repo]) for repo in repos if repo in sizes and not clone_path(repo).is_dir()]):
+        return ""
+    size = f"{sum(wanted) / 1000:.1f} GB" if sum(wanted) >= 1000 else f"{sum(wanted)} MB"
+    return f"about {size} to download, for {counted(len(wanted), 'repository', 'repositories')}, into {clones_root()}"
