@@ -91,6 +91,22 @@ def name_twins(rows):
         rows[fix * PER_FIX]["name"], rows[fix * PER_FIX + 1]["name"] = f"copy{fix}_bad", f"copy{fix}_good"
 
 
+def in_each_tested_fix(change):
+    """Changes the first safe function of every test fix but the first, given the vulnerable one of the fix before."""
+    return lambda rows: [rows[at + PER_FIX + 1].update(change(rows[at])) for at in range(80 * PER_FIX, TESTED, PER_FIX)]
+
+
+def come_back_fixed(rows):
+    """With the project's next fix, which is four on."""
+    for at in range(80 * PER_FIX, 96 * PER_FIX, PER_FIX):
+        rows[at + 4 * PER_FIX + 1].update(path=rows[at]["path"], name=rows[at]["name"])
+
+
+def grow_last_fix(rows):
+    for row in rows[TESTED:]:
+        row.update(label=1, repo=None)
+
+
 # The check, how to plant it, the level and count that it must get, and the other checks that it rightly trips.
 PLANTED = [
     ("copies_across", copy_code(1, TESTED + 1, lambda code: code.replace("    ", "\t// a note\n")), "leak", 1, []),
@@ -104,11 +120,16 @@ PLANTED = [
     ("later_training", in_last_fix(date="2020-02-29"), "leak", 20 * PER_FIX, []),
     ("fix_seen", lambda rows: rows[1].update(code=rows[TESTED]["fixed_code"]), "caution", 1, []),
     ("version_seen", lambda rows: rows[TESTED].update(name=rows[15]["name"], path="file3.c"), "caution", 1, []),
+    ("later_version", come_back_fixed, "leak", 16, ["same_name"]),
+    ("same_name", in_each_tested_fix(lambda row: {"name": row["name"]}), "leak", 38, []),
+    ("near_copy", in_each_tested_fix(lambda row: {"code": edited(row["code"])}), "leak", 19, ["near_copies_within"]),
+    ("one_project", in_last_fix(repo="project0"), "caution", 6, []),
+    ("one_fix", grow_last_fix, "caution", 5, []),
     ("telling_names", name_twins, "leak", 6, []),
     ("length", for_each(1, lambda row: {"code": row["code"][:-1] + "x++;" * 40 + "}"}), "leak", 40, []),
     ("names", for_each(1, lambda row: {"name": f"legacy_{row['name']}"}), "leak", 40, []),
     ("comments", for_each(1, lambda row: {"code": f"/* FLAW */ {row['code']}"}), "leak", 40, []),
-    ("project", one_faulty_project, "leak", 42, []),
+    ("project", one_faulty_project, "leak", 42, ["one_project", "one_fix"]),
     ("any_context", for_each(0, lambda row: {"dependencies": []}), "caution", None, ["oracle_context"]),
     ("oracle_context", relate, "caution", None, []),
 ]  # fmt: skip
@@ -131,7 +152,7 @@ def test_a_planted_leak_is_found_and_no_other(workspace, check, plant, level, co
     plant(rows)
     found = audited(workspace, rows)
     assert {name for name, row in found.items() if row["level"] != "clean"} == {check, *also}
-    assert found[check]["level"] == level
+    assert found[check]["level"] == level, found[check]["words"]
     assert count in (None, found[check]["count"])
     assert found[check]["remedy"]
     ids = [key for example in found[check]["examples"] for key in example["ids"]]

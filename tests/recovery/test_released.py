@@ -48,7 +48,9 @@ KEYS = {
     "paid reply": "data/.cache/replies/e0/62c5a801f796d131da4dd71bfcbdcc5beb4f346bc8081aa1878718b8ecd3d8.json",
 }
 ANALYSER_RUNS = {"cppcheck-4561d53528", "flawfinder-734532c311", "rats-e7c4117a2c", "semgrep-7163bcb6ce"}
-CACHES = [f"data/*/.cache/{stage}/*" for stage in ("collect", "slice", "deps", "split", "rank", "models")]
+# These stages have been corrected since, and run again once. The release's `VERSION` of each is here.
+CORRECTED = {"slice": 2, "deps": 2, "split": 3}
+CACHES = [f"data/*/.cache/{stage}/*" for stage in ("collect", *CORRECTED, "rank", "models")]
 CACHES += ["data/.cache/graph-networks/*", "data/.cache/replies/*/*"]
 NAMED_BY_KEY = [*CACHES, "results/*/runs/*"]
 
@@ -91,6 +93,26 @@ def misses(said, stages="collect|import|slice|deps|split|run"):
     return [(command, line) for command, text in said.items() for line in text.splitlines() if missed.search(line)]
 
 
+@pytest.fixture
+def uncorrected(monkeypatch):
+    """Without their new versions, the corrected stages have the release's keys."""
+    for stage, version in CORRECTED.items():
+        monkeypatch.setattr(f"vuleval.datasets.stages.{stage}.VERSION", version)
+
+
+def test_the_corrected_stages_run_again_and_all_that_rests_on_them_is_a_cache_hit(released):
+    """But for the sweep's dataset, whose test part had two versions of a function."""
+    before, lock = stamps(released), (released.path / "main.lock.json").read_text()
+    said, calls = carry_out(released, [command for command in (*STUDY, *ONLY_STORED) if "sweep" not in command])
+    assert misses(said, "collect|import|run") == []
+    assert calls == []
+    after = stamps(released)
+    assert before.items() <= after.items()
+    assert {name.split("/")[3] for name in after.keys() - before.keys()} == set(CORRECTED)
+    assert json.loads((released.path / "main.lock.json").read_text())["tables"] == json.loads(lock)["tables"]
+
+
+@pytest.mark.usefixtures("uncorrected")
 def test_every_command_is_a_cache_hit(released):
     before, lock = stamps(released), (released.path / "main.lock.json").read_text()
     said, calls = carry_out(released, [*STUDY, *ONLY_STORED])
@@ -101,6 +123,7 @@ def test_every_command_is_a_cache_hit(released):
     assert json.loads((released.path / "main.lock.json").read_text())["tables"] == json.loads(lock)["tables"]
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_deleted_runs_come_back_without_training_or_paying(released, tmp_path):
     before = stamps(released, CACHES)
     (released.path / "results").rename(old := tmp_path / "old")
@@ -120,6 +143,7 @@ def test_deleted_runs_come_back_without_training_or_paying(released, tmp_path):
             pd.testing.assert_frame_equal(now[then.columns], then, atol=1e-5, obj=f"{run.name}/{table.name}")
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_a_new_workspace_has_the_released_keys(released):
     stored = names(released)
     carry_out(emptied(released), STUDY)
@@ -128,6 +152,7 @@ def test_a_new_workspace_has_the_released_keys(released):
     assert made - stored == set()
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_the_analysers_have_the_released_keys(released, tmp_path, monkeypatch):
     """A key holds the program's version, so a stub gives one. It cannot scan, but a failed run is stored too."""
     programs = ["cppcheck", "flawfinder", "rats", "semgrep"]

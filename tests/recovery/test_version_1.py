@@ -36,6 +36,8 @@ def test_it_opens_whole(stored):
     for name in ("default", "brought"):
         old = before.pop(f"results/{name}/scores.parquet")
         new = {(row["run"], row["group"], row["metric"]): row for row in stored("score", "-d", name, "--json").json}
+        # The release's intervals were too narrow, and are worked out again.
+        old = [{name: row[name] for name in row.keys() - {"low", "high"}} for row in old]
         assert old and kept(old, [new[row["run"], row["group"], row["metric"]] for row in old])
         stored("report", "-d", name)
         report = (stored.path / "results" / name / "report.md").read_text()
@@ -51,6 +53,9 @@ def test_it_opens_whole(stored):
 
 @pytest.mark.parametrize(("name", "earlier"), [("default", "flawfinder"), ("brought", "coin")])
 def test_a_new_run_can_be_compared_with_a_stored_one(stored, name, earlier):
+    """The release's random split of `default` had two versions of a function, so that method has to run again."""
     split = ["--split", "random"] if name == "default" else []
+    if split:
+        stored("run", "--method", earlier, *split, "-d", name)
     stored("run", "--method", "always", *split, "-d", name)
     assert "recall" in {row["metric"] for row in stored("compare", "always", earlier, "-d", name, "--json").json}

@@ -15,6 +15,10 @@ class Wording(NamedTuple):
 
 _STRICT = "Use --protocol strict, which keeps each text once."
 _BY_TIME = "Use --split time with --protocol strict."
+_ONE_VERSION = (
+    "Use --protocol strict, which keeps one version of each function in a held-out part. "
+    "Until then, trust only methods that judge each function alone."
+)
 _BY_PROJECT = "Confirm the result with --split project."
 
 CHECKS = {
@@ -33,6 +37,13 @@ CHECKS = {
         "Texts under both labels",
         "Expect some wrong labels. --protocol strict keeps one label for each text, except in a pair.",
     ),
+    "later_version": Wording("A later version in the test part", _ONE_VERSION),
+    "same_name": Wording("Repeated names predict the label", _ONE_VERSION),
+    "near_copy": Wording("Having a near-copy predicts the label", _ONE_VERSION),
+    "one_project": Wording(
+        "One project dominates the test part", "Read the scores per project, or collect from more projects."
+    ),
+    "one_fix": Wording("One fix dominates the test part", "Read fix_recall, in which each fix counts once."),
     "telling_names": Wording("Names that state the label", "Give the functions neutral names, and import them again."),
     "length": Wording("Length predicts the label", "Credit a method only with its lead over the length baseline."),
     "names": Wording("Names predict the label", "See whether a method keeps its score on code with neutral names."),

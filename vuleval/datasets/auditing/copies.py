@@ -47,7 +47,7 @@ def _both_labels(parts: Parts) -> CheckResult:
     return tally("both_labels", CAUTION, len(matches), len(kept), what, examples, more)
 
 
-def _near(parts: Parts, queries: Sequence[Profile], targets: Sequence[Profile], allowed: Allowed) -> list[Match]:
+def near(parts: Parts, queries: Sequence[Profile], targets: Sequence[Profile], allowed: Allowed) -> list[Match]:
     own, others = (list({one.number: one for one in side if one.number >= 0}.values()) for side in (queries, targets))
     numbers = (np.array([function.number for function in side], dtype=np.intp) for side in (own, others))
     found = parts.corpus.near.witnesses(next(numbers), next(numbers), lambda i, j: allowed(own[i], others[j]))
@@ -68,7 +68,7 @@ def _passed_over(functions: Sequence[Profile]) -> str:
 def _near_within(parts: Parts, unpaired: Allowed) -> CheckResult:
     if not (compared := sum(function.number >= 0 for function in parts.functions)):
         return not_checked("near_copies_within", _TOO_SHORT)
-    matches = [match for members in parts.each for match in _near(parts, members, members, unpaired)]
+    matches = [match for members in parts.each for match in near(parts, members, members, unpaired)]
     what, more = "functions have a near-copy in their part", _passed_over(parts.functions)
     return tally("near_copies_within", CAUTION, len(matches), compared, what, _near_examples(parts, matches), more)
 
@@ -85,8 +85,8 @@ def _near_across(parts: Parts, unpaired: Allowed, copied: set[str]) -> CheckResu
     matches, clones = [], []
     for members, earlier in parts.with_earlier():
         fresh = [function for function in members if function.id not in copied]
-        matches += _near(parts, fresh, earlier, unpaired)
-        clones += _near(parts, [one for one in fresh if one.label], [one for one in earlier if one.label], is_clone)
+        matches += near(parts, fresh, earlier, unpaired)
+        clones += near(parts, [one for one in fresh if one.label], [one for one in earlier if one.label], is_clone)
     count = len({function.id for function, _ in (*matches, *clones)})
     vulnerable = sum(function.label for function in parts.held_out)
     leaks = bool(clones) and len(clones) >= LEAKING_SHARE * vulnerable

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from itertools import pairwise
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from vuleval.datasets.auditing.checks import Example
 from vuleval.datasets.auditing.similarity import NearCopies, Shingler
 from vuleval.datasets.splits import PARTS
 from vuleval.languages.c.comments import comments_in
+from vuleval.languages.c.mentions import defined_name, words_of
 from vuleval.languages.c.tokens import tokens, tokens_hash
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import read_batches, read_rows
@@ -24,7 +24,6 @@ ONE_PART = "The split has only one part."
 
 _COLUMNS = ["function_id", "fix_id", "path", "name", "code", "text_hash", "label", "fixed_code"]
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PLAIN_TOKEN = re.compile(r"\w+|\S")
 _NO_FIX: Mapping[str, Any] = dict.fromkeys(("commit", "repo", "date", "cves"))
 
@@ -75,22 +74,11 @@ class _Text(NamedTuple):
     plain: bool
 
 
-def words_of(text: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(text)]
-
-
 @lru_cache(maxsize=1 << 12)
 def _comment_words(code: str) -> tuple[str, ...]:
     if not (comments := ("/*" in code or "//" in code) and " ".join(comments_in(code))):
         return ()
-    return ("(any comment)", *map(intern, sorted({word.lower() for word in set(_WORD.findall(comments))})))
-
-
-def _name_in(found: Sequence[str]) -> str:
-    """For an import that gives none: the word before the first bracket, passing over a macro if it can."""
-    head = found[: found.index("{")] if "{" in found else found
-    names = [word for word, after in pairwise(head) if after == "(" and word.isidentifier()]
-    return next((name for name in names if not name.isupper() and name != "__attribute__"), "".join(names[:1]))
+    return ("(any comment)", *map(intern, sorted(set(words_of(comments)))))
 
 
 class _Texts:
@@ -106,7 +94,7 @@ class _Texts:
             if plain := tokens_hash(found) != text_hash:
                 found = _PLAIN_TOKEN.findall(code)
             self.hashes[tokens_hash(found) if plain else text_hash] = text_hash
-            self._known[text_hash] = _Text(self.shingler.add(found), len(found), _name_in(found), plain)
+            self._known[text_hash] = _Text(self.shingler.add(found), len(found), defined_name(code), plain)
         return self._known[text_hash]
 
 

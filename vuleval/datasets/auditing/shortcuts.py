@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 from vuleval.core.hashing import uniform
 from vuleval.datasets.auditing.checks import CAUTION, CLEAN, LEAK, MOST_EXAMPLES, CheckResult, not_checked, tally
-from vuleval.datasets.auditing.corpus import HELD_OUT, Parts, Profile, words_of
+from vuleval.datasets.auditing.corpus import HELD_OUT, Parts, Profile
+from vuleval.languages.c.mentions import words_of
 from vuleval.metrics.curves import curve_scores
 from vuleval.metrics.resampling import Draws, Resamples, difference, estimate
 
@@ -22,8 +23,8 @@ _MOST_WORDS = 3
 # Six traits are tested, so each needs more than the usual 5%, and an effect that is large enough to matter.
 _MOST_P = 0.01
 _LEAST_AUC = 0.55
-# No shallow trait of real code is surely this good.
-_LEAKING_AUC = 0.9
+# No shallow trait of real code is this good, with an interval that stays so high.
+_LEAKING_AUC, _LEAKING_LOW = 0.9, 0.8
 
 _STATES = dict.fromkeys(("bad", "vuln", "vulnerable", "unsafe", "insecure", "buggy", "flawed", "unpatched"), 1)
 _STATES |= dict.fromkeys(("good", "safe", "secure", "fixed", "patched", "benign"), 0)
@@ -40,7 +41,7 @@ def _level(check: str, auc: float, low: float, p: float) -> str:
     if auc < _LEAST_AUC or (p >= _MOST_P and low < _LEAST_AUC):
         return CLEAN
     # An oracle is meant to know the label, and only a run that is marked as one sees it.
-    return LEAK if low >= _LEAKING_AUC and check != "oracle_context" else CAUTION
+    return LEAK if auc >= _LEAKING_AUC and low >= _LEAKING_LOW and check != "oracle_context" else CAUTION
 
 
 class _Guesser:

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ import pandas as pd
 from vuleval.core.errors import SplitError
 from vuleval.core.hashing import opaque_id
 from vuleval.datasets.splits import PARTS
+from vuleval.datasets.splits.versions import Member, other_versions
 
 Fix = Mapping[str, Any]
 # What 8:1:1 counts in a unit: its functions, or under the strict protocol its distinct texts, as copies will go.
@@ -29,6 +30,8 @@ class Assignment:
     dropped_fixes: list[Fix]
     # Imported functions that lack what the split goes by.
     unplaced: list[str]
+    # How many functions each held-out part has lost as other versions of one that it keeps.
+    other_versions: Mapping[str, int] = field(default_factory=dict)
 
 
 def _need_three(units: int, what: str) -> None:
@@ -246,3 +249,19 @@ def assign_parts(
     assigned = placed.dropna(subset="part")
     without_copies = _without_copies_in_pairs if imported else _without_copies
     return Assignment(assigned, without_copies(assigned) if strict else assigned, dropped, unplaced.tolist())
+
+
+def with_one_version(
+    result: Assignment, fixes: Sequence[Fix], read_code: Callable[[Sequence[str]], Mapping[str, str]]
+) -> Assignment:
+    """Thins out the held-out parts. The training part stays as it is, as a model should learn from both versions."""
+    kept, repos = result.kept, {fix["fix_id"]: fix["repo"] for fix in fixes}
+    dropped = {}
+    for part in PARTS[1:]:
+        rows = result.assigned[result.assigned["part"] == part]
+        known = rows.assign(repo=rows["fix_id"].map(repos)).reindex(columns=Member._fields).astype(object)
+        members = list(map(Member._make, known.where(known.notna(), None).itertuples(index=False)))
+        code = read_code(kept["function_id"][kept["part"] == part].tolist())
+        dropped[part] = other_versions(members, code, imported="pair_id" in rows)
+    kept = kept[~kept["function_id"].isin(set().union(*dropped.values()))]
+    return replace(result, kept=kept, other_versions={part: len(ids) for part, ids in dropped.items()})

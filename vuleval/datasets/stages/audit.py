@@ -4,7 +4,7 @@ split, by, protocol   `split` is the name of the split's file, such as `time` or
 check, title          a key of auditing.checks.CHECKS, and its heading
 level                 `leak`, `caution`, `not checked` or `clean`
 count, out_of         what was found, among how many; null if not checked
-value, low, high      count over out_of; for a trait that predicts the label, ROC AUC with its interval
+value, low, high      count over out_of; with an interval, a learned trait's ROC AUC or a rule's MCC
 words                 the result in whole sentences, or why it was not checked
 examples              up to three of {"ids": [function_id, ...], "words": ...}; none unless a leak or caution
 remedy                null unless a leak or caution
@@ -30,19 +30,21 @@ from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.tables import Row, read_rows
 
-VERSION = 2
+VERSION = 3
 _SLOTS = {"fixes": "collect", "functions": "slice", "dependencies": "deps"}
 
 
 def _check(corpus: Corpus, made: Artifact, _: Output) -> dict[str, Any]:
     # It takes scikit-learn, which a cache hit must not wait for.
     from vuleval.datasets.auditing.shortcuts import check_names, check_shortcuts
+    from vuleval.datasets.auditing.whole_part import check_whole_part
 
     part_of = {row["function_id"]: row["part"] for row in read_rows(made.path("split"))}
     if not part_of:
         raise VulevalError(f"the {made.summary['name']} split has no function to audit. Collect or import some.")
     parts = Parts(corpus, part_of)
     results = [*check_copies(parts), *check_overlaps(parts), check_names(parts), *check_shortcuts(parts)]
+    results += check_whole_part(parts)
     return {"findings": list(map(asdict, results))}
 
 

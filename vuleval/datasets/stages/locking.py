@@ -16,7 +16,7 @@ from vuleval.datasets.stages.collect import CollectRequest, collect
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.inspecting import refresh
 from vuleval.datasets.stages.slice import sliced
-from vuleval.datasets.stages.split import split
+from vuleval.datasets.stages.split import LEAKY_VERSION, split
 from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact
 from vuleval.store.publishing import published
@@ -123,10 +123,14 @@ def _imported(artifact: Artifact) -> Lock:
 
 def _describe(shown: Mapping[str, Artifact], settings: Mapping[str, object], base: Path) -> Lock:
     """`base` is the lock file's folder. No digest depends on where the repositories are, or on their order."""
-    builders, splits = {}, {}
+    builders: dict[str, str] = {}
+    splits = {}
     for slot, found in sorted(shown.items()):
         key = found.manifest["key"]
-        builders[key["stage"]] = ", ".join([f"version {key['version']}", *map(str, key["fingerprints"].values())])
+        built = ", ".join([f"version {key['version']}", *map(str, key["fingerprints"].values())])
+        # Tiers are not locked, as they also rest on advisories. Of the splits, the strict ones have the later version.
+        if slot != "labels":
+            builders[key["stage"]] = max(built, builders.get(key["stage"], ""))
         if slot.startswith("split:"):
             splits[found.summary["name"]] = {
                 **{name: found.summary[name] for name in ("by", "protocol")},
@@ -240,10 +244,11 @@ def _compare(study: Study, locked: Lock, path: Path) -> Comparison:
     shown: dict[str, Artifact] = {}
     if "dependencies" in locked["tables"] and not study.dataset.is_imported:
         deps(study)
+    leaky = locked["builders"].get("split") == f"version {LEAKY_VERSION}"
     for wanted in locked["splits"].values():
         # The comparison then shows the split as absent.
         with suppress(SplitError):
-            made = split(study, wanted["by"], wanted["protocol"])
+            made = split(study, wanted["by"], wanted["protocol"], leaky=leaky)
             shown[f"split:{made.summary['name']}"] = made
     shown |= {slot: found for slot, found in published(study.dataset).items() if not slot.startswith("split:")}
     # Why each commit that could not be collected was not.
@@ -279,7 +284,7 @@ def rebuild(study: Study, path: Path, offline: bool) -> Comparison:
                 f"or compare them with 'vuleval lock --check {path}'."
             )
         before = study.dataset.settings if study.dataset.exists else locked["settings"]
-        collect(study, CollectRequest([str(path)], offline=offline))
+        collect(study, CollectRequest([str(path)], offline=offline, exact=True))
         for name in (name for name in _SETTINGS if before[name] != locked["settings"][name]):
             study.progress.warn(f"the dataset's '{name}' was {before[name]}, and is now that of {path}.")
         study.dataset.remember(**{name: locked["settings"][name] for name in _SETTINGS})

@@ -18,12 +18,18 @@ from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.study import Study, count_reasons
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output
-from vuleval.store.tables import Row, read_frame, read_rows
+from vuleval.store.tables import read_frame, read_rows
 
-VERSION = 3
+VERSION = 4
+# Up to this one, a held-out part kept every version of a function. The paper protocol still does.
+LEAKY_VERSION = 3
 PART_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 # What a function must have to be placed, which an import may lack.
 _NEEDS = {"time": "date", "project": "project", "published": "published part"}
+_LEAKY = (
+    "an earlier release's strict split may hold several versions of one function, which gives their labels away. "
+    "The next 'vuleval split' or 'vuleval run' corrects it."
+)
 
 
 def parse_dates(text: str) -> list[str]:
@@ -40,17 +46,25 @@ def parse_dates(text: str) -> list[str]:
     return [date.isoformat() for date in dates]
 
 
-def _build(fixes: Artifact, functions: Artifact, name: str, params: Row, output: Output) -> dict[str, Any]:
-    # It takes pandas, which a cache hit must not wait for.
-    from vuleval.datasets.splits.parts import assign_parts
+def _code(functions: Artifact, ids: Sequence[str]) -> dict[str, str]:
+    rows = read_rows(functions.path("functions"), ["function_id", "code"], ("function_id", ids))
+    return {row["function_id"]: row["code"] for row in rows}
 
+
+def _build(fixes: Artifact, functions: Artifact, name: str, key: Key, output: Output) -> dict[str, Any]:
+    # It takes pandas, which a cache hit must not wait for.
+    from vuleval.datasets.splits.parts import assign_parts, with_one_version
+
+    params = key.params
     by, dates = params["by"], [datetime.fromisoformat(date) for date in params.get("dates") or ()]
-    columns, published = ["function_id", "fix_id", "text_hash", "label"], None
+    columns, published = ["function_id", "fix_id", "text_hash", "label", "path", "name"], None
     if functions.has("parts"):
         columns.append("pair_id")
         published = {row["function_id"]: row["part"] for row in read_rows(functions.path("parts"))}
     frame, fix_rows = read_frame(functions.path("functions"), columns), read_rows(fixes.path("fixes"))
     result = assign_parts(frame, fix_rows, by, params["protocol"], params.get("seed", 0), dates, published)
+    if key.version > LEAKY_VERSION:
+        result = with_one_version(result, fix_rows, partial(_code, functions))
     with output.writer("split", schemas.SPLIT) as writer:
         kept = result.kept[schemas.SPLIT.names].sort_values("function_id")
         for batch in pa.Table.from_pandas(kept, preserve_index=False).to_batches():
@@ -82,6 +96,7 @@ def _build(fixes: Artifact, functions: Artifact, name: str, params: Row, output:
                 "vulnerable_with_copies": int(before["label"].sum()),
                 "functions": len(after),
                 "vulnerable": int(after["label"].sum()),
+                "other_versions": result.other_versions.get(part, 0),
             }
         )
     synthetic = fixes.summary["synthetic"]
@@ -100,9 +115,17 @@ def _check_supported(study: Study, by: str) -> None:
 
 
 def split(
-    study: Study, by: str, protocol: str, seed: int | None = None, dates: Sequence[str] | None = None
+    study: Study,
+    by: str,
+    protocol: str,
+    seed: int | None = None,
+    dates: Sequence[str] | None = None,
+    leaky: bool = False,
 ) -> Artifact:
-    """Without a seed or dates, the dataset's remembered ones hold. Empty dates mean 8:1:1."""
+    """Without a seed or dates, the dataset's remembered ones hold. Empty dates mean 8:1:1.
+
+    `leaky` repeats the split of an old lock file.
+    """
     with study.exclusively():
         fixes, functions = collected(study), sliced(study)
         _check_supported(study, by)
@@ -117,10 +140,13 @@ def split(
         inputs = {"fixes": fixes.digest("fixes"), "functions": functions.digest("functions")}
         if by == "published":
             inputs["parts"] = functions.digest("parts")
-        stage = Stage(study, Key("split", VERSION, inputs, params), f"split:{name}")
-        artifact = stage.cached or stage.create(partial(_build, fixes, functions, name, params))
+        key = Key("split", LEAKY_VERSION if leaky or protocol == "paper" else VERSION, inputs, params)
+        stage = Stage(study, key, f"split:{name}")
+        artifact = stage.cached or stage.create(partial(_build, fixes, functions, name, key))
         sizes = ", ".join(f"{part['part']} {part['functions']:,}" for part in artifact.summary["parts"])
         stage.show(artifact, {"split": f"splits/{name}.parquet"}, f"{by}, {protocol}: {sizes}")
+        if protocol == "strict" and artifact.manifest["key"]["version"] < VERSION:
+            study.note_once(f"leaky {name}", f"split: {_LEAKY}")
     return artifact
 
 
