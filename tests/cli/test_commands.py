@@ -73,7 +73,7 @@ def test_a_missing_program_or_extra_is_named_with_its_remedy(study, monkeypatch)
 def test_a_test_part_of_one_class_warns_and_leaves_scores_undefined(study):
     result = study("run", "--method", "always", "--limit", 1)
     assert "the test part has only vulnerable functions" in result.err
-    assert "n/a under MCC, PR AUC: no function is safe." in result.out
+    assert "n/a under MCC, Trusted MCC, PR AUC: no function is safe." in result.out
 
 
 def test_one_method_failing_does_not_stop_the_others(study):

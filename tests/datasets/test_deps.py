@@ -154,7 +154,7 @@ def test_shards_are_whole_before_the_stage_that_joins_them_begins(project, monke
     study = study_of(project, [project.commit(FIX)])
     monkeypatch.setattr(runner, "create_artifact", watched)
     deps(study)
-    assert events == ["slice shard", "slice", "deps shard", "deps"]
+    assert events == ["slice shard", "slice", "labels", "deps shard", "deps"]
 
 
 def test_one_more_fix_parses_only_new_blobs(project, monkeypatch):

@@ -37,7 +37,7 @@ def test_a_collected_dataset_comes_back_unchanged(study, tmp_path, name):
     if name == "jsonl":
         command = "run", "--task", "repo", "-m", "length", "--protocol", "paper", "--json"
         before, after = (workspace(*command).json for workspace in (study, again))
-        assert [row["value"] for row in after] == [row["value"] for row in before]
+        assert [row["value"] for row in after] == [row["value"] for row in before if row["group"] != "labels=trusted"]
         assert "synthetic data" in after[0]["notes"]
 
 

@@ -24,7 +24,7 @@ _MOST_DIFFERENCES_SHOWN = 20
 _SEED = click.IntRange(min=0, max=2**32 - 1)
 _IMPORTED = ("functions", "vulnerable", "pairs", "fixes", "repositories", "cves", "dependencies", "related")
 # What a table calls the counts in a stage's summary, where that is not their key.
-_WORDS = {"cves": "CVEs", "unresolved": "Unresolved calls", "skipped_files": "Files skipped"}
+_WORDS = {"cves": "CVEs", "unresolved": "Unresolved calls", "skipped_files": "Files skipped", "tiers": "Tier"}
 _IMPORT_WORDS = _WORDS | {"fixes": "Commits", "repositories": "Projects", "parts": "Published part", "notes": "Noted"}
 
 
@@ -45,6 +45,7 @@ def _print_counts(study: "Study", made: Mapping[str, Any], *keys: str) -> None:
 
 
 def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None) -> None:
+    from vuleval.datasets.sources.catalogue import download_note
     from vuleval.datasets.sources.reading import read_sources
     from vuleval.datasets.study import count_reasons, list_reasons
 
@@ -52,6 +53,8 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
     listed = [(claim.repo, claim.revision, claim.cves, claim.cwes) for claim in named.claims[:limit]]
     if named.skipped:
         click.echo(f"collect: would skip {list_reasons(count_reasons(map(asdict, named.skipped)))}", err=True)
+    if size := download_note(named.repos):
+        click.echo(f"collect: {size}", err=True)
     mined = [(repo, None, (), ()) for repo in named.to_mine]
     records = [dict(zip(("repo", "commit", "cves", "cwes"), row, strict=True)) for row in (*listed, *mined)]
     rows: list[list[Cell]] = [[repo, commit, " ".join(cves), " ".join(cwes)] for repo, commit, cves, cwes in listed]
@@ -73,7 +76,9 @@ def collect(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None,
 
     A SOURCE is a fix list (CSV with repo and commit, optionally cve and cwe), advisories (OSV, CVE JSON 5 or
     NVD; a file, folder or archive), a link to a commit, or a git URL or path whose messages are mined for CVE ids.
-    No source means the built-in catalogue. A lock file alone is rebuilt in full, and compared with the result.
+    No source means the built-in catalogue of 40 projects. 'catalogue:all' has 219, and 'catalogue:unchecked' has
+    Linux and ten other giants, whose commits were not checked. A lock file alone is rebuilt in full, and compared
+    with the result.
     """
     if dry_run:
         _dry_run(sources, repos, limit)
@@ -99,9 +104,13 @@ def collect(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None,
 def slice_(include_tests: bool | None) -> None:
     """Cut the touched files into labelled functions."""
     from vuleval.datasets.stages.slice import sliced
+    from vuleval.store.publishing import published_artifact
 
     study = open_study(rebuild=True)
-    _print_counts(study, sliced(study, include_tests).summary, "fixes", "functions", "vulnerable")
+    summary = sliced(study, include_tests).summary
+    tiers = published_artifact(study.dataset, "labels")
+    counts = {**summary, "tiers": tiers.summary if tiers else {}}
+    _print_counts(study, counts, "fixes", "functions", "vulnerable", "tiers")
 
 
 @click.command()

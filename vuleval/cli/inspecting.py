@@ -32,6 +32,7 @@ def _print_heading(found: Mapping[str, Any]) -> None:
         "Function": f"{found['name']} ({found['function_id']})" if found["name"] else found["function_id"],
         "Place": joined(" at ", place, place and (fix["parent"] or "")[:12]) or "not given",
         "Label": f"vulnerable{sole}" if found["label"] else "safe",
+        **({"Tier": f"{found['tier']} ({found['trust']:.2f}): {'; '.join(found['reasons'])}"} if found["tier"] else {}),
         "Fix": (commit or "not given") + " (synthetic)" * is_synthetic(fix["repo"] or ""),
         "Weakness": " ".join(dict.fromkeys([*(fix["cves"] or ()), *(fix["cwes"] or ()), *found["types"]]))
         or "not given",

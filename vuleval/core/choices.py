@@ -7,6 +7,7 @@ from vuleval.core.errors import UsageError, unknown_name
 
 # Those that have a training part. `none` tests on everything.
 SPLITS = ("time", "random", "project", "published")
+TRUSTED, DOUBTFUL = "trusted", "doubtful"
 PROTOCOLS = ("strict", "paper")
 COUNTS, SEEDS = range(1, 2**63), range(2**32)
 

@@ -1,25 +1,31 @@
 """Scores one run, or compares two, whatever their task."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.metrics.names import CONSTANT
-from vuleval.metrics.resampling import difference, estimate, with_room
+from vuleval.metrics.resampling import difference, estimate
 from vuleval.store.artifacts import Artifact
 from vuleval.store.runs import notes_of
 from vuleval.store.tables import Row
 from vuleval.tasks.registry import task_named
 
+# These say how a run went, and not how good its method is.
+_FACTS = re.compile(r"coverage\w*|truncated|unstable|pair_failed|alarm_rate")
 
-def score_rows(run: Artifact) -> Iterator[Row]:
-    task, varies = task_named(run.summary["task"]), run.summary["method"] not in CONSTANT
-    for found in task.measure(run):
+
+def score_rows(run: Artifact, tiers: Mapping[str, str] | None = None) -> Iterator[Row]:
+    """`tiers` has the tier of each vulnerable function, if they are known."""
+    task, constant = task_named(run.summary["task"]), run.summary["method"] in CONSTANT
+    for found in chain(task.measure(run), task.measure_trusted(run, tiers) if tiers is not None else ()):
         sizes = {"group": found.group, "n": found.n, "positives": found.positives}
         for metric, draws in found.draws.items():
             value = estimate(draws, found.clusters)
-            if varies and re.fullmatch(task.shares, metric) and not found.is_difference:
-                value = with_room(value, found.clusters)
+            # No further fix could give `always` another recall.
+            if (constant or _FACTS.fullmatch(metric)) and not draws.varies and found.clusters > 1:
+                value = value._replace(low=value.value, high=value.value)
             yield sizes | {"metric": metric, **value._asdict()}
 
 

@@ -25,7 +25,8 @@ from vuleval.store.atomic import DamagedError, NewerVersionError
 from vuleval.store.dataset import holding
 from vuleval.store.in_use import at_work
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
-from vuleval.store.tables import Row
+from vuleval.store.schemas import TIERS
+from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, SampleShard
 from vuleval.tasks.base.options import LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS
@@ -69,7 +70,7 @@ def _notes(job: Job) -> list[str]:
         notes += [f"retriever {note}" for note in plan.retriever.notes]
     if inputs.dependencies and (engine := job.study.dataset.settings["engine"]) != BUILTIN:
         notes.append(f"{engine} engine")
-    notes += job.sample_notes()
+    notes += job.sample_notes() + ["trusted labels"] * inputs.trusted_only
     if plan[TRIALS] > 1:
         notes.append(f"{plan[TRIALS]} trials pooled")
     return notes + [f"{name} {n}" for name, n in (("limit", plan[LIMIT]), ("train limit", plan[TRAIN_LIMIT])) if n]
@@ -90,6 +91,9 @@ def _execute(job: Job, journals: Journals, output: Output) -> dict[str, Any]:
         method.check_unchanged()
     started = time.monotonic()
     totals = job.execute(journals, output)
+    if tiers := job.inputs.tiers:
+        # A run keeps the tiers that it is scored on, as it keeps its labels.
+        output.write("tiers", TIERS, read_rows(tiers.path("labels"), where=("function_id", job.inputs.ids("test"))))
     method, dataset, usage = job.plan.method, job.study.dataset, totals.get("usage")
     stand_in = method.stand_in or bool(method.named and usage and usage["other_models"])
     return {

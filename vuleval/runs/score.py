@@ -1,17 +1,21 @@
 """The `score` stage. A run holds its own labels, so scoring needs neither the dataset nor a clone."""
 
+from functools import partial
+from pathlib import Path
+
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
 from vuleval.datasets.study import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
+from vuleval.store.publishing import published_artifact
 from vuleval.store.runs import FAILED, notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows, replace_rows
 
-VERSION = 3
+VERSION = 4
 
 
-def _build(run: Artifact, output: Output) -> dict[str, str]:
+def _build(run: Artifact, tiers: Path | None, output: Output) -> dict[str, str]:
     from vuleval.runs.measuring import score_rows
 
     key = run.manifest["key"]
@@ -19,17 +23,22 @@ def _build(run: Artifact, output: Output) -> dict[str, str]:
     setting = digest(key | {"params": key["params"] | {"seed": None}})[:12]
     shared = {column: run.summary[column] for column in schemas.SCORES.names if column in run.summary}
     shared |= {"run": run.folder.name, "notes": notes_of(run), "setting": setting}
-    output.write("scores", schemas.SCORES, (shared | row for row in score_rows(run)))
+    tier_of = {row["function_id"]: row["tier"] for row in read_rows(tiers)} if tiers else None
+    output.write("scores", schemas.SCORES, (shared | row for row in score_rows(run, tier_of)))
     return {}
 
 
 def scores_of(study: Study, run: Artifact) -> list[Row]:
     inputs = {table: run.digest(table) for table in run.manifest["tables"]}
+    tiers = run.path("tiers") if run.has("tiers") else None
+    # A run that was stored without tiers takes the dataset's.
+    if not tiers and (labels := published_artifact(study.dataset, "labels")):
+        tiers, inputs["tiers"] = labels.path("labels"), labels.digest("labels")
     params = {"run": run.folder.name, "notes": notes_of(run), "sample": run.summary["sample"]}
     key = Key("score", VERSION, inputs, params)
     folder = study.dataset.results_dir / ".cache" / "scores" / key.digest[:24]
     with study.exclusively():
-        artifact = open_artifact(folder) or create_artifact(folder, key, lambda output: _build(run, output))
+        artifact = open_artifact(folder) or create_artifact(folder, key, partial(_build, run, tiers))
     return read_rows(artifact.path("scores"))
 
 

@@ -33,7 +33,7 @@ _PLACES = (
     "results/*/.cache/*",
 )
 _HASH = "[0-9a-f]" * 12
-_STAGES = ("collect", "slice", "deps", "split")
+_STAGES = ("collect", "slice", "labels", "deps", "split")
 # Only a flag of that name frees these, as they cost money, a GPU's days or a download.
 COSTLY = ("unfinished", "models", "replies", "clones")
 WORDS = {

@@ -20,7 +20,7 @@ from vuleval.store.tables import check_stamp, read_batches, read_rows, table_wri
 
 _SKIPPED = "skipped.parquet"
 _INSIDE = re.compile(r"\.\./import|\w[\w.-]*(?:/\w[\w.-]*)?")
-_STAGE_ORDER = ("import", "collect", "slice", "deps", "split")
+_STAGE_ORDER = ("import", "collect", "slice", "labels", "deps", "split")
 
 State = dict[str, Any]
 Warn = Callable[[str], None]

@@ -42,6 +42,7 @@ DEPENDENCIES = table(
 )  # fmt: skip
 # Calls that name functions of the project, but not one in particular.
 UNRESOLVED = table(function_id=TEXT, name=TEXT, call_lines=INTS, definitions=INT)
+TIERS = table(function_id=TEXT, tier=TEXT, trust=FLOAT, reasons=TEXTS)
 SPLIT = table(function_id=TEXT, part=TEXT)
 SKIPPED = table(stage=TEXT, item=TEXT, reason=TEXT, repo=TEXT, detail=TEXT)
 

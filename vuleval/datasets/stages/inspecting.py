@@ -74,7 +74,9 @@ def inspect_function(study: Study, text: str) -> Row:
             rows = read_rows(artifact.path("split"), where=own)
             parts[artifact.summary["name"]] = rows[0]["part"] if rows else None
     dependencies = shown.get("import") or deps(study)
+    tiers = read_rows(shown["labels"].path("labels"), where=own) if "labels" in shown else []
     return function | {
+        **(tiers[0] if tiers else {"tier": None, "trust": None, "reasons": []}),
         "fix": fixes[0] if fixes else None,
         "imported": "import" in shown,
         "key": read_rows(shown["import"].path("origins"), where=own)[0]["key"] if "import" in shown else None,

@@ -59,7 +59,7 @@ def _stays_though_outdated(study: Study, stored: Artifact, key: Key) -> bool:
     if old == new or any(old[part] != new[part] for part in ("stage", "inputs", "params")):
         return False
     if study.outdated is OutdatedTables.KEEP:
-        why = f"'vuleval {key.stage}' builds it again"
+        why = f"'vuleval {'slice' if key.stage == 'labels' else key.stage}' builds it again"
     elif key.stage != "split" and (missing := _missing_source(study)):
         why = f"to build it again takes the clones, and {missing}"
     else:

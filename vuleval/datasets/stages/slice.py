@@ -13,6 +13,7 @@ from vuleval.datasets.functions.summarising import rare_collections, slicing_eng
 from vuleval.datasets.repositories import locate
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.imported import imported, lacking
+from vuleval.datasets.stages.labels import tiered
 from vuleval.datasets.stages.runner import Shard, Stage, run_shards, runs_of_fixes
 from vuleval.datasets.study import Study, count_reasons, list_reasons
 from vuleval.store import schemas
@@ -20,7 +21,7 @@ from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.tables import Row, read_rows
 from vuleval.system.git.repository import Repository
 
-VERSION = 2
+VERSION = 3
 # Each batch has a fixed cost, which one batch a fix would make a tenth of the stage's time.
 _ROWS_PER_BATCH = 1024
 
@@ -88,6 +89,8 @@ def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
         words += f", from {counted(totals['fixes'], 'fix', 'fixes')}"
         stage.show(artifact, {"functions": "functions.parquet"}, words)
         study.dataset.remember(**params)
+        if totals["functions"]:
+            tiered(study, fixes, artifact)
     if not totals["functions"]:
         raise VulevalError(
             f"no fix is left ({list_reasons(totals['skipped'])}). "

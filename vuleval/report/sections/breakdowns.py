@@ -14,13 +14,16 @@ from vuleval.tasks.tables.scored import UNITS
 _STEADY_RECALL = 0.1
 _MOST_GROUPS = 40
 _MOST_CWES_DRAWN = 9
-_SOLE = "sole_change keeps the safe functions, and the vulnerable ones that are all that their fix changes."
+_RELIABLE = (
+    "Both keep the safe functions. Of the vulnerable ones, trusted keeps those that most likely hold the flaw, and "
+    "sole_change those that are all that their fix changes."
+)
 # A group's prefix, its heading, its score and what that is called, and a note.
 _KINDS = (
     ("cwe", "CWE", "recall", "Recall", "A safe function has no CWE, so a method can buy recall with false alarms."),
     ("project", "Project", "mcc", "MCC", "n/a where a project's test functions all have one label."),
     ("lines", "Length in lines", "mcc", "MCC", "n/a where a group's functions all have one label."),
-    ("labels", "Reliable labels", "mcc", "MCC", _SOLE),
+    ("labels", "Reliable labels", "mcc", "MCC", _RELIABLE),
 )
 
 

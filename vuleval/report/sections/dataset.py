@@ -41,6 +41,8 @@ def split_table(summary: Mapping[str, Any], extra: Mapping[str, Mapping[str, int
         if strict
         else "Copies are kept, within and across parts."
     )
+    if versions := sum(part.get("other_versions", 0) for part in summary["parts"]):
+        caption += f" A held-out part keeps one version of each function, which leaves out {versions:,} more."
     if summary["by"] == "published":
         caption += " The paper protocol keeps every published row." if strict else " This is exactly as published."
     seed = f", seed {summary['seed']}" if "seed" in summary else ""
@@ -100,6 +102,8 @@ def dataset_section(shown: Mapping[str, Artifact]) -> Section:
         parts = read_frame(split.path("split"), ["function_id", "part"]).set_index("function_id")["part"]
         by_part = counts.filter(["Dependencies", "Related"]).groupby(parts).sum()
         blocks.append(split_table(split.summary, by_part.to_dict()))
+    if tiers := shown.get("labels"):
+        text += " Of the vulnerable labels, {trusted:,} are trusted and {doubtful:,} doubtful.".format(**tiers.summary)
     if found := shown.get("import"):
         text = f"Imported as '{found.summary['format']}'. {found.summary['labels']} The import changes no label."
     return Section("Dataset", text, blocks)

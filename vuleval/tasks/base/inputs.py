@@ -1,16 +1,18 @@
 """The tables that a run stands on, and the parts that it draws from them."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import ClassVar
 
 from pyarrow.parquet import read_schema
 
+from vuleval.core.choices import DOUBTFUL
 from vuleval.core.errors import UsageError, unknown_name
 from vuleval.core.records import FUNCTION
 from vuleval.datasets.splits.sampling import limited
 from vuleval.datasets.study import Study
-from vuleval.store.artifacts import Artifact
+from vuleval.store.artifacts import Artifact, Key, open_artifact
 from vuleval.store.tables import Row, read_batches, read_rows, read_table
 
 _SELECTING = ("view", "scope")
@@ -58,11 +60,15 @@ class Inputs:
     selection: Selection
     # Tables beside the functions' own that the run reads.
     more_tables: Sequence[str] = ()
+    # The label tiers, if the dataset has any, and whether the doubtful functions are left out.
+    tiers: Artifact | None = None
+    trusted_only: bool = False
 
     @property
     def digests(self) -> dict[str, str]:
         found = {table: self.functions.digest(table) for table in ("functions", *self.more_tables)}
         found["split"] = self.split.digest("split")
+        found |= {"labels": self.tiers.digest("labels")} if self.tiers and self.trusted_only else {}
         return found | ({"dependencies": self.dependencies.digest("dependencies")} if self.dependencies else {})
 
     def rows(self, ids: Collection[str], columns: Sequence[str]) -> Iterator[Row]:
@@ -78,7 +84,23 @@ class Inputs:
         return {row["function_id"]: row["text_hash"] for row in self.rows(ids, ["function_id", "text_hash"])}
 
     def selected(self, part: str) -> Iterator[Row]:
-        return filter(self.selection.holds, self.rows(self.ids(part), [*self.selection.columns, *_SELECTING]))
+        rows = filter(self.selection.holds, self.rows(self.ids(part), [*self.selection.columns, *_SELECTING]))
+        if not (self.tiers and self.trusted_only):
+            return rows
+        doubtful = {row["function_id"] for row in read_rows(self.tiers.path("labels"), where=("tier", [DOUBTFUL]))}
+        return (row for row in rows if row["function_id"] not in doubtful)
+
+    def model_folder(self, key: Key) -> Path:
+        """Where the model with this key is, or will be. Its key names the functions that it learns from.
+
+        New CWEs or fixes change the table of functions and not their code. So a model from an earlier table serves too.
+        """
+        cache, now = self.study.dataset.cache_dir, self.functions.manifest["key"]
+        stored = filter(None, map(open_artifact, sorted((cache / "slice").glob("[!.]*"))))
+        alike = (each for each in stored if each.manifest["key"] | {"inputs": now["inputs"]} == now)
+        keys = (replace(key, inputs={**key.inputs, "functions": each.digest("functions")}) for each in alike)
+        folders = [cache / "models" / each.digest[:24] for each in (key, *keys)]
+        return next((folder for folder in folders if folder.exists()), folders[0])
 
     def part(self, name: str, limit: int | None = None) -> list[Row]:
         """The part's functions by id, with their labels."""

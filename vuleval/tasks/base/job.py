@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-from vuleval.core.errors import UsageError
+from vuleval.core.choices import TRUSTED
+from vuleval.core.errors import UsageError, VulevalError
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.imported import imported, lacking
+from vuleval.datasets.stages.labels import tiered
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import split
 from vuleval.datasets.study import Study
@@ -22,7 +24,7 @@ from vuleval.store.dataset import find_dataset
 from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs, Selection
 from vuleval.tasks.base.journals import Journals
-from vuleval.tasks.base.options import LIMIT, RETRIEVER, SEED, TRAIN_ON, Option, T, Values, without
+from vuleval.tasks.base.options import LABELS, LIMIT, RETRIEVER, SEED, TRAIN_ON, Option, T, Values, without
 
 # The first release wrote these for every task, so each key and summary has them. Any other is there only if it is set.
 _ALWAYS_STORED = dict.fromkeys(("context", "retriever", "k", "limit", "train_limit"))
@@ -92,6 +94,8 @@ class Job(ABC):
             name, _, by = plan.values[TRAIN_ON.name].partition(":")
             other = replace(study, dataset=find_dataset(study.dataset.workspace, name))
             values = without(plan.values, *(option for option in plan.options if option.picks_sample))
+            # An import has no tiers, and is learned from as it is.
+            values |= {} if other.dataset.is_imported else {LABELS.name: plan[LABELS]}
             home = cls._inputs(other, replace(plan, values=values | {"split": by}))
         return cls(plan, cls._inputs(study, plan), home)
 
@@ -103,7 +107,13 @@ class Job(ABC):
             selection.check(functions, study.dataset.is_imported, study.dataset.name)
             more_tables = cls.more_tables(plan, functions)
             parts = split(study, plan.values["split"], plan.method.setup.protocol)
-            return Inputs(study, fixes, functions, parts, cls.dependencies(study, plan), selection, more_tables)
+            tiers, trusted = None if imported(study) else tiered(study, fixes, functions), plan[LABELS] == TRUSTED
+            if trusted and imported(study):
+                raise lacking(study, "label tiers, which come from the fixes' commits", "Leave --labels out.")
+            if trusted and not tiers:
+                raise VulevalError("--labels trusted needs the fixes' clones. Collect the same sources again.")
+            dependencies = cls.dependencies(study, plan)
+            return Inputs(study, fixes, functions, parts, dependencies, selection, more_tables, tiers, trusted)
 
     @classmethod  # noqa: B027
     def check_dataset(cls, study: Study, plan: Plan) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from vuleval.core.choices import TRUSTED
 from vuleval.metrics.resampling import Draws, Resamples
 from vuleval.store.tables import Row
 
@@ -16,15 +17,19 @@ class Measured:
     n: int
     positives: int
     # How many fixes the scores rest on, which sets the width of their intervals.
-    clusters: int
+    clusters: float
     draws: Mapping[str, Draws]
-    # Whether they are one group's scores less another's, and so no shares.
-    is_difference: bool = False
 
 
 def resamples_for(rows: Sequence[Row]) -> Resamples:
     """Where an import names no fix, a pair or else a function stands for one."""
     return Resamples([row["fix_id"] or row.get("pair_id") or row["function_id"] for row in rows])
+
+
+def trusted_among(rows: Sequence[Row], tiers: Mapping[str, str]) -> list[int] | None:
+    """The positions of safe and of trusted functions, or None if a tier is unknown. One without a label is a query."""
+    found = [tiers.get(row["function_id"]) if row.get("label", 1) else TRUSTED for row in rows]
+    return None if None in found else [at for at, tier in enumerate(found) if tier == TRUSTED]
 
 
 class Mistake(NamedTuple):

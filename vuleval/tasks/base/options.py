@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from vuleval.core.choices import COUNTS, PROTOCOLS, SEEDS, SPLITS, Kind
+from vuleval.core.choices import COUNTS, PROTOCOLS, SEEDS, SPLITS, TRUSTED, Kind
 from vuleval.methods.cards.card import Card
 
 T = TypeVar("T")
@@ -68,6 +68,13 @@ SPLIT: Option[str | None] = Option(
 PROTOCOL: Option[str | None] = Option(
     "protocol", PROTOCOLS, None, "[default: the last split's, or strict]", picks_sample=True
 )
+LABELS = Option(
+    "labels",
+    ("all", TRUSTED),
+    "all",
+    "'trusted' leaves functions with a doubtful label out of every part.  [default: all]",
+    picks_sample=True,
+)
 SEED = Option("seed", SEEDS, 0, "The method's seeds, one run each. The split keeps its own.  [default: 0]", "N[,N...]")
 LIMIT: Option[int | None] = Option(
     "limit",
@@ -119,6 +126,6 @@ MAX_COST: Option[float | None] = Option(
     "max_cost", float, None, "Stop before this command could spend more.", "DOLLARS"
 )
 
-SPLITTING = (SPLIT, PROTOCOL)
+SPLITTING = (SPLIT, PROTOCOL, LABELS)
 # Those of any task that asks a detector.
 JUDGING = (LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS, PRESET, MAX_COST)

@@ -48,8 +48,6 @@ class Task(ABC):
     # Trivial methods that run on each of its samples, asked for or not.
     baselines: Sequence[str] = ()
     headline: Headline
-    # A pattern for the metrics that are shares of the items whose fixes `Measured.clusters` counts.
-    shares: str
     # Whether it stores a yes or no for each function. Curves, votes and contrasts are made of those.
     is_binary = False
 
@@ -84,6 +82,10 @@ class Task(ABC):
     @abstractmethod
     def measure(self, run: StoredRun, groups: bool = True) -> Measures:
         """From the run's own rows alone. `groups` adds the parts of the sample that are also scored alone."""
+
+    def measure_trusted(self, run: StoredRun, tiers: Mapping[str, str]) -> Measures:
+        """The group without doubtful labels. There is none if `tiers` lacks one of the run's vulnerable functions."""
+        return iter(())
 
     @abstractmethod
     def tables(self, runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:

@@ -1,17 +1,18 @@
 """Measures a detector's run: on its whole sample, on groups of it, and across VulBench's views."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from vuleval.metrics.curves import curve_scores, scores_at_cut, vds_cut
-from vuleval.metrics.detection import FAILED, NO_SAMPLES, pair_scores, verdict_scores
-from vuleval.metrics.names import ABLATIONS, LINE_CUTS, MEANS
-from vuleval.metrics.resampling import RESAMPLES, Draws, Indices, share
+from vuleval.metrics.detection import FAILED, NO_SAMPLES, fix_recall, pair_scores, verdict_scores
+from vuleval.metrics.names import ABLATIONS, LINE_CUTS, MEANS, TRUSTED_GROUP
+from vuleval.metrics.resampling import RESAMPLES, Draws, Indices, share, weighted_sum
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
-from vuleval.tasks.base.measured import Measured
+from vuleval.tasks.base.measured import Measured, trusted_among
 from vuleval.tasks.detection.rows import FIXED, PERTURBED
 from vuleval.tasks.detection.verdicts import Judged, verdicts_of
 
@@ -24,12 +25,12 @@ def _combined(group: str, parts: Sequence[Measured], weights: Sequence[float]) -
     """Resample by resample, so that two views of one challenge stay paired."""
     draws = {}
     for metric in parts[0].draws:
-        own = [part.draws[metric] for part in parts]
-        values = np.array(weights) @ np.array([each.values for each in own])
-        reason = next((each.reason for each in own if np.isnan(each.values[0])), own[0].reason)
-        draws[metric] = Draws(values, f"in one view, {reason}")
+        found = weighted_sum(
+            [(weight, part.draws[metric], part.clusters) for weight, part in zip(weights, parts, strict=True)]
+        )
+        draws[metric] = replace(found, reason=f"in one view, {found.reason}")
     sizes = sum(part.n for part in parts), sum(part.positives for part in parts)
-    return Measured(group, *sizes, min(part.clusters for part in parts), draws, is_difference=min(weights) < 0)
+    return Measured(group, *sizes, min(part.clusters for part in parts), draws)
 
 
 def across_views(measured: Iterable[Measured]) -> Iterator[Measured]:
@@ -84,6 +85,13 @@ def _basic(judged: Judged, rows: Indices) -> dict[str, Draws]:
         unscored = Draws(np.full(RESAMPLES + 1, np.nan), "the method gave verdicts without scores")
         return draws | dict.fromkeys(_CURVES, unscored)
     return draws | curve_scores(judged.resamples, rows, judged.labels, judged.scores)
+
+
+def _overall(judged: Judged, rows: Indices) -> dict[str, Draws]:
+    # Each trial tries to find each fix anew.
+    tries = list(zip(judged.fixes, judged.trials.tolist(), strict=True))
+    found = fix_recall(judged.resamples, rows[judged.labels[rows] == 1], tries, judged.verdicts)
+    return _basic(judged, rows) | {"fix_recall": found}
 
 
 def _at_validation_cut(judged: Judged, rows: Indices) -> dict[str, Draws]:
@@ -153,7 +161,7 @@ def measured_in(judged: Judged, group: str, rows: Indices, draws: dict[str, Draw
 def _measured(run: Artifact, groups: bool) -> Iterator[Measured]:
     judged = Judged(run)
     every = np.arange(len(judged.rows))
-    draws = _basic(judged, every) | _at_validation_cut(judged, every)
+    draws = _overall(judged, every) | _at_validation_cut(judged, every)
     for flag in ("truncated", "unstable") if run.summary.get("trials", 1) > 1 else ("truncated",):
         draws[flag] = _rate(judged, every, [row[flag] for row in judged.rows], NO_SAMPLES)
     yield measured_in(judged, "all", every, draws)
@@ -170,3 +178,10 @@ def _measured(run: Artifact, groups: bool) -> Iterator[Measured]:
 
 def measure_detection(run: Artifact, groups: bool) -> Iterator[Measured]:
     return across_views(_measured(run, groups))
+
+
+def measure_trusted(run: Artifact, tiers: Mapping[str, str]) -> Iterator[Measured]:
+    judged = Judged(run)
+    if (positions := trusted_among(judged.functions, tiers)) is not None:
+        rows = judged.rows_of(positions)
+        yield measured_in(judged, TRUSTED_GROUP, rows, _overall(judged, rows))

@@ -12,7 +12,7 @@ from vuleval.tasks.base import options as shared
 from vuleval.tasks.base.task import Headline, JobClass, Measures, StoredRun, Task, WrongVerdicts
 from vuleval.tasks.detection.options import PAIRS, PERTURB, VIEW
 from vuleval.tasks.tables.papers import Paper, vulbench_paper, vuleval_detectors
-from vuleval.tasks.tables.scored import UNITS, Columns, ScoredRun, few_warning, overall, run_table, warnings_for
+from vuleval.tasks.tables.scored import UNITS, Columns, ScoredRun, few_warning, headed, overall, run_table, warnings_for
 
 _MEANS = dict(zip(MEANS, ("CTF", "Real-world"), strict=True))
 _ABLATIONS = {"ablation=reversing": "CTF: raw, reversed", "ablation=decompiling": "MAGMA: source, decompiled"}
@@ -46,6 +46,11 @@ _LINES = (
     "finding the line",
     {f"Top {k}": f"line_top@{k}" for k in LINE_CUTS},
     "The share of vulnerable functions with a changed line among the first K that the method names.",
+)
+_FIXES = (
+    "finding each fix",
+    {"Fix recall": "fix_recall", "Recall": "recall", "Flagged": "alarm_rate"},
+    "Fix recall is the share of fixes with a vulnerable function found, so that a large fix counts once.",
 )
 _THRESHOLD_FREE = (
     "ranking",
@@ -117,7 +122,6 @@ class FunctionTask(Task):
     options: Sequence[shared.Option[Any]] = (*shared.SPLITTING, shared.SEED, VIEW, *shared.JUDGING, PAIRS, PERTURB)
     baselines = BASELINES
     headline = Headline("mcc", "MCC")
-    shares = r"recall|vds(?:_valid)?|pair_(?!failed)\w+|line_top@\d+"
     is_binary = True
 
     def job(self) -> JobClass:
@@ -129,6 +133,11 @@ class FunctionTask(Task):
         from vuleval.tasks.detection.measures import measure_detection
 
         return measure_detection(run, groups)
+
+    def measure_trusted(self, run: StoredRun, tiers: Mapping[str, str]) -> Measures:
+        from vuleval.tasks.detection.measures import measure_trusted
+
+        return measure_trusted(run, tiers)
 
     def tables(self, runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
         n, positives = runs[0].facts["n"], runs[0].facts["positives"]
@@ -145,9 +154,10 @@ class FunctionTask(Task):
         if any(("all", "unstable") in run.cells for run in runs):
             metrics["Unstable"] = "unstable"
             notes.append("Unstable is the share of functions whose trials gave both verdicts; n/a with one trial.")
-        tables = [replace(run_table(runs, title, caption, overall(metrics), notes), warnings=warnings_for(runs))]
+        columns, trusted = headed(runs, metrics)
+        tables = [replace(run_table(runs, title, caption, columns, notes + trusted), warnings=warnings_for(runs))]
         tables += view_tables(runs, title, in_full, _BY_VIEW)
-        for words, further, meaning in (*_FURTHER, *((_THRESHOLD_FREE, _LINES) if in_full else ())):
+        for words, further, meaning in (*_FURTHER, *((_FIXES, _THRESHOLD_FREE, _LINES) if in_full else ())):
             first = "all", next(iter(further.values()))
             having = [run for run in runs if first in run.cells]
             # A repository table borrows function-level runs. Alone, they stand under their own level.

@@ -73,7 +73,7 @@ def trained(job: Job, parts: Parts, samples: Mapping[str, Sample | Failure]) -> 
     method, study = job.plan.method, (job.home or job.inputs).study
     if not method.card.learns:
         return method.detector()
-    detector = method.trainable_detector(study.dataset.cache_dir / "models" / _model_key(job, parts).digest[:24])
+    detector = method.trainable_detector((job.home or job.inputs).model_folder(_model_key(job, parts)))
     shown = {key: sample for key, sample in samples.items() if isinstance(sample, Sample)}
     train, valid = (
         [LabelledSample(shown[key], row["label"]) for row in parts[part] if (key := row["function_id"]) in shown]

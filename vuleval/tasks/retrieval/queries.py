@@ -123,8 +123,8 @@ class CrossFit:
                     f"{card.name} cannot learn: too few fixes in the training part have a vulnerable function with "
                     f"a related dependency. {study.more_data}, raise --train-limit, or try another --split."
                 )
-            folder = self._model_key([query.target.id for query in train]).digest[:24]
-            retriever = self.method.trainable_retriever(study.dataset.cache_dir / "models" / folder)
+            folder = self.inputs.model_folder(self._model_key([query.target.id for query in train]))
+            retriever = self.method.trainable_retriever(folder)
             which = f", without fold {fold + 1} of {FOLDS}" if fold >= 0 else ""
             study.progress.note(f"{card.name}: training on {counted(len(train), 'query', 'queries')}{which}")
             retriever.fit(train)

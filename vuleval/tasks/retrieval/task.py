@@ -11,7 +11,7 @@ from vuleval.metrics.names import FEW_POSITIVES, RETRIEVAL_CUTS
 from vuleval.tasks.base.options import LIMIT, MAX_COST, SEED, SPLITTING, TRAIN_LIMIT
 from vuleval.tasks.base.task import Headline, JobClass, Measures, StoredRun, Task
 from vuleval.tasks.tables.papers import Paper, vuleval_retrievers
-from vuleval.tasks.tables.scored import UNITS, ScoredRun, coverage_warnings, few_warning, overall, run_table
+from vuleval.tasks.tables.scored import UNITS, ScoredRun, coverage_warnings, few_warning, headed, run_table
 
 _RETRIEVAL = [f"{name}@{k}" for name in ("pre", "pre_capped", "rec") for k in RETRIEVAL_CUTS]
 
@@ -25,7 +25,6 @@ class DependencyTask(Task):
     method_kind = "retriever"
     options = (*SPLITTING, SEED, LIMIT, TRAIN_LIMIT, MAX_COST)
     headline = Headline("pre@1", "pre@1")
-    shares = r"(?:pre|pre_capped|rec)@\d+"
 
     def told(self, setup: Setup) -> Setup:
         return replace(setup, ranking_is_scored=True)
@@ -40,11 +39,16 @@ class DependencyTask(Task):
 
         return measure_retrieval(run, groups)
 
+    def measure_trusted(self, run: StoredRun, tiers: Mapping[str, str]) -> Measures:
+        from vuleval.tasks.retrieval.measures import measure_trusted
+
+        return measure_trusted(run, tiers)
+
     def tables(self, runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
         facts = runs[0].facts
         related = counted(facts["positives"], "related dependency", "related dependencies")
         caption = f"{counted(facts['n'], 'query', 'queries')}, {related}. {UNITS}"
-        columns = overall({metric: metric for metric in _RETRIEVAL} | {"Coverage": "coverage"})
+        columns, trusted = headed(runs, {metric: metric for metric in _RETRIEVAL} | {"Coverage": "coverage"})
         hard = {metric: (f"candidates>{metric.partition('@')[2]}", metric) for metric in _RETRIEVAL}
         sizes = {k: runs[0].cells[hard[f"pre@{k}"]]["n"] for k in RETRIEVAL_CUTS}
         listed = ", ".join(f"{size:,} at K={k}" for k, size in sizes.items())
@@ -54,7 +58,7 @@ class DependencyTask(Task):
         warnings = few_warning(facts["n"], "query", "queries") + coverage_warnings(runs, "a ranking for")
         harder = run_table(runs, f"{title}: queries with more than K candidates", f"Queries: {listed}.", hard, [])
         return [
-            replace(run_table(runs, title, caption, columns, [note]), warnings=warnings),
+            replace(run_table(runs, title, caption, columns, [note, *trusted]), warnings=warnings),
             replace(harder, warnings=noisy),
         ]
 

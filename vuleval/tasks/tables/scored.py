@@ -9,7 +9,7 @@ from typing import Any
 
 from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Marked, Score, Table
-from vuleval.metrics.names import CONSTANT, FEW_POSITIVES
+from vuleval.metrics.names import CONSTANT, FEW_POSITIVES, TRUSTED_GROUP
 
 LOW_COVERAGE = 0.95
 # They read no context, whatever a run offers them.
@@ -19,7 +19,7 @@ Columns = Mapping[str, tuple[str, str]]
 
 UNITS = "In percent, with 95% intervals."
 _OF_THE_SAMPLE = re.compile(
-    r"synthetic data|(?:limit|view|scope|split seed|split at) \S+|\S+ without a known type left out"
+    r"synthetic data|trusted labels|(?:limit|view|scope|split seed|split at) \S+|\S+ without a known type left out"
 )
 
 
@@ -124,6 +124,21 @@ def warnings_for(runs: Sequence[ScoredRun], metric: str = "mcc", words: str = "M
 
 def overall(metrics: Mapping[str, str]) -> Columns:
     return {heading: ("all", metric) for heading, metric in metrics.items()}
+
+
+def headed(runs: Sequence[ScoredRun], metrics: Mapping[str, str]) -> tuple[Columns, list[str]]:
+    """The columns of a main table, whose first score also stands there for trusted labels, and a note on that."""
+    (heading, metric), *rest = metrics.items()
+    cell = TRUSTED_GROUP, metric
+    sizes = sorted({run.cells[cell]["n"] for run in runs if cell in run.cells})
+    if not sizes or "trusted labels" in sample_notes(runs):
+        return overall(metrics), []
+    left_out = " or ".join(f"{runs[0].facts['n'] - size:,}" for size in sizes)
+    note = (
+        f"Trusted {heading} leaves out the vulnerable functions whose label is doubtful, of which there are {left_out}."
+    )
+    note += " These runs were made under different tiers, so do not compare them in that column." * (len(sizes) > 1)
+    return {heading: ("all", metric), f"Trusted {heading}": cell, **overall(dict(rest))}, [note]
 
 
 def sample_notes(runs: Sequence[ScoredRun]) -> list[str]:

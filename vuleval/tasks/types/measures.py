@@ -1,19 +1,19 @@
 """Measures a run of the type task."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from vuleval.core.progress import counted
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.metrics.detection import NO_SAMPLES
-from vuleval.metrics.names import NO_ANSWER, view_group
+from vuleval.metrics.names import NO_ANSWER, TRUSTED_GROUP, view_group
 from vuleval.metrics.resampling import Draws, Indices, share
 from vuleval.metrics.types import truth_for, type_scores
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
-from vuleval.tasks.base.measured import Measured, Mistakes
+from vuleval.tasks.base.measured import Measured, Mistakes, trusted_among
 from vuleval.tasks.detection.measures import across_views, measured_in
 from vuleval.tasks.detection.verdicts import Judged, one_per_fix
 
@@ -69,6 +69,13 @@ def _measured(run: Artifact, groups: bool) -> Iterator[Measured]:
 
 def measure_types(run: Artifact, groups: bool) -> Iterator[Measured]:
     return across_views(_measured(run, groups))
+
+
+def measure_trusted(run: Artifact, tiers: Mapping[str, str]) -> Iterator[Measured]:
+    judged = Judged(run)
+    if (positions := trusted_among(judged.functions, tiers)) is not None:
+        rows = judged.rows_of(positions)
+        yield measured_in(judged, TRUSTED_GROUP, rows, _Named(judged).scores(rows))
 
 
 def _true_types(function: Row) -> str:

@@ -1,6 +1,6 @@
 """The type task: which type of vulnerability does this function have, if any?"""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from vuleval.core.errors import UsageError
@@ -15,7 +15,7 @@ from vuleval.tasks.base.task import Headline, JobClass, Measures, StoredRun, Wro
 from vuleval.tasks.detection.options import VIEW
 from vuleval.tasks.detection.task import FunctionTask, view_tables
 from vuleval.tasks.tables.papers import Paper, vulbench_paper
-from vuleval.tasks.tables.scored import UNITS, ScoredRun, overall, run_table, warnings_for
+from vuleval.tasks.tables.scored import UNITS, ScoredRun, headed, run_table, warnings_for
 from vuleval.tasks.types.options import SCOPE
 
 _METRICS = {
@@ -88,11 +88,17 @@ class TypeTask(FunctionTask):
 
         return measure_types(run, groups)
 
+    def measure_trusted(self, run: StoredRun, tiers: Mapping[str, str]) -> Measures:
+        from vuleval.tasks.types.measures import measure_trusted
+
+        return measure_trusted(run, tiers)
+
     def tables(self, runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
         facts = runs[0].facts
         caption = f"{counted(facts['n'], 'test sample')}, {facts['positives']:,} vulnerable. {UNITS}"
         metrics = _METRICS | ({"Truncated": "truncated"} if any(run.value("truncated") for run in runs) else {})
-        main = run_table(runs, title, caption, overall(metrics), [_MEANING])
+        columns, trusted = headed(runs, metrics)
+        main = run_table(runs, title, caption, columns, [_MEANING, *trusted])
         tables = [replace(main, warnings=warnings_for(runs, "macro_f1", "macro F1"))]
         tables += view_tables(runs, title, in_full, _BY_VIEW)
         for run in (run for run in runs if not run.is_baseline):
