@@ -76,6 +76,9 @@ def _discard_output() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # A scheduler's polite request to stop gets the same tidy exit as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # So does a closed terminal, unless under nohup.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -57,6 +57,20 @@ def test_exits_and_time_outs():
     assert answer(f"{NO}; sleep 30", timeout_s=0.1).kind == "timeout"
 
 
+def test_output_past_the_limit_fails_that_sample_alone():
+    script(f'grep -q loud "$1" && yes; {YES}')
+    found = outcomes(build("cmd:./scan {file}"), [SAMPLE, Sample("b", "loud")])
+    assert (found["a"].predicted, found["b"].kind) == (True, "cut_off")
+    assert found["b"].detail == "it printed more than 64 MB (max_output_mb sets the limit)"
+    chatty = f"head -c 2000000 /dev/zero >&2; {YES}"
+    assert answer(chatty, max_output_mb=1.0).kind == "cut_off"
+    assert answer(chatty, max_output_mb=3.0).predicted
+
+
+def test_an_answer_counts_while_a_child_holds_stdout():
+    assert answer(f"sleep 600 & {YES}", timeout_s=30.0).predicted
+
+
 def test_calls_run_side_by_side(folder):
     script(f'touch "{folder}/on$$"; until [ $(ls "{folder}" | grep -c ^on) = 2 ]; do sleep 0.01; done; {YES}')
     found = outcomes(build("cmd:./scan {file}", {"timeout_s": 20.0}, jobs=2), [SAMPLE, Sample("b", "")])

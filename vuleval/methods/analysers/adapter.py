@@ -221,6 +221,8 @@ class Analyser(Detector):
         finished = self.start(self.arguments(files, folder), folder, timeout_s, **variables)
         if finished.timed_out:
             return NoVerdict(FailureKind.TIMEOUT, f"{self.program} took more than {timeout_s:g} s")
+        if finished.overflowed:
+            return NoVerdict(FailureKind.CUT_OFF, f"{self.program} wrote more than {process.MAX_OUTPUT_MB} MB")
         if finished.returncode not in self.good_exits:
             return NoVerdict(FailureKind.CRASH, f"{self.program} exited {finished.returncode}: {last_words(finished)}")
         return self.read(finished, files)

@@ -136,4 +136,6 @@ class BinAbsInspector(Detector):
             finished = process.run_program(command, timeout_s=timeout_s, cwd=Path(folder))
         if finished.timed_out:
             return NoVerdict(FailureKind.TIMEOUT, f"BinAbsInspector took more than {timeout_s:g} s")
+        if finished.overflowed:
+            return NoVerdict(FailureKind.CUT_OFF, f"BinAbsInspector wrote more than {process.MAX_OUTPUT_MB} MB")
         return read_log(finished, offset)

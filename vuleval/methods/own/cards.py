@@ -12,7 +12,7 @@ from vuleval.core.interfaces import Adapter, Setup
 from vuleval.methods.cards.adapters import is_built_in
 from vuleval.methods.cards.card import Card, HeldCard
 from vuleval.methods.cards.params import keyed_fields
-from vuleval.methods.own.command import ORIGIN, PARAMS, Command, CommandLine
+from vuleval.methods.own.command import LATER_PARAMS, ORIGIN, PARAMS, Command, CommandLine
 from vuleval.methods.own.files import declared_paths, path_digest
 from vuleval.methods.own.python import adapt, is_function, load
 
@@ -93,6 +93,7 @@ def own_card(card: Card, given_as: str, folder: Path | None, package: str = "") 
         uses = CommandLine(card.entry.removeprefix("cmd:"), folder or Path.cwd()).uses
         reads = next((name for name in ("tree", "context") if name in uses), "none")
         values |= {"params": _params(card, PARAMS), "repo_input": reads, "origin": bool(uses & {"tree", *ORIGIN})}
+        values["earlier"] = {**LATER_PARAMS, **card.earlier}
     elif card.is_users_python:
         values |= _python_fields(load(card.entry.removeprefix("py:"), folder)[0], card.kind)
         if card.learns and not values["learns"]:

@@ -27,7 +27,9 @@ ORIGIN = frozenset({"path", "name", "start_line", "end_line"})
 PLACEHOLDERS = frozenset({"file", "context", "tree", *ORIGIN})
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 _SHELL = re.compile(r"\|\|?|&&|\d?>>?(?:&\d|/.*)?|<")
-PARAMS: Mapping[str, Any] = {"timeout_s": 60.0, "ok_exits": [0], "env": [], "threshold": 0.5}
+# These came after the first release, and so count in a key only when they are changed.
+LATER_PARAMS: Mapping[str, Any] = {"max_output_mb": 64.0}
+PARAMS: Mapping[str, Any] = {"timeout_s": 60.0, "ok_exits": [0], "env": [], "threshold": 0.5, **LATER_PARAMS}
 # Every file that a call is given dates from the first day of 2000.
 _FILE_TIME = 946_684_800
 _CONTEXT_FIELDS = ("kind", "path", "name", "start_line", "code", "call_lines")
@@ -85,7 +87,7 @@ class CommandLine:
 class Command(Detector):
     def __init__(self, setup: Setup, template: CommandLine, folder: Path) -> None:
         self._setup, self._params, self._template = setup, setup.params, template
-        require_positive(self._params, "timeout_s")
+        require_positive(self._params, "timeout_s", "max_output_mb")
         if any(type(code) is not int for code in self._params["ok_exits"]):
             raise UsageError("ok_exits must be a list of exit codes, such as [0, 1].")
         for name in self._params["env"]:
@@ -170,11 +172,15 @@ class Command(Detector):
         finished = process.run_program(
             [str(self._program), *self._template.arguments(values)],
             timeout_s=self._params["timeout_s"],
+            max_output_mb=self._params["max_output_mb"],
             cwd=shown.tree or folder / "input",
             environment=environment | {name: os.environ[name] for name in self._params["env"]},
         )
         if finished.timed_out:
             raise NoVerdict(FailureKind.TIMEOUT, f"it took more than {self._params['timeout_s']:g} s")
+        if finished.overflowed:
+            limit = self._params["max_output_mb"]
+            raise NoVerdict(FailureKind.CUT_OFF, f"it printed more than {limit:g} MB (max_output_mb sets the limit)")
         code, stdout, stderr = finished.returncode, *map(self._without_secrets, (finished.stdout, finished.stderr))
         # A program that exits 1 on findings often exits 1 on an error too, and then prints no result.
         if code != 0 and (code not in self._params["ok_exits"] or not stdout.strip()):
