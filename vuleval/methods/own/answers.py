@@ -1,151 +1,19 @@
-"""Turns what a user's method says into an outcome. Whatever is not plainly a verdict is a failure.
-
-Section numbers are those of the OASIS standard for SARIF 2.1.
-"""
+"""Turns what a user's method says into an outcome. Whatever is not plainly a verdict is a failure."""
 
 import json
 import math
 import posixpath
-import re
 import reprlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from vuleval.core.display import visible
 from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Sample, Verdict
+from vuleval.methods.own.sarif import SCORES, Log, read_sarif
 from vuleval.system.files.delimited import parse_label
-
-SCORES = {"note": 1 / 3, "warning": 2 / 3, "error": 1.0}
-_KINDS = ("fail", "pass", "open", "review", "informational", "notApplicable")
-_NOTICES = ("toolExecutionNotifications", "toolConfigurationNotifications")
-_CWE = re.compile(r"(?i)\bcwe-0*(\d+)")
-_DEEPEST_BASE = 20
-
-Json = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Log:
-    # Each with its file, or None. Lines count in that file.
-    findings: Sequence[tuple[str | None, Finding]]
-    # Why the tool could not analyse a file.
-    failed_files: Mapping[str, str]
-
-
-def read_sarif(document: Json) -> Log:
-    """Raises NoVerdict unless the log shows that the tool really looked."""
-    findings: list[tuple[str | None, Finding]] = []
-    failed_files: dict[str, str] = {}
-    try:
-        if not str(document.get("version", "2.1")).startswith("2.1"):
-            raise ValueError(f"version {document['version']} is not 2.1")
-        if not document["runs"]:
-            raise NoVerdict(FailureKind.CRASH, "the SARIF log has no run")
-        for run in document["runs"]:
-            failed_files |= _failed_files(run)
-            # Only an empty list says that nothing was found (3.14.23).
-            if run.get("results") is None:
-                raise NoVerdict(FailureKind.CRASH, "the SARIF log has no list of results")
-            if not isinstance(run["results"], list):
-                raise ValueError("results is not a list")
-            for result in filter(_is_alarm, run["results"]):
-                rule, (file, line) = _rule(run, result), _place(run, result)
-                name = str(result.get("ruleId") or rule.get("id") or "")
-                message = _text(result).encode(errors="replace").decode()
-                findings.append((file, Finding(name, line, _level(run, result, rule), _cwes(result, rule), message)))
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise NoVerdict(FailureKind.UNREADABLE, f"the SARIF log is malformed: {error!r}") from None
-    return Log(findings, failed_files)
-
-
-def _failed_files(run: Json) -> dict[str, str]:
-    """An error fails the run (3.20.21). One that names a file fails that file alone, which is how tools use it."""
-    failed: dict[str, str] = {}
-    for invocation in run.get("invocations") or ():
-        notices = [notice for name in _NOTICES for notice in invocation.get(name) or ()]
-        errors = [(_place(run, notice)[0], _text(notice)) for notice in notices if notice.get("level") == "error"]
-        if invocation.get("executionSuccessful", True) is not True or any(file is None for file, _ in errors):
-            reason = f": {errors[0][1][:200]}" if errors else ""
-            raise NoVerdict(FailureKind.CRASH, f"the SARIF log says that the tool failed{reason}")
-        failed |= {file: text for file, text in errors if file}
-    return failed
-
-
-def _is_alarm(result: Json) -> bool:
-    kind = result.get("kind") or ("informational" if result.get("level") == "none" else "fail")
-    if kind not in _KINDS:
-        raise ValueError(f"unknown kind {kind}")
-    states = {suppression.get("status") or "accepted" for suppression in result.get("suppressions") or ()}
-    return kind == "fail" and result.get("baselineState") != "absent" and states != {"accepted"}
-
-
-def _text(item: Json) -> str:
-    return str((item.get("message") or {}).get("text") or "")
-
-
-def _at(items: Sequence[Json] | None, index: int | None) -> Json:
-    # An index of -1 means that there is none.
-    return items[index] if items and index is not None and 0 <= index < len(items) else {}
-
-
-def _rule(run: Json, result: Json) -> Json:
-    tool, reference = run.get("tool") or {}, result.get("rule") or {}
-    driver, extensions = tool.get("driver") or {}, tool.get("extensions") or []
-    component = _at(extensions, (reference.get("toolComponent") or {}).get("index")) or driver
-    name = result.get("ruleId") or reference.get("id")
-    indexed = _at(component.get("rules"), result.get("ruleIndex", reference.get("index")))
-    if indexed and (not name or f"{name}/".startswith(f"{indexed.get('id')}/")):
-        return indexed
-    rules = (rule for each in (component, *extensions) for rule in each.get("rules") or ())
-    return next((rule for rule in rules if rule.get("id") == name), {"id": name})
-
-
-def _level(run: Json, result: Json, rule: Json) -> str:
-    """The result's own, or else its invocation's for the rule, or else the rule's (3.27.10)."""
-    invocations = run.get("invocations") or ()
-    invocation = _at(invocations, (result.get("provenance") or {}).get("invocationIndex", len(invocations) - 1))
-    overrides = [
-        override["configuration"]
-        for override in invocation.get("ruleConfigurationOverrides") or ()
-        if (override["descriptor"].get("id") or _rule(run, {"rule": override["descriptor"]})["id"]) == rule.get("id")
-    ]
-    levels = (each.get("level") for each in (result, *overrides, rule.get("defaultConfiguration") or {}))
-    level = next(filter(None, levels), "warning")
-    if level not in ("none", *SCORES):
-        raise ValueError(f"unknown level {level}")
-    return "note" if level == "none" else level
-
-
-def _cwes(result: Json, rule: Json) -> tuple[str, ...]:
-    names = [tag for each in (result, rule) for tag in (each.get("properties") or {}).get("tags") or ()]
-    for taxon in [*(result.get("taxa") or ()), *(link["target"] for link in rule.get("relationships") or ())]:
-        name = str(taxon.get("id"))
-        names.append(f"CWE-{name}" if (taxon.get("toolComponent") or {}).get("name") == "CWE" else name)
-    return tuple(dict.fromkeys(f"CWE-{number}" for name in names for number in _CWE.findall(name)))
-
-
-def _path(run: Json, location: Json) -> str | None:
-    if "uri" not in location:
-        location = _at(run.get("artifacts"), location.get("index")).get("location") or {}
-    uri = location.get("uri")
-    if not uri:
-        return None
-    for _ in range(_DEEPEST_BASE):
-        location = (run.get("originalUriBaseIds") or {}).get(location.get("uriBaseId")) or {}
-        if uri.startswith(("/", "file:")) or not location.get("uri"):
-            break
-        uri = f"{location['uri'].removesuffix('/')}/{uri}"
-    return unquote(urlsplit(uri, allow_fragments=False).path if uri.startswith("file:") else uri)
-
-
-def _place(run: Json, item: Json) -> tuple[str | None, int | None]:
-    physical = _at(item.get("locations"), 0).get("physicalLocation") or {}
-    line = (physical.get("region") or {}).get("startLine")
-    return _path(run, physical.get("artifactLocation") or {}), int(line or 0) or None
 
 
 def _unreadable(detail: str) -> NoVerdict:
@@ -214,6 +82,11 @@ class Shown:
         within = [known for known in self.tree_paths if known.endswith(f"/{path}")]
         return within[0] if len(within) == 1 else next((end for end in ends if end in self.tree_paths), None)
 
+    def content(self, reported: str) -> bytes | None:
+        place = self.locate(reported)
+        file = self.tree / place if self.tree and place else self.file if place else None
+        return file.read_bytes() if file and file.is_file() else None
+
 
 def read_output(stdout: bytes, shown: Shown, threshold: float) -> list[Outcome]:
     """One outcome for each sample of the call. Raises NoVerdict."""
@@ -225,7 +98,7 @@ def read_output(stdout: bytes, shown: Shown, threshold: float) -> list[Outcome]:
     except (ValueError, RecursionError):
         document = None
     if isinstance(document, dict) and "runs" in document:
-        return _from_sarif(read_sarif(document), shown)
+        return _from_sarif(read_sarif(document, shown.content), shown)
     if not isinstance(document, dict) or not {"vulnerable", "score"} & document.keys():
         raise _unreadable(f'stdout is neither SARIF nor JSON like {{"vulnerable": true}}: {text.strip()[:120]!r}')
     if document.get("error"):
@@ -253,14 +126,16 @@ def _from_json(document: Mapping[str, Any], shown: Shown, threshold: float) -> V
 
 
 def _from_sarif(log: Log, shown: Shown) -> list[Outcome]:
-    places = {file: shown.locate(file) for file in {file for file, _ in log.findings}}
+    places = {path: shown.locate(path) for path in {alarm.path for alarm in log.findings}}
     found: dict[Path | str | None, list[Finding]] = {}
-    for file, finding in log.findings:
-        if places[file] and (finding.line or places[file] == shown.file):
-            found.setdefault(places[file], []).append(finding)
+    for alarm in log.findings:
+        if (place := places[alarm.path]) and (alarm.line or place == shown.file):
+            found.setdefault(place, []).append(Finding(alarm.rule, alarm.line, alarm.level, alarm.cwes, alarm.message))
     # Paths that cannot be matched would otherwise make every function look safe.
     if log.findings and not found:
-        raise _unreadable(f"no SARIF result is at a line of a file that it was given; one names {log.findings[0][0]!r}")
+        raise _unreadable(
+            f"no SARIF result is at a line of a file that it was given; one names {log.findings[0].path!r}"
+        )
     failed = {place: reason for file, reason in log.failed_files.items() if (place := shown.locate(file))}
     return [_outcome(sample, shown, found, failed) for sample in shown.samples]
 

@@ -103,7 +103,9 @@ class Command(Detector):
         self._stamps = {path: stamp(path) for path in scripts}
 
     def fingerprint(self) -> Mapping[str, Any]:
-        return {"files": [path_digest(path) for path in self._paths]}
+        # Only a type depends on how the CWEs of a SARIF log are read.
+        reader = {"sarif": 2} if self._setup.names_types else {}
+        return {"files": [path_digest(path) for path in self._paths], **reader}
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
         if self._setup.whole_project and not self._template.uses & {"tree", "context"}:
