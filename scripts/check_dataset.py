@@ -9,7 +9,9 @@ import subprocess
 import sys
 from collections import Counter
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -21,8 +23,10 @@ def git(repo: str, *arguments: str) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def lines_of(repo: str, commit: str, path: str) -> list[bytes]:
-    return git(repo, "cat-file", "blob", f"{commit}:{path}").split(b"\n")
+def file_of(repo: str, commit: str, path: str) -> tuple[bytes, list[int]]:
+    """With where each line starts, and where one more would."""
+    data = git(repo, "cat-file", "blob", f"{commit}:{path}")
+    return data, [0, *accumulate(len(line) + 1 for line in data.split(b"\n"))]
 
 
 @lru_cache(maxsize=256)
@@ -32,16 +36,25 @@ def hunks_of(repo: str, parent: str, commit: str, path: str) -> list[tuple[int, 
     return [(int(first), int(count or 1)) for first, count in re.findall(rb"(?m)^@@ -(\d+)(?:,(\d+))?", patch)]
 
 
-def spellings(data: bytes) -> tuple[str, str]:
-    return data.decode(errors="replace"), data.decode("latin-1")
+def is_right_text(row: Any, shares_a_line: bool) -> bool:
+    """Its whole lines, or for a function that shares one, its own bytes on those lines up to a closing brace."""
+    data, starts = file_of(row.repo, row.parent, row.path)
+    first, stop = starts[row.start_line - 1], starts[row.end_line] - 1
+    spellings = [row.code.encode(encoding, errors="replace") for encoding in ("utf-8", "latin-1")]
+    if not shares_a_line:
+        return data[first:stop] in spellings
+    placed = first <= row.start_byte < starts[row.start_line] and row.code.count("\n") == row.end_line - row.start_line
+    return placed and row.code.endswith("}") and any(data.startswith(code, row.start_byte) for code in spellings)
 
 
 def check_functions(folder: Path, counts: Counter[str]) -> pd.DataFrame:
     functions = pd.read_parquet(folder / "functions.parquet").merge(pd.read_parquet(folder / "fixes.parquet"))
+    edges = Counter((r.fix_id, r.path, line) for r in functions.itertuples() for line in {r.start_line, r.end_line})
     for row in functions.itertuples():
         counts["functions"] += 1
-        claimed = b"\n".join(lines_of(row.repo, row.parent, row.path)[row.start_line - 1 : row.end_line])
-        if row.code not in spellings(claimed):
+        shares = any(edges[row.fix_id, row.path, line] > 1 for line in (row.start_line, row.end_line))
+        counts["functions that share a line"] += shares
+        if not is_right_text(row, shares):
             counts["WRONG: code differs from its lines"] += 1
             print("code differs:", row.function_id)
         if not row.label:

@@ -86,6 +86,13 @@ def test_code_is_the_whole_lines_before_the_fix(project):
     assert codes["run"] == "int run(void) { return parse(1); }"
 
 
+def test_a_dependency_that_shares_a_line_has_its_own_text(project):
+    texts = {f"f{n}": f"int f{n}(void) {{ return f{(n + 1) % 3}() + {n}; }}" for n in range(3)}
+    project.commit({"line.c": " ".join(texts.values())})
+    rows = table(study_of(project, [project.commit({"line.c": " ".join(texts.values()).replace("+ 1", "- 1")})]))
+    assert {(row["name"], row["code"]) for row in rows} == set(texts.items())
+
+
 def test_rows_of_a_function_are_in_the_order_of_their_ids(project):
     rows = table(study_of(project, [project.commit(FIX)]))
     ids = [row["dependency_id"] for row in rows if row["of"]["name"] == "parse"]

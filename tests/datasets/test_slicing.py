@@ -52,3 +52,17 @@ def test_a_fix_to_unparsed_code_is_skipped_for_that_reason(cut):
 def test_a_change_is_not_the_sole_one_if_unparsed_code_changes_too(cut, operator, sole):
     found = cut({"a.c": KEPT + UNREADABLE}, {"a.c": KEPT.replace("4", "5") + UNREADABLE.replace("+", operator)})
     assert vulnerable(found) == [("size", [3], sole)]
+
+
+def test_functions_that_share_a_line_get_their_own_text(cut):
+    ok, bad = "int ok(void) { return 1; }", "void bad(char *b) { gets(b); }"
+    found = cut({"a.c": f"{ok} {bad} /* end */\n"}, {"a.c": f"{ok} {bad.replace('gets', 'puts')}\n"})
+    rows = [(row["code"], row["label"], row["fixed_code"]) for row in found.functions]
+    assert rows == [(ok, 0, None), (bad, 1, bad.replace("gets", "puts"))]
+
+
+def test_only_a_function_that_shares_a_line_loses_the_rest_of_it(cut):
+    first, second, alone = "int a() {\r\n return 1; }", "int b() { /* é */\r\n}", "  int c() { return 3; } }; // c\r"
+    text = f"struct S {{ {first} int n; {second}\r\n{alone}\n"
+    found = cut({"a.cpp": text}, {"a.cpp": text.replace("3", "4")})
+    assert [(row["code"], row["start_line"]) for row in found.functions] == [(first, 1), (second, 2), (alone, 4)]

@@ -35,6 +35,8 @@ class Origin:
     start_line: int
     end_line: int
     tree: SourceTree | None = None
+    # Given with a tree, as two functions may share a line.
+    start_byte: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

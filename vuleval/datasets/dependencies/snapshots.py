@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vuleval.core.choices import BUILTIN
 from vuleval.core.records import MISSING_OBJECT
-from vuleval.datasets.functions.labelling import whole_lines
 from vuleval.datasets.functions.slicing import UNPARSED
 from vuleval.datasets.functions.summarising import engine_here, rare_collections, slicing_engine, summarise_blobs
 from vuleval.datasets.functions.summary_cache import BodyCache, SummaryCache, Version
+from vuleval.datasets.functions.texts import Texts
 from vuleval.datasets.study import Study
 from vuleval.languages.c.engines.cflow import TIMED_OUT
 from vuleval.languages.c.linking.files import IndexedFunction
@@ -164,11 +165,11 @@ class Snapshot:
         self.repository = Repository(codebase.path)
         self.bodies = BodyCache(codebase.cache_root, codebase.fingerprint, codebase.repo, slicing_engine().read)
         self.index = Index(self.bodies.get)
-        self.parsed = 0
+        self.parsed, self._is_builtin = 0, codebase.engine == BUILTIN
         self._walker = TreeWalker(self.repository, codebase.include_tests)
         self._faults: dict[str, tuple[str, str | None]] = {}
-        # A file's bytes, and the code of its functions by position.
-        self._data: dict[str, tuple[bytes, dict[int, str]]] = {}
+        # A file's text, and the code of its functions by position.
+        self._data: dict[str, tuple[Texts, dict[int, str]]] = {}
         self.versions: dict[str, Version] = {}
 
     def move_to(self, commit: str) -> None:
@@ -198,11 +199,14 @@ class Snapshot:
         return f"{self.versions[path].blob if path in self.versions else ''}:{path}"
 
     def code(self, function: IndexedFunction) -> str:
-        """The whole lines that it stands on."""
         path = function.file.path
         if path not in self._data:
-            self._data[path] = self.repository.read(self.versions[path].blob), {}
-        data, codes = self._data[path]
+            data, definitions = self.repository.read(self.versions[path].blob), function.file.summary.definitions
+            if path in self._faults and not self._is_builtin:
+                # A function that another engine has missed may still share a line with this one.
+                definitions = slicing_engine().summarise(data, self.versions[path].language).definitions
+            self._data[path] = Texts(data, definitions), {}
+        texts, codes = self._data[path]
         if function.position not in codes:
-            codes[function.position] = whole_lines(data, function.definition)
+            codes[function.position] = texts.of(function.definition)
         return codes[function.position]

@@ -8,19 +8,12 @@ from itertools import accumulate
 
 from rapidfuzz.distance import Indel, Prefix
 
+from vuleval.datasets.functions.texts import Texts
 from vuleval.languages.c.summaries import Definition, FileSummary
 from vuleval.languages.c.tokens import joined_tokens, tokens_by_line
-from vuleval.system.files.decoding import decode
 
 # A function that loses its name is still the same one if this share of the tokens stays.
 _RENAME_SIMILARITY = 0.7
-
-
-def whole_lines(data: bytes, definition: Definition) -> str:
-    """The lines that a definition stands on, without the last line feed."""
-    start = data.rfind(b"\n", 0, definition.start_byte) + 1
-    end = data.find(b"\n", definition.end_byte - 1)
-    return decode(data[start : end if end >= 0 else len(data)])
 
 
 @dataclass(eq=False)
@@ -31,7 +24,7 @@ class Excerpt:
     """
 
     file: int
-    data: bytes
+    texts: Texts
     definition: Definition
     ordinal: int
 
@@ -41,11 +34,11 @@ class Excerpt:
 
     @property
     def raw(self) -> bytes:
-        return self.data[self.definition.start_byte : self.definition.end_byte]
+        return self.texts.data[self.definition.start_byte : self.definition.end_byte]
 
     @property
     def code(self) -> str:
-        return whole_lines(self.data, self.definition)
+        return self.texts.of(self.definition)
 
     @cached_property
     def lines(self) -> dict[int, str]:
@@ -65,9 +58,9 @@ def _lexable(data: bytes) -> str:
 
 def functions_of(file: int, data: bytes, summary: FileSummary) -> list[Excerpt]:
     seen: Counter[str] = Counter()
-    found = []
+    found, texts = [], Texts(data, summary.definitions)
     for definition in summary.definitions:
-        found.append(Excerpt(file, data, definition, seen[definition.name]))
+        found.append(Excerpt(file, texts, definition, seen[definition.name]))
         seen[definition.name] += 1
     return found
 

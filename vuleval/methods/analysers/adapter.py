@@ -5,9 +5,11 @@ import re
 import sys
 import tempfile
 import threading
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,6 +19,7 @@ from vuleval.core.interfaces import Detector, NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding, Outcome, Sample, SourceTree, Verdict
 from vuleval.core.type_table import type_table
 from vuleval.methods.cards.params import require_positive
+from vuleval.methods.places import own_bytes
 from vuleval.system import process
 from vuleval.system.files.decoding import decode
 from vuleval.system.process import in_threads
@@ -31,18 +34,31 @@ class ScannedFile:
     tree: SourceTree | None
     path: str
     samples: list[Sample] = field(default_factory=list)
+    # The bytes before which `text` has put a line feed.
+    _breaks: Sequence[int] = field(default=(), init=False)
 
     @property
     def suffix(self) -> str:
         return "cpp" if self.samples[0].language == "c++" else "c"
 
     def text(self) -> str:
-        """Raises FileNotFoundError if the clone lacks the file."""
-        return read_text(self.tree, self.path) if self.tree else _plain(self.samples[0].code)
+        """No sample shares a line in it, so a finding's line tells whose it is.
+
+        Raises FileNotFoundError if the clone lacks the file.
+        """
+        if not self.tree:
+            return _plain(self.samples[0].code)
+        data = self.tree.read(self.path)
+        spans = list(filter(None, (own_bytes(sample, data) for sample in self.samples)))
+        starts = {span.start for span in spans if data[span.start - 1 : span.start] not in b"\n"}
+        self._breaks = sorted(starts | {span.stop for span in spans if data[span.stop : span.stop + 1] not in b"\n"})
+        return _plain(decode(b"\n".join(data[start:stop] for start, stop in pairwise([0, *self._breaks, len(data)]))))
 
     def lines_of(self, sample: Sample) -> range:
-        if self.tree and sample.origin:
-            return range(sample.origin.start_line, sample.origin.end_line + 1)
+        """In what `text` gave."""
+        if self.tree and (origin := sample.origin):
+            moved = bisect_right(self._breaks, origin.start_byte or 0)
+            return range(origin.start_line + moved, origin.end_line + moved + 1)
         return range(1, sys.maxsize)
 
 
@@ -96,11 +112,8 @@ def outcome_of(
     """
     if isinstance(result, NoVerdict):
         return result.failure(sample_id)
-    own: Sequence[Finding] = [
-        replace(finding, line=finding.line - lines.start + 1)
-        for finding in dict.fromkeys(result.findings)
-        if finding.line is not None and finding.line in lines
-    ]
+    within = ((each, each.line) for each in result.findings if each.line is not None and each.line in lines)
+    own: Sequence[Finding] = [replace(each, line=line - lines.start + 1) for each, line in dict.fromkeys(within)]
     spoke = type_table().type_found(own, choices) if choices else own
     faults = [gap.fault for gap in result.gaps if gap.first < lines.stop and gap.last >= lines.start]
     if result.unreached and not any(line in lines for line in result.reached):

@@ -18,13 +18,15 @@ def read_samples(
 ) -> dict[str, Sample]:
     """By id, in the order of the ids' spelling. `trees` has the pre-fix tree of each function that should get one."""
     columns = ["function_id", "code", "language", "path", "name", "start_line", "end_line"]
+    columns += ["start_byte"] if trees else []
     samples = {}
     for row in read_rows(functions.path("functions"), columns, ("function_id", ids)):
         key, place = row["function_id"], None
         if origin or trees:
             first = row["start_line"] or 1
             last = row["end_line"] or first + row["code"].count("\n")
-            place = Origin(row["path"] or "", row["name"] or "", first, last, trees[key] if trees else None)
+            tree = trees[key] if trees else None
+            place = Origin(row["path"] or "", row["name"] or "", first, last, tree, row.get("start_byte"))
         samples[key] = Sample(key, row["code"], row["language"] or "c", origin=place)
     return dict(sorted(samples.items()))
 
