@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import matthews_corrcoef
 
 from tests import own
+from tests.importing import jsonl, numbered
 from tests.own import functions_of, predictions, summary, write
 from vuleval.core.errors import VulevalError
 from vuleval.runs.supplied import read_predictions
@@ -32,6 +33,14 @@ def values(study, *options):
         ("My results\r\n\r\nFunction ID;Predicted;Score\r\n007;yes;0,75\r\n;;\r\nab;NO;0,25\r\n", "utf-16"),
         ('```json\n{"id": "007", "pred": 1, "score": 0.75}\n{"id": "ab", "pred": 0, "score": 0.25}\n```\n', "utf-8"),
         ('// saved\n[{"id": "007", "pred": 1, "score": 0.75}, {"id": "ab", "pred": 0, "score": 0.25}]', "utf-8"),
+        ("007\t1\t0.75\nab\t0\t0.25\n", "utf-8"),
+        ("007;WAHR;0,75;\r\n;;;\r\nab;FALSCH;0,25;\r\n", "utf-16"),
+        ("007 1  0.75\nab -1 0.25\n", "utf-8"),
+        (
+            '{"m": {"f1": 1}, "r": [{"idx": "007", "pred": 1, "prob": 0.75}, {"id": "ab", "pred": -1, "prob": 0.25}]}',
+            "utf-8",
+        ),
+        ('{"007": {"pred": "vulnerable", "score": 0.75}, "ab": {"pred": "benign", "score": 0.25}}', "utf-8"),
         ("id\tlabel\tpred\tprob\n007\t0\t1.0\t7.5E-01\nab\t1\tFalse\t.25", "utf-8-sig"),
         ('{"id": "007", "predicted": true, "score": 0.75}\n\n{"ID": "ab", "predicted": 0, "score": "0,25"}', "utf-16"),
         (
@@ -66,6 +75,12 @@ def test_parquet_with_a_gap():
         ('{"id": "a", "score": 1}\n{"id": "b", "sco', "line 2: not valid JSON"),
         ('{"id": "a", "score": 1}\n{"score": 1}', "line 2: no field named 'function_id'"),
         ('{"id": "a", "score": 1, "score": 0}', "two fields"),
+        ("7,1,0\n8,0,0", "Add a header row"),
+        ("7,0.2,0.8\n8,0.9,0.1", "Add a header row"),
+        ("7,1\n8,0,5", "line 2: the first row has 2 cells"),
+        ("id,pred\na,-1\nb,0\nc,1", "line 2: predicted is '-1'"),
+        ("id,pred\na,1\nb,2", "line 3: predicted is '2'.*--vulnerable"),
+        ('{"rows": [{"id": "a", "score": 1}, {"score": 1}]}', "record 2: no field named 'function_id'"),
         ("PAR1 cut short", "not a readable parquet file"),
     ],
 )
@@ -154,3 +169,29 @@ def test_a_few_missing_scores_are_named_as_the_cause_of_missing_curves(study):
     found, run = values(study)
     assert found["pr_auc"] is None
     assert "1 verdict without a score, so no curves" in summary(run)["notes"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("0\t0\n1\t1\n2\t1\n3\t1\n", ()),
+        ("uid,pred\n0.0,-1\n1.0,1\n2.0,1\n3.0,1\n", ()),
+        ("0,0.1\n1,0.9\n2,0.6\n3,1\n", ("--threshold", 0.5)),
+        ("0,1\n1,2\n2,2\n3,2\n", ("--vulnerable", 2)),
+        ('{"model": "m", "test": {"0": false, "1": true, "2": true, "3": true}}', ()),
+    ],
+)
+def test_the_ids_of_an_import_serve_though_each_part_counts_from_0(workspace, text, options):
+    for start, part in ((0, "train"), (4, "test")):
+        jsonl(Path(f"d/{part}.jsonl"), numbered(4, start, uid=lambda n: n % 4))
+    workspace("import", "table", "d", "--column", "id=uid")
+    write("p.csv", text)
+    found, run = values(workspace, *options)
+    assert (found["precision"], found["recall"], found["coverage"]) == (pytest.approx(2 / 3), 1, 1)
+    assert f"cache hit, {run.name}" in workspace(*shlex.split(summary(run)["command"])[1:]).err
+
+
+def test_an_id_that_two_test_functions_share_is_refused(workspace):
+    workspace("import", "table", jsonl(Path("test.jsonl"), numbered(4, idx=lambda n: n // 2)))
+    write("p.csv", "0,1\n1,0\n")
+    assert "line 1: 2 test functions have the id '0'" in workspace.attempt(*SCORE).error

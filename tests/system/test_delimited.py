@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from vuleval.core.errors import VulevalError
 from vuleval.runs.supplied import read_predictions
-from vuleval.system.files.delimited import Column, parse_label, parse_number, read_delimited
+from vuleval.system.files.delimited import Column, parse_number, read_delimited
+from vuleval.system.files.labels import parse_label
 
 COLUMNS = [Column("function_id", ("id",)), Column("score"), Column("note", required=False)]
 CLEAN = "function_id,score,note\nf1,0.5,café €\nf2,1,\n"

@@ -10,7 +10,7 @@ import click
 
 from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, in_dataset, open_study, shared
 from vuleval.cli.output import print_json, print_result
-from vuleval.core.choices import SPLITS
+from vuleval.core.choices import DATE_ORDERS, SPLITS
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.progress import counted
@@ -221,6 +221,10 @@ def _import_tables(summary: Mapping[str, Any]) -> Iterator[Table]:
 @click.option(
     "--column", "columns", multiple=True, metavar="FIELD=NAME", help="Read a field from the column NAME, or from none."
 )
+@click.option(
+    "--vulnerable", multiple=True, metavar="VALUE", help="The label that means vulnerable, such as 2 of 1 and 2."
+)
+@click.option("--date-order", type=click.Choice(DATE_ORDERS), help="For dates such as 01/02/2024.  [default: inferred]")
 @click.option("--language", "languages", multiple=True, metavar="NAME", help="Also keep this language, or 'all'.")
 @click.option("--replace", is_flag=True, help="Replace the import that the dataset holds.")
 @click.option(

@@ -34,6 +34,7 @@ def print_scores(rows: Sequence[dict[str, Any]]) -> None:
 @click.option("--name", metavar="NAME", help="What tables call the file's method.")
 @flags_for(SPLIT, PROTOCOL)
 @click.option("--threshold", type=float, metavar="T", help="A score of T or more is an alarm.")
+@click.option("--vulnerable", multiple=True, metavar="VALUE", help="The verdict that means vulnerable, such as 2.")
 @click.option("--limit", type=COUNT, metavar="N", help="Score on the sample that 'run --limit N' uses.")
 @in_dataset
 def score(path: Path | None, **options: Any) -> None:
@@ -41,7 +42,7 @@ def score(path: Path | None, **options: Any) -> None:
     from vuleval.runs import score as stage
 
     if path is None:
-        if stray := [name for name, value in options.items() if value is not None]:
+        if stray := [name for name, value in options.items() if value not in (None, ())]:
             raise UsageError(f"--{stray[0]} belongs to --predictions FILE.")
         print_scores(stage.score(open_study()))
         return

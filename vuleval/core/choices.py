@@ -9,6 +9,7 @@ from vuleval.core.errors import UsageError, unknown_name
 SPLITS = ("time", "random", "project", "published")
 TRUSTED, DOUBTFUL = "trusted", "doubtful"
 PROTOCOLS = ("strict", "paper")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 COUNTS, SEEDS = range(1, 2**63), range(2**32)
 
 # A type, a range of whole numbers, or some names.

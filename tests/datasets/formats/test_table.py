@@ -71,13 +71,13 @@ def test_files_as_people_save_them(workspace, tmp_path, clean, form):
         ({"label": "-1"}, "unreadable label"),
         ({"label": ""}, "no label"),
         ({"commit": "1,23457E+39"}, "a hash was turned into a number"),
-        ({"date": "01/02/2024"}, "unreadable date"),
+        ({"date": "soon"}, "unreadable date"),
     ],
 )
 def test_a_doubtful_cell_is_named_with_its_line(workspace, tmp_path, cell, reason):
-    result = workspace("import", "table", as_csv(tmp_path / "t.csv", [ROWS[1], ROWS[0] | cell]))
+    result = workspace("import", "table", as_csv(tmp_path / "t.csv", [ROWS[1], ROWS[0] | cell, ROWS[0]]))
     assert f"t.csv, line 3: {reason}" in result.err
-    assert rows_of(workspace, "functions", "code") == [OTHER]
+    assert rows_of(workspace, "functions", "code") == [OTHER, ROWS[0]["code"]]
 
 
 def test_broken_json(workspace, tmp_path):

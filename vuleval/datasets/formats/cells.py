@@ -5,17 +5,18 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any
 
 from vuleval.datasets.formats.records import Rejected
-from vuleval.system.files.delimited import parse_label, parse_number, shown
+from vuleval.system.files.delimited import parse_number, shown
+from vuleval.system.files.labels import parse_label
 
 _MISSING = frozenset({"", "none", "null", "nan", "na", "n/a", "#n/a", "<na>", "nat", "\\n", "-"})
 _ROUNDED = re.compile(r"(?i)\d(?:[.,]\d+)?e[+-]\d+|\d[.,]\d+e\d+|\d{12,}[.,]0+|\d{1,3}(?:[,. ]\d{3}){4,}|inf|#num!")
 _DASH = r"[-_ \u2010-\u2015]"
-# With slashes, nothing tells the day from the month. The last is git's own.
+# With slashes, only the whole column tells the day from the month. The last is git's own.
 _DATE_PATTERNS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%a %b %d %H:%M:%S %Y %z")
 _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("valid", "validation", "val", "dev"), "valid"
@@ -25,9 +26,11 @@ _PARTS = {"train": "train", "training": "train", "test": "test", "testing": "tes
 class BadRowError(Exception):
     def __init__(self, reason: str, detail: str | None = None) -> None:
         self.reason, self.detail = reason, detail
+        # The row's label, where that could be read.
+        self.label: int | None = None
 
     def at(self, place: str) -> Rejected:
-        return Rejected(place, self.reason, self.detail)
+        return Rejected(place, self.reason, self.detail, self.label)
 
 
 def part_named(word: str) -> str | None:
@@ -54,9 +57,11 @@ class Cells:
     values: Mapping[str, Any]
     # The row's own field names, where rows may differ in them.
     names: tuple[str, ...] = ()
+    # The fields that nobody asked for, by the file's names for them.
+    unread: Mapping[str, Any] = field(default_factory=dict)
 
     def plus(self, **values: Any) -> "Cells":
-        return Cells(self.place, {**self.values, **values}, self.names)
+        return Cells(self.place, {**self.values, **values}, self.names, self.unread)
 
     def _bad(self, name: str, reason: str, remedy: str) -> BadRowError:
         return BadRowError(reason, f"{name} is {shown(str(self.values[name]))}. {remedy}")
@@ -155,7 +160,6 @@ class Cells:
             return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
         except (ValueError, OverflowError):
             cause = "That may be a spreadsheet's count of days. " * bool(re.fullmatch(r"\d{5}(?:[.,]\d+)?", text))
-            cause += "Day and month could be either way round. " * ("/" in text)
             raise self._bad(name, "unreadable date", f"{cause}Write it year first, such as 2021-03-04.") from None
 
     def part(self, name: str) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Renamed
+from vuleval.datasets.formats.records import FunctionRecord, Hints, Importer, Item
 from vuleval.datasets.formats.rows import pick_files
 from vuleval.datasets.formats.table import record_of
 from vuleval.system.files.archives import Member
@@ -93,7 +93,7 @@ def _read_database(member: Member) -> Iterator[Item]:
         raise VulevalError(f"{member.place} is not a whole CVEfixes database ({error}). Build it again.") from None
 
 
-def _read(members: Sequence[Member], _renamed: Renamed) -> Iterator[Item]:
+def _read(members: Sequence[Member], _hints: Hints) -> Iterator[Item]:
     files = yield from pick_files(members, (".db", ".sqlite", ".sqlite3"))
     dumps = [member for member in members if member.name.endswith(".sql")]
     for member in files or dumps:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells, part_named
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Rejected, Renamed
+from vuleval.datasets.formats.records import FunctionRecord, Hints, Importer, Item, Rejected
 from vuleval.datasets.formats.rows import TABLE_SUFFIXES, Columns, cells_of, convert_rows, pick_files, read_cells
 from vuleval.datasets.formats.table import columns_of, record_of
 from vuleval.system.files.archives import Member
@@ -83,8 +83,8 @@ def _pickled(member: Member, columns: Columns) -> Iterator[Cells | Rejected]:
             yield cells_of(place, record, columns)
 
 
-def _read(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
-    columns = columns_of(_LAYOUT, renamed, ())
+def _read(members: Sequence[Member], hints: Hints) -> Iterator[Item]:
+    columns = columns_of(_LAYOUT, hints.columns, ())
     files = yield from pick_files(members, (*TABLE_SUFFIXES, ".pickle"))
     lists = [member for member in files if posixpath.basename(member.name) == "splits.csv"]
     listed = (row for member in lists for row in read_cells(member, (Column("id"), Column("split"))))

@@ -11,7 +11,7 @@ from pathlib import Path
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.datasets.formats.cells import Cells
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Noted, Rejected, Renamed
+from vuleval.datasets.formats.records import FunctionRecord, Hints, Importer, Item, Noted, Rejected
 from vuleval.datasets.formats.rows import OUTSIDE_SPLIT, convert_rows, part_of, pick_files, words_of
 from vuleval.datasets.formats.table import columns_of, record_of, table_importer
 from vuleval.system.files.archives import Member
@@ -51,18 +51,20 @@ def _listed_rows(member: Member) -> Iterator[int]:
             yield from map(int, line.split())
 
 
-def _read_devign(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
+def _read_devign(members: Sequence[Member], hints: Hints) -> Iterator[Item]:
     """CodeXGLUE publishes its split as train.txt, valid.txt and test.txt, which list places in function.json."""
     by_name = {posixpath.basename(member.name): member for member in members}
     lists = [by_name.get(f"{part}.txt") for part in ("train", "valid", "test")]
     whole = by_name.get("function.json")
     if not (whole and all(lists)):
-        yield from _DEVIGN_ROWS.read(members, renamed)
+        yield from _DEVIGN_ROWS.read(members, hints)
         return
     parts = {row: part_of(member) for member in filter(None, lists) for row in _listed_rows(member)}
     others = (member for member in members if member not in (whole, *lists))
     yield from (Rejected(member.place, OUTSIDE_SPLIT) for member in others)
-    for row, item in enumerate(_DEVIGN_ROWS.read([whole], renamed)):
+    row = -1
+    for item in _DEVIGN_ROWS.read([whole], hints):
+        row += not isinstance(item, Noted)
         yield replace(item, key=str(row), part=parts.get(row)) if isinstance(item, FunctionRecord) else item
 
 
@@ -117,7 +119,7 @@ def _reveal_rows(member: Member) -> Iterable[Item]:
     return convert_rows(member, columns_of({"code": ("code",)}, {}), lambda row: [record_of(row.plus(label=label))])
 
 
-def _read_reveal(members: Sequence[Member], _renamed: Renamed) -> Iterator[Item]:
+def _read_reveal(members: Sequence[Member], _hints: Hints) -> Iterator[Item]:
     files = yield from pick_files(members)
     yield from chain.from_iterable(map(_reveal_rows, files))
 
@@ -181,10 +183,10 @@ def _marked(plain: Iterable[Item], paired: Iterable[Item]) -> Iterator[Item]:
         yield from (Rejected(half.place, "only in a paired file", "import those files alone") for half in same)
 
 
-def _read_primevul(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
+def _read_primevul(members: Sequence[Member], hints: Hints) -> Iterator[Item]:
     plain, paired = [], []
     for member in (yield from pick_files(members)):
-        rows = convert_rows(member, columns_of(_PRIMEVUL_LAYOUT, renamed), lambda row: [record_of(row)])
+        rows = convert_rows(member, columns_of(_PRIMEVUL_LAYOUT, hints.columns), lambda row: [record_of(row)])
         if "paired" in words_of(posixpath.basename(member.name)):
             paired.append(_in_pairs(rows))
         else:

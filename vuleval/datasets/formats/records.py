@@ -77,6 +77,7 @@ class Rejected:
     place: str
     reason: str
     detail: str | None = None
+    label: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,8 @@ class Noted:
     """A quirk of a row that was imported all the same. The import counts these by `what`."""
 
     what: str
+    # Whether the user should act on it.
+    warns: bool = False
 
 
 Item = FunctionRecord | Rejected | Noted
@@ -92,10 +95,20 @@ Renamed = Mapping[str, str]
 
 
 @dataclass(frozen=True)
+class Hints:
+    """What the user says of a table."""
+
+    columns: Renamed
+    # The labels that mean vulnerable.
+    vulnerable: Sequence[str] = ()
+    date_order: str | None = None
+
+
+@dataclass(frozen=True)
 class Importer:
     """`labels` tells a report's reader who labelled the data and how. Raise `version` when `read` changes meaning."""
 
-    read: Callable[[Sequence[Member], Renamed], Iterator[Item]]
+    read: Callable[[Sequence[Member], Hints], Iterator[Item]]
     labels: str
     version: int = 2
     # The dataset's defaults. Without a split, it is the published one or else one that the data supports.

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from vuleval.datasets.formats.cells import BadRowError, Cells
-from vuleval.datasets.formats.records import DependencyRecord, FunctionRecord, Importer, Item, Noted, Rejected, Renamed
+from vuleval.datasets.formats.records import DependencyRecord, FunctionRecord, Hints, Importer, Item, Noted, Rejected
 from vuleval.datasets.formats.rows import EXPORT_MARK, Columns, convert_rows, pick_files, read_cells
 from vuleval.datasets.formats.table import columns_of, language_for, record_of
 from vuleval.system.files.archives import Member
@@ -157,8 +157,8 @@ def _only_dependencies(columns: Columns, member: Member) -> bool:
     return any(field in fields for field in _MAPS) and "code" not in fields
 
 
-def _read(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
-    columns = columns_of(_LAYOUT, renamed, ())
+def _read(members: Sequence[Member], hints: Hints) -> Iterator[Item]:
+    columns = columns_of(_LAYOUT, hints.columns, ())
     files = yield from pick_files(members, beside_split=partial(_only_dependencies, columns))
     # The authors' script writes the vulnerable rows of X.jsonl again, with their dependencies, as X_dependency.jsonl.
     names = {member.name for member in files}

@@ -20,7 +20,9 @@ from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells, part_named
 from vuleval.datasets.formats.records import FunctionRecord, Item, Rejected
 from vuleval.system.files.archives import Member
-from vuleval.system.files.delimited import Column, rows_in
+from vuleval.system.files.delimited import Column, rows_in, shown
+from vuleval.system.files.labels import parse_label
+from vuleval.system.files.nested import Nested, rows_under
 from vuleval.system.files.text_files import as_text, bare_json, without_comments
 
 # A column that only our own exports have. In their CSV, a leading apostrophe keeps a cell from being run.
@@ -35,6 +37,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 NOT_DATA = "file is not data of this format"
 OUTSIDE_SPLIT = "file is outside the published split"
 
+# The fields that an object passes on to the rows in it.
+_SHARED = ("repo", "commit", "parent", "cves", "cwes", "part", "language")
 # What folders saved by the `datasets` library hold beside the data.
 _METADATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
 
@@ -60,7 +64,39 @@ def cells_of(place: str, record: object, columns: Columns) -> Cells | Rejected:
     if not isinstance(record, dict):
         return Rejected(place, "not a JSON object")
     names = tuple(map(str, record))
-    return Cells(place, {ours: record.get(theirs) for ours, theirs in _fields(names, columns).items()}, names)
+    fields = _fields(names, columns)
+    unread = {name: record[name] for name in record.keys() - fields.values()}
+    return Cells(place, {ours: record.get(theirs) for ours, theirs in fields.items()}, names, unread)
+
+
+def _is_row(columns: Columns, record: dict[str, Any]) -> bool:
+    fields = _fields(tuple(record), columns)
+    needed = (record[fields[column.name]] for column in columns if column.required and column.name in fields)
+    return any(not isinstance(value, list | dict) for value in needed)
+
+
+def _implied(found: Nested, columns: Columns) -> dict[str, Any]:
+    """What the keys above a row, and the objects around it, say of it."""
+    implied: dict[str, Any] = {}
+    for holder in found.holders:
+        own = {ours: holder[theirs] for ours, theirs in _fields(tuple(holder), columns).items()}
+        # A date beside no commit may be the file's own.
+        implied |= {name: own[name] for name in (*_SHARED, *["date"] * ("commit" in own)) if name in own}
+    for key in (step for step in found.steps if isinstance(step, str)):
+        implied |= {"part": key} if part_named(key) else {}
+        implied |= {"label": key} if not key.isdigit() and parse_label(key) is not None else {}
+    # A key without a digit, such as `data`, may stand above every row.
+    own_key = found.steps[-1]
+    return implied | ({"id": own_key} if isinstance(own_key, str) and re.search(r"\d", own_key) else {})
+
+
+def _json_rows(place: str, value: object, columns: Columns) -> Iterator[Cells | Rejected]:
+    for found in rows_under(value, partial(_is_row, columns)):
+        steps = (f"row {step}" if isinstance(step, int) else shown(step) for step in found.steps)
+        row = cells_of(", ".join([place, *steps]), found.row, columns)
+        if found.steps and isinstance(row, Cells):
+            row = replace(row, values=_implied(found, columns) | dict(row.values))
+        yield row
 
 
 def _parquet_rows(member: Member, columns: Columns) -> Iterator[Cells]:
@@ -68,9 +104,16 @@ def _parquet_rows(member: Member, columns: Columns) -> Iterator[Cells]:
         with member.on_disk() as path, pq.ParquetFile(path, buffer_size=1 << 20) as file:
             names = tuple(file.schema_arrow.names)
             fields = _fields(names, columns)
-            batches = file.iter_batches(_PARQUET_BATCH_ROWS, columns=sorted(set(fields.values())) or None)
+            read = set(fields.values())
+            # Any text may be the CVEs under another name.
+            texts = (each.name for each in file.schema_arrow if "cves" not in fields and "string" in str(each.type))
+            batches = file.iter_batches(_PARQUET_BATCH_ROWS, columns=sorted(read.union(texts)) or None)
             for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
-                yield Cells(f"{member.place}, row {number}", {ours: row[at] for ours, at in fields.items()}, names)
+                values, unread = (
+                    {ours: row[at] for ours, at in fields.items()},
+                    {at: row[at] for at in row.keys() - read},
+                )
+                yield Cells(f"{member.place}, row {number}", values, names, unread)
     except (OSError, pa.ArrowException) as error:
         raise VulevalError(f"{member.place} is not a readable parquet file ({error}). Save it again.") from None
 
@@ -126,12 +169,12 @@ def read_cells(member: Member, columns: Columns) -> Iterator[Cells | Rejected]:
                     values: Mapping[str, Any] = row.cells
                     if row[EXPORT_MARK]:
                         values = {name: cell.removeprefix("'") if cell else None for name, cell in values.items()}
-                    yield Cells(f"{member.place}, line {row.line}", values)
+                    yield Cells(f"{member.place}, line {row.line}", values, unread=row.unread)
                 return
             # An object that goes on after its first line cannot be one of JSON lines.
             spans = re.match(r'\s*(?:\[|\{[^\r\n]*(?<![}\s])\s*?[\r\n]\s*["}])', head)
             for place, value in _json_values(member.place, head, file) if spans else _json_lines(member.place, lines):
-                yield value if isinstance(value, Rejected) else cells_of(place, value, columns)
+                yield from [value] if isinstance(value, Rejected) else _json_rows(place, value, columns)
 
 
 def words_of(name: str) -> list[str]:

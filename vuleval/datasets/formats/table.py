@@ -1,19 +1,30 @@
 """Any table with one function a row. Most published formats are this one, with their own names for the columns."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import FUNCTION, PROGRAM
 from vuleval.datasets.formats.cells import BadRowError, Cells
-from vuleval.datasets.formats.records import DependencyRecord, FixFacts, FunctionRecord, Importer, Item, Renamed
-from vuleval.datasets.formats.rows import EXPORT_MARK, Columns, convert_rows, pick_files
+from vuleval.datasets.formats.records import (
+    DependencyRecord,
+    FixFacts,
+    FunctionRecord,
+    Hints,
+    Importer,
+    Item,
+    Noted,
+    Renamed,
+)
+from vuleval.datasets.formats.rows import EXPORT_MARK, Columns, convert_rows, pick_files, read_cells
+from vuleval.datasets.formats.spellings import Spellings
 from vuleval.languages.c.paths import language_of
 from vuleval.system.files.archives import Member
 from vuleval.system.files.delimited import Column, shown
+from vuleval.system.files.labels import parse_label
 from vuleval.system.git.remotes import without_credentials
 
 # Each field of ours, with its names in a file. The first that the file has is read.
@@ -48,6 +59,7 @@ _LANGUAGES = {
     "rs": "rust", "cs": "c#", "kt": "kotlin",
 }  # fmt: skip
 _OTHER_SUFFIXES = {"java", "py", "js", "ts", "rb", "rs", "cs", "kt", "go", "php"}
+_CVE_IDS = re.compile(r"(?i)\W*+(?:(?:https?://\S*?)?CVE\W\d{4}\W\d{4,}+\W*+)++")
 _SHOWS_CPP = re.compile(r"\w::[~A-Za-z_]")
 
 
@@ -101,6 +113,14 @@ def _scope(row: Cells) -> str | None:
 
 
 def record_of(row: Cells) -> FunctionRecord:
+    try:
+        return _record(row)
+    except BadRowError as error:
+        error.label = parse_label(str(row.values.get("label")))
+        raise
+
+
+def _record(row: Cells) -> FunctionRecord:
     exported = row.text(EXPORT_MARK) is not None
     # VulBench has blank samples, which its counts include.
     if (code := row.verbatim("code") if exported else row.code()) is None:
@@ -162,24 +182,38 @@ def _pairs_apart(items: Iterable[Item]) -> Iterator[Item]:
         yield item
 
 
-def _checked(renamed: Renamed, convert: Callable[[Cells], FunctionRecord], row: Cells) -> list[FunctionRecord]:
+def _unread_cves(row: Cells) -> Iterator[Noted]:
+    """Without its CVEs, a split cannot keep the fixes of one vulnerability together."""
+    for name, value in row.unread.items():
+        if isinstance(value, str | list) and len(value) < 500 and _CVE_IDS.fullmatch(str(value)):
+            option = shlex.quote(f"cves={name}")
+            yield Noted(f"rows with a CVE id in the unread column {shown(name)}, which --column {option} reads", True)
+
+
+def _checked(renamed: Renamed, convert: Callable[[Cells], FunctionRecord], row: Cells) -> list[Item]:
     # JSON has no header in which a misspelt `--column` would show.
     for field, name in renamed.items():
         if name and field not in row.values:
             raise BadRowError(f"no field named {shown(name)}", row.lacks(field).detail)
     try:
-        return [convert(row)]
+        record = convert(row)
     except BadRowError as error:
         # The column may only share its name with a field of ours.
         if (field := error.reason.removeprefix("unreadable ")) in FIELDS and field != "label":
             error.detail = f"{error.detail} To leave it unread, pass --column {field}="
         raise
+    return [record] if record.fix.cves or "cves" in renamed else [record, *_unread_cves(row)]
 
 
 def table_importer(layout: Layout, labels: str, convert: Callable[[Cells], FunctionRecord] = record_of) -> Importer:
-    def read(members: Sequence[Member], renamed: Renamed) -> Iterator[Item]:
+    def read(members: Sequence[Member], hints: Hints) -> Iterator[Item]:
         files = yield from pick_files(members)
-        columns, checked = columns_of(layout, renamed), partial(_checked, renamed, convert)
+        columns = columns_of(layout, hints.columns)
+        spellings = Spellings(lambda: (row for member in files for row in read_cells(member, columns)), hints)
+
+        def checked(row: Cells) -> list[Item]:
+            return _checked(hints.columns, lambda row: convert(spellings.settled(row)), row)
+
         yield from _pairs_apart(item for member in files for item in convert_rows(member, columns, checked))
 
     return Importer(read, labels, fields=FIELDS)

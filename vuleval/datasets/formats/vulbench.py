@@ -13,7 +13,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import FUNCTION, PROGRAM, Executable
 from vuleval.core.resources import user_cache_dir
-from vuleval.datasets.formats.records import FunctionRecord, Importer, Item, Noted, Rejected, Renamed
+from vuleval.datasets.formats.records import FunctionRecord, Hints, Importer, Item, Noted, Rejected
 from vuleval.datasets.formats.table import language_for
 from vuleval.store.atomic import atomic_folder
 from vuleval.system.files.archives import Member
@@ -254,7 +254,7 @@ def _quirks(samples: Sequence[FunctionRecord]) -> Iterator[Noted]:
         seen.add(sample.label)
 
 
-def _read(members: Sequence[Member], _renamed: Renamed) -> Iterator[Item]:
+def _read(members: Sequence[Member], _hints: Hints) -> Iterator[Item]:
     items = list(_items(_read_tree(members)))
     samples = [item for item in items if isinstance(item, FunctionRecord)]
     yield from (item for item in items if not isinstance(item, FunctionRecord))

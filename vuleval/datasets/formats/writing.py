@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
+from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import FUNCTION
 from vuleval.datasets.formats.records import FixFacts, FunctionRecord, Item, Noted, Rejected
@@ -91,6 +92,9 @@ class _Import:
         self.skipped: Counter[str] = Counter()
         self.notes: Counter[str] = Counter()
         self.examples: dict[str, str] = {}
+        self.warnings: set[str] = set()
+        # The first row that was left out of each class. None stands for a row whose class is unknown.
+        self.lost: dict[int | None, str] = {}
         self.pairs: Counter[str] = Counter()
         self.views: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
 
@@ -107,8 +111,21 @@ class _Import:
 
     def reject(self, row: Rejected) -> None:
         self.skipped[row.reason] += 1
-        self.examples.setdefault(row.reason, f"{row.place}: {row.reason}" + (f" ({row.detail})" if row.detail else ""))
+        told = f"{row.place}: {row.reason}" + (f" ({row.detail})" if row.detail else "")
+        self.examples.setdefault(row.reason, told)
+        if row.label is not None or row.reason in ("no label", "unreadable label"):
+            self.lost.setdefault(row.label, told)
         self._write("skipped", {"stage": "import", "item": row.place, "reason": row.reason, "detail": row.detail})
+
+    def check_classes(self) -> None:
+        """With one class alone, a method that always gives that answer is perfect."""
+        for label, kind in enumerate(("safe", "vulnerable")):
+            held = self.counts["vulnerable"] if label else self.counts["functions"] - self.counts["vulnerable"]
+            if self.counts["functions"] and not held and (told := self.lost.get(label) or self.lost.get(None)):
+                hint = " If an empty label means safe, name the other with --vulnerable." * told.endswith("no label")
+                raise VulevalError(
+                    f"{told}. Without such rows, no function would be {kind}, so nothing was imported. Mend them.{hint}"
+                )
 
     def _function_id(self, record: FunctionRecord, text_hash: str) -> str:
         own = ("key", record.key) if record.key is not None else ("text", record.fix.commit or "", text_hash)
@@ -175,12 +192,14 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
         for item in items:
             if isinstance(item, Noted):
                 made.notes[item.what] += 1
+                made.warnings.update([item.what] * item.warns)
             elif isinstance(item, Rejected):
                 made.reject(item)
             elif item.language in (None, "c", "c++", *languages) or "all" in languages:
                 made.add(item)
             else:
                 made.reject(Rejected(item.place, "in another language", f"--language {item.language} keeps it"))
+        made.check_classes()
         made.finish()
     output.write("unresolved", schemas.UNRESOLVED, [])
     fixes = made.fixes.values()
@@ -204,4 +223,5 @@ def write_import(output: Output, name: str, items: Iterable[Item], languages: Co
         "skipped": dict(made.skipped.most_common()),
         "examples": made.examples,
         "notes": dict(made.notes.most_common()),
+        "warnings": [f"{made.notes[what]:,} {what}" for what in sorted(made.warnings)],
     }

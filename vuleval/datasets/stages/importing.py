@@ -12,7 +12,7 @@ from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.datasets.formats import cvefixes, d2a, flat, reposvul, table, vulbench
-from vuleval.datasets.formats.records import Importer, Item
+from vuleval.datasets.formats.records import Hints, Importer, Item
 from vuleval.datasets.formats.writing import write_import
 from vuleval.datasets.stages.split import split, with_defaults
 from vuleval.datasets.study import Study, list_reasons
@@ -48,6 +48,9 @@ class ImportRequest:
     languages: Sequence[str] = ()
     replace: bool = False
     most_unpacked_bytes: int = MOST_UNPACKED_BYTES
+    # The labels that mean vulnerable, and the order of day, month and year, where the table leaves them open.
+    vulnerable: Sequence[str] = ()
+    date_order: str | None = None
 
 
 def find_importer(name: str) -> Importer:
@@ -90,6 +93,12 @@ def _check_replacing(study: Study, key: Key) -> None:
         )
 
 
+def _reads_more(stored: Artifact) -> bool:
+    """Whether an earlier release left out rows that may now be read. Any other import of its stays a cache hit."""
+    reasons = stored.summary["skipped"]
+    return "warnings" not in stored.summary and any(reason.startswith(("unreadable", "no ")) for reason in reasons)
+
+
 def _reported(study: Study, items: Iterable[Item]) -> Iterator[Item]:
     """The number of rows is unknown until the end, so there is no bar."""
     due = monotonic() + _NOTE_EVERY_S
@@ -103,7 +112,7 @@ def _reported(study: Study, items: Iterable[Item]) -> Iterator[Item]:
 def _build(study: Study, request: ImportRequest, paths: Sequence[Path], key: Key, output: Output) -> dict[str, Any]:
     importer = find_importer(request.format)
     with open_members(paths, request.most_unpacked_bytes, _own_folders(study)) as members:
-        items = _reported(study, importer.read(members, request.columns))
+        items = _reported(study, importer.read(members, Hints(request.columns, request.vulnerable, request.date_order)))
         totals = write_import(output, request.format, items, key.params["languages"])
     if not totals["functions"]:
         example = f" {totals['examples'][next(iter(totals['skipped']))].rstrip('.')}." if totals["skipped"] else ""
@@ -126,14 +135,17 @@ def _announce(study: Study, totals: Mapping[str, Any], cached: bool) -> None:
     study.progress.note(f"import: {'cache hit, ' * cached}{sizes}")
     for reason, number in totals["skipped"].items():
         study.progress.warn(f"{number:,} skipped{', such as' * (number > 1)} {totals['examples'][reason]}")
+    for warning in totals.get("warnings", ()):
+        study.progress.warn(f"{warning}.")
     if totals["parts"] and "test" not in totals["parts"]:
         study.progress.warn("the published split has no test part, so it is not the default.")
 
 
 def import_dataset(study: Study, request: ImportRequest) -> Artifact:
     importer, dataset = find_importer(request.format), study.dataset
-    if request.columns and not importer.fields:
-        raise UsageError(f"--column has no effect on the format {request.format}. Leave it out.")
+    hints = {"--column": request.columns, "--vulnerable": request.vulnerable, "--date-order": request.date_order}
+    for flag in (flag for flag, value in hints.items() if value and not importer.fields):
+        raise UsageError(f"{flag} has no effect on the format {request.format}. Leave it out.")
     for name in request.columns:
         if name not in importer.fields:
             raise unknown_name("field", name, importer.fields)
@@ -145,11 +157,13 @@ def import_dataset(study: Study, request: ImportRequest) -> Artifact:
         paths = [importer.fetch()]
     files = [item for path in paths for item in files_under(path, _own_folders(study)).items()]
     languages = sorted(set(map(table.language_named, request.languages)) - {"c", "c++"})
-    params = {"format": request.format, "columns": dict(request.columns), "languages": languages}
+    params: dict[str, Any] = {"format": request.format, "columns": dict(request.columns), "languages": languages}
+    params |= {"vulnerable": sorted(request.vulnerable)} if request.vulnerable else {}
+    params |= {"date_order": request.date_order} if request.date_order else {}
     with study.exclusively():
         key = Key("import", VERSION, {"source": _digest_of(study, files)}, params, {"importer": importer.version})
         artifact = open_artifact(dataset.import_dir)
-        cached = artifact is not None and artifact.manifest["key"] == key.as_json()
+        cached = artifact is not None and artifact.manifest["key"] == key.as_json() and not _reads_more(artifact)
         if artifact is None or not cached:
             if not request.replace:
                 _check_replacing(study, key)

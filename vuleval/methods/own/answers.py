@@ -13,7 +13,7 @@ from vuleval.core.display import visible
 from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Sample, Verdict
 from vuleval.methods.own.sarif import SCORES, Log, read_sarif
-from vuleval.system.files.delimited import parse_label
+from vuleval.system.files.labels import parse_label
 
 
 def _unreadable(detail: str) -> NoVerdict:

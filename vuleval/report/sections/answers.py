@@ -1,9 +1,12 @@
 """The first screen: which method is best, whether its lead is real, and whether the dataset can be trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from vuleval.core.progress import counted
 from vuleval.datasets.auditing.checks import CAUTION, LEAK, NOT_CHECKED
+from vuleval.datasets.formats.rows import NOT_DATA, OUTSIDE_SPLIT
+from vuleval.datasets.study import list_reasons
 from vuleval.documents.document import Answer, Block, Cell, Dot, Figure, Intervals, Section, Table, cell_text, folded
 from vuleval.report.analysis.contests import EARLIER, Contest, Entrant, Lead, difference_cells
 from vuleval.report.analysis.tables import LEVEL, split_title
@@ -14,6 +17,7 @@ LEADS, AUDIT = "Paired tests", "Audit"
 _BEST, _REAL, _TRUST = "Which method is best?", "Is the lead real?", "Can I trust this dataset?"
 _MOST_RANKED = 10
 _MOST_NAMED = 3
+_MANY_DROPPED = 0.05
 
 
 def _some(names: Sequence[str]) -> str:
@@ -82,7 +86,21 @@ def lead_answer(contest: Contest | None) -> Answer:
     return Answer(_REAL, verdict, tone, sentences, LEADS)
 
 
-def trust_answer(contest: Contest | None, audited: Sequence[Row], settings: Row, synthetic: bool) -> Answer:
+def _dropped(imported: Mapping[str, Any]) -> tuple[str, float]:
+    """What the import left out, and the share of the rows that this is. A README beside the data is no row."""
+    reasons = {reason: n for reason, n in imported["skipped"].items() if reason not in (NOT_DATA, OUTSIDE_SPLIT)}
+    lost = sum(reasons.values())
+    rows = lost + imported["functions"]
+    return f"The import left out {lost:,} of {rows:,} rows ({list_reasons(reasons)}).", lost / rows
+
+
+def trust_answer(
+    contest: Contest | None,
+    audited: Sequence[Row],
+    settings: Row,
+    synthetic: bool,
+    imported: Mapping[str, Any] | None = None,
+) -> Answer:
     """For the split that the other answers rest on, or else the dataset's own."""
     by, protocol = (
         (contest.facts["split"], contest.facts["protocol"]) if contest else (settings["by"], settings["protocol"])
@@ -108,6 +126,10 @@ def trust_answer(contest: Contest | None, audited: Sequence[Row], settings: Row,
             sentences.append("That is the dataset as it now is. The scores come from an earlier state of it.")
         if tone == "good" and (unchecked or (contest and (contest.is_small or EARLIER in contest.notes))):
             verdict, tone = "No leak was found", "plain"
+    dropped, share = _dropped(imported) if imported else ("", 0)
+    sentences += [dropped] * bool(share)
+    if share >= _MANY_DROPPED and tone in ("good", "plain"):
+        verdict, tone = "With care", "caution"
     if synthetic:
         verdict, tone = "No, it is synthetic", "bad"
     return Answer(_TRUST, verdict, tone, sentences, AUDIT)

@@ -122,7 +122,9 @@ def compose(
         [
             answers.best_answer(first, len(contests) - 1),
             answers.lead_answer(first),
-            answers.trust_answer(first, audited, dataset.settings, synthetic),
+            answers.trust_answer(
+                first, audited, dataset.settings, synthetic, shown["import"].summary if "import" in shown else None
+            ),
         ],
         answers.ranking_figure(first) if first else [],
     )

@@ -125,6 +125,8 @@ def _making(dataset: DatasetFolder, shown: Mapping[str, Artifact]) -> tuple[list
         words = ["import", params["format"], "PATH"]
         words += [word for field, name in params["columns"].items() for word in ("--column", f"{field}={name}")]
         words += [word for language in params["languages"] for word in ("--language", language)]
+        words += [f"--vulnerable={value}" for value in params.get("vulnerable", ())]
+        words += ["--date-order", params["date_order"]] if "date_order" in params else []
         return words, "Put the imported files in place of PATH.", {}
     if (arguments := _built_in(dataset, shown["collect"].summary["synthetic"])) is not None:
         return ["collect", *arguments], "", {}

@@ -101,7 +101,8 @@ class Recipe:
         values, dataset = self.entry.values, self.study.dataset
         paths = [self.folder / Path(path).expanduser() for path in values.get("paths", ())]
         if paths or not self._named_import_is_there():
-            request = importing.ImportRequest(values["import"].lower(), paths, values.get("columns", {}))
+            hints = {key: values[key] for key in ("columns", "vulnerable", "date_order") if key in values}
+            request = importing.ImportRequest(values["import"].lower(), paths, **hints)
             importing.import_dataset(self.study, request)
         if any(dataset.settings[name] != value for name, value in self._settings().items()):
             self.study.progress.note(f"sweep: {dataset.name} now remembers its {' and '.join(self._settings())}")

@@ -10,7 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from vuleval.core.choices import COUNTS, ENGINES, SEEDS, Kind, checked, engine_named
+from vuleval.core.choices import COUNTS, DATE_ORDERS, ENGINES, SEEDS, Kind, checked, engine_named
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.system.files.text_files import toml_text
@@ -32,9 +32,9 @@ _CONTRAST = {**_GRID, "name": str, "first": dict, "second": dict}
 _SIDE = {**AXES, "set": dict, "unseen": bool}
 _COLLECTED = {"sources": str, "repos": str, "limit": COUNTS, "offline": bool}
 _BUILT = {"engine": ENGINES, "include_tests": bool}
-_IMPORTED = {"import": str, "paths": str, "columns": dict}
+_IMPORTED = {"import": str, "paths": str, "columns": dict, "vulnerable": str, "date_order": DATE_ORDERS}
 _DATASET = {**_COLLECTED, **_BUILT, **_IMPORTED, "dates": str, "split_seed": SEEDS}
-_DATASET_LISTS = ("sources", "repos", "paths", "dates")
+_DATASET_LISTS = ("sources", "repos", "paths", "dates", "vulnerable")
 _TOP = {
     "summary": str,
     "baselines": bool,

@@ -22,7 +22,7 @@ from vuleval.tasks.base.options import MAX_COST, SEED, TRAIN_ON, without
 from vuleval.tasks.detection import contrasts
 
 Endings = dict[Cell, Ending]
-_SOURCES = ("sources", "repos", "limit", "offline", "import", "paths", "columns")
+_SOURCES = ("sources", "repos", "limit", "offline", "import", "paths", "columns", "vulnerable", "date_order")
 
 
 @dataclass(frozen=True)

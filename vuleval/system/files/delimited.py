@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,10 +14,6 @@ from vuleval.system.files.text_files import FENCE, open_text
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 200
 _LONGEST_HEADER = 100_000
-_LABELS = {
-    **dict.fromkeys(("true", "yes", "y", "t", "vulnerable"), 1),
-    **dict.fromkeys(("false", "no", "n", "f", "safe", "not vulnerable", "non-vulnerable"), 0),
-}
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _INVISIBLE = "\0 \t\r\n\xa0\u202f\u200b\ufeff"
 
@@ -46,6 +42,8 @@ class DelimitedRow:
     path: Path
     line: int
     cells: Mapping[str, str]
+    # The other cells, by their headings.
+    unread: Mapping[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> str:
         """The cell's text, which is empty for an optional column that the file lacks."""
@@ -66,13 +64,6 @@ def parse_number(text: str) -> float | None:
     text = text.strip(_INVISIBLE).replace("\u2212", "-")
     value = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
     return value if math.isfinite(value) else None
-
-
-def parse_label(text: str) -> int | None:
-    """1 or 0 for `1`, `1.0`, `True`, `yes` and their opposites; None for anything else."""
-    if (number := parse_number(text)) is not None:
-        return int(number) if number in (0, 1) else None
-    return _LABELS.get(text.strip(_INVISIBLE).lower())
 
 
 def _key(heading: str) -> str:
@@ -189,6 +180,7 @@ def rows_in(file: Iterator[str], path: Path, columns: Sequence[Column]) -> Itera
     keys = [_key(heading) for heading in header.headings]
     # Spreadsheets pad rows with separators, so only named columns count.
     width = max(place for place, heading in enumerate(header.headings) if heading.strip(_INVISIBLE)) + 1
+    others = [at for at in range(width) if at not in header.places.values()]
     for line, cells in _records(path, chain(head[header.line :], file), header):
         if cells == [FENCE] or not any(cell.strip(_INVISIBLE) for cell in cells):
             continue
@@ -202,6 +194,5 @@ def rows_in(file: Iterator[str], path: Path, columns: Sequence[Column]) -> Itera
         if all(len(cells[at]) < 200 and _key(cells[at]) == keys[at] for at in range(width)):
             continue
         found = header.places.items()
-        yield DelimitedRow(
-            path, line, {c.name: cells[at] if c.verbatim else cells[at].strip(_INVISIBLE) for c, at in found}
-        )
+        wanted = {c.name: cells[at] if c.verbatim else cells[at].strip(_INVISIBLE) for c, at in found}
+        yield DelimitedRow(path, line, wanted, {header.headings[at]: cells[at] for at in others})

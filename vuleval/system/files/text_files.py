@@ -54,8 +54,8 @@ def toml_text(path: Path) -> str:
     """The file with the line ends that TOML knows, and without a fence around it."""
     with open_text(path) as file:
         text = re.sub(r"\r\n?", "\n", file.read())
-    fenced = re.fullmatch(rf"(\s*){FENCE}\w*(\n.*\n){FENCE}\s*", text, re.S)
-    return fenced[1] + fenced[2] if fenced else text
+    fenced = re.fullmatch(r"(\s*)(`{3,}|~{3,})[^\n`]*(\n.*\n)[ \t]*\2\s*", text, re.S)
+    return fenced[1] + fenced[3] if fenced else text
 
 
 @contextmanager
