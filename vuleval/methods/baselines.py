@@ -53,6 +53,11 @@ class Coin(_Baseline):
         return types[int(len(types) * uniform("type", self._seed, sample.id, sample.trial))]
 
 
+class Longest(_Baseline):
+    def _score(self, sample: Sample) -> float:
+        return sample.code.count("\n") + 1.0
+
+
 class HasContext(_Baseline):
     """Oracle context comes from the fix, so its mere presence hints at the label. This measures the hint."""
 

@@ -34,3 +34,6 @@ ABLATIONS = {
     "ablation=decompiling": (view_group("magma_src"), view_group("magma_bin")),
     **{f"ablation=context_{view}": (view_group(view), view_group(view, PROGRAM)) for view in (*CTF, *REAL_WORLD[:2])},
 }
+
+# These are no shares, and so never show as percent.
+AMOUNTS = ("findings_per_kloc", "cost_per_fix")

@@ -30,7 +30,7 @@ from vuleval.tasks.base.options import (
     Values,
     without,
 )
-from vuleval.tasks.registry import all_tasks, run_options, task_named
+from vuleval.tasks.registry import DEFAULT_TASK, all_tasks, run_options, task_named
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class RunRequest:
         task = task_named(self.task)
         methods = (*self.methods, *task.controls(self.values))
         cards = [method if isinstance(method, Card) else find_card(task.method_kind, method) for method in methods]
-        return [card for index, card in enumerate(cards) if card not in cards[:index]]
+        return [task.adapted(card) for index, card in enumerate(cards) if card not in cards[:index]]
 
 
 def _misplaced(option: Option[Any]) -> UsageError:
@@ -140,9 +140,9 @@ def plans_for(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
 
     retriever, plans = next(map(bind, retrievers), None), []
     for card in cards:
-        if card.tasks and task.name not in card.tasks:
-            reason = f": {card.why_only}" if card.why_only else ""
-            raise UsageError(f"{card.name} does not run --task {task.name}{reason}. Use --task {card.tasks[0]}.")
+        if not task.admits(card):
+            reason, other = f": {card.why_only}" if card.why_only else "", next(iter(card.tasks), DEFAULT_TASK)
+            raise UsageError(f"{card.name} does not run --task {task.name}{reason}. Use --task {other}.")
         task.check(values, card)
         _check_training(values, card, retrievers)
         own = without(values, MAX_COST, *task.idle(values, card))

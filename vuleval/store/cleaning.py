@@ -43,7 +43,7 @@ WORDS = {
     "derived": "Rankings, embeddings, scores, audits",
     "unfinished": "Outcomes of unfinished runs",
     "models": "Trained models",
-    "replies": "Replies of language models",
+    "replies": "Replies of language models and scanners",
     "clones": "Clones that vuleval made",
 }
 
@@ -116,10 +116,11 @@ def _of_dataset(dataset: DatasetFolder) -> Iterator[tuple[str, Iterable[Path]]]:
     if (shown := published_folders(dataset)) is not None:
         yield "earlier", set(_inside(dataset.cache_dir, *(f"{stage}/[!.]*" for stage in _STAGES))) - shown
     yield "building", _inside(dataset.cache_dir, "shards", "mine")
-    yield "derived", _inside(dataset.cache_dir, "rank", "audit")
+    yield "derived", _inside(dataset.cache_dir, "rank", "audit", "trees")
     yield "derived", _inside(dataset.results_dir / ".cache", "scores")
-    yield "unfinished", _inside(dataset.results_dir / ".cache", "journals/*.jsonl")
+    yield "unfinished", _inside(dataset.results_dir / ".cache", "journals/*.jsonl", "journals/*.parquet")
     yield "models", _inside(dataset.cache_dir, "models")
+    yield "replies", _inside(dataset.cache_dir, "scans")
 
 
 def _shared(folder: Path) -> Iterator[tuple[str, Iterable[Path]]]:

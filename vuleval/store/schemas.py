@@ -44,6 +44,7 @@ DEPENDENCIES = table(
 UNRESOLVED = table(function_id=TEXT, name=TEXT, call_lines=INTS, definitions=INT)
 TIERS = table(function_id=TEXT, tier=TEXT, trust=FLOAT, reasons=TEXTS)
 SPLIT = table(function_id=TEXT, part=TEXT)
+SPLIT_FIXES = table(fix_id=TEXT, part=TEXT)
 SKIPPED = table(stage=TEXT, item=TEXT, reason=TEXT, repo=TEXT, detail=TEXT)
 
 SCORES = table(

@@ -134,13 +134,13 @@ def _batches(versions: Sequence[Version], size: int) -> Iterator[list[Version]]:
         yield batch
 
 
-def parse_snapshots(study: Study, commits: Mapping[Codebase, Sequence[str]]) -> int:
+def parse_snapshots(study: Study, commits: Mapping[Codebase, Sequence[str]], label: str = "deps") -> int:
     """Caches a summary of every source file of these commits, on all cores. Returns how many blobs were parsed."""
     # With fewer repositories than cores, each is listed in stretches.
     size = -(-sum(map(len, commits.values())) // study.jobs)
     stretches = [(one, some[at : at + size]) for one, some in commits.items() for at in range(0, len(some), size)]
     found: dict[Codebase, dict[str, Version]] = {codebase: {} for codebase in commits}
-    with study.progress.task("deps: listing", sum(map(len, commits.values()))) as advance:
+    with study.progress.task(f"{label}: listing", sum(map(len, commits.values()))) as advance:
         for position, versions in run_tasks(_uncached, stretches, study.jobs, study.cluster):
             codebase, stretch = stretches[position]
             found[codebase] |= versions
@@ -150,7 +150,7 @@ def parse_snapshots(study: Study, commits: Mapping[Codebase, Sequence[str]]) -> 
     size = max(_FEWEST_BLOBS_PER_TASK, min(_MOST_BLOBS_PER_TASK, total // (6 * study.jobs)))
     tasks = [(codebase, batch) for codebase in commits for batch in _batches(wanted[codebase], size)]
     parsed = 0
-    with study.progress.task("deps: parsing", total) as advance:
+    with study.progress.task(f"{label}: parsing", total) as advance:
         for position, count in run_tasks(_parse, tasks, study.jobs, study.cluster):
             parsed += count
             advance(len(tasks[position][1]))

@@ -65,6 +65,8 @@ def _build(fixes: Artifact, functions: Artifact, name: str, key: Key, output: Ou
     result = assign_parts(frame, fix_rows, by, params["protocol"], params.get("seed", 0), dates, published)
     if key.version > LEAKY_VERSION:
         result = with_one_version(result, fix_rows, partial(_code, functions))
+        placed = result.assigned[["fix_id", "part"]].dropna().drop_duplicates().sort_values("fix_id")
+        output.write("fixes", schemas.SPLIT_FIXES, placed.to_dict("records"))
     with output.writer("split", schemas.SPLIT) as writer:
         kept = result.kept[schemas.SPLIT.names].sort_values("function_id")
         for batch in pa.Table.from_pandas(kept, preserve_index=False).to_batches():

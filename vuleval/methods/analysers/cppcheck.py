@@ -200,13 +200,14 @@ class Cppcheck(Analyser):
 
     def arguments(self, files: Sequence[str], folder: Path) -> Sequence[str]:
         params = self.setup.params
-        configs = params["file_configs" if self.setup.whole_project else "function_configs"]
+        real_files = self.setup.whole_project or self.setup.scans_trees
+        configs = params["file_configs" if real_files else "function_configs"]
         # Without --inline-suppr, `cppcheck-suppress` comments do nothing. The platform is fixed so that verdicts do
         # not depend on the machine.
         options = ["--quiet", "--xml", "--platform=unix64", f"--max-configs={configs}"]
         # Or else the few configurations go to the headers' #ifs, which are for other compilers and platforms.
         options.append(f"--config-exclude={HEADER_PREFIX}")
-        if not self.setup.whole_project:
+        if not real_files:
             # The class that a lone constructor is put in has no members, so `size(size)` would be a false alarm.
             options.append("--suppress=selfInitialization")
         return [*options, *(["--enable=warning"] if params["warnings"] else []), *files]

@@ -1,12 +1,19 @@
 """A commit's files for methods that want the whole project, with nothing that leads to its history."""
 
+import hashlib
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from vuleval.core.hashing import opaque_id
 from vuleval.system.git.repository import MissingObjectError, Repository
+
+
+def _can_check_out(path: str) -> bool:
+    """Git stores names that it would refuse to."""
+    return {"", ".", "..", ".git"}.isdisjoint(path.lower().split("/"))
 
 
 class Trees:
@@ -31,8 +38,7 @@ class Trees:
     def _files(self, repo: str, commit: str) -> dict[str, str]:
         with self._lock:
             files = self._repository(repo).files(commit)
-        # Git stores names that it would refuse to check out.
-        return {path: blob for path, blob in files.items() if not {"", ".", "..", ".git"} & {*path.lower().split("/")}}
+        return {path: blob for path, blob in files.items() if _can_check_out(path)}
 
     def read(self, repo: str, blob: str) -> bytes:
         with self._lock:
@@ -40,18 +46,39 @@ class Trees:
 
 
 class GitTree:
-    def __init__(self, trees: Trees, repo: str, commit: str) -> None:
+    """`patch` has the files that differ from the commit's, and None for those that are gone."""
+
+    def __init__(
+        self, trees: Trees, repo: str, commit: str, patch: Mapping[str, bytes | None] | None = None, name: str = ""
+    ) -> None:
         self._trees, self._repo, self._commit = trees, repo, commit
-        self.id = opaque_id("tree", commit)
+        self._patch = {path: data for path, data in (patch or {}).items() if _can_check_out(path)}
+        # As git would name them, since a later commit often has the same file.
+        self._named = {
+            path: hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+            for path, data in self._patch.items()
+            if data is not None
+        }
+        self.id = name or opaque_id("tree", commit)
+
+    def versions(self) -> Mapping[str, str]:
+        files = self._trees.files(self._repo, self._commit)
+        if self._patch:
+            files = files | self._named
+            for path in self._patch.keys() - self._named.keys():
+                files.pop(path, None)
+        return files
 
     def paths(self) -> Sequence[str]:
-        return list(self._trees.files(self._repo, self._commit))
+        return list(self.versions())
 
     def read(self, path: str) -> bytes:
-        try:
-            return self._trees.read(self._repo, self._trees.files(self._repo, self._commit)[path])
-        except (KeyError, MissingObjectError):
-            raise FileNotFoundError(path) from None
+        if (patched := self._patch.get(path)) is not None:
+            return patched
+        with suppress(KeyError, MissingObjectError):
+            if path not in self._patch:
+                return self._trees.read(self._repo, self._trees.files(self._repo, self._commit)[path])
+        raise FileNotFoundError(path)
 
     def export(self, folder: Path, paths: Iterable[str] | None = None) -> None:
         for path in self.paths() if paths is None else paths:

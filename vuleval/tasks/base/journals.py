@@ -4,9 +4,9 @@ import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -105,19 +105,24 @@ class Journals:
         part = f".{self.shard.index + 1}-of-{self.shard.count}" if self.shard else ""
         return self.folder / f"{self.name}{part}.jsonl"
 
-    def _files(self) -> list[Path]:
-        return sorted(self.folder.glob(f"{self.name}.*jsonl"))
+    def part(self, name: str) -> "Journals":
+        """For some of the run's work, which is then read without the rest."""
+        return replace(self, name=f"{self.name}.{name}")
 
     def remove(self) -> None:
-        for path in self._files():
-            path.unlink(missing_ok=True)
+        for path in self.folder.glob(f"{self.name}.*"):
+            if path.suffix != ".lock":
+                path.unlink(missing_ok=True)
+
+    def outcomes(self, ids: Container[str]) -> dict[str, Outcome]:
+        """Those that need no second try."""
+        files = sorted(self.folder.glob(f"{self.name}.*jsonl"))
+        found = [each for path in files for each in read_journal(path).values() if each.id in ids]
+        outcomes = {} if self.retry else {outcome.id: outcome for outcome in found if _may_pass(outcome)}
+        return outcomes | {outcome.id: outcome for outcome in found if not _may_pass(outcome)}
 
     def resume(self, method: str, samples: Sequence[Sample], progress: Progress) -> dict[str, Outcome]:
-        """The samples' outcomes that need no second try."""
-        wanted = {sample.id for sample in samples}
-        found = [each for path in self._files() for each in read_journal(path).values() if each.id in wanted]
-        outcomes = {} if self.retry else {outcome.id: outcome for outcome in found if _may_pass(outcome)}
-        outcomes |= {outcome.id: outcome for outcome in found if not _may_pass(outcome)}
+        outcomes = self.outcomes({sample.id for sample in samples})
         if outcomes and self.retry:
             progress.note(f"{method}: resuming, {len(outcomes):,} of {len(samples):,} samples are done")
         return outcomes

@@ -56,6 +56,13 @@ class Task(ABC):
         """The simplest task with the same samples and measures. Its runs rank with these, and give the baselines."""
         return self
 
+    def adapted(self, card: Card) -> Card:
+        """The method as this task runs it."""
+        return card
+
+    def admits(self, card: Card) -> bool:
+        return not card.tasks or self.name in card.tasks
+
     def check(self, values: Values, card: Card) -> None:  # noqa: B027
         """Raises UsageError if the method cannot run as asked."""
 

@@ -1,13 +1,14 @@
 """Asks a detector about each test function: train if it learns, predict, set the threshold, and store the rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, fields
+from functools import cache
 from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
-from vuleval.core.interfaces import Estimating
+from vuleval.core.interfaces import Detector, Estimating
 from vuleval.core.progress import counted
 from vuleval.core.records import Failure, Outcome, Sample, SourceTree
 from vuleval.core.spending import Estimate
@@ -73,14 +74,27 @@ class DetectionJob(Job):
         self.warn_of(test)
         return parts
 
+    def _read_earlier(self, rows: Sequence[Row], stack: ExitStack) -> dict[str, Sample | Failure]:
+        found = self.read(self.home or self.inputs, training.unmarked(self, rows), stack, None) if rows else {}
+        return {training.marked(self, key): shown for key, shown in found.items()}
+
+    def prepared(self, journals: Journals) -> tuple[Callable[[], Detector], float | None]:
+        """For use on other functions than the test part's: what gives the trained detector, and its threshold."""
+        name, progress, parts = self.plan.method.card.name, self.study.progress, training.earlier_parts(self)
+        valid = self._read_earlier(parts["valid"], ExitStack())
+        ready = cache(lambda: training.trained(self, parts, valid | self._read_earlier(parts["train"], ExitStack())))
+        asked = [sample for sample in valid.values() if isinstance(sample, Sample)]
+        outcomes = journals.outcomes(valid.keys())
+        if pending := [sample for sample in asked if sample.id not in outcomes]:
+            outcomes |= predict_all(name, ready(), pending, journals, progress)
+        return ready, training.threshold(self, parts["valid"], [outcomes[row["function_id"]] for row in parts["valid"]])
+
     def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
         name, progress, parts = self.plan.method.card.name, self.study.progress, self._parts()
         work, valid_units = Work(self, parts["test"]), [Unit(row["function_id"]) for row in parts["valid"]]
         with ExitStack() as stack:
             given = dict(self.read(self.inputs, parts["test"], stack, output))
-            for rows in filter(None, (parts["valid"], parts["train"])):
-                found = self.read(self.home or self.inputs, training.unmarked(self, rows), stack, None)
-                given |= {training.marked(self, key): shown for key, shown in found.items()}
+            given |= self._read_earlier(parts["valid"], stack) | self._read_earlier(parts["train"], stack)
             asked = work.samples(given, also=valid_units)
             outcomes = journals.resume(name, asked, progress)
             if pending := [sample for sample in asked if sample.id not in outcomes]:

@@ -131,7 +131,7 @@ def _total(values: Iterable[float | None]) -> float | None:
     return None if None in listed else sum(filter(None, listed))
 
 
-def _usage(replies: Sequence[Row]) -> dict[str, Any]:
+def usage_of(replies: Sequence[Row]) -> dict[str, Any]:
     """What the run stands on, stored replies included. A total is None if any reply lacks its part."""
     return {
         "replies": len(replies),
@@ -164,5 +164,5 @@ def write_rows(
         "unscored": _unscored(predictions),
         "truncated": sum(row["truncated"] for row in predictions),
         "unstable": len({row["function_id"] for row in predictions if row["unstable"]}),
-        "usage": _usage(replies) if replies else None,
+        "usage": usage_of(replies) if replies else None,
     }

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from vuleval.core.progress import counted
-from vuleval.documents.document import Cell, Marked, Score, Table
-from vuleval.metrics.names import CONSTANT, FEW_POSITIVES, TRUSTED_GROUP
+from vuleval.documents.document import Amount, Cell, Marked, Score, Table
+from vuleval.metrics.names import AMOUNTS, CONSTANT, FEW_POSITIVES, TRUSTED_GROUP
 
 LOW_COVERAGE = 0.95
 # They read no context, whatever a run offers them.
@@ -19,7 +19,8 @@ Columns = Mapping[str, tuple[str, str]]
 
 UNITS = "In percent, with 95% intervals."
 _OF_THE_SAMPLE = re.compile(
-    r"synthetic data|trusted labels|(?:limit|view|scope|split seed|split at) \S+|\S+ without a known type left out"
+    r"synthetic data|trusted labels|(?:limit|view|scope|budget|split seed|split at) \S+"
+    r"|\S+ without a known type left out|\S+ fix(?:es)? (?:without a target left out|whose tree names its CVE)"
 )
 
 
@@ -92,6 +93,12 @@ def summary_cell(runs: Sequence[ScoredRun], metric: str, group: str = "all") -> 
     return Score(statistics.fmean(values), spread=statistics.stdev(values)) if len(values) == len(runs) else None
 
 
+def _shown(runs: Sequence[ScoredRun], metric: str, group: str) -> Cell:
+    if metric not in AMOUNTS:
+        return summary_cell(runs, metric, group)
+    return None if (value := mean_of(runs, metric, group)) is None else Amount(value, f"{value:,.2f}")
+
+
 def few_warning(number: int, *nouns: str) -> list[str]:
     return [f"Only {counted(number, *nouns)}: scores and intervals are mostly noise."] * (number < FEW_POSITIVES)
 
@@ -161,7 +168,7 @@ def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Colu
         facts, seeds = own[0].facts, [run.facts["seed"] for run in own]
         remarks = list(dict.fromkeys(note for run in own for note in run.notes if note not in common))
         remarks += [f"seed{'s' * (len(own) > 1)} {', '.join(map(str, seeds))}"] if seeds != [0] else []
-        cells = [summary_cell(own, metric, group) for group, metric in columns.values()]
+        cells = [_shown(own, metric, group) for group, metric in columns.values()]
         method = Marked.of(facts["method"], own[0].marks, spelled=False)
         row = method, facts["checkpoint"] or "", own[0].context or absent, *cells, "; ".join(remarks)
         names.setdefault(row, []).extend(run.facts["run"] for run in own)

@@ -1,0 +1,204 @@
+"""Has a method scan both trees of each test fix, one project after another."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, fields, replace
+from functools import cached_property, partial
+from typing import Any
+
+from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import digest, opaque_id
+from vuleval.core.interfaces import Detector, Estimating
+from vuleval.core.progress import counted
+from vuleval.core.records import Failure, Outcome, Verdict
+from vuleval.core.scans import Scan, Scanner
+from vuleval.core.spending import Estimate
+from vuleval.datasets.stages.imported import imported, lacking
+from vuleval.datasets.study import Study
+from vuleval.methods.analysers.adapter import Analyser
+from vuleval.methods.binding import Method
+from vuleval.store.artifacts import Key, Output
+from vuleval.store.tables import Row
+from vuleval.tasks.base.job import Job, Plan
+from vuleval.tasks.base.journals import Journals, tally
+from vuleval.tasks.base.options import LABELS, LIMIT, SEED, SPLIT, TRIALS, without
+from vuleval.tasks.detection.job import DetectionJob
+from vuleval.tasks.detection.rows import usage_of
+from vuleval.tasks.detection.task import TASK as FUNCTION_TASK
+from vuleval.tasks.scan import projects
+from vuleval.tasks.scan.asking import Asking, ByFile, ByFunction, ByTree, Watched
+from vuleval.tasks.scan.options import BUDGET, FILES, FILTERS, LEVEL, RULES, SCOPE, SIDES, SKIPPED_RULES
+from vuleval.tasks.scan.pairs import Pair
+from vuleval.tasks.scan.projects import Project, by_project, opened
+from vuleval.tasks.scan.rows import FINDINGS, FIXES, OK, SCANS, TARGETS, Grader
+from vuleval.tasks.scan.sampling import Chosen, choose_fixes
+from vuleval.tasks.scan.walking import Sieve
+
+# Stands for each of the many answers of which only the number matters.
+_ANSWERED = Verdict("", True)
+
+
+def sieve_of(values: Any) -> Sieve:
+    rules, skipped = (tuple(filter(None, option.of(values).split(","))) for option in (RULES, SKIPPED_RULES))
+    return Sieve(rules, skipped, LEVEL.of(values))
+
+
+def asking_for(method: Method, ready: Callable[[], Detector] | None, threshold: float | None) -> Callable[..., Asking]:
+    """What asks the method, given the fields of `Asking`. A method that learns is `ready` once it is trained."""
+    if ready:
+        return partial(ByFunction, detector=ready, threshold=threshold, origin=method.card.origin)
+    adapter = method.detector()
+    if isinstance(adapter, Scanner):
+        return partial(ByTree, scanner=adapter)
+    if isinstance(adapter, Analyser):
+        return partial(ByFile, detector=lambda: adapter, scores=adapter.scores)
+    return partial(ByFunction, detector=lambda: adapter, origin=method.card.origin)
+
+
+def _watched(pairs: Sequence[Pair]) -> Watched:
+    return {pair.trees[side].id: [it[1:3] for it in pair.targets[side]] for pair in pairs for side in SIDES}
+
+
+def _notes(scans: Sequence[Row], pieces: Sequence[Outcome]) -> list[str]:
+    counts = {
+        "files or functions without a verdict": sum(isinstance(outcome, Failure) for outcome in pieces),
+        "findings with no place in the tree": sum(row["misplaced"] for row in scans),
+    }
+    return [f"{count:,} {what}" for what, count in counts.items() if count]
+
+
+class ScanJob(Job):
+    has_shards = True
+
+    @classmethod
+    def check_dataset(cls, study: Study, plan: Plan) -> None:
+        # An import that is only learned from has lost the options that pick a sample.
+        if imported(study) and "protocol" in plan.values:
+            raise lacking(study, "its projects' source trees, which a scan reads", "Collect its commits as a dataset.")
+
+    @cached_property
+    def chosen(self) -> Chosen:
+        return choose_fixes(self.inputs, self.plan[LIMIT])
+
+    def count(self) -> int:
+        return len(self.chosen.fixes)
+
+    @property
+    def fingerprints(self) -> dict[str, Any]:
+        return super().fingerprints | {"trees": projects.VERSION}
+
+    def caveats(self) -> list[str]:
+        return [" ".join(option.words(self.plan[option]))[2:] for option in FILTERS if option.name in self.plan.values]
+
+    def sample_notes(self) -> list[str]:
+        notes = [f"scope {FILES}"] * (self.plan[SCOPE] == FILES)
+        return notes + [f"budget {self.plan[BUDGET]}"] * (BUDGET.name in self.plan.values)
+
+    def _kept_journals(self, journals: Journals) -> Journals:
+        """Answers outlive the run, so that another limit, budget or filter asks nothing again.
+
+        Those that are made in no time do not, nor those of the user's own Python, which may depend on anything.
+        """
+        card = self.plan.method.card
+        if card.is_trivial or card.is_users_python:
+            return journals
+        params = without(
+            self.key.params, LIMIT, TRIALS, SCOPE, BUDGET, *FILTERS, *(() if card.learns else (SPLIT, LABELS))
+        )
+        key = Key("scans", 1, self.key.inputs if card.learns else {}, params, self.fingerprints)
+        return replace(journals, folder=self.study.folder_of(key), name="kept")
+
+    def _asking(self, journals: Journals) -> tuple[Callable[..., Asking], float | None]:
+        """A method that learns is trained as for the function task, whose model and threshold it shares."""
+        plan = self.plan
+        if not plan.method.card.learns:
+            return asking_for(plan.method, None, None), None
+        own = [option for option in plan.options if option not in FUNCTION_TASK.options]
+        method = replace(plan.method, setup=replace(plan.method.setup, task=FUNCTION_TASK.name, scans_trees=False))
+        plain = Plan(FUNCTION_TASK.name, method, FUNCTION_TASK.options, without(plan.values, LIMIT, TRIALS, *own))
+        ready, threshold = DetectionJob(plain, self.inputs, self.home).prepared(journals.part("valid"))
+        return asking_for(plan.method, ready, threshold), threshold
+
+    def _scans(self, project: Project) -> Iterator[tuple[Pair, str, Scan]]:
+        for pair in project.pairs:
+            scans = pair.scans(self.plan[SCOPE] == FILES, self.plan[TRIALS], self.plan[SEED])
+            yield from ((pair, side, scan) for side, scan in scans)
+
+    def _made(self, make: Callable[..., Asking], project: Project, journals: Journals) -> Asking:
+        name, own = f"{self.plan.method.card.name} on {project.name}", journals.part(opaque_id(project.repo))
+        return make(name, own, self.study.progress, lambda: project.outlines)
+
+    def _asked(self, make: Callable[..., Asking], project: Project, journals: Journals) -> Asking:
+        asking = self._made(make, project, journals)
+        asking.ask([scan for _, _, scan in self._scans(project)], _watched(project.pairs))
+        return asking
+
+    def _fixes(self) -> list[Row]:
+        if not self.chosen.fixes:
+            remedy = f"{self.study.more_data}, or try another --split."
+            raise VulevalError(f"the test part has no fix that changes a function and keeps it. {remedy}")
+        self.warn_if_few(len(self.chosen.fixes), "fixes")
+        return self.chosen.fixes
+
+    def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
+        fixes, journals = self._fixes(), self._kept_journals(journals)
+        make, threshold = self._asking(journals)
+        whole: list[Outcome] = []
+        pieces: list[Outcome] = []
+        replies = []
+        with output.writer("findings", FINDINGS) as writer:
+            grader = Grader(writer, sieve_of(self.plan.values), self.plan[SEED])
+            for own in by_project(fixes):
+                with opened(self.study, own) as project:
+                    asking = self._asked(make, project, journals)
+                    for pair, side, scan in self._scans(project):
+                        answer = asking.answer(scan)
+                        grader.add(project, pair, side, scan, answer, asking.outcomes.get(scan.id))
+                        whole.append(answer.failure or _ANSWERED)
+                outcomes = asking.outcomes.values()
+                replies += [asdict(replace(it.reply, text="", reasoning="")) for it in outcomes if it.reply]
+                if not isinstance(asking, ByTree):
+                    pieces += [it if isinstance(it, Failure) else _ANSWERED for it in outcomes]
+        output.write("fixes", FIXES, fixes)
+        output.write("scans", SCANS, grader.scans)
+        output.write("targets", TARGETS, grader.targets)
+        targets = sorted(key for fix in fixes for key in fix["targets"])
+        notes = _notes(grader.scans, pieces)
+        if naming := len({row["fix_id"] for row in grader.scans if row["naming_cve"]}):
+            notes.append(f"{counted(naming, 'fix', 'fixes')} whose tree names its CVE")
+        if left_out := self.chosen.without_target:
+            notes.append(f"{counted(left_out, 'fix', 'fixes')} without a target left out")
+        return {
+            **tally(whole, also=pieces),
+            "sample": digest([targets, self.plan[SCOPE], self.plan[BUDGET]])[:12],
+            "threshold": threshold,
+            "usage": usage_of(replies) if replies else None,
+            "unanswered": sum(row["status"] != OK for row in grader.scans),
+            "notes": notes,
+        }
+
+    def execute_shard(self, journals: Journals) -> None:
+        assert journals.shard
+        ordered = [fix for own in by_project(self._fixes()) for fix in own]
+        start, end = (
+            len(ordered) * at // journals.shard.count for at in (journals.shard.index, journals.shard.index + 1)
+        )
+        journals = self._kept_journals(journals)
+        make, _ = self._asking(journals)
+        for own in by_project(ordered[start:end]):
+            with opened(self.study, own) as project:
+                self._asked(make, project, journals)
+
+    def estimate(self) -> Row:
+        method, adapter, samples, scans = self.plan.method, self.plan.method.build(), [], 0
+        journals = Journals(self.study.dataset.cache_dir, "unused")
+        for own in by_project(self._fixes()):
+            scans += len(own) * len(SIDES) * self.plan[TRIALS]
+            if isinstance(adapter, Estimating):
+                with opened(self.study, own) as project:
+                    asking = self._made(asking_for(method, None, None), project, journals)
+                    assert isinstance(asking, ByFunction)
+                    samples += asking.samples([scan for _, _, scan in self._scans(project)], {})
+        row = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": len(samples) or scans}
+        if isinstance(adapter, Estimating):
+            return row | asdict(adapter.estimate(samples))
+        return row | dict.fromkeys(item.name for item in fields(Estimate))

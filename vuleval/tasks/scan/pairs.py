@@ -1,0 +1,94 @@
+"""The two trees of a fix, and the functions in them that a scan is to find."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from vuleval.core.hashing import opaque_id, uniform
+from vuleval.core.scans import Scan
+from vuleval.datasets.functions.labelling import Excerpt, changed_functions, functions_of
+from vuleval.datasets.functions.summarising import slicing_engine
+from vuleval.languages.c.comments import without_new_comments
+from vuleval.languages.c.paths import is_auxiliary, language_of
+from vuleval.store.tables import Row
+from vuleval.system.git.repository import MissingObjectError, Repository
+from vuleval.system.git.trees import GitTree, Trees
+from vuleval.tasks.scan.options import AFTER, BEFORE, SIDES
+from vuleval.tasks.scan.outlines import Span
+
+
+class Target(NamedTuple):
+    """A function that the fix changes, as it stands in one of the trees."""
+
+    function_id: str
+    path: str
+    span: Span
+    # The lines that differ from its other version, or that stand where that one has more.
+    changes: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """All but `fix` are by side. `changed` has the files of each tree that the other lacks, or has otherwise."""
+
+    fix: Row
+    trees: Mapping[str, GitTree]
+    changed: Mapping[str, tuple[str, ...]]
+    targets: Mapping[str, Sequence[Target]]
+
+    def scans(self, hinted: bool, trials: int, seed: int) -> Iterator[tuple[str, Scan]]:
+        """With their sides, in an order that does not tell them."""
+        for trial in range(trials):
+            for side in sorted(SIDES, key=lambda side: uniform("side", seed, trial, self.trees[side].id)):
+                tree = self.trees[side]
+                yield side, Scan(opaque_id(tree.id, hinted, trial), tree, self.changed[side] if hinted else (), trial)
+
+
+def _differences(one: Excerpt, other: Excerpt) -> list[int]:
+    numbers, steps = list(one.lines), Indel.editops(list(one.lines.values()), list(other.lines.values()))
+    return sorted({numbers[min(step.src_pos, len(numbers) - 1)] for step in steps})
+
+
+def _source_changes(repository: Repository, fix: Row) -> Iterator[tuple[str | None, bytes, str | None, bytes]]:
+    """The old path and text, and the new. Tests and comments would tell a reader what was wrong, and stay out."""
+    for change in sorted(repository.changes(fix["parent"], fix["commit"]), key=lambda change: change.old_path or ""):
+        path = change.old_path or change.new_path or ""
+        if not language_of(path) or is_auxiliary(path):
+            continue
+        try:
+            old, new = (repository.read(blob) if blob else b"" for blob in (change.old_blob, change.new_blob))
+        except MissingObjectError:
+            # `slice` has listed the file as skipped, so it holds no target.
+            continue
+        new = without_new_comments(old, new)
+        if (change.old_path, old) != (change.new_path, new):
+            yield change.old_path, old, change.new_path, new
+
+
+def _functions(file: int, path: str | None, data: bytes) -> list[Excerpt]:
+    language = language_of(path or "")
+    return functions_of(file, data, slicing_engine().summarise(data, language)) if language else []
+
+
+def pair_of(trees: Trees, repository: Repository, fix: Row, wanted: Collection[str]) -> Pair:
+    """`wanted` are the ids of its targets. One that the fix deletes is none, as no alarm could stay on it."""
+    changes = list(_source_changes(repository, fix))
+    old = [each for file, (path, data, _, _) in enumerate(changes) for each in _functions(file, path, data)]
+    new = [each for file, (_, _, path, data) in enumerate(changes) for each in _functions(file, path, data)]
+    targets: dict[str, list[Target]] = {BEFORE: [], AFTER: []}
+    for flawed, fixed in changed_functions(old, new, {file: each[3] for file, each in enumerate(changes)}).items():
+        path = changes[flawed.file][0] or ""
+        if fixed and (key := opaque_id(fix["commit"], path, flawed.definition.start_byte)) in wanted:
+            targets[BEFORE].append(Target(key, path, Span.of(flawed), _differences(flawed, fixed)))
+            targets[AFTER].append(
+                Target(key, changes[fixed.file][2] or "", Span.of(fixed), _differences(fixed, flawed))
+            )
+    gone = {path: None for path, _, _, _ in changes if path}
+    made = {path: data for _, _, path, data in changes if path}
+    sides = {
+        side: GitTree(trees, fix["repo"], fix["parent"], patch, opaque_id("scanned", fix["commit"], side))
+        for side, patch in ((BEFORE, {}), (AFTER, gone | made))
+    }
+    return Pair(fix, sides, {BEFORE: tuple(sorted(gone)), AFTER: tuple(sorted(made))}, targets)
