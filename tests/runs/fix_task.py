@@ -18,8 +18,8 @@ from vuleval.tasks.base.samples import read_samples
 from vuleval.tasks.base.task import Headline, Task
 from vuleval.tasks.tables.scored import UNITS, overall, run_table
 
-BUDGET = Option("budget_lines", COUNTS, 2000, "The longest function that counts.", "N")
-SCOPE = Option("scope", ("tree", "files"), None, "For --task fix.", picks_sample=True)
+BUDGET = Option("most_lines", COUNTS, 2000, "The longest function that counts.", "N")
+SCOPE = Option("scope", ("whole", "hinted"), None, "For --task fix.", picks_sample=True)
 
 
 class FixJob(Job):
@@ -43,7 +43,6 @@ class FixTask(Task):
     options = (*SPLITTING, SEED, SCOPE, BUDGET)
     baselines = ("always", "never")
     headline = Headline("net_recall", "net recall")
-    shares = "net_recall"
 
     def job(self):
         return FixJob

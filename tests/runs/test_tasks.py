@@ -30,7 +30,7 @@ workspace = Workspace(sys.argv[1])
 workspace.baselines = True
 results = [dataclasses.asdict(workspace.attempt(*shlex.split(line))) for line in sys.argv[2:]]
 dataset = vuleval.load_dataset(workspace=workspace.path)
-scores = vuleval.evaluate("always", dataset, task="fix", split="none", scope="files", budget_lines=6)
+scores = vuleval.evaluate("always", dataset, task="fix", split="none", scope="hinted", most_lines=6)
 print(json.dumps([results, scores["run"][0]]))
 """
 
@@ -43,15 +43,15 @@ def test_a_task_of_fixes_is_one_new_folder(study, tmp_path):
     (folder / "__init__.py").touch()
     shutil.copy(Path(__file__).with_name("fix_task.py"), folder / "task.py")
     sweep = tmp_path / "s.toml"
-    sweep.write_text('[[runs]]\ntask = ["fix", "function"]\nmethod = "coin"\nsplit = "none"\nbudget_lines = [9, 99]')
+    sweep.write_text('[[runs]]\ntask = ["fix", "function"]\nmethod = "coin"\nsplit = "none"\nmost_lines = [9, 99]')
     earlier = study.run("-m", "coin", "--split", "none").name
     commands = {
-        "run": "run --task fix -m always --split none --scope files --budget-lines 6 --json",
+        "run": "run --task fix -m always --split none --scope hinted --most-lines 6 --json",
         "compare": "compare always never",
         "help": "run --help",
         "old": "run -m coin --split none",
-        "misplaced": "run -m coin --budget-lines 5",
-        "foreign": "run --task type -m coin --scope files",
+        "misplaced": "run -m coin --most-lines 5",
+        "foreign": "run --task type -m coin --scope hinted",
         "sweep": f"sweep {sweep} --json",
     }
     environment = os.environ | {"PYTHONPATH": f"{copy}{os.pathsep}{Path(__file__).parents[2]}"}
@@ -67,13 +67,13 @@ def test_a_task_of_fixes_is_one_new_folder(study, tmp_path):
     assert 0 < hits.mean() < 1
     assert (scores["always"]["value"], scores["always"]["n"]) == (pytest.approx(hits.mean()), len(hits))
     assert (scores["never"]["value"], scores["always"]["run"]) == (0, evaluated)
-    assert own.summary(study.results / "runs" / evaluated)["command"].endswith("--scope files --budget-lines 6")
+    assert own.summary(study.results / "runs" / evaluated)["command"].endswith("--scope hinted --most-lines 6")
     assert "leads in net_recall" in said["compare"].out
-    assert "find each fix" in said["help"].out and "--budget-lines N" in said["help"].out
+    assert "find each fix" in said["help"].out and "--most-lines N" in said["help"].out
     assert f"run: cache hit, {earlier}" in said["old"].err
-    assert "--budget-lines belongs to --task fix" in said["misplaced"].error
-    assert "unknown scope 'files'" in said["foreign"].error
-    asked = [(row["task"], row.get("budget_lines")) for row in said["sweep"].json["runs"] if not row["baseline"]]
+    assert "--most-lines belongs to --task fix" in said["misplaced"].error
+    assert "unknown scope 'hinted'" in said["foreign"].error
+    asked = [(row["task"], row.get("most_lines")) for row in said["sweep"].json["runs"] if not row["baseline"]]
     assert asked == [("fix", 9), ("fix", 99), ("function", None)]
     report = (study.results / "report.md").read_text()
     assert "## Fixes found" in report and "Net recall" in report

@@ -114,7 +114,7 @@ class ByTree(Asking):
     def answer(self, scan: Scan) -> Answer:
         outcome = self.outcomes[scan.id]
         has_alarms = isinstance(outcome, Verdict) and outcome.predicted
-        alarms = read_table(self._file(scan.id)) if has_alarms else ALARMS.empty_table()
+        alarms = read_table(self._file(scan.id), ALARMS.names) if has_alarms else ALARMS.empty_table()
         return Answer(located(alarms, scan.tree, self.outlines), outcome if isinstance(outcome, Failure) else None)
 
 
@@ -143,7 +143,9 @@ class _ByPiece(Asking):
 
     def samples(self, scans: Sequence[Scan], watched: Watched) -> list[Sample]:
         """Each once, in the order of their ids, which hints at nothing."""
-        holders, marked, found = {}, defaultdict(set), {}
+        holders: dict[tuple[Version, int], VersionedTree] = {}
+        found: dict[str, Sample] = {}
+        marked = defaultdict(set)
         for scan in scans:
             for version in sources_of(scan):
                 holders.setdefault((version, scan.trial), scan.tree)
@@ -202,7 +204,7 @@ class ByFunction(_ByPiece):
         for function in functions:
             span, code = Span.of(function), function.code
             place = (version.path, span.name, span.first, span.last) if self.origin else None
-            key = opaque_id("scan", language, code, trial, place)
+            key = opaque_id("scan", language, code, trial, *place or ())
             yield span, Sample(key, code, language, origin=place and Origin(*place), trial=trial)
 
     def _alarms(self, path: str, span: Span, verdict: Verdict) -> Iterator[Alarm]:
@@ -251,7 +253,7 @@ class ByFile(_ByPiece):
         alone, language = _LoneFile(version.blob, version.path, tree), self.outlines().of(tree, version).language
         for span in (_WHOLE_FILE, *sorted(watched)):
             origin = Origin(version.path, span.name, span.first, span.last, alone)
-            yield span, Sample(opaque_id("scan", version.blob, language, trial, span), "", language, (), origin, trial)
+            yield span, Sample(opaque_id("scan", version.blob, language, trial, *span), "", language, (), origin, trial)
 
     def _alarms(self, path: str, span: Span, verdict: Verdict) -> Iterator[Alarm]:
         for found in verdict.findings if span is _WHOLE_FILE else ():

@@ -20,7 +20,8 @@ from vuleval.store.artifacts import Key, Output
 from vuleval.store.tables import Row
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, tally
-from vuleval.tasks.base.options import LABELS, LIMIT, SEED, SPLIT, TRIALS, without
+from vuleval.tasks.base.options import LABELS, LIMIT, PROTOCOL, SEED, SPLIT, TRIALS, Values, without
+from vuleval.tasks.detection import training
 from vuleval.tasks.detection.job import DetectionJob
 from vuleval.tasks.detection.rows import usage_of
 from vuleval.tasks.detection.task import TASK as FUNCTION_TASK
@@ -29,7 +30,7 @@ from vuleval.tasks.scan.asking import Asking, ByFile, ByFunction, ByTree, Watche
 from vuleval.tasks.scan.options import BUDGET, FILES, FILTERS, LEVEL, RULES, SCOPE, SIDES, SKIPPED_RULES
 from vuleval.tasks.scan.pairs import Pair
 from vuleval.tasks.scan.projects import Project, by_project, opened
-from vuleval.tasks.scan.rows import FINDINGS, FIXES, OK, SCANS, TARGETS, Grader
+from vuleval.tasks.scan.rows import FINDINGS, FIXES, SCANS, TARGETS, Grader
 from vuleval.tasks.scan.sampling import Chosen, choose_fixes
 from vuleval.tasks.scan.walking import Sieve
 
@@ -37,7 +38,7 @@ from vuleval.tasks.scan.walking import Sieve
 _ANSWERED = Verdict("", True)
 
 
-def sieve_of(values: Any) -> Sieve:
+def sieve_of(values: Values) -> Sieve:
     rules, skipped = (tuple(filter(None, option.of(values).split(","))) for option in (RULES, SKIPPED_RULES))
     return Sieve(rules, skipped, LEVEL.of(values))
 
@@ -59,11 +60,13 @@ def _watched(pairs: Sequence[Pair]) -> Watched:
 
 
 def _notes(scans: Sequence[Row], pieces: Sequence[Outcome]) -> list[str]:
-    counts = {
-        "files or functions without a verdict": sum(isinstance(outcome, Failure) for outcome in pieces),
-        "findings with no place in the tree": sum(row["misplaced"] for row in scans),
-    }
-    return [f"{count:,} {what}" for what, count in counts.items() if count]
+    unjudged, misplaced = sum(isinstance(it, Failure) for it in pieces), sum(row["misplaced"] for row in scans)
+    naming = len({row["fix_id"] for row in scans if row["naming_cve"]})
+    return [
+        *[f"no verdict on {unjudged:,} of {len(pieces):,} files or functions"] * bool(unjudged),
+        *[f"{counted(misplaced, 'finding')} with no place in the tree"] * bool(misplaced),
+        *[f"{counted(naming, 'fix', 'fixes')} whose tree names its CVE"] * bool(naming),
+    ]
 
 
 class ScanJob(Job):
@@ -71,8 +74,8 @@ class ScanJob(Job):
 
     @classmethod
     def check_dataset(cls, study: Study, plan: Plan) -> None:
-        # An import that is only learned from has lost the options that pick a sample.
-        if imported(study) and "protocol" in plan.values:
+        # The plan for a dataset that is only learned from has lost the options that pick a sample.
+        if imported(study) and PROTOCOL.name in plan.values:
             raise lacking(study, "its projects' source trees, which a scan reads", "Collect its commits as a dataset.")
 
     @cached_property
@@ -107,16 +110,24 @@ class ScanJob(Job):
         key = Key("scans", 1, self.key.inputs if card.learns else {}, params, self.fingerprints)
         return replace(journals, folder=self.study.folder_of(key), name="kept")
 
-    def _asking(self, journals: Journals) -> tuple[Callable[..., Asking], float | None]:
+    @cached_property
+    def _training(self) -> DetectionJob:
         """A method that learns is trained as for the function task, whose model and threshold it shares."""
         plan = self.plan
-        if not plan.method.card.learns:
-            return asking_for(plan.method, None, None), None
         own = [option for option in plan.options if option not in FUNCTION_TASK.options]
         method = replace(plan.method, setup=replace(plan.method.setup, task=FUNCTION_TASK.name, scans_trees=False))
         plain = Plan(FUNCTION_TASK.name, method, FUNCTION_TASK.options, without(plan.values, LIMIT, TRIALS, *own))
-        ready, threshold = DetectionJob(plain, self.inputs, self.home).prepared(journals.part("valid"))
-        return asking_for(plan.method, ready, threshold), threshold
+        return DetectionJob(plain, self.inputs, self.home)
+
+    def _leaked(self, targets: Sequence[str]) -> int | None:
+        parts = training.earlier_parts(self._training) | {"test": [{"function_id": key} for key in targets]}
+        return training.leaked(self._training, parts)
+
+    def _asking(self, journals: Journals) -> tuple[Callable[..., Asking], float | None]:
+        if not self.plan.method.card.learns:
+            return asking_for(self.plan.method, None, None), None
+        ready, threshold = self._training.prepared(journals.part("valid"))
+        return asking_for(self.plan.method, ready, threshold), threshold
 
     def _scans(self, project: Project) -> Iterator[tuple[Pair, str, Scan]]:
         for pair in project.pairs:
@@ -163,8 +174,8 @@ class ScanJob(Job):
         output.write("targets", TARGETS, grader.targets)
         targets = sorted(key for fix in fixes for key in fix["targets"])
         notes = _notes(grader.scans, pieces)
-        if naming := len({row["fix_id"] for row in grader.scans if row["naming_cve"]}):
-            notes.append(f"{counted(naming, 'fix', 'fixes')} whose tree names its CVE")
+        if self.home and (leaked := self._leaked(targets)):
+            notes.append(f"leak: {leaked:,} of the targets seen in training")
         if left_out := self.chosen.without_target:
             notes.append(f"{counted(left_out, 'fix', 'fixes')} without a target left out")
         return {
@@ -172,7 +183,6 @@ class ScanJob(Job):
             "sample": digest([targets, self.plan[SCOPE], self.plan[BUDGET]])[:12],
             "threshold": threshold,
             "usage": usage_of(replies) if replies else None,
-            "unanswered": sum(row["status"] != OK for row in grader.scans),
             "notes": notes,
         }
 

@@ -80,7 +80,7 @@ def _overall(scanned: Scanned, every: Indices, reach: Floats) -> dict[str, Draws
     for match in ("line", "near"):
         variants[f"_{match}"] = scanned.hits(scanned.column(scanned.scans, f"read_to_{match}"), scanned.budget)
     if hits.shape[2] > 1:
-        variants |= {"_any": hits.any(axis=2), "_all": hits.all(axis=2)}
+        variants |= {"_any": hits.max(axis=2), "_all": hits.min(axis=2)}
     for ending, own in variants.items():
         draws |= {f"recall{ending}": scanned.mean(every, own[0]), f"net_recall{ending}": scanned.net(every, own)}
     findings, lines = (

@@ -17,7 +17,7 @@ from vuleval.datasets.repositories import locate
 from vuleval.datasets.study import Study
 from vuleval.languages.c.linking.linker import Linker
 from vuleval.languages.c.paths import language_of
-from vuleval.store.artifacts import Key, create_artifact, open_artifact
+from vuleval.store.artifacts import Key, Output, create_artifact, open_artifact
 from vuleval.store.schemas import INT, TEXT, TEXTS, table
 from vuleval.store.tables import Row, read_rows
 from vuleval.system.git.repository import Repository
@@ -87,8 +87,12 @@ class Project:
         if found := open_artifact(folder):
             return read_rows(found.path(name))
         rows = list(work_out())
-        with self._study.exclusively():
-            create_artifact(folder, key, lambda output: output.write(name, schema, rows) or {})
+
+        def store(output: Output) -> Row:
+            output.write(name, schema, rows)
+            return {}
+
+        create_artifact(folder, key, store)
         return rows
 
     @cached_property

@@ -1,10 +1,10 @@
 """Grades each scan, and stores the run's tables."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from vuleval.core.records import Outcome
 from vuleval.core.scans import Scan
@@ -54,13 +54,12 @@ class Grader:
         self.scans: list[Row] = []
         self.targets: list[Row] = []
 
-    def _store(self, done: Walk, matches: Sequence[int], shared: Row) -> None:
+    def _store(self, done: Walk, kinds: NDArray[np.int64], shared: Row) -> None:
         size, counted = len(done.findings), len(done.lines_read)
 
         def padded(values: pa.Array) -> pa.Array:
             return pa.concat_arrays([values, pa.nulls(size - counted, values.type)])
 
-        kinds = np.asarray(matches)
         more = {name: pa.repeat(value, size) for name, value in shared.items()} | {
             "rank": padded(pa.array(np.arange(1, counted + 1))),
             "match": padded(pa.array(MATCHES).take(pa.array(kinds, mask=kinds < 0))),

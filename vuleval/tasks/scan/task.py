@@ -19,7 +19,7 @@ _FIXES = "fix", "fixes"
 _MEANING = (
     "Recall is the share of fixes with a finding in a function that the fix changes, within the budget of lines. "
     "'Once fixed' is the same on the fixed tree, and net recall is the difference. A method that cannot tell the two "
-    "trees apart nets about 0."
+    "trees apart nets about 0. A kloc is a thousand lines of C and C++."
 )
 # The end of a title, the columns, and what they mean.
 _TRIALS = (
@@ -59,7 +59,7 @@ def _main_table(runs: Sequence[ScoredRun], title: str, caption: str) -> Table:
         notes.append(
             f"'Trusted' is net recall on the functions with a trusted label, in {counted(max(sizes), *_FIXES)}."
         )
-    metrics = {"Recall": "recall", "Once fixed": "recall_fixed", "Per 1,000 lines": "findings_per_kloc"}
+    metrics = {"Recall": "recall", "Once fixed": "recall_fixed", "Findings/kloc": "findings_per_kloc"}
     if any(("all", "cost_per_fix") in run.cells for run in runs):
         metrics["Dollars per fix found"] = "cost_per_fix"
         notes.append("A fix is found if it is hit before, and not after.")
