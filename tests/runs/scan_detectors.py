@@ -14,7 +14,7 @@ def blind(code):
 
 
 def longest(code):
-    return {"vulnerable": True, "score": code.count("\n")}
+    return 0.5 + code.count("\n") / 100
 
 
 def unsure_once_fixed(code):

@@ -59,7 +59,8 @@ def test_a_method_that_knows_the_answers_nets_all_and_a_blind_one_nothing(flawed
     # Six files of 17 lines in twelve trees, and a line more for each check.
     assert scores["findings_per_kloc"]["value"] == pytest.approx(1000 * 36 / (12 * 6 * 17 + 15 + 21))
     assert values(scan(flawed, OWN + "blind")[1], *PAIRED, "both") == (0, 1, 1, 1)
-    assert "leads in net_recall" in flawed("compare", OWN + "knows", OWN + "blind").out
+    compared = flawed("compare", OWN + "knows", OWN + "blind", "--json").json
+    assert [row["difference"] for row in compared if row["metric"] == "net_recall"] == [1]
 
 
 def test_each_distinct_function_is_judged_once(flawed):
@@ -81,7 +82,7 @@ def test_the_baselines_cannot_be_told_from_nothing(study):
 
 
 def test_the_budget_charges_each_function_before_the_target(workspace, project):
-    rest = function("long", 30) + function("middle", 20) + function("short", 4)
+    rest = function("large", 30) + function("middle", 20) + function("small", 4)
     project.commit({"a.c": rest + function("flaw", 10, True)})
     workspace.collect(project, project.commit({"a.c": rest + function("flaw", 10, True, True)}))
     for budget, recall in ((50, 0), (51, 1)):
@@ -89,7 +90,7 @@ def test_the_budget_charges_each_function_before_the_target(workspace, project):
         assert values(scores, "recall", "recall@all") == (recall, 1)
     before = table(run, "findings").query("side == 'before'")
     assert before[["function", "rank", "lines_read"]].values.tolist() == [
-        ["long", 1, 0], ["middle", 2, 30], ["flaw", 3, 50], ["short", 4, 60],
+        ["large", 1, 0], ["middle", 2, 30], ["flaw", 3, 50], ["small", 4, 60],
     ]  # fmt: skip
     assert values(scan(workspace, "length", "--budget-lines", 50)[1], "recall", "recall@500") == (0, 1)
 

@@ -147,7 +147,7 @@ class ScanJob(Job):
         if not self.chosen.fixes:
             remedy = f"{self.study.more_data}, or try another --split."
             raise VulevalError(f"the test part has no fix that changes a function and keeps it. {remedy}")
-        self.warn_if_few(len(self.chosen.fixes), "fixes")
+        self.warn_if_few(self.count(), "fix" if self.count() == 1 else "fixes")
         return self.chosen.fixes
 
     def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
