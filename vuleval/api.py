@@ -19,6 +19,7 @@ from vuleval.methods.own.cards import object_card
 from vuleval.methods.registry import builtin_cards
 from vuleval.tasks.base.options import SEED
 from vuleval.tasks.registry import DEFAULT_TASK, run_options, task_named
+from vuleval.tasks.tables.scored import doubts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -141,6 +142,7 @@ def evaluate(
     """
     import pandas as pd
 
+    from vuleval.report.analysis.tables import runs_in
     from vuleval.runs.planning import make_plans, request_for
     from vuleval.runs.run import gather, run
     from vuleval.runs.score import score, scores_of
@@ -163,6 +165,8 @@ def evaluate(
             plan = replace(plan, repeated_by=f"# {plan.method.card.name!r} was given to vuleval.evaluate() in Python")
         rows += scores_of(study, run(gather(study, plan)))
     score(study, announce=False)
+    for text in doubts(runs_in(rows)):
+        study.progress.warn(text)
     return pd.DataFrame(rows)
 
 

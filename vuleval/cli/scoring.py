@@ -3,24 +3,35 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from vuleval.cli.options import COUNT, flags_for, in_dataset, open_study, shared
 from vuleval.cli.output import print_result
+from vuleval.cli.progress import TerminalProgress
 from vuleval.core.errors import UsageError, unknown_name
 from vuleval.report.sections.options import CASES, FIGURE_FORMATS, TABLE_FORMATS, Options
 from vuleval.tasks.base.options import PROTOCOL, SPLIT
 from vuleval.tasks.registry import task_named
+from vuleval.tasks.tables.scored import doubts
+
+if TYPE_CHECKING:
+    from vuleval.datasets.study import Study
 
 _SPELLED = {"markdown": "md", "latex": "tex"}
 
 
-def print_scores(rows: Sequence[dict[str, Any]]) -> None:
-    from vuleval.report.analysis.tables import score_tables
+def print_scores(rows: Sequence[dict[str, Any]], study: "Study | None" = None) -> None:
+    """Give the study if the rows may rest on an earlier state of its dataset."""
+    from vuleval.report.analysis.tables import runs_in, score_tables
+    from vuleval.store.runs import on_earlier_data, stored_runs
 
-    print_result(rows, score_tables(rows))
+    # Whoever gave the rows has warned of damaged runs.
+    earlier = on_earlier_data(study.dataset, stored_runs(study.dataset, lambda _: None)) if study else ()
+    print_result(rows, score_tables(rows, earlier))
+    for text in doubts(runs_in(rows)) if shared().json else ():
+        TerminalProgress().warn(text)
 
 
 @click.command(short_help="Score all stored runs, or a file of your own predictions.")
@@ -44,7 +55,8 @@ def score(path: Path | None, **options: Any) -> None:
     if path is None:
         if stray := [name for name, value in options.items() if value not in (None, ())]:
             raise UsageError(f"--{stray[0]} belongs to --predictions FILE.")
-        print_scores(stage.score(open_study()))
+        study = open_study()
+        print_scores(stage.score(study), study)
         return
     if not (options["name"] or "").strip():
         raise UsageError("--predictions needs --name NAME, which tables show as the method.")
@@ -75,10 +87,13 @@ def compare(names: tuple[str, str]) -> None:
     from vuleval.report.analysis.tables import comparison_table
     from vuleval.runs.measuring import choose_runs, compare_runs
     from vuleval.runs.score import scored_runs
+    from vuleval.store.runs import on_earlier_data
 
-    first, second = choose_runs(scored_runs(open_study()), names)
+    study = open_study()
+    first, second = choose_runs(scored_runs(study), names)
+    earlier = on_earlier_data(study.dataset, [first, second])
     rows = compare_runs(first, second)
-    print_result(rows, [comparison_table(task_named(first.summary["task"]), rows)])
+    print_result(rows, [comparison_table(task_named(first.summary["task"]), rows, earlier)])
 
 
 def _listed(texts: Sequence[str]) -> list[str]:
@@ -110,4 +125,5 @@ def report(export: tuple[str, ...], vote: tuple[str, ...], cases: int) -> None:
     formats = [_SPELLED.get(name.lower(), name.lower()) for name in _listed(export)]
     if unknown := [name for name in formats if name not in TABLE_FORMATS + FIGURE_FORMATS]:
         raise unknown_name("format", unknown[0], TABLE_FORMATS + FIGURE_FORMATS)
-    print_scores(write_report(open_study(), Options(cases, _listed(vote), formats)).headline)
+    study = open_study()
+    print_scores(write_report(study, Options(cases, _listed(vote), formats)).headline, study)

@@ -37,6 +37,8 @@ class Setup:
     names_types: bool = False
     # Whether a ranking is itself scored, and does not serve as a detector's context.
     ranking_is_scored: bool = False
+    # Where the workspace notes which files a user's Python code has read.
+    reads_dir: Path | None = None
     # Whether whole trees are scanned. An adapter that is then a `Scanner` gets them, and any other their functions.
     scans_trees: bool = False
 

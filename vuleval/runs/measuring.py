@@ -8,12 +8,12 @@ from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.metrics.names import CONSTANT
 from vuleval.metrics.resampling import difference, estimate
 from vuleval.store.artifacts import Artifact
-from vuleval.store.runs import notes_of
+from vuleval.store.runs import notes_of, superseded_by
 from vuleval.store.tables import Row
 from vuleval.tasks.registry import task_named
 
 # These say how a run went, and not how good its method is.
-_FACTS = re.compile(r"coverage\w*|truncated|unstable|pair_failed|alarm_rate")
+_FACTS = re.compile(r"coverage\w*|truncated|unstable|pair_failed|alarm_rate|off_threshold")
 
 
 def score_rows(run: Artifact, tiers: Mapping[str, str] | None = None) -> Iterator[Row]:
@@ -30,11 +30,11 @@ def score_rows(run: Artifact, tiers: Mapping[str, str] | None = None) -> Iterato
 
 
 def _named(runs: Sequence[Artifact], text: str) -> list[Artifact]:
-    """A run's name, its start or its folder, or the name of a method."""
+    """A run's name, its start or its folder, or the name of a method. A superseded run counts only if no other fits."""
     text = text.rstrip("/").rpartition("/runs/")[2]
     found = [run for run in runs if text in (run.folder.name, run.summary["method"])]
     if found := found or [run for run in runs if run.folder.name.startswith(text)]:
-        return found
+        return [run for run in found if not superseded_by(run)] or found
     raise unknown_name("run", text, [run.folder.name for run in runs])
 
 

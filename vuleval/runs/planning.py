@@ -136,7 +136,7 @@ def plans_for(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         protocol, shared = values[PROTOCOL.name], study.dataset.shared_cache_dir
         params = card.resolve(protocol, changes_for(card, request.changes))
         setup = Setup(params, task.name, protocol, request[SEED], study.jobs, study.progress, shared, budget=budget)
-        return Method(card, task.told(setup))
+        return Method(card, task.told(replace(setup, reads_dir=study.dataset.reads_dir)))
 
     retriever, plans = next(map(bind, retrievers), None), []
     for card in cards:

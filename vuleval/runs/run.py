@@ -24,7 +24,7 @@ from vuleval.store.artifacts import Artifact, Output, create_artifact, open_arti
 from vuleval.store.atomic import DamagedError, NewerVersionError
 from vuleval.store.dataset import holding
 from vuleval.store.in_use import at_work
-from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
+from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL, make_current
 from vuleval.store.schemas import TIERS
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.base.job import Job, Plan
@@ -176,6 +176,7 @@ def run(job: Job, retry: bool = True) -> Artifact:
     """Raises if the run has too many failures to score; its rows are stored all the same."""
     with _writing(job, retry=retry) as journals:
         if stored := finished_run(job):
+            make_current(stored)
             job.study.progress.note(f"run: cache hit, {stored.folder.name}")
             return stored
         made = create_artifact(_folder(job), job.key, lambda output: _execute(job, journals, output))

@@ -9,10 +9,10 @@ from vuleval.datasets.study import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.publishing import published_artifact
-from vuleval.store.runs import FAILED, notes_of, stored_runs
+from vuleval.store.runs import FAILED, notes_of, own_notes, stored_runs, superseded_by
 from vuleval.store.tables import Row, read_rows, replace_rows
 
-VERSION = 4
+VERSION = 5
 
 
 def _build(run: Artifact, tiers: Path | None, output: Output) -> dict[str, str]:
@@ -22,7 +22,7 @@ def _build(run: Artifact, tiers: Path | None, output: Output) -> dict[str, str]:
     # Equal for runs that differ in their seed alone.
     setting = digest(key | {"params": key["params"] | {"seed": None}})[:12]
     shared = {column: run.summary[column] for column in schemas.SCORES.names if column in run.summary}
-    shared |= {"run": run.folder.name, "notes": notes_of(run), "setting": setting}
+    shared |= {"run": run.folder.name, "notes": own_notes(run), "setting": setting}
     tier_of = {row["function_id"]: row["tier"] for row in read_rows(tiers)} if tiers else None
     output.write("scores", schemas.SCORES, (shared | row for row in score_rows(run, tier_of)))
     return {}
@@ -34,12 +34,13 @@ def scores_of(study: Study, run: Artifact) -> list[Row]:
     # A run that was stored without tiers takes the dataset's.
     if not tiers and (labels := published_artifact(study.dataset, "labels")):
         tiers, inputs["tiers"] = labels.path("labels"), labels.digest("labels")
-    params = {"run": run.folder.name, "notes": notes_of(run), "sample": run.summary["sample"]}
+    params = {"run": run.folder.name, "notes": own_notes(run), "sample": run.summary["sample"]}
     key = Key("score", VERSION, inputs, params)
     folder = study.dataset.results_dir / ".cache" / "scores" / key.digest[:24]
     with study.exclusively():
         artifact = open_artifact(folder) or create_artifact(folder, key, partial(_build, run, tiers))
-    return read_rows(artifact.path("scores"))
+    standing = {"notes": notes_of(run), "superseded": bool(superseded_by(run))}
+    return [row | standing for row in read_rows(artifact.path("scores"))]
 
 
 def scored_runs(study: Study) -> list[Artifact]:

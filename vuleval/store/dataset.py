@@ -90,6 +90,8 @@ class DatasetFolder:
         # All that is in these two can be built again.
         self.cache_dir = self.data_dir / ".cache"
         self.shared_cache_dir = self.workspace / "data" / ".cache"
+        # No cache: without it, an edit to a file that a user's method reads would go unnoticed.
+        self.reads_dir = self.workspace / "data" / ".reads"
         self._settings_file = self.data_dir / _SETTINGS
         self._claims_file = self.data_dir / "claims.parquet"
         self.lock = FileLock(self.data_dir / ".lock")

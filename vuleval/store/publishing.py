@@ -183,6 +183,11 @@ def published_folders(dataset: DatasetFolder) -> set[Path] | None:
     return {_folder(dataset, record) for state in states for record in state["slots"].values()} if states else None
 
 
+def published_digests(dataset: DatasetFolder) -> set[str]:
+    """Of the tables that the dataset now stands on. None of them is read."""
+    return {digest for record in _read_state(dataset)["slots"].values() for digest in record["digests"]}
+
+
 def published(dataset: DatasetFolder) -> dict[str, Artifact]:
     """The published artifacts, by slot: `collect`, `slice`, `deps`, `split:time` and so on. An import fills three."""
     state = _read_state(dataset)

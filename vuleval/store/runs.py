@@ -1,12 +1,19 @@
-"""Finds the runs that a dataset has stored."""
+"""Finds the runs that a dataset has stored, and which of them newer runs or data have overtaken."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
+from vuleval.core.choices import engine_named
 from vuleval.core.hashing import digest
 from vuleval.store.artifacts import Artifact, open_artifact
+from vuleval.store.atomic import DamagedError, read_manifest, write_manifest
 from vuleval.store.dataset import DatasetFolder
+from vuleval.store.publishing import published_digests
 
 # Every sample has its last outcome, and the run never changes again.
 FINISHED = "finished"
@@ -16,9 +23,23 @@ PROVISIONAL = "provisional"
 FAILED = "failed"
 
 
+def superseded_by(run: Artifact) -> str | None:
+    """For one of `stored_runs`: the name of the run that has taken its place, if any has."""
+    return run.summary.get("superseded_by")
+
+
+def own_notes(run: Artifact) -> list[str]:
+    """Those that no other run can change."""
+    return run.summary["notes"] + [PROVISIONAL] * (run.summary["state"] == PROVISIONAL)
+
+
 def notes_of(run: Artifact) -> list[str]:
     """What must be said wherever the run's scores are shown."""
-    return run.summary["notes"] + [PROVISIONAL] * (run.summary["state"] == PROVISIONAL)
+    return [f"superseded by {superseded_by(run)}"] * bool(superseded_by(run)) + own_notes(run)
+
+
+def _with(run: Artifact, **facts: Any) -> Artifact:
+    return replace(run, manifest={**run.manifest, "summary": {**run.summary, **facts}})
 
 
 def _told_apart(runs: Sequence[Artifact]) -> list[Artifact]:
@@ -30,18 +51,75 @@ def _told_apart(runs: Sequence[Artifact]) -> list[Artifact]:
     contents = Counter(sample for sample, _ in {(run.summary["sample"], content(run)) for run in runs})
 
     def own(run: Artifact) -> Artifact:
-        summary = {**run.summary, "sample": digest([run.summary["sample"], content(run)])[:12]}
-        return replace(run, manifest={**run.manifest, "summary": summary})
+        return _with(run, sample=digest([run.summary["sample"], content(run)])[:12])
 
     return [own(run) if contents[run.summary["sample"]] > 1 else run for run in runs]
 
 
+def _question(run: Artifact) -> str:
+    """Equal for runs of one method in one setting on one sample, whatever the method's files held at the time."""
+    key, facts = run.manifest["key"], run.summary
+    method, retriever, card = key["fingerprints"]["method"], key["fingerprints"]["retriever"], facts["card"]
+    # A card's own values belong to its files. Only those that the user set beside it make another setting.
+    defaults = card["params"] | (card["paper"] if facts["protocol"] == "paper" else {})
+    values = card.get("earlier", {}) | method["params"]
+    changes = {name: value for name, value in values.items() if value != defaults.get(name)}
+    if method["entry"] == "predictions" and not method["fingerprint"]["validated"]:
+        changes |= {"threshold": given} if (given := method["fingerprint"]["threshold"]) is not None else {}
+    options = {name: value for name, value in key["params"].items() if value is not None}
+    return digest(
+        [
+            [method["name"], Path(card.get("given_as", "")).name, changes],
+            retriever and [retriever["name"], retriever["params"]],
+            options | {"train_on": facts.get("train_on")},
+            [facts["sample"], *map(facts["dataset"]["split"].get, ("seed", "dates"))],
+            "dependencies" in key["inputs"] and engine_named(facts["dataset"]["engine"]),
+        ]
+    )
+
+
+def _reuse_file(run: Artifact) -> Path:
+    """Beside the runs, as a finished one never changes."""
+    return run.folder.parents[1] / ".reused" / f"{run.folder.name}.json"
+
+
+def _last_asked(run: Artifact) -> str:
+    with suppress(DamagedError):
+        return max(run.summary["ended"], read_manifest(_reuse_file(run))["at"])
+    return run.summary["ended"]
+
+
+def _in_order(runs: Sequence[Artifact]) -> list[Artifact]:
+    asked = [(run, _question(run)) for run in sorted(_told_apart(runs), key=_last_asked)]
+    # A run without scores takes no other's place.
+    current = {question: run for run, question in asked if run.summary["state"] != FAILED}
+    return [
+        _with(run, superseded_by=newest.folder.name) if _last_asked(newest) > _last_asked(run) else run
+        for run, question in asked
+        for newest in [current.get(question, run)]
+    ]
+
+
 def stored_runs(dataset: DatasetFolder, warn: Callable[[str], None]) -> list[Artifact]:
-    """Oldest first, failed ones included."""
+    """Oldest first, failed and superseded ones included."""
     runs = []
     for folder in sorted((dataset.results_dir / "runs").glob("[!.]*/")):
         if run := open_artifact(folder):
             runs.append(run)
         else:
             warn(f"{folder} is damaged or was edited, and is left out. Run it again, or remove it.")
-    return sorted(_told_apart(runs), key=lambda run: run.summary["ended"])
+    return _in_order(runs)
+
+
+def make_current(run: Artifact) -> None:
+    """For a run that was asked for again: it supersedes whichever had superseded it."""
+    namesakes = run.folder.parent.glob(f"{run.folder.name.rpartition('-')[0]}-*/")
+    runs = _in_order(list(filter(None, map(open_artifact, namesakes))))
+    if any(superseded_by(each) for each in runs if each.folder == run.folder):
+        write_manifest(_reuse_file(run), {"at": datetime.now(UTC).isoformat()})
+
+
+def on_earlier_data(dataset: DatasetFolder, runs: Sequence[Artifact]) -> set[str]:
+    """The names of the runs that rest on other tables than the dataset now has."""
+    now = published_digests(dataset)
+    return {run.folder.name for run in runs if now and not now.issuperset(run.manifest["key"]["inputs"].values())}

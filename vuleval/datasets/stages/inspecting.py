@@ -7,7 +7,7 @@ from vuleval.datasets.stages.split import split
 from vuleval.datasets.study import Study
 from vuleval.store.artifacts import Artifact
 from vuleval.store.publishing import publish, published, published_artifact
-from vuleval.store.runs import stored_runs
+from vuleval.store.runs import notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows
 
 _MOST_LISTED = 8
@@ -52,7 +52,8 @@ def _find(functions: Artifact, text: str) -> str:
 def _verdicts(study: Study, function_id: str) -> list[Row]:
     verdicts = []
     for run in stored_runs(study.dataset, study.progress.warn):
-        facts = {key: run.summary[key] for key in ("task", "method", "checkpoint", "stand_in", "notes")}
+        facts = {key: run.summary[key] for key in ("task", "method", "checkpoint", "stand_in")}
+        facts["notes"] = notes_of(run)
         stored = read_rows(run.path("replies"), where=("function_id", [function_id])) if run.has("replies") else []
         replies = {(row["variant"], row["trial"]): row for row in stored}
         for table, part in (("predictions", "test"), ("validation", "valid")):

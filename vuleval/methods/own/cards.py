@@ -14,7 +14,9 @@ from vuleval.methods.cards.card import Card, HeldCard
 from vuleval.methods.cards.params import keyed_fields
 from vuleval.methods.own.command import LATER_PARAMS, ORIGIN, PARAMS, Command, CommandLine
 from vuleval.methods.own.files import declared_paths, path_digest
-from vuleval.methods.own.python import adapt, is_function, load
+from vuleval.methods.own.loading import load
+from vuleval.methods.own.python import adapt, is_function
+from vuleval.methods.own.watching import ReadLog
 
 _RELEASED = """name entry kind summary version learns tasks why_only repo_input origin executable reimplementation extra
 program install citation licence training_data training_cutoff retired imbalance departures paper unkeyed package"""
@@ -50,9 +52,15 @@ class OwnCard(Card):
         folder = Path(self.folder).absolute()
         if self.entry.startswith("cmd:"):
             return Command(setup, CommandLine(self.entry.removeprefix("cmd:"), folder), folder)
-        target, source = load(self.entry.removeprefix("py:"), folder if self.folder else None)
-        files = [path_digest(path) for path in declared_paths(setup.params, folder)]
-        return adapt(setup, target, self.kind, {"source": source, "files": files})
+        loaded = load(self.entry.removeprefix("py:"), folder if self.folder else None)
+        declared = declared_paths(setup.params, folder)
+        marks = loaded.marks | {"files": [path_digest(path) for path in declared]}
+        if not setup.reads_dir:
+            return adapt(setup, loaded.target, self.kind, marks)
+        file = setup.reads_dir / f"{digest([self.entry, marks, self.keyed(setup.params)])[:24]}.jsonl"
+        apart = [*loaded.sources, *declared, *filter(None, (setup.cache_dir, setup.model_dir))]
+        log = ReadLog(loaded.trace, file, folder, apart)
+        return adapt(setup, loaded.target, self.kind, marks | log.changes(), log.watching)
 
 
 def _python_fields(target: Any, kind: str) -> dict[str, Any]:
@@ -95,7 +103,7 @@ def own_card(card: Card, given_as: str, folder: Path | None, package: str = "") 
         values |= {"params": _params(card, PARAMS), "repo_input": reads, "origin": bool(uses & {"tree", *ORIGIN})}
         values["earlier"] = {**LATER_PARAMS, **card.earlier}
     elif card.is_users_python:
-        values |= _python_fields(load(card.entry.removeprefix("py:"), folder)[0], card.kind)
+        values |= _python_fields(load(card.entry.removeprefix("py:"), folder).target, card.kind)
         if card.learns and not values["learns"]:
             raise UsageError(f"{card.name}: its card says that it learns, but {card.entry} has no fit().")
         values["params"] = _params(card, values["params"])

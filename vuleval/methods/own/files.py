@@ -60,7 +60,7 @@ def declared_paths(params: Mapping[str, Any], folder: Path) -> list[Path]:
     return list(dict.fromkeys([*paths, *filter(None, named)]))
 
 
-def _imported(source: Path, package: str) -> Iterator[str]:
+def imported_names(source: Path, package: str) -> Iterator[str]:
     """Every name that the file may import as a module, also inside its functions."""
     try:
         tree = ast.parse(source.read_bytes())
@@ -88,7 +88,7 @@ def local_modules(names: Iterable[str], roots: Sequence[Path]) -> dict[str, Path
         options = (root / file for root in roots for file in (f"{stem}/__init__.py", f"{stem}.py"))
         if source := next(filter(Path.is_file, options), None):
             found[name] = source
-            pending += _imported(source, name if source.name == "__init__.py" else parent)
+            pending += imported_names(source, name if source.name == "__init__.py" else parent)
     return dict(sorted(found.items()))
 
 
@@ -100,4 +100,4 @@ def script_modules(script: Path) -> list[Path]:
         first = file.readline(200)
     if script.suffix != ".py" and not (first.startswith(b"#!") and b"python" in first):
         return []
-    return list(local_modules(_imported(script, ""), [script.resolve().parent]).values())
+    return list(local_modules(imported_names(script, ""), [script.resolve().parent]).values())

@@ -1,98 +1,25 @@
-"""Imports a user's Python function, class or object as it now is on disk, and makes an adapter of it."""
+"""Makes an adapter of a user's Python function, class or object."""
 
 import copy
-import importlib
-import importlib.util
 import inspect
 import sys
-import sysconfig
-import traceback
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from dataclasses import replace
-from functools import cached_property, reduce
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
-from vuleval.core.display import visible
-from vuleval.core.errors import SetupError, UsageError, VulevalError
-from vuleval.core.hashing import digest, file_digest
+from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Detector, NoVerdict, Retriever, Setup, TrainableDetector, TrainableRetriever
 from vuleval.core.records import Candidate, Failure, FailureKind, Outcome, Sample, Verdict
 from vuleval.methods.own.answers import read_answer, read_decision, read_number
-from vuleval.methods.own.files import local_modules
+from vuleval.methods.own.loading import USER_ERRORS, describe, users_code
 
-# A user's call of sys.exit() must not end a run as if it had gone well.
-USER_ERRORS = (Exception, SystemExit)
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-_OURS = f"{Path(__file__).parents[2]}/"
-# The digest of the sources that each module was last imported from.
-_imported_from: dict[str, str] = {}
+# Gives a block in which the files that the user's code opens are noted.
+Watch = Callable[[], AbstractContextManager[object]]
 _DONE = object()
 _METHODS = {"detector": "predict", "retriever": "score"}
-
-
-def describe(error: BaseException) -> str:
-    """The error, with the deepest line of the user's own code."""
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(_OURS)]
-    frames = [frame for frame in frames if not frame.filename.startswith(("<frozen", *_INSTALLED))] or frames
-    place = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
-    if isinstance(error, SyntaxError | ModuleNotFoundError) and frames and frames[-1].filename.startswith("<frozen"):
-        place = ""
-    return visible(f"{type(error).__name__}{place}: {str(error)[:200]}")
-
-
-@contextmanager
-def users_code(what: str) -> Iterator[None]:
-    """For a step that no single sample can be blamed for. Prints go to stderr, as stdout is for results."""
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    except VulevalError:
-        raise
-    except USER_ERRORS as error:
-        raise SetupError(f"{what} failed: {describe(error)}") from error
-
-
-def _forget_stale(sources: Mapping[str, Path], now: str) -> None:
-    """A key names the files on disk, so neither an earlier import nor its bytecode may stand in for them."""
-    for name, source in sources.items():
-        library = str(source).startswith(_INSTALLED) or name.partition(".")[0] in sys.stdlib_module_names
-        if not library and _imported_from.get(name) != now:
-            sys.modules.pop(name, None)
-            # Python trusts bytecode after an edit that keeps the size and falls in the same second.
-            with suppress(OSError):
-                Path(importlib.util.cache_from_source(str(source))).unlink()
-            _imported_from[name] = now
-
-
-def load(reference: str, folder: Path | None) -> tuple[Any, str]:
-    """What `module:name` names, and the digest of its sources. The module is looked for in `folder` first."""
-    module, _, name = reference.partition(":")
-    if module.endswith(".py") or not all(part.isidentifier() for part in f"{module}.{name}".split(".")):
-        raise UsageError(f"py:{reference}: write it as py:MODULE:NAME, such as py:mine:detect for a file mine.py.")
-    top = module.partition(".")[0]
-    if top in sys.stdlib_module_names:
-        raise UsageError(f"py:{reference}: Python has a module '{top}' of its own. Rename your file.")
-    if folder:
-        sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-    importlib.invalidate_caches()
-    with users_code(f"importing {module}"):
-        roots = [folder] if folder else []
-        sources = local_modules([module], roots)
-        if module not in sources and (spec := importlib.util.find_spec(top)):
-            places = spec.submodule_search_locations or filter(None, [spec.origin])
-            sources = local_modules([module], [*roots, *(Path(place).parent for place in places)])
-        now = digest({key: file_digest(source) for key, source in sources.items()})
-        _forget_stale(sources, digest([now, str(folder)]))
-        found = importlib.import_module(module)
-    file = getattr(found, "__file__", None)
-    try:
-        target = reduce(getattr, name.split("."), found)
-    except AttributeError:
-        raise UsageError(f"{file or module} has no '{name}'. Name a function or a class in it.") from None
-    # A compiled module has no source to follow.
-    return target, digest([now, file_digest(Path(file))]) if file and module not in sources else now
 
 
 def is_function(target: Any, kind: str) -> bool:
@@ -125,8 +52,8 @@ def _failure(key: str, error: BaseException) -> Failure:
 class PythonFunction(Detector, Retriever):
     """A detector gets the code, and a retriever the code of the target and of one candidate."""
 
-    def __init__(self, setup: Setup, function: Any, kind: str, marks: Mapping[str, Any]) -> None:
-        self._setup, self._function, self._marks = setup, function, marks
+    def __init__(self, setup: Setup, function: Any, kind: str, marks: Mapping[str, Any], watch: Watch) -> None:
+        self._setup, self._function, self._marks, self._watch = setup, function, marks, watch
         ours = ("version", "files", "threshold")
         self._keywords = {key: value for key, value in setup.params.items() if key not in ours}
         wanted = ["code"] if kind == "detector" else ["target", "candidate"]
@@ -138,7 +65,7 @@ class PythonFunction(Detector, Retriever):
         return self._marks
 
     def _call(self, *texts: str) -> Any:
-        with redirect_stdout(sys.stderr):
+        with self._watch(), redirect_stdout(sys.stderr):
             return self._function(*texts, **self._keywords)
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
@@ -174,8 +101,8 @@ def _cleaned(outcome: Outcome) -> Outcome:
 class PythonObject(TrainableDetector, TrainableRetriever):
     """A class or an instance with the detector or retriever interface, of which `fingerprint` is optional."""
 
-    def __init__(self, setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> None:
-        self._setup, self._target, self._kind, self._marks = setup, target, kind, marks
+    def __init__(self, setup: Setup, target: Any, kind: str, marks: Mapping[str, Any], watch: Watch) -> None:
+        self._setup, self._target, self._kind, self._marks, self._watch = setup, target, kind, marks, watch
         self._name = getattr(target, "__name__", type(target).__name__)
 
     @cached_property
@@ -183,7 +110,7 @@ class PythonObject(TrainableDetector, TrainableRetriever):
         if not inspect.isclass(self._target):
             return self._target
         make: Any = self._target
-        with users_code(f"{self._name}()"):
+        with self._watch(), users_code(f"{self._name}()"):
             if not _accepts(make):
                 return make(self._setup)
             return make(setup=self._setup) if "setup" in inspect.signature(make).parameters else make()
@@ -191,7 +118,7 @@ class PythonObject(TrainableDetector, TrainableRetriever):
     def fingerprint(self) -> Mapping[str, Any]:
         if not hasattr(self._target, "fingerprint"):
             return self._marks
-        with users_code(f"{self._name}.fingerprint()"):
+        with self._watch(), users_code(f"{self._name}.fingerprint()"):
             return {**self._marks, "own": digest(dict(self._instance.fingerprint()))}
 
     def fit(self, *parts: Sequence[object]) -> None:
@@ -200,7 +127,7 @@ class PythonObject(TrainableDetector, TrainableRetriever):
             # It is trained once per fold, and what one fold's model learned must not reach the next.
             with users_code(f"copying {self._name}"):
                 self._instance = copy.deepcopy(self._target)
-        with users_code(f"{self._name}.fit()"):
+        with self._watch(), users_code(f"{self._name}.fit()"):
             self._instance.fit(*parts)
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
@@ -209,7 +136,7 @@ class PythonObject(TrainableDetector, TrainableRetriever):
         stream = self._stream(instance, samples)
         while True:
             try:
-                with redirect_stdout(sys.stderr):
+                with self._watch(), redirect_stdout(sys.stderr):
                     outcome = next(stream, _DONE)
             except VulevalError:
                 raise
@@ -236,7 +163,7 @@ class PythonObject(TrainableDetector, TrainableRetriever):
     def score(self, target: Sample, candidates: Sequence[Candidate]) -> Sequence[float] | Failure:
         instance = self._instance
         try:
-            with redirect_stdout(sys.stderr):
+            with self._watch(), redirect_stdout(sys.stderr):
                 # A copy, so that sorting it in place cannot move scores to other candidates.
                 scores = instance.score(target, tuple(candidates))
                 if isinstance(scores, Failure):
@@ -246,7 +173,9 @@ class PythonObject(TrainableDetector, TrainableRetriever):
             return _failure(target.id, error)
 
 
-def adapt(setup: Setup, target: Any, kind: str, marks: Mapping[str, Any]) -> PythonFunction | PythonObject:
+def adapt(
+    setup: Setup, target: Any, kind: str, marks: Mapping[str, Any], watch: Watch = nullcontext
+) -> PythonFunction | PythonObject:
     """`marks` is what identifies the user's code in a run's key."""
     adapter = PythonFunction if is_function(target, kind) else PythonObject
-    return adapter(setup, target, kind, marks)
+    return adapter(setup, target, kind, marks, watch)

@@ -10,14 +10,13 @@ from vuleval.core.hashing import digest
 from vuleval.documents.document import Amount, Cell, Marked, Score
 from vuleval.metrics.names import FEW_POSITIVES
 from vuleval.metrics.resampling import Difference, Draws, difference, weighted_sum
-from vuleval.report.analysis.tables import LEVEL, p_text, sample_of, split_title
+from vuleval.report.analysis.tables import EARLIER, LEVEL, p_text, sample_of, split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.tasks.base.task import Task
 from vuleval.tasks.detection.verdicts import Judged
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun, mean_of, sample_notes, summary_cell
 
-EARLIER = "on an earlier state of the dataset or its split"
 # From the split that flatters a method least.
 SPLIT_ORDER = ("time", "project", "published", "none", "random")
 _BLIND = ("always", "never", "coin")
@@ -44,6 +43,10 @@ class Entrant:
     @property
     def is_baseline(self) -> bool:
         return self.scored[0].is_baseline
+
+    @property
+    def is_near_perfect(self) -> bool:
+        return any(run.is_near_perfect for run in self.scored)
 
     @property
     def is_plain(self) -> bool:
@@ -268,14 +271,14 @@ def _precedence(contest: Contest) -> tuple[object, ...]:
     )
 
 
-def contests_in(scored: Sequence[ScoredRun], runs: Sequence[Artifact], current: Collection[str]) -> list[Contest]:
-    """`current` names the runs that rest on the dataset as it now is."""
+def contests_in(scored: Sequence[ScoredRun], runs: Sequence[Artifact], earlier: Collection[str]) -> list[Contest]:
+    """`earlier` names the runs on an earlier state of the dataset. Superseded runs take no part."""
     samples: dict[tuple[Any, ...], list[ScoredRun]] = {}
-    for run in scored:
+    for run in (run for run in scored if not run.is_superseded):
         task, *sample = sample_of(run.facts)
         samples.setdefault((task_named(task).plain, *sample), []).append(run)
     by_name, contests = {run.folder.name: run for run in runs}, []
     for (plain, *_), own in samples.items():
-        notes = sample_notes(own) + [EARLIER] * all(run.facts["run"] not in current for run in own)
+        notes = sample_notes(own) + [EARLIER] * all(run.facts["run"] in earlier for run in own)
         contests.append(Contest(plain, _entrants(own, by_name, plain.headline.metric), notes))
     return sorted(contests, key=_precedence)

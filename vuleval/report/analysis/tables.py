@@ -1,6 +1,6 @@
 """The tables of scores and of `vuleval compare`. One table never holds runs on different samples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Score, Table
@@ -11,6 +11,7 @@ from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun
 
 LEVEL = 0.05
+EARLIER = "on an earlier state of the dataset or its split"
 SampleKey = tuple[str, str, str, str]
 
 
@@ -51,14 +52,18 @@ def by_sample(rows: Iterable[Row]) -> dict[SampleKey, list[ScoredRun]]:
     return {key: samples[key] for key in order}
 
 
-def sample_tables(key: SampleKey, runs: Sequence[ScoredRun], remark: str = "", in_full: bool = False) -> list[Table]:
+def sample_tables(
+    key: SampleKey, runs: Sequence[ScoredRun], earlier: Collection[str] = (), in_full: bool = False
+) -> list[Table]:
+    """`earlier` names the runs on an earlier state of the dataset."""
     task = task_named(key[0])
-    return task.tables(runs, f"{task.title}, {split_title(*key[1:3])}" + (f" ({remark})" if remark else ""), in_full)
+    is_earlier = all(run.facts["run"] in earlier for run in runs if sample_of(run.facts) == key)
+    return task.tables(runs, f"{task.title}, {split_title(*key[1:3])}" + f" ({EARLIER})" * is_earlier, in_full)
 
 
-def score_tables(rows: Iterable[Row]) -> list[Table]:
+def score_tables(rows: Iterable[Row], earlier: Collection[str] = ()) -> list[Table]:
     """By task and split."""
-    return [table for key, runs in by_sample(rows).items() for table in sample_tables(key, runs)]
+    return [table for key, runs in by_sample(rows).items() for table in sample_tables(key, runs, earlier)]
 
 
 def p_text(p: float | None) -> str:
@@ -74,7 +79,7 @@ def _conclusion(row: Row) -> str:
     return f"{leader} leads in {row['metric']}, by more than chance on this sample (p {p_text(row['p'])})."
 
 
-def comparison_table(task: Task, rows: Sequence[Row]) -> Table:
+def comparison_table(task: Task, rows: Sequence[Row], earlier: Collection[str] = ()) -> Table:
     main = next(row for row in rows if row["metric"] == task.headline.metric)
     cells: list[list[Cell]] = [
         [
@@ -95,4 +100,5 @@ def comparison_table(task: Task, rows: Sequence[Row]) -> Table:
     caption = "In percent, with 95% intervals from resampling whole fixes."
     header = ["Metric", main["first"], main["second"], "Difference", "p"]
     title = f"{main['first']} against {main['second']}"
+    title += f" ({EARLIER})" * (main["first"] in earlier and main["second"] in earlier)
     return Table(title, header, cells, caption, notes, warnings * (size < FEW_POSITIVES))

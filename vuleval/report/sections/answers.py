@@ -8,10 +8,10 @@ from vuleval.datasets.auditing.checks import CAUTION, LEAK, NOT_CHECKED
 from vuleval.datasets.formats.rows import NOT_DATA, OUTSIDE_SPLIT
 from vuleval.datasets.study import list_reasons
 from vuleval.documents.document import Answer, Block, Cell, Dot, Figure, Intervals, Section, Table, cell_text, folded
-from vuleval.report.analysis.contests import EARLIER, Contest, Entrant, Lead, difference_cells
-from vuleval.report.analysis.tables import LEVEL, split_title
+from vuleval.report.analysis.contests import Contest, Entrant, Lead, difference_cells
+from vuleval.report.analysis.tables import EARLIER, LEVEL, split_title
 from vuleval.store.tables import Row
-from vuleval.tasks.tables.scored import LOW_COVERAGE
+from vuleval.tasks.tables.scored import LOW_COVERAGE, USUAL_CAUSES
 
 LEADS, AUDIT = "Paired tests", "Audit"
 _BEST, _REAL, _TRUST = "Which method is best?", "Is the lead real?", "Can I trust this dataset?"
@@ -33,6 +33,11 @@ def _at_chance(contest: Contest) -> bool:
     return contest.task.is_binary and (contest.rivals[0].value("mcc") or 0) <= 0
 
 
+def near_perfect_warning(contests: Sequence[Contest]) -> list[str]:
+    names = list(dict.fromkeys(each.name for contest in contests for each in contest.entrants if each.is_near_perfect))
+    return [f"A near-perfect score on real data is rarely right: {_some(names)}. {USUAL_CAUSES}"] * bool(names)
+
+
 def best_answer(contest: Contest | None, others: int) -> Answer:
     if contest is None:
         return Answer(_BEST, "No method has been scored yet", "plain", ["Try: vuleval run --method tfidf"])
@@ -44,6 +49,8 @@ def best_answer(contest: Contest | None, others: int) -> Answer:
     sentences = [f"{_scored(contest, best)}; {contest.title}."]
     if _at_chance(contest):
         return Answer(_BEST, "None", "bad", [f"No method has an MCC above 0, which is chance; {contest.title}."])
+    if best.is_near_perfect:
+        sentences.append("So high a score more often comes from a leak than from a good detector.")
     if best.is_baseline:
         beaten = any(not each.is_baseline for each in contest.rivals)
         sentences.append("It is a trivial baseline, and no method beats it." if beaten else "Only baselines have run.")
@@ -53,7 +60,7 @@ def best_answer(contest: Contest | None, others: int) -> Answer:
     if oracle and (oracle.value(contest.metric) or 0) > (best.value(contest.metric) or 0):
         sentences.append("An oracle scores more, but does not count: its context comes from the fix.")
     sentences += [f"The report also has {counted(others, 'other test sample')}."] * bool(others)
-    return Answer(_BEST, best.name, "plain", sentences)
+    return Answer(_BEST, best.name, "caution" if best.is_near_perfect else "plain", sentences)
 
 
 def lead_answer(contest: Contest | None) -> Answer:
@@ -124,7 +131,8 @@ def trust_answer(
             sentences.append(f"{len(unchecked)} of {len(rows)} checks could not be made.")
         if contest and EARLIER in contest.notes:
             sentences.append("That is the dataset as it now is. The scores come from an earlier state of it.")
-        if tone == "good" and (unchecked or (contest and (contest.is_small or EARLIER in contest.notes))):
+        suspect = contest and any(each.is_near_perfect for each in contest.entrants)
+        if tone == "good" and (unchecked or suspect or (contest and (contest.is_small or EARLIER in contest.notes))):
             verdict, tone = "No leak was found", "plain"
     dropped, share = _dropped(imported) if imported else ("", 0)
     sentences += [dropped] * bool(share)

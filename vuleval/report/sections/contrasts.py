@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from vuleval.documents.document import Block, Cell, Dot, Figure, Intervals, Marked, Section, Table, folded
-from vuleval.report.analysis.contests import EARLIER, MOST_FEATURED, SPLIT_ORDER, Contest, Entrant, difference_cells
+from vuleval.report.analysis.contests import MOST_FEATURED, SPLIT_ORDER, Contest, Entrant, difference_cells
+from vuleval.report.analysis.tables import EARLIER
 from vuleval.tasks.tables.papers import Paper, Published, card_of
 from vuleval.tasks.tables.scored import UNITS
 

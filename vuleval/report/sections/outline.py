@@ -1,12 +1,12 @@
 """Puts the sections of a report in order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from vuleval.core.progress import counted
 from vuleval.documents.document import Block, Document, Figure, Fold, Section, Table, folded
-from vuleval.report.analysis.contests import EARLIER, Contest, contests_in
-from vuleval.report.analysis.tables import by_sample, runs_in, sample_of, sample_tables, split_title
+from vuleval.report.analysis.contests import Contest, contests_in
+from vuleval.report.analysis.tables import by_sample, runs_in, sample_tables, split_title
 from vuleval.report.sections import answers
 from vuleval.report.sections.breakdowns import groups_section, precision_recall_figures, retrieval_figures
 from vuleval.report.sections.cases import cases_section
@@ -17,6 +17,7 @@ from vuleval.report.sections.overlap import overlap_section
 from vuleval.report.sections.runs import commands_section, run_sections
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
+from vuleval.store.runs import on_earlier_data
 from vuleval.store.tables import Row
 from vuleval.tasks.registry import all_tasks
 
@@ -25,14 +26,14 @@ _STAND_IN = "A method marked as a stand-in ran on other weights than its own, an
 _MARK = "synthetic data"
 
 
-def _task_sections(scores: Sequence[Row], current: Sequence[Artifact], contests: Sequence[Contest]) -> list[Section]:
-    samples, fresh = by_sample(scores), {sample_of(dict(run.summary)) for run in current}
+def _task_sections(scores: Sequence[Row], earlier: Collection[str], contests: Sequence[Contest]) -> list[Section]:
+    samples = by_sample(scores)
     order = [(each.facts["split"], each.facts["protocol"], each.facts["sample"]) for each in contests]
     sections = []
     for task in all_tasks().values():
         blocks: list[Block] = [figure for each in contests if each.task is task for figure in retrieval_figures(each)]
         for key in sorted((key for key in samples if key[0] == task.name), key=lambda key: order.index(key[1:])):
-            main, *others = sample_tables(key, samples[key], EARLIER * (key not in fresh), True)
+            main, *others = sample_tables(key, samples[key], earlier, True)
             blocks += [main, *folded(f"{counted(len(others), 'more table')} on this sample", others)]
         sections += [Section(task.title, blocks=blocks)] * bool(blocks)
     return sections
@@ -84,16 +85,15 @@ def compose(
     options: Options,
 ) -> tuple[Document, dict[str, str]]:
     """The report, and the text of each file that belongs beside it."""
-    digests = {artifact.digest(table) for artifact in shown.values() for table in artifact.manifest["tables"]}
-    current = [run for run in runs if digests.issuperset(run.manifest["key"]["inputs"].values())]
-    contests = contests_in(runs_in(scores), runs, {run.folder.name for run in current})
+    earlier = on_earlier_data(dataset, runs)
+    contests = contests_in(runs_in(scores), runs, earlier)
     detecting = [each for each in contests if each.task.is_binary]
     first, synthetic = next(iter(contests), None), shown["collect"].summary["synthetic"]
 
     curves = [figure for each in detecting for figure in precision_recall_figures(each)]
     on_scores = [
         answers.leads_section(contests),
-        *_task_sections(scores, current, contests),
+        *_task_sections(scores, earlier, contests),
         Section("Curves", blocks=curves),
         contrasts_section(detecting),
         groups_section(detecting),
@@ -116,7 +116,7 @@ def compose(
     stand_in = any(mark.startswith("stand-in") for each in contests for one in each.entrants for mark in one.name.marks)
     document = Document(
         f"vuleval study: {dataset.name}",
-        [_SYNTHETIC] * synthetic + [_STAND_IN] * stand_in,
+        [_SYNTHETIC] * synthetic + [_STAND_IN] * stand_in + answers.near_perfect_warning(contests),
         sections,
         _subtitle(shown, runs),
         [

@@ -40,7 +40,9 @@ def _check(contests: Sequence[Contest], named: Sequence[str]) -> None:
     rivals = [each for contest in contests for each in contest.rivals]
     known = {name for each in rivals for run in each.runs for name in (run.folder.name, each.facts["method"])}
     if unknown := [name for name in named if name not in known]:
-        raise UsageError(f"--vote takes detectors that are no oracles: {unknown_name('run', unknown[0], known)}")
+        raise UsageError(
+            f"--vote takes detectors that are no oracles and not superseded: {unknown_name('run', unknown[0], known)}"
+        )
     if named and not any(len(_members(contest, named)) > 1 for contest in contests):
         raise UsageError("--vote needs two or more runs, all on one test sample. 'vuleval score' lists them by sample.")
 

@@ -20,7 +20,7 @@ from vuleval.report.analysis.contests import plain_name
 from vuleval.report.analysis.tables import split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
-from vuleval.store.runs import FAILED, PROVISIONAL
+from vuleval.store.runs import FAILED, PROVISIONAL, superseded_by
 from vuleval.store.tables import read_rows
 from vuleval.system.git.remotes import SYNTHETIC
 from vuleval.tasks.registry import task_named
@@ -32,7 +32,7 @@ FIX_LIST = "report-fixes.csv"
 
 def _name(run: Artifact) -> Marked:
     """A failed run has no scores, but its summary has the same facts."""
-    facts = ScoredRun(dict(run.summary), {})
+    facts = ScoredRun({**run.summary, "superseded": bool(superseded_by(run))}, {})
     return Marked.of(plain_name(facts), facts.marks)
 
 
@@ -139,7 +139,7 @@ def _run_commands(runs: Sequence[Artifact], functions: str) -> list[str]:
     commands: list[str] = []
     # By stage, the command that last set it up.
     state: dict[str, str] = {}
-    pairs = [(run, run.manifest["key"]["inputs"]["functions"] != functions) for run in runs]
+    pairs = [(run, run.manifest["key"]["inputs"]["functions"] != functions) for run in runs if not superseded_by(run)]
     for run in (run for run, changed in pairs if not changed):
         for stored in run.summary["setup"]:
             # Runs of the first release name the engine by its id.
@@ -150,6 +150,8 @@ def _run_commands(runs: Sequence[Artifact], functions: str) -> list[str]:
         commands.append(run.summary["command"])
     if earlier := [f"# {one_line(run.summary['command'])}" for run, changed in pairs if changed]:
         commands += ["# These ran on other functions than the dataset now has:", *earlier]
+    if superseded := [run.folder.name for run in runs if superseded_by(run)]:
+        commands.append(f"# No command repeats the superseded runs: {', '.join(superseded)}")
     return commands
 
 

@@ -21,6 +21,7 @@ from vuleval.runs.planning import check_runnable
 from vuleval.runs.run import as_baseline, finished_run, gather, run, run_shard
 from vuleval.runs.sweeps.grid import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN, WOULD_RUN, Cell, Ending
 from vuleval.store.dataset import DatasetFolder
+from vuleval.store.runs import make_current
 from vuleval.system.workers.cluster import Cluster, Lost
 from vuleval.system.workers.pool import in_own_process
 from vuleval.tasks.base.job import Job, Plan
@@ -124,6 +125,7 @@ def _carry_out(site: Site, cell: Cell, shard: SampleShard | None, judged: bool, 
     try:
         job = _ready(replace(site, progress=progress), cell, budget)
         if stored := finished_run(job):
+            make_current(stored)
             return Ending(CACHED, run=stored.folder.name)
         if shard:
             run_shard(job, shard)

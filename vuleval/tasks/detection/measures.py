@@ -101,6 +101,18 @@ def _at_validation_cut(judged: Judged, rows: Indices) -> dict[str, Draws]:
     return scores_at_cut(judged.resamples, rows, judged.labels, judged.scores, cut)
 
 
+def _off_threshold(judged: Judged, rows: Indices) -> dict[str, Draws]:
+    """The share of verdicts that even the closest threshold on the scores does not give, if there are any."""
+    if judged.scores is None:
+        return {}
+    alarms, quiet = (np.sort(judged.scores[judged.verdicts == verdict]) for verdict in (1, 0))
+    cuts = np.append(alarms, np.inf)
+    cut = cuts[np.argmin(np.searchsorted(alarms, cuts) - np.searchsorted(quiet, cuts))]
+    answered = rows[judged.verdicts != FAILED]
+    differs = ((judged.scores >= cut) != judged.verdicts)[answered]
+    return {"off_threshold": _rate(judged, answered, differs.tolist(), NO_SAMPLES)} if differs.any() else {}
+
+
 def _fixed_versions(judged: Judged) -> dict[int, Row]:
     """By the vulnerable function's row. Where an import's pairs are both test functions, none had to be asked for."""
     asked, pair_of = judged.variant(FIXED), [judged.functions[at]["pair_id"] for at in judged.function_of.tolist()]
@@ -161,7 +173,7 @@ def measured_in(judged: Judged, group: str, rows: Indices, draws: dict[str, Draw
 def _measured(run: Artifact, groups: bool) -> Iterator[Measured]:
     judged = Judged(run)
     every = np.arange(len(judged.rows))
-    draws = _overall(judged, every) | _at_validation_cut(judged, every)
+    draws = _overall(judged, every) | _at_validation_cut(judged, every) | _off_threshold(judged, every)
     for flag in ("truncated", "unstable") if run.summary.get("trials", 1) > 1 else ("truncated",):
         draws[flag] = _rate(judged, every, [row[flag] for row in judged.rows], NO_SAMPLES)
     yield measured_in(judged, "all", every, draws)

@@ -12,6 +12,12 @@ from vuleval.documents.document import Amount, Cell, Marked, Score, Table
 from vuleval.metrics.names import AMOUNTS, CONSTANT, FEW_POSITIVES, TRUSTED_GROUP
 
 LOW_COVERAGE = 0.95
+# From these scores up, a mistake in the study is likelier than so good a detector.
+_NEAR_PERFECT = {"mcc": 0.9, "macro_f1": 0.9, "pr_auc": 0.98}
+USUAL_CAUSES = (
+    "The usual causes are test functions or their copies in the training data, a method that sees the labels or the "
+    "fix, and a shortcut such as a telling name or comment. Check those first, and run 'vuleval audit'."
+)
 # They read no context, whatever a run offers them.
 _CONTEXT_FREE = ("always", "never", "coin", "length")
 # Each maps a heading to its group and metric.
@@ -44,6 +50,20 @@ class ScoredRun:
         return self.facts["context"] == "upper" and self.facts["method"] not in _CONTEXT_FREE
 
     @property
+    def is_superseded(self) -> bool:
+        return bool(self.facts.get("superseded"))
+
+    @property
+    def is_near_perfect(self) -> bool:
+        """Where that calls for doubt: on real data, and in a run that is not marked as unfit already."""
+        if self.is_oracle or self.is_superseded or "synthetic data" in self.facts["notes"]:
+            return False
+        # Where nearly all are vulnerable, any ranking has a high PR AUC.
+        mixed = self.facts["positives"] < _NEAR_PERFECT["pr_auc"] * self.facts["n"]
+        bounds = {metric: least for metric, least in _NEAR_PERFECT.items() if mixed or metric != "pr_auc"}
+        return any((self.value(metric) or 0) >= least for metric, least in bounds.items())
+
+    @property
     def notes(self) -> list[str]:
         return [note for note in self.facts["notes"] if self.is_oracle or note != "oracle context"]
 
@@ -52,6 +72,7 @@ class ScoredRun:
         """What must stand beside the method's name wherever it is shown."""
         notes = self.facts["notes"]
         found = {
+            "superseded": self.is_superseded,
             "oracle": self.is_oracle,
             "stand-in": self.facts["stand_in"],
             "stand-in retriever": any(note.startswith("retriever stand-in") for note in notes),
@@ -74,9 +95,9 @@ class ScoredRun:
 
 def seed_groups(runs: Sequence[ScoredRun]) -> list[list[ScoredRun]]:
     """Runs that differ in their seed alone, together."""
-    groups: dict[str, list[ScoredRun]] = {}
+    groups: dict[tuple[str, bool], list[ScoredRun]] = {}
     for run in sorted(runs, key=lambda run: run.facts["seed"]):
-        groups.setdefault(run.facts["setting"], []).append(run)
+        groups.setdefault((run.facts["setting"], run.is_superseded), []).append(run)
     return list(groups.values())
 
 
@@ -112,9 +133,24 @@ def coverage_warnings(runs: Sequence[ScoredRun], answer: str = "a verdict on") -
     ]
 
 
+def doubts(runs: Sequence[ScoredRun]) -> list[str]:
+    """Of scores that are likely wrong."""
+    found = [
+        f"{run.facts['run']}: no threshold on its scores gives its verdicts; the closest differs on {100 * share:.2g}% "
+        "of them. PR AUC, ROC AUC and VD-S rest on the scores, and the rest on the verdicts. A score must be higher "
+        "the likelier a function is vulnerable, and not the confidence in the verdict."
+        for run in runs
+        if not run.is_superseded and (share := run.value("off_threshold"))
+    ]
+    if names := [run.facts["run"] for run in runs if run.is_near_perfect]:
+        found.append(f"A near-perfect score on real data is rarely right: {', '.join(names)}. {USUAL_CAUSES}")
+    return found
+
+
 def warnings_for(runs: Sequence[ScoredRun], metric: str = "mcc", words: str = "MCC") -> list[str]:
     """What a reader of one detection table must not overlook."""
-    found = few_warning(runs[0].facts["positives"], "vulnerable function")
+    found = few_warning(runs[0].facts["positives"], "vulnerable function") + doubts(runs)
+    runs = [run for run in runs if not run.is_superseded]
     baselines = seed_groups([run for run in runs if run.is_baseline and run.facts["method"] != "coin"])
     for own in seed_groups([run for run in runs if not run.is_baseline]):
         rivals = [other for other in baselines if own[0].is_oracle or not other[0].is_oracle]
@@ -155,10 +191,11 @@ def sample_notes(runs: Sequence[ScoredRun]) -> list[str]:
 
 
 def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Columns, notes: Sequence[str]) -> Table:
-    """One row per setting, the best in the first column first. Oracle rows stand below those that could be real."""
+    """One row per setting, the best in the first column first. Oracles and superseded runs stand last."""
     group, metric = next(iter(columns.values()))
     settings = seed_groups(runs)
     settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
+    settings.sort(key=lambda own: own[0].is_superseded)
     common = sample_notes(runs)
     title += f" ({'; '.join(common)})" if common else ""
     absent = "none" * any(run.facts["context"] for run in runs)
