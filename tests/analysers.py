@@ -19,6 +19,10 @@ class Tree:
             raise FileNotFoundError(path)
         return self.files[path]
 
+    def export(self, folder):
+        for path, data in self.files.items():
+            (folder / path).write_bytes(data)
+
 
 def within(tree, path, first, last, id=None):
     return Sample(id or f"{path}:{first}", "", origin=Origin(path, "f", first, last, tree))

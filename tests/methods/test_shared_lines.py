@@ -30,3 +30,9 @@ def samples(encoding):
 def test_a_finding_goes_to_its_own_function(tool, encoding):
     found = outcomes(build(tool), list(samples(encoding)))
     assert {name: brief(outcome) for name, outcome in found.items()} == FOUND
+
+
+@needs_program("flawfinder")
+def test_a_result_in_sarif_goes_by_its_column():
+    found = outcomes(build("cmd:flawfinder --sarif {tree}", whole_project=True), list(samples("utf-8")))
+    assert {name: brief(outcome) for name, outcome in found.items()} == FOUND

@@ -92,6 +92,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _leave(130, "Interrupted. Finished work is kept; the same command goes on from there.")
     except VulevalError as error:
         _leave(2 if isinstance(error, UsageError) else 1, f"Error: {error}")
+    except MemoryError:
+        _leave(1, "Error: out of memory. Finished work is kept: run the command again, with a lower --jobs.")
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough.
         _discard_output()

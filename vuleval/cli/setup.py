@@ -23,12 +23,12 @@ from vuleval.methods.registry import (
 
 
 def _card_table(card: Card) -> Table:
-    facts = {key: value for key, value in asdict(card).items() if isinstance(value, str) and value}
+    facts = {key: value for key, value in card.public.items() if isinstance(value, str) and value}
     rows: list[list[Cell]] = [[key.replace("_", " "), value] for key, value in facts.items()]
     rows += [["departure", text] for text in card.departures]
     rows += [
         [f"--set {key}", f"{value}" + (f" (paper protocol: {card.paper[key]})" if key in card.paper else "")]
-        for key, value in card.params.items()
+        for key, value in card.public["params"].items()
     ]
     return Table(card.name, ["Field", "Value"], [*rows, ["runs here", card.missing() or "yes"]])
 
@@ -48,7 +48,7 @@ def _list_table(kind: str) -> Table:
 def _as_json(card: Card | BrokenPlugin) -> dict[str, object]:
     if isinstance(card, BrokenPlugin):
         return {"name": card.name, "kind": card.kind, "available": False, "missing": card.problem}
-    return asdict(card) | {"available": not card.missing(), "missing": card.missing()}
+    return card.public | {"available": not card.missing(), "missing": card.missing()}
 
 
 def _named(name: str) -> list[Card]:

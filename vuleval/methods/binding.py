@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from vuleval.core.errors import VulevalError, unknown_name
 from vuleval.core.interfaces import Adapter, Detector, Noting, Retriever, Setup, TrainableDetector, TrainableRetriever
+from vuleval.core.secrets import hidden, secrets_in
 from vuleval.methods.cards.card import Card
 
 
@@ -37,12 +38,17 @@ class Method:
         """All of the method that shapes an outcome. Raises SetupError if it cannot run here."""
         return {
             "name": self.card.name,
-            "entry": self.card.entry,
+            "entry": hidden(self.card.entry),
             "version": self.card.version,
             **self.card.edition,
             "params": self.card.keyed(self.setup.params),
             "fingerprint": dict(self.build().fingerprint()),
         }
+
+    @property
+    def secrets(self) -> list[str]:
+        """What looks like a key in its command or its parameters."""
+        return secrets_in([self.card.entry, self.setup.params])
 
     def check_unchanged(self) -> None:
         """Building a dataset can take long, and a user's edit meanwhile must not run under the earlier key."""
@@ -60,11 +66,11 @@ class Method:
     @property
     def named(self) -> str | None:
         """The weights that the card names."""
-        return str(self.card.params.get(self._weights) or "") or None
+        return hidden(str(self.card.params.get(self._weights) or "")) or None
 
     @property
     def checkpoint(self) -> str | None:
-        return str(self.setup.params.get(self._weights) or "") or None
+        return hidden(str(self.setup.params.get(self._weights) or "")) or None
 
     @property
     def stand_in(self) -> bool:
@@ -76,7 +82,7 @@ class Method:
         """The parameters that differ from the card's, as `--set` spells them."""
         defaults = self.card.resolve(self.setup.protocol)
         return {
-            key: value if isinstance(value, str) else json.dumps(value)
+            key: hidden(value, key) if isinstance(value, str) else json.dumps(hidden(value, key))
             for key, value in self.setup.params.items()
             if value != defaults[key] and key not in self.card.unkeyed
         }

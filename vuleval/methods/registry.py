@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
+from vuleval.core.secrets import hidden
 from vuleval.methods.cards.card import Card, parse_card
 from vuleval.system.files.text_files import toml_text
 
@@ -91,7 +92,7 @@ def find_card(kind: str, name: str) -> Card:
     if name.startswith(("cmd:", "py:")):
         from vuleval.methods.own.cards import own_card
 
-        return own_card(Card(name, name, kind), name, Path.cwd())
+        return own_card(Card(hidden(name), name, kind), hidden(name), Path.cwd())
     if is_card_file(name):
         card = read_card_file(name)
         if card.kind != kind:

@@ -9,6 +9,7 @@ from vuleval.core.choices import SPLITS, checked
 from vuleval.core.errors import UsageError, unknown_name
 from vuleval.core.interfaces import Setup
 from vuleval.core.resources import configs_dir
+from vuleval.core.secrets import STAND_IN
 from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.binding import Method, changes_for, check_changes
@@ -150,9 +151,27 @@ def plans_for(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
     return plans
 
 
+def _check_secrets(study: Study, method: Method) -> None:
+    card = method.card
+    if card.entry.startswith("cmd:"):
+        remedy = """Have your program read it from a variable, and pass that on with --set 'env=["MY_API_KEY"]'."""
+    elif "api_key_env" in card.params:
+        remedy = "Put it in an environment variable, and name that with --set api_key_env=MY_API_KEY."
+    else:
+        remedy = "Have your code read it from an environment variable."
+    # Or else a repeated command would send the stand-in, and store the answers as those of the real key.
+    if found := STAND_IN.search(f"{card.entry} {method.setup.params}"):
+        raise UsageError(f"{card.name}: {found[0]} stands for a secret that was not stored. Put it back. {remedy}")
+    text = f"{card.name} is given what looks like a secret, which is hidden in all that is stored. {remedy}"
+    if method.secrets and text not in study.announced:
+        study.announced.add(text)
+        study.progress.warn(text)
+
+
 def check_runnable(study: Study, plan: Plan) -> None:
     """A missing program or checkpoint should stop the command now, and not after the dataset is built."""
     for method in plan.methods:
+        _check_secrets(study, method)
         _ = method.identity
     if plan.method.card.retired and not plan.method.stand_in:
         study.progress.warn(f"{plan.method.card.name} is retired: {plan.method.card.retired}")

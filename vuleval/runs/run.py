@@ -5,7 +5,7 @@ import shlex
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -112,7 +112,7 @@ def _execute(job: Job, journals: Journals, output: Output) -> dict[str, Any]:
         "setup": _setup_commands(job),
         "command": job.plan.command(dataset.name),
         "dataset": {"fixes": job.inputs.fixes.summary["fixes"], "split": job.inputs.split.summary, **dataset.settings},
-        "card": asdict(method.card),
+        "card": method.card.public,
     }
 
 

@@ -3,7 +3,6 @@
 A program gets no shell, limits of time and output and a known environment, and leaves no child behind.
 """
 
-import io
 import os
 import queue
 import selectors
@@ -16,6 +15,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
@@ -98,9 +98,10 @@ def _size(path: Path) -> int:
 def _collect(process: "subprocess.Popen[bytes]", timeout_s: float, limit: float, files: Sequence[Path]) -> Finished:
     """Waits for the program itself, and not for its pipes, which a child in the background may hold open."""
     assert process.stdout and process.stderr
-    stdout, stderr = io.BytesIO(), io.BytesIO()
     deadline, exited = time.monotonic() + timeout_s, False
-    with selectors.DefaultSelector() as pipes:
+    # Until it is known to be within the limit, long output waits on disk.
+    spool = partial(tempfile.SpooledTemporaryFile, _CHUNK)
+    with selectors.DefaultSelector() as pipes, spool() as stdout, spool() as stderr:
         pipes.register(process.stdout, selectors.EVENT_READ, stdout)
         pipes.register(process.stderr, selectors.EVENT_READ, stderr)
         while True:
@@ -118,7 +119,9 @@ def _collect(process: "subprocess.Popen[bytes]", timeout_s: float, limit: float,
                 return Finished(-signal.SIGKILL, b"", b"", overflowed=True)
             if late or (exited and not pipes.get_map()):
                 code = process.returncode if exited else -signal.SIGKILL
-                return Finished(code, stdout.getvalue(), stderr.getvalue(), timed_out=not exited)
+                stdout.seek(0)
+                stderr.seek(0)
+                return Finished(code, stdout.read(), stderr.read(), timed_out=not exited)
 
 
 def run_program(

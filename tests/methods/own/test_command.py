@@ -67,6 +67,14 @@ def test_output_past_the_limit_fails_that_sample_alone():
     assert answer(chatty, max_output_mb=3.0).predicted
 
 
+def test_output_that_does_not_fit_in_memory_fails_its_sample(monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("vuleval.methods.own.command.read_output", exhausted)
+    assert answer(YES).detail == "its output did not fit in memory"
+
+
 def test_an_answer_counts_while_a_child_holds_stdout():
     assert answer(f"sleep 600 & {YES}", timeout_s=30.0).predicted
 

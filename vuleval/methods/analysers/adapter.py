@@ -18,8 +18,8 @@ from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Detector, NoVerdict, Setup
 from vuleval.core.records import FailureKind, Finding, Outcome, Sample, SourceTree, Verdict
 from vuleval.core.type_table import type_table
+from vuleval.languages.c.places import own_bytes
 from vuleval.methods.cards.params import require_positive
-from vuleval.methods.places import own_bytes
 from vuleval.system import process
 from vuleval.system.files.decoding import decode
 from vuleval.system.process import in_threads

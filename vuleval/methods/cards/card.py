@@ -11,6 +11,7 @@ from typing import Any, get_origin
 from vuleval.core.errors import SetupError, VulevalError, unknown_name
 from vuleval.core.interfaces import Adapter, Setup
 from vuleval.core.resources import configs_dir, how_to_install
+from vuleval.core.secrets import hidden
 from vuleval.methods.cards.adapters import adapter_class, is_built_in
 from vuleval.methods.cards.params import check_fields, like, parse_toml, typed
 
@@ -99,6 +100,12 @@ class Card:
         """What a user's card adds to a run's key, as nobody raises its version on an edit."""
         return {}
 
+    @property
+    def public(self) -> dict[str, Any]:
+        """Its fields as they may be stored and shown."""
+        values = asdict(self)
+        return values | {key: hidden(values[key]) for key in ("entry", "params", "paper", "earlier")}
+
     def resolve(self, protocol: str = "strict", changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The parameters under a protocol, with the user's changes read as the type of each default."""
         params = self.params | (self.paper if protocol == "paper" else {})
@@ -111,7 +118,7 @@ class Card:
     def keyed(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """The parameters that a key holds. One at its earlier value is left out, as stored keys lack it."""
         as_before = [key for key, value in self.earlier.items() if params[key] == value]
-        return {key: value for key, value in params.items() if key not in (*self.unkeyed, *as_before)}
+        return {key: hidden(value, key) for key, value in params.items() if key not in (*self.unkeyed, *as_before)}
 
     def missing(self, params: Mapping[str, Any] | None = None) -> str | None:
         """What this machine lacks to run the method, with the remedy."""

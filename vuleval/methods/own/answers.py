@@ -12,7 +12,8 @@ from typing import Any
 from vuleval.core.display import visible
 from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Sample, Verdict
-from vuleval.methods.own.sarif import SCORES, Log, read_sarif
+from vuleval.languages.c.places import own_edges
+from vuleval.methods.own.sarif import SCORES, Alarm, Log, read_sarif
 from vuleval.system.files.labels import parse_label
 
 
@@ -127,10 +128,10 @@ def _from_json(document: Mapping[str, Any], shown: Shown, threshold: float) -> V
 
 def _from_sarif(log: Log, shown: Shown) -> list[Outcome]:
     places = {path: shown.locate(path) for path in {alarm.path for alarm in log.findings}}
-    found: dict[Path | str | None, list[Finding]] = {}
+    found: dict[Path | str | None, list[Alarm]] = {}
     for alarm in log.findings:
         if (place := places[alarm.path]) and (alarm.line or place == shown.file):
-            found.setdefault(place, []).append(Finding(alarm.rule, alarm.line, alarm.level, alarm.cwes, alarm.message))
+            found.setdefault(place, []).append(alarm)
     # Paths that cannot be matched would otherwise make every function look safe.
     if log.findings and not found:
         raise _unreadable(
@@ -140,18 +141,25 @@ def _from_sarif(log: Log, shown: Shown) -> list[Outcome]:
     return [_outcome(sample, shown, found, failed) for sample in shown.samples]
 
 
-def _outcome(sample: Sample, shown: Shown, found: Mapping[Any, list[Finding]], failed: Mapping[Any, str]) -> Outcome:
+def _finding(alarm: Alarm, first_line: int = 1) -> Finding:
+    return Finding(alarm.rule, alarm.line and alarm.line - first_line + 1, alarm.level, alarm.cwes, alarm.message)
+
+
+def _outcome(sample: Sample, shown: Shown, found: Mapping[Any, list[Alarm]], failed: Mapping[Any, str]) -> Outcome:
     origin = sample.origin if shown.tree else None
     for place in (shown.file, origin and origin.path):
         if place in failed:
             return Failure(sample.id, FailureKind.UNPARSABLE, visible(f"the tool failed on it: {failed[place][:200]}"))
-    findings = list(found.get(shown.file, ()))
+    findings = list(map(_finding, found.get(shown.file, ())))
     if origin:
-        findings += [
-            replace(finding, line=finding.line - origin.start_line + 1)
-            for finding in found.get(origin.path, ())
-            if finding.line and origin.start_line <= finding.line <= origin.end_line
-        ]
+        first, last = origin.start_line, origin.end_line
+        alarms = [alarm for alarm in found.get(origin.path, ()) if alarm.line and first <= alarm.line <= last]
+        # A tool that knows only lines may give column 1.
+        placed = [alarm for alarm in alarms if (alarm.column or 1) > 1]
+        if placed and (edges := own_edges(sample)):
+            beside = {alarm for alarm in placed if not edges[0] <= (alarm.line, alarm.column) <= edges[1]}
+            alarms = [alarm for alarm in alarms if alarm not in beside]
+        findings += [_finding(alarm, first) for alarm in alarms]
     findings.sort(key=lambda finding: (-SCORES[finding.severity], finding.line or 0, finding.rule))
     lines = tuple(dict.fromkeys(finding.line for finding in findings if finding.line))
     score = SCORES[findings[0].severity] if findings else 0.0

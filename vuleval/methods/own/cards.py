@@ -9,6 +9,7 @@ from typing import Any
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Adapter, Setup
+from vuleval.core.secrets import hidden
 from vuleval.methods.cards.adapters import is_built_in
 from vuleval.methods.cards.card import Card, HeldCard
 from vuleval.methods.cards.params import keyed_fields
@@ -41,6 +42,7 @@ class OwnCard(Card):
         # A card that extends ours inherits these, and must not change when ours gains a parameter.
         values["paper"] = {key: value for key, value in self.paper.items() if key not in self.earlier}
         values["unkeyed"] = [key for key in self.unkeyed if key not in self.earlier]
+        values |= {key: hidden(values[key]) for key in ("entry", "paper")}
         outside = ("given_as", "folder", "params", "earlier")
         return {"card": digest({key: value for key, value in values.items() if key not in outside})}
 

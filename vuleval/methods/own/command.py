@@ -17,6 +17,7 @@ from typing import Any
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
 from vuleval.core.interfaces import Detector, NoVerdict, Setup
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample
+from vuleval.core.secrets import hidden, scrubbed, secrets_in
 from vuleval.methods.cards.params import require_positive
 from vuleval.methods.own.answers import Shown, read_output
 from vuleval.methods.own.files import declared_paths, named_path, path_digest, script_modules, stamp
@@ -39,22 +40,22 @@ class CommandLine:
     """Relative paths count from `folder`. A call runs elsewhere, so they are made absolute."""
 
     def __init__(self, text: str, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self.secrets, shown = folder, secrets_in(text), f"cmd:{hidden(text)}"
         try:
             self._words = shlex.split(text)
         except ValueError as error:
-            raise UsageError(f"cmd:{text}: {str(error).lower()}. Check its quotes.") from None
+            raise UsageError(f"{shown}: {str(error).lower()}. Check its quotes.") from None
         self.uses = {name for word in self._words for _, name in _PLACEHOLDER.findall(word) if name}
         for name in sorted(self.uses - PLACEHOLDERS):
             raise UsageError(f"{unknown_name('placeholder', name, PLACEHOLDERS)} Double the braces to keep them.")
         for word in filter(_SHELL.fullmatch, self._words):
-            raise UsageError(f"cmd:{text}: no shell runs it, so '{word}' cannot work. Put the command in a script.")
+            raise UsageError(f"{shown}: no shell runs it, so '{word}' cannot work. Put the command in a script.")
         if not self.uses & {"file", "tree"}:
-            raise UsageError(f"cmd:{text}: add {{file}} or {{tree}}, as in 'cmd:./scan {{file}}'.")
+            raise UsageError(f"{shown}: add {{file}} or {{tree}}, as in 'cmd:./scan {{file}}'.")
         if _PLACEHOLDER.search(self._words[0]):
-            raise UsageError(f"cmd:{text}: start with your program. The code under test is never run.")
+            raise UsageError(f"{shown}: start with your program. The code under test is never run.")
         if {"tree", "context"} <= self.uses:
-            raise UsageError(f"cmd:{text}: use {{tree}} or {{context}}, not both. The tree holds all context.")
+            raise UsageError(f"{shown}: use {{tree}} or {{context}}, not both. The tree holds all context.")
         # By place: what stands before the path in its word, such as `--rules=`, and the path.
         self.paths: dict[int, tuple[str, Path]] = {}
         for place, word in enumerate(self._words[1:], 1):
@@ -129,6 +130,8 @@ class Command(Detector):
                 outcomes = read_output(self._run(values, shown, folder), shown, self._params["threshold"])
             except NoVerdict as error:
                 outcomes = [error.failure(sample.id) for sample in samples]
+            except MemoryError:
+                outcomes = [Failure(each.id, FailureKind.CRASH, "its output did not fit in memory") for each in samples]
         for path, before in self._stamps.items():
             if stamp(path) != before:
                 raise VulevalError(f"{path} changed during the run, which would mix two versions. Run it again.")
@@ -196,4 +199,7 @@ class Command(Detector):
         for name in self._params["env"]:
             if len(secret := os.environ[name]) >= 8 and not secret.startswith("/"):
                 output = output.replace(os.fsencode(secret), f"${name}".encode())
+        # A short one may also be a part of the answer. It is taken out of a failure's detail alone, later.
+        if long := [secret for secret in self._template.secrets if len(secret) >= 8]:
+            output = os.fsencode(scrubbed(os.fsdecode(output), long))
         return output

@@ -48,6 +48,8 @@ class Alarm:
     rank: float | None
     # The steps of its first code flow.
     trace: tuple[Step, ...]
+    # In characters, from 1.
+    column: int | None = None
 
     @property
     def score(self) -> float:
@@ -85,6 +87,11 @@ def _counts(result: Json) -> bool:
         raise ValueError(f"unknown kind {kind}")
     states = {suppression.get("status") or "accepted" for suppression in result.get("suppressions") or ()}
     return kind == "fail" and result.get("baselineState") != "absent" and states != {"accepted"}
+
+
+def _column(result: Json, line: int | None) -> int | None:
+    regions = ((each.get("physicalLocation") or {}).get("region") or {} for each in result.get("locations") or ())
+    return next((int(each.get("startColumn") or 0) or None for each in regions if each.get("startLine") == line), None)
 
 
 def _at(items: Sequence[Json] | None, index: int | None) -> Json:
@@ -210,6 +217,7 @@ class _Run:
             _text(result.get("message"), rule.get("messageStrings"), component.get("globalMessageStrings")),
             next((min(rank, 100.0) for rank in ranks if rank >= 0), None),
             tuple(self._trace(result, component)),
+            _column(result, line),
         )
 
     def _cwes(self, result: Json, rule: Json) -> tuple[str, ...]:

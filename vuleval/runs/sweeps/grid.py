@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vuleval.core.errors import UsageError, unknown_name
+from vuleval.core.secrets import hidden
 from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.binding import changes_for, check_changes
@@ -43,7 +44,8 @@ class Cell:
 
     @property
     def method(self) -> str:
-        return str(self.request.methods[0])
+        """As it may be shown."""
+        return hidden(str(self.request.methods[0]))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -231,9 +233,10 @@ def expand(sweep: SweepFile, datasets: Sequence[str], overrides: Overrides) -> t
     cells = expansion.cells
     if overrides.methods:
         names = {cell: Path(cell.method).name if is_card_file(cell.method) else cell.method for cell in cells}
-        if unknown := [name for name in overrides.methods if name not in names.values()]:
+        wanted = hidden(list(overrides.methods))
+        if unknown := [name for name in wanted if name not in names.values()]:
             raise unknown_name("method of this sweep", unknown[0], set(names.values()))
-        cells = [cell for cell in cells if names[cell] in overrides.methods]
+        cells = [cell for cell in cells if names[cell] in wanted]
     cells = _distinct([*cells, *_controls(cells), *(_baselines(cells) if sweep.baselines else ())])
     contrasts = [each for each in expansion.contrasts if {each.first.cell, each.second.cell} <= {*cells}]
     return cells, list(dict.fromkeys(contrasts))

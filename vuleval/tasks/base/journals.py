@@ -14,6 +14,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.interfaces import Detector
 from vuleval.core.progress import Progress
 from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Reply, Sample, Verdict
+from vuleval.core.secrets import scrubbed
 from vuleval.store.atomic import check_version, naming
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL
 from vuleval.store.schemas import FORMAT_VERSION
@@ -66,7 +67,9 @@ def journal_writer(path: Path) -> Iterator[Callable[[Outcome], object]]:
         yield lambda outcome: file.write(_sealed(outcome))
 
 
-def _checked(outcome: Outcome) -> Outcome:
+def _checked(outcome: Outcome, secrets: Sequence[str]) -> Outcome:
+    if isinstance(outcome, Failure):
+        return replace(outcome, detail=scrubbed(outcome.detail, secrets))
     if isinstance(outcome, Verdict) and outcome.score is not None and not math.isfinite(outcome.score):
         return Failure(outcome.id, FailureKind.UNREADABLE, f"the score is {outcome.score}", outcome.reply)
     return outcome
@@ -129,14 +132,19 @@ class Journals:
 
 
 def predict_all(
-    name: str, detector: Detector, samples: Sequence[Sample], journals: Journals, progress: Progress
+    name: str,
+    detector: Detector,
+    samples: Sequence[Sample],
+    journals: Journals,
+    progress: Progress,
+    secrets: Sequence[str] = (),
 ) -> dict[str, Outcome]:
     """Exactly one outcome for every sample, each saved as it arrives."""
     waiting, outcomes = {sample.id for sample in samples}, {}
     stream = detector.predict(samples)
     try:
         with journal_writer(journals.own) as save, progress.task(name, len(samples)) as advance:
-            for outcome in map(_checked, stream):
+            for outcome in (_checked(each, secrets) for each in stream):
                 if outcome.id not in waiting:
                     raise VulevalError(f"{name} answered for '{outcome.id}' twice or unasked. Mend its predict().")
                 waiting.remove(outcome.id)

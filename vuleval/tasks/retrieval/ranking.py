@@ -9,6 +9,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.interfaces import Preparing, Retriever
 from vuleval.core.records import Candidate, Failure, FailureKind, Sample
+from vuleval.core.secrets import scrubbed
 from vuleval.methods.binding import Method
 from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.schemas import FLOAT, INT, TEXT, table
@@ -71,7 +72,7 @@ def _build(
                     rows = []
                     for target, candidates in batch:
                         if isinstance(ranking := rank(retriever, target, candidates, method.setup.seed), Failure):
-                            failures[target.id] = [ranking.kind, ranking.detail]
+                            failures[target.id] = [ranking.kind, scrubbed(ranking.detail, method.secrets)]
                         else:
                             rows += ranking
                         advance(1)
