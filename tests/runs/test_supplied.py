@@ -77,7 +77,7 @@ def test_parquet_with_a_gap():
         ('{"id": "a", "score": 1, "score": 0}', "two fields"),
         ("7,1,0\n8,0,0", "Add a header row"),
         ("7,0.2,0.8\n8,0.9,0.1", "Add a header row"),
-        ("7,1\n8,0,5", "line 2: the first row has 2 cells"),
+        ("7,1\n8,0,5", "line 1: this row has fewer cells"),
         ("id,pred\na,-1\nb,0\nc,1", "line 2: predicted is '-1'"),
         ("id,pred\na,1\nb,2", "line 3: predicted is '2'.*--vulnerable"),
         ('{"rows": [{"id": "a", "score": 1}, {"score": 1}]}', "record 2: no field named 'function_id'"),

@@ -150,16 +150,17 @@ def _headless_cells(path: Path, columns: Sequence[Column]) -> dict[int, list[str
     separator = next((mark for mark in "\t;|" if mark in first), "," if re.match(r"[^ ]*,", first) else " +")
     between = re.compile(separator.replace("|", r"\|"))
     cells = {at: [cell.strip(' "') for cell in between.split(line)] for at, line in lines.items()}
-    head = between.split(first.rstrip(",;|\t"))
-    if len(head) not in (2, 3) or any(_has(columns, dict.fromkeys(row)) for row in list(cells.values())[:200]):
+    # Spreadsheets pad rows with separators.
+    width = max((at for row in cells.values() for at, cell in enumerate(row, 1) if cell), default=0)
+    if width not in (2, 3) or any(_has(columns, dict.fromkeys(row)) for row in list(cells.values())[:200]):
         return None
-    value = head[1].strip(' "')
-    if parse_label(value) is None and parse_number(value) is None and not re.search(r"\d", head[0]):
+    key, value, *_ = *next(iter(cells.values())), ""
+    if parse_label(value) is None and parse_number(value) is None and not re.search(r"\d", key):
         return None
     for at, row in cells.items():
-        if len(row) < len(head) or any(row[len(head) :]):
-            raise VulevalError(f"{path}, line {at}: the first row has {len(head)} cells, and this has not. Mend it.")
-    return {at: row[: len(head)] for at, row in cells.items()}
+        if len(row) < width:
+            raise VulevalError(f"{path}, line {at}: this row has fewer cells than others. Give each row {width}.")
+    return {at: row[:width] for at, row in cells.items()}
 
 
 def _parquet_rows(path: Path, columns: Sequence[Column]) -> Iterator[DelimitedRow]:

@@ -18,7 +18,10 @@ def labelled(tmp_path, *values):
     [
         *((*pair, False) for pair in (("-1", "1"), ("-1,0", "+1"), ("benign", "Vulnerable"), ("FALSCH", "WAHR"))),
         *((*pair, False) for pair in (("FAŁSZ", "PRAWDA"), ("YANLIŞ", "DOĞRU"), ("non_vulnerable", "vul"))),
-        *((*pair, True) for pair in (("1", "2"), ("B", "A"), ("0", "-1"), ("", "x"), ("none", "vulnerable"))),
+        *(
+            (*pair, True)
+            for pair in (("1", "2"), ("1-", "1"), ("B", "A"), ("0", "-1"), ("", "x"), ("none", "vulnerable"))
+        ),
     ],
 )
 def test_two_valued_labels(workspace, tmp_path, safe, vulnerable, told):

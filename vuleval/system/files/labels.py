@@ -21,7 +21,8 @@ def label_key(text: str) -> str:
     """One spelling for `2`, `2.0` and `2,0`, and one for `Non-vulnerable` and `non_vulnerable`."""
     if (number := parse_number(text)) is not None:
         return repr(number + 0.0).removesuffix(".0")
-    return re.sub(r"[\s_\0\u200b\ufeff-]+", "", text).casefold() or text.strip()
+    # Beside a digit, a dash may be a sign: some spreadsheets write -1 as `1-`.
+    return re.sub(r"[\s\0\u200b\ufeff]+|(?<=[^\W\d])[_-](?=[^\W\d])", "", text).casefold()
 
 
 def parse_label(text: str) -> int | None:
