@@ -154,7 +154,7 @@ def _folder(job: Job) -> Path:
 def _writing(job: Job, shard: SampleShard | None = None, retry: bool = True) -> Iterator[Journals]:
     """The run's journals, of which no other process may write this one's."""
     study, name = job.study, _folder(job).name
-    journals = Journals(study.dataset.results_dir / ".cache" / "journals", name, shard, retry)
+    journals = Journals(study.dataset.results_dir / ".cache" / "journals", name, shard, retry, job.plan.method.secrets)
     lock, waiting = FileLock(journals.own.with_suffix(".lock")), f"Waiting for another command that is running {name}."
     with at_work(study.dataset.workspace), holding(lock, lambda: study.progress.note(waiting)):
         yield journals

@@ -67,9 +67,7 @@ def journal_writer(path: Path) -> Iterator[Callable[[Outcome], object]]:
         yield lambda outcome: file.write(_sealed(outcome))
 
 
-def _checked(outcome: Outcome, secrets: Sequence[str]) -> Outcome:
-    if isinstance(outcome, Failure):
-        return replace(outcome, detail=scrubbed(outcome.detail, secrets))
+def _checked(outcome: Outcome) -> Outcome:
     if isinstance(outcome, Verdict) and outcome.score is not None and not math.isfinite(outcome.score):
         return Failure(outcome.id, FailureKind.UNREADABLE, f"the score is {outcome.score}", outcome.reply)
     return outcome
@@ -102,6 +100,13 @@ class Journals:
     shard: SampleShard | None = None
     # Whether failures that may pass are tried again. They are not if shards have just done so.
     retry: bool = True
+    # The method's, which a failure's detail may echo.
+    secrets: Sequence[str] = ()
+
+    def storable(self, outcome: Outcome) -> Outcome:
+        if isinstance(outcome, Failure):
+            return replace(outcome, detail=scrubbed(outcome.detail, self.secrets))
+        return outcome
 
     @property
     def own(self) -> Path:
@@ -132,19 +137,14 @@ class Journals:
 
 
 def predict_all(
-    name: str,
-    detector: Detector,
-    samples: Sequence[Sample],
-    journals: Journals,
-    progress: Progress,
-    secrets: Sequence[str] = (),
+    name: str, detector: Detector, samples: Sequence[Sample], journals: Journals, progress: Progress
 ) -> dict[str, Outcome]:
     """Exactly one outcome for every sample, each saved as it arrives."""
     waiting, outcomes = {sample.id for sample in samples}, {}
     stream = detector.predict(samples)
     try:
         with journal_writer(journals.own) as save, progress.task(name, len(samples)) as advance:
-            for outcome in (_checked(each, secrets) for each in stream):
+            for outcome in map(journals.storable, map(_checked, stream)):
                 if outcome.id not in waiting:
                     raise VulevalError(f"{name} answered for '{outcome.id}' twice or unasked. Mend its predict().")
                 waiting.remove(outcome.id)

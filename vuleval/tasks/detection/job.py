@@ -99,7 +99,7 @@ class DetectionJob(Job):
             outcomes = journals.resume(name, asked, progress)
             if pending := [sample for sample in asked if sample.id not in outcomes]:
                 detector = training.trained(self, parts, given)
-                outcomes |= predict_all(name, detector, pending, journals, progress, self.plan.method.secrets)
+                outcomes |= predict_all(name, detector, pending, journals, progress)
         outcomes = {sample.id: self.settled(sample, outcomes[sample.id]) for sample in asked}
         failures = {key: shown for key, shown in given.items() if isinstance(shown, Failure)}
         valid, test = (
@@ -131,7 +131,7 @@ class DetectionJob(Job):
             asked = Work(self, test).samples({key: given[key] for key in journals.shard.of(test)})
             done = journals.resume(name, asked, progress)
             if pending := [sample for sample in asked if sample.id not in done]:
-                predict_all(name, self.plan.method.detector(), pending, journals, progress, self.plan.method.secrets)
+                predict_all(name, self.plan.method.detector(), pending, journals, progress)
 
     def estimate(self) -> Row:
         method, test = self.plan.method, self._parts()["test"]

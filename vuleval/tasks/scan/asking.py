@@ -102,7 +102,7 @@ class ByTree(Asking):
                         if isinstance(found, Failure)
                         else Verdict(found.id, bool(found.alarms), reply=found.reply)
                     )
-                    save(self.outcomes.setdefault(found.id, done))
+                    save(self.outcomes.setdefault(found.id, self.journals.storable(done)))
                     advance(1)
         finally:
             # After Ctrl-C the scanner must end its programs now, not when it is collected.
