@@ -71,6 +71,72 @@ def test_which_commits_are_fixes(tmp_path, document, commits, reasons):
     assert read(tmp_path, document) == (commits, reasons)
 
 
+def ranged(*versions, links=(), **product):
+    entries = [{"versionType": "git", "status": "affected", "version": "0", **entry} for entry in versions]
+    return cve5(affected=[{"repo": f"{REPO}.git", "versions": entries, **product}], references=list(links))
+
+
+def link(commit, *tags):
+    return {"url": f"{REPO}/commit/{commit}", "tags": tags}
+
+
+ENDS, BEGINS = {"at": A, "status": "unaffected"}, {"at": B, "status": "affected"}
+
+
+@pytest.mark.parametrize(
+    ("document", "commits"),
+    [
+        (ranged(GIT_RANGE), [A]),
+        (ranged(GIT_RANGE | {"status": "Affected", "versionType": "Git"}), [A]),
+        (osv(links=[(" fix", A), ("WEB", B)]), [A]),
+        (osv(links=[(None, A)]), [A]),
+        (ranged(GIT_RANGE, {"lessThan": C.upper()}), [A, C]),
+        (ranged(GIT_RANGE | {"repo": REPO}, repo=None), [A]),
+        (ranged(GIT_RANGE, repo="/srv/zip"), []),
+        (ranged(GIT_RANGE | {"versionType": "semver"}), []),
+        (ranged(GIT_RANGE | {"status": "unknown"}), []),
+        (ranged({"lessThan": C, "changes": [ENDS]}), [A]),
+        (ranged({"lessThan": "*", "status": "unaffected", "changes": [BEGINS, ENDS]}, links=[link(B)]), [A]),
+        (ranged({"version": A, "lessThan": "*", "status": "unaffected"}, defaultStatus="affected"), [A]),
+        (ranged({"lessThan": B, "status": "unaffected"}, links=[link(A), link(B)], defaultStatus="affected"), [A]),
+        (ranged({"lessThanOrEqual": B}, links=[link(A), link(B)]), [A]),
+        (ranged({"lessThanOrEqual": B}, links=[link(B, "patch")]), [B]),
+        (ranged(links=[link(A), link(B, "related"), link(C, "not-applicable")]), [A]),
+        (nvd(references=[link(A, "Patch"), link(B, "Not Applicable")]), [A]),
+        (osv("OWN-1", links=[("WEB", A), ("WEB", B)], events=[{"last_affected": B}, {"limit": C}]), [A]),
+        ([osv(links=[("FIX", B)], modified="2021-01-01T00:00:00.5Z"), osv()], [B]),
+        ([osv(), osv(modified="2021-01-01T00:00:00Z", withdrawn="2021-01-01T00:00:00Z")], []),
+    ],
+)
+def test_ranges_tags_and_versions_of_a_record(tmp_path, document, commits):
+    assert read(tmp_path, document)[0] == commits
+
+
+ONE, TWO = "CVE-2020-1001", "CVE-2020-1002"
+
+
+@pytest.mark.parametrize(
+    ("records", "cves"),
+    [
+        ([osv("DSA-1", upstream=[ONE], related=[TWO])], (ONE,)),
+        ([osv("DSA-1", upstream=[TWO, ONE])], (ONE, TWO)),
+        ([osv("DSA-1", upstream=["GHSA-x"]), osv("GHSA-x", (), aliases=[ONE])], (ONE,)),
+        ([osv("GHSA-x"), osv(ONE, (), aliases=["GHSA-x"])], (ONE,)),
+        ([osv("GHSA-x"), osv("DSA-1", (), upstream=["GHSA-x", TWO])], ()),
+        ([osv(ONE), osv("DSA-1", (), upstream=[ONE, TWO], database_specific={"cwe_ids": ["CWE-20"]})], (ONE,)),
+    ],
+)
+def test_the_cves_of_a_record(tmp_path, records, cves):
+    (tmp_path / "a.json").write_text(json.dumps(records))
+    assert [(claim.cves, claim.cwes) for claim in read_advisories(tmp_path / "a.json").claims] == [(cves, ())]
+
+
+def test_affected_files_and_routines_count_as_named(tmp_path):
+    record = ranged(GIT_RANGE, programFiles=["lib/read.c"], programRoutines=[{"name": "Zip::open(int)"}])
+    (tmp_path / "a.json").write_text(json.dumps(record))
+    assert [said.names for said in read_advisories(tmp_path / "a.json").descriptions] == [{"read.c", "open"}]
+
+
 @pytest.mark.parametrize(
     ("url", "repo"),
     [

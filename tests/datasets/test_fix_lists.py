@@ -95,3 +95,25 @@ def test_catalogue_has_the_documented_counts():
     assert len({claim.revision for claim in claims}) == 2485
     assert len({claim.cves for claim in claims}) == 2461
     assert len({claim.repo for claim in claims}) == 40
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "ids", "warning"),
+    [
+        ("CVE Number", "CVE-2020-1001", ("CVE-2020-1001",), "read from the column 'CVE Number'"),
+        ("Vulnerability ID", "cve-2020-1001", ("CVE-2020-1001",), "read from the column 'Vulnerability ID'"),
+        ("Weakness", "CWE-787: Out-of-bounds Write", ("CWE-787",), "read from the column 'Weakness'"),
+        ("CWE No.", "787", ("CWE-787",), "read from the column 'CWE No.'"),
+        ("First,Second", "CVE-2020-1001,CVE-2020-1002", (), "under 'First' and 'Second' are not read"),
+        ("Title", "Like CVE-2020-1001", (), "under 'Title' are not read"),
+        ("cve,Also", "CVE-2020-1001,CVE-2020-1002", ("CVE-2020-1001",), "under 'Also' are not read"),
+        ("cve,Page", "CVE-2020-1001,https://example.org/CVE-2020-1001", ("CVE-2020-1001",), None),
+        ("Lines,CVE count", "787,2", (), None),
+    ],
+)
+def test_ids_under_another_heading_are_read_or_named(tmp_path, workspace, headings, cells, ids, warning):
+    gap = "," * headings.count(",")
+    (tmp_path / "a.csv").write_text(f"repo,commit,{headings}\n{REPO},abc1234,{cells}\n{REPO},abc5678,{gap}\n")
+    result = workspace("collect", tmp_path / "a.csv", "--dry-run", "--json")
+    assert [(*row["cves"], *row["cwes"]) for row in result.json] == [ids, ()]
+    assert warning in result.err if warning else not result.err

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vuleval.system.git.clones import clone_path, clones_root
-from vuleval.system.git.remotes import is_remote, normalise_repo, split_commit_url
+from vuleval.system.git.links import split_commit_url
+from vuleval.system.git.remotes import is_remote, normalise_repo
 
 HUB = "https://github.com/Team/zip"
 BASE = Path("/nowhere/lists")
@@ -61,7 +62,29 @@ def test_anything_else_is_a_path(text):
         ("https://git.savannah.gnu.org/gitweb/?p=zip.git;h=abc1234", "https://git.savannah.gnu.org/git/zip"),
         ("https://example.org/git/gitweb.cgi?p=zip.git;a=commitdiff;h=abc1234;hp=f00d", "https://example.org/git/zip"),
         ("https://example.org/?p=zip.git%3Ba=commit%3Bh=abc1234", "https://example.org/zip"),
-        ("https://example.org/gitweb/zip.git/commitdiff/abc1234", "https://example.org/gitweb/zip"),
+        ("https://example.org/gitweb/zip.git/commitdiff/abc1234", "https://example.org/zip"),
+        ("https://git.ffmpeg.org/gitweb/ffmpeg.git/commit/abc1234", "https://git.ffmpeg.org/ffmpeg"),
+        ("https://github.com/Team/gitweb/commit/abc1234", "https://github.com/Team/gitweb"),
+        ("https://sourceware.org/?p=zip.git;a=commit;h=abc1234", "https://sourceware.org/git/zip"),
+        ("https://sourceware.org/cgit/zip/commit/?id=abc1234", "https://sourceware.org/git/zip"),
+        ("https://git.postgresql.org/gitweb/?p=zip.git;h=abc1234", "https://git.postgresql.org/git/zip"),
+        ("https://git.gnupg.org/cgi-bin/gitweb.cgi?p=zip.git;a=commit;h=abc1234", "git://git.gnupg.org/zip"),
+        ("https://cgit.git.savannah.gnu.org/cgit/zip.git/commit/?id=abc1234", "https://git.savannah.gnu.org/git/zip"),
+        ("https://cgit.ghostscript.com/cgi-bin/cgit.cgi/z.git/commit/?id=abc1234", "https://git.ghostscript.com/z"),
+        ("http://cgit.freedesktop.org/a/zip/commit/?id=abc1234", "https://gitlab.freedesktop.org/a/zip"),
+        ("https://git.kernel.org/bpf/bpf/c/abc1234", "https://git.kernel.org/pub/scm/linux/kernel/git/bpf/bpf"),
+        ("https://git.kernel.org/linus/abc1234", "https://git.kernel.org/pub/scm/linux/kernel/git/torvalds/linux"),
+        ("https://sourceforge.net/p/zip/code/ci/abc1234/", "https://git.code.sf.net/p/zip/code"),
+        ("http://sourceforge.net/u/me/zip/ci/abc1234", "https://git.code.sf.net/u/me/zip"),
+        ("https://pagure.io/zip/c/abc1234?branch=main", "https://pagure.io/zip"),
+        ("https://pagure.io/fork/me/a/zip/c/abc1234.patch", "https://pagure.io/forks/me/a/zip"),
+        ("https://codeberg.org/a/zip/pulls/3/commits/abc1234", "https://codeberg.org/a/zip"),
+        ("https://example.org/a/src/commit/abc1234", "https://example.org/a/src"),
+        ("https://bitbucket.org/a/zip/changeset/abc1234", "https://bitbucket.org/a/zip"),
+        ("https://example.org/projects/A/repos/zip/commits/abc1234#a.c", "https://example.org/scm/A/zip"),
+        ("https://git.sr.ht/~me/zip/commit/abc1234", "https://git.sr.ht/~me/zip"),
+        ("https://example.org/r/plugins/gitiles/a/zip/+/abc1234", "https://example.org/r/a/zip"),
+        ("https://api.github.com/repos/Team/zip/commits/abc1234", HUB),
         ("https://example.org/a/zip/+/abc1234%5E%21/#F0", "https://example.org/a/zip"),
     ],
 )
@@ -71,7 +94,18 @@ def test_commit_links(link, repo):
 
 @pytest.mark.parametrize(
     "text",
-    [HUB, f"{HUB}/pull/1234", f"{HUB}/commits/main", "https://example.org/?p=z.git;a=blob;h=abc1234", "http://[", "ab"],
+    [
+        HUB,
+        f"{HUB}/pull/1234",
+        f"{HUB}/commits/main",
+        "https://example.org/?p=z.git;a=blob;h=abc1234",
+        "http://[",
+        "ab",
+        "https://example.org/a/zip/src/commit/abc1234/a.c",
+        "https://example.org/c/a/zip/+/1234567",
+        "https://example.org/zip/+/abc1234/a.c",
+        "https://sourceforge.net/p/zip/code/ci/abc1234/tree/a.c",
+    ],
 )
 def test_other_links(text):
     assert split_commit_url(text) is None

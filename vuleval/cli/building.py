@@ -10,6 +10,7 @@ import click
 
 from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, in_dataset, open_study, shared
 from vuleval.cli.output import print_json, print_result
+from vuleval.cli.progress import TerminalProgress
 from vuleval.core.choices import DATE_ORDERS, SPLITS
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -51,6 +52,8 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
 
     named = read_sources(sources, repos, Path())
     listed = [(claim.repo, claim.revision, claim.cves, claim.cwes) for claim in named.claims[:limit]]
+    for text in named.warnings:
+        TerminalProgress().warn(text)
     if named.skipped:
         click.echo(f"collect: would skip {list_reasons(count_reasons(map(asdict, named.skipped)))}", err=True)
     if size := download_note(named.repos):
@@ -69,9 +72,12 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
 @click.option("--repo", "repos", multiple=True, metavar="TEXT", help="Keep repositories whose URL contains TEXT.")
 @click.option("--limit", type=COUNT, metavar="N", help="Stop after N fixes.")
 @click.option("--offline", is_flag=True, help="Use only the clones at hand.")
+@click.option("--replace", is_flag=True, help="Take each source as it now stands, in place of what it gave before.")
 @click.option("--dry-run", is_flag=True, help="List what the sources name; clone and store nothing.")
 @in_dataset
-def collect(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, offline: bool, dry_run: bool) -> None:
+def collect(
+    sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, offline: bool, replace: bool, dry_run: bool
+) -> None:
     """Add CVE fixes to a dataset.
 
     A SOURCE is a fix list (CSV with repo and commit, optionally cve and cwe), advisories (OSV, CVE JSON 5 or
@@ -90,9 +96,11 @@ def collect(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None,
 
     study = open_study(create=DEFAULT_NAME)
     if len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0])):
+        if replace:
+            raise UsageError("a lock file stands for a whole dataset. Leave --replace out, and name a new one with -d.")
         _print_comparison(rebuild(study, Path(sources[0]), offline), Path(sources[0]))
         return
-    summary = stage.collect(study, stage.CollectRequest(sources, repos, limit, offline)).summary
+    summary = stage.collect(study, stage.CollectRequest(sources, repos, limit, offline, replace=replace)).summary
     _print_counts(study, summary, "fixes", "repositories", "cves")
 
 

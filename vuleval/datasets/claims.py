@@ -1,6 +1,7 @@
 """What a source says about a fix, before any repository has been asked."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from vuleval.core.records import Skipped
 
@@ -36,6 +37,9 @@ class SourceClaims:
     # Records of a source that name no commit to look for.
     skipped: list[Skipped] = field(default_factory=list)
     descriptions: list[Description] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # All that each source says by itself, under its path if it is a file or a folder.
+    by_source: dict[str | Path, "SourceClaims"] = field(default_factory=dict)
 
     @property
     def repos(self) -> list[str]:

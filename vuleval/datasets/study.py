@@ -42,6 +42,8 @@ class Study:
     outdated: OutdatedTables = OutdatedTables.REBUILD_OFFLINE
     # Takes the shards of a build, in place of this machine's cores.
     cluster: Cluster | None = None
+    # Whether `slice` must do with the clones at hand.
+    offline: bool = False
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:

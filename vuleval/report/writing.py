@@ -10,7 +10,7 @@ from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.core.version import __version__
 from vuleval.datasets.stages.audit import audit_shown
-from vuleval.datasets.stages.inspecting import refresh
+from vuleval.datasets.stages.inspecting import refresh_offline
 from vuleval.datasets.study import Study
 from vuleval.report.analysis.tables import by_sample, sample_of
 from vuleval.report.sections.options import Options
@@ -83,9 +83,10 @@ def write_report(study: Study, options: Options | None = None) -> Report:
     folder, options = study.dataset.results_dir, options or Options()
     html, markdown = folder / "report.html", folder / "report.md"
     with study.exclusively():
-        shown = refresh(study)
+        shown = refresh_offline(study)
         runs = stored_runs(study.dataset, study.progress.warn)
-        audited = audit_shown(study, shown, build=shown["slice"].rows("functions") <= MOST_AUDITED)
+        is_small = "slice" in shown and shown["slice"].rows("functions") <= MOST_AUDITED
+        audited = audit_shown(study, shown, build=is_small)
         manifests = [artifact.manifest for artifact in (*(shown[slot] for slot in sorted(shown)), *runs)]
         # The scores follow from the runs, so a hit need not read them.
         key = digest([VERSION, scoring.VERSION, __version__, manifests, audited, options.as_words()])

@@ -1,7 +1,7 @@
-"""A workspace's datasets: where their files are, and the two that the rest is built from.
+"""A workspace's datasets: where their files are, and those that the rest is built from.
 
-Those are the remembered settings, and the claims: every commit that a source has named, and what became of it.
-Neither can be built again, so each has a spare copy.
+These are the remembered settings, every commit that a source has claimed for a fix, and which source claimed it.
+None can be built again, so each has a spare copy.
 """
 
 import re
@@ -94,6 +94,7 @@ class DatasetFolder:
         self.reads_dir = self.workspace / "data" / ".reads"
         self._settings_file = self.data_dir / _SETTINGS
         self._claims_file = self.data_dir / "claims.parquet"
+        self._sources_file = self.data_dir / "sources.json"
         self.lock = FileLock(self.data_dir / ".lock")
 
     @property
@@ -132,6 +133,16 @@ class DatasetFolder:
     def write_claims(self, rows: Sequence[Row]) -> None:
         replace_rows(self._claims_file, schemas.CLAIMS, rows)
         _keep_spare(self._claims_file)
+
+    def read_sources(self, warn: Callable[[str], None]) -> list[Row]:
+        """What each source said of each claim. It is mended only when needed. The caller holds the lock."""
+        _mend(self._sources_file, read_manifest, warn)
+        return read_manifest(self._sources_file)["claims"] if self._sources_file.exists() else []
+
+    def write_sources(self, rows: Sequence[Row]) -> None:
+        if not self._sources_file.exists() or read_manifest(self._sources_file)["claims"] != rows:
+            write_manifest(self._sources_file, {"claims": rows})
+            _keep_spare(self._sources_file)
 
     def claims_digest(self) -> str:
         """Of the file's bytes. That is enough here, as later keys rest on the fixes and not on this."""

@@ -2,13 +2,18 @@
 
 import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.claims import Claim
+from vuleval.datasets.id_columns import holds_ids
 from vuleval.system.files.delimited import Column, DelimitedRow, read_delimited, shown
-from vuleval.system.git.remotes import normalise_repo, split_commit_url
+from vuleval.system.git.links import split_commit_url
+from vuleval.system.git.remotes import normalise_repo
 
 _COMMIT_NAMES = ("commit_id", "commit_hash", "commit_sha", "fix_commit", "sha", "hash", "revision", "commits")
 # Neither of the first two is required, as a link to a commit can stand for both.
@@ -75,11 +80,44 @@ def _commits(row: DelimitedRow) -> list[str]:
     return [cell] if cell else []
 
 
-def read_fix_list(path: Path) -> list[Claim]:
-    """One claim per commit of each row, in the file's order. Local paths count from the list's own folder."""
+def _with_ids(rows: list[DelimitedRow], name: str, warn: Callable[[str], None]) -> list[DelimitedRow]:
+    """Reads ids from a column under another heading, if it is the only one with any and holds nothing else."""
+    kind, ids, first = name.upper(), {"cve": _cves, "cwe": _cwes}[name], rows[0]
+    found = [at for at in first.unread if holds_ids(kind, at, (row.unread[at] for row in rows))]
+    if not found:
+        return rows
+    headings, has_own = " and ".join(map(shown, found)), any(row[name] for row in rows)
+    if len(found) == 1 and not has_own:
+        (at,) = found
+        filled = [replace(row, cells={**row.cells, name: row.unread[at].strip()}) for row in rows]
+        with suppress(VulevalError):
+            if any(list(map(ids, filled))):
+                warn(f"{first.path}: {kind} ids are read from the column {headings}. Name it '{name}' to confirm that.")
+                return filled
+    # A column of links or titles may only repeat the ids that are read.
+    if not has_own or any(
+        not set(re.findall(rf"{kind}-\d+(?:-\d+)?", row.unread[at].upper())) <= set(ids(row))
+        for row in rows
+        for at in found
+    ):
+        warn(
+            f"{first.path}: the {kind} ids under {headings} are not read. "
+            f"If they belong to the fixes, put them in one column named '{name}'."
+        )
+    return rows
+
+
+def read_fix_list(path: Path, warn: Callable[[str], None] | None = None) -> list[Claim]:
+    """One claim per commit of each row, in the file's order. Local paths count from the list's own folder.
+
+    With someone to `warn`, ids are also looked for under other headings.
+    """
     repo_of = lru_cache(maxsize=None)(lambda cell: normalise_repo(cell, path.absolute().parent))
     claims = []
-    for row in read_delimited(path, _COLUMNS):
+    rows = list(read_delimited(path, _COLUMNS))
+    if rows and warn:
+        rows = _with_ids(_with_ids(rows, "cve", warn), "cwe", warn)
+    for row in rows:
         link = split_commit_url(row["repo"])
         commits = _commits(row) or ([row["repo"]] if link else [])
         if not commits:

@@ -11,7 +11,7 @@ from vuleval.core.choices import engine_id, engine_named
 from vuleval.core.errors import VulevalError
 from vuleval.store.atomic import check_version, write_text
 from vuleval.store.schemas import FORMAT_VERSION
-from vuleval.system.files.text_files import open_text
+from vuleval.system.files.text_files import bare_json, open_text
 
 Lock = dict[str, Any]
 
@@ -100,7 +100,7 @@ def read_lock(path: Path) -> Lock:
     remedy = "Get it again, or write it with 'vuleval lock'."
     try:
         with open_text(path) as file:
-            lock = json.loads(file.read())
+            lock = json.loads(bare_json(file.read()))
     except json.JSONDecodeError as error:
         raise VulevalError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}. {remedy}") from None
     except (ValueError, RecursionError):

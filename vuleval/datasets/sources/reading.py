@@ -11,7 +11,8 @@ from vuleval.datasets.sources.advisories import holds_advisories, read_advisorie
 from vuleval.datasets.sources.catalogue import CATALOGUE, read_catalogue, where_else
 from vuleval.datasets.sources.fix_lists import read_fix_list
 from vuleval.datasets.sources.lock_files import is_lock_file, read_lock
-from vuleval.system.git.remotes import SYNTHETIC, is_remote, normalise_repo, split_commit_url, without_credentials
+from vuleval.system.git.links import split_commit_url
+from vuleval.system.git.remotes import SYNTHETIC, is_remote, normalise_repo, without_credentials
 from vuleval.system.git.repository import git_dir_of
 
 
@@ -48,36 +49,42 @@ def _locked_claims(path: Path) -> list[Claim]:
     return claims
 
 
-def _add(claimed: SourceClaims, source: str, base: Path) -> None:
+def _read(source: str, base: Path) -> tuple[str | Path, SourceClaims]:
+    """The source in one spelling, and what it says."""
     if source == SYNTHETIC:
-        claimed.claims += fixture_claims()
-    elif source.startswith(CATALOGUE):
-        claimed.claims += read_catalogue(source)
-    elif link := split_commit_url(source):
-        claimed.claims.append(Claim(*link))
-    elif is_remote(repo := normalise_repo(source, base)) or is_synthetic(repo) or git_dir_of(Path(repo)):
-        claimed.to_mine.append(repo)
-    elif not (path := base / source).exists():
+        return source, SourceClaims(fixture_claims())
+    if source.startswith(CATALOGUE):
+        return source, SourceClaims(read_catalogue(source))
+    if link := split_commit_url(source):
+        return "@".join(link), SourceClaims([Claim(*link)])
+    if is_remote(repo := normalise_repo(source, base)) or is_synthetic(repo) or git_dir_of(Path(repo)):
+        return repo, SourceClaims(to_mine=[repo])
+    if not (path := base / source).exists():
         raise VulevalError(
             f"{without_credentials(source)}: no such file. Give a fix list, advisories, or a git URL or path."
         )
-    elif is_lock_file(path):
-        claimed.claims += _locked_claims(path)
+    if is_lock_file(path):
+        return path.resolve(), SourceClaims(_locked_claims(path))
     # A pipe can be read only once, and is taken for a list.
-    elif (path.is_file() or path.is_dir()) and holds_advisories(path):
-        advised = read_advisories(path)
-        claimed.claims += advised.claims
-        claimed.skipped += advised.skipped
-        claimed.descriptions += advised.descriptions
-    else:
-        claimed.claims += read_fix_list(path)
+    lasts = path.is_file() or path.is_dir()
+    if lasts and holds_advisories(path):
+        return path.resolve(), read_advisories(path)
+    listed = SourceClaims()
+    listed.claims = read_fix_list(path, listed.warnings.append)
+    return path.resolve() if lasts else source, listed
 
 
 def read_sources(sources: Sequence[str], wanted: Sequence[str], base: Path) -> SourceClaims:
     """No source means the catalogue. If texts are `wanted`, only repositories that contain one are kept."""
     claimed, sources = SourceClaims(), sources or [CATALOGUE]
     for source in sources:
-        _add(claimed, source, base)
+        name, own = _read(source, base)
+        claimed.by_source[name] = own
+        claimed.claims += own.claims
+        claimed.to_mine += own.to_mine
+        claimed.skipped += own.skipped
+        claimed.descriptions += own.descriptions
+        claimed.warnings += own.warnings
     if not claimed.repos and not claimed.skipped:
         raise VulevalError(f"{', '.join(sources)} names no fix. Add a row with a repository and a commit.")
     for text in wanted:
@@ -87,9 +94,6 @@ def read_sources(sources: Sequence[str], wanted: Sequence[str], base: Path) -> S
                 remedy = where_else(text, sources) or f"{remedy} So it does for catalogue:all and catalogue:unchecked."
             raise VulevalError(f"no repository contains '{text}'. {remedy}")
     kept = {repo for repo in claimed.repos if not wanted or any(text.lower() in repo.lower() for text in wanted)}
-    return SourceClaims(
-        _one_per_commit([claim for claim in claimed.claims if claim.repo in kept]),
-        [repo for repo in dict.fromkeys(claimed.to_mine) if repo in kept],
-        claimed.skipped,
-        claimed.descriptions,
-    )
+    claimed.claims = _one_per_commit([claim for claim in claimed.claims if claim.repo in kept])
+    claimed.to_mine = [repo for repo in dict.fromkeys(claimed.to_mine) if repo in kept]
+    return claimed

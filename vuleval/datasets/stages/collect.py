@@ -10,18 +10,21 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.progress import counted
 from vuleval.core.records import Skipped
+from vuleval.datasets.claims import SourceClaims
 from vuleval.datasets.repositories import is_synthetic
 from vuleval.datasets.sources.advisories import NO_COMMIT
 from vuleval.datasets.sources.catalogue import download_note
+from vuleval.datasets.sources.ledger import Ledger, key_of
 from vuleval.datasets.sources.merges import SAME, with_merges_judged
 from vuleval.datasets.sources.reading import read_sources
 from vuleval.datasets.sources.resolving import DESCRIBED, description_row, resolve_sources
 from vuleval.datasets.stages.imported import imported
+from vuleval.datasets.stages.moving import carried_over, follow_moves, is_gone
 from vuleval.datasets.stages.runner import Stage
 from vuleval.datasets.study import Study, count_reasons, list_reasons
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output
-from vuleval.store.tables import Row
+from vuleval.store.tables import Row, read_table
 
 VERSION = 1
 
@@ -90,7 +93,8 @@ def _stage(study: Study) -> Artifact:
     totals = artifact.summary
     fixes = counted(totals["fixes"], "fix", "fixes")
     words = f"{fixes} in {counted(totals['repositories'], 'repository', 'repositories')}"
-    stage.show(artifact, {"fixes": "fixes.parquet"}, f"{words}, synthetic" if totals["synthetic"] else words)
+    with carried_over(study, artifact):
+        stage.show(artifact, {"fixes": "fixes.parquet"}, f"{words}, synthetic" if totals["synthetic"] else words)
     return artifact
 
 
@@ -100,6 +104,11 @@ def collected(study: Study) -> Artifact:
         return found
     with study.exclusively():
         artifact = _stage(study)
+        if (sought := f"sought {study.dataset.name}") not in study.announced:
+            study.announced.add(sought)
+            repos = read_table(artifact.path("fixes"), ["repo"])["repo"].unique().to_pylist()
+            if any(map(is_gone, repos)) and follow_moves(study):
+                artifact = _stage(study)
     if not artifact.summary["fixes"]:
         raise _nothing_left(study, artifact.summary["skipped"])
     return artifact
@@ -118,36 +127,70 @@ class CollectRequest:
     alone: bool = False
     # Take every merge for a fix, as the dataset of a lock file is to be repeated exactly.
     exact: bool = False
+    # Take back what these sources gave before and no longer give.
+    replace: bool = False
+
+
+def _stored(study: Study) -> dict[tuple[str, str, bool], Row]:
+    return {key_of(row): row for row in study.dataset.read_claims()}
+
+
+def _check_some_use(study: Study, claimed: SourceClaims, found: Sequence[Row], claims: Sequence[Row]) -> None:
+    # Advisories that name no commit are of use all the same, if they describe a fix that the dataset has.
+    fixed = set(_merged((claim for claim in claims if claim["reason"] is None), "cves"))
+    if not any(said.cve in fixed for said in claimed.descriptions):
+        judged = {key_of(claim): claim for claim in claims}
+        found = [judged[key_of(row)] for row in found]
+        if all(row["reason"] not in (None, SAME) for row in found):
+            raise _nothing_left(study, count_reasons(found), next((row["detail"] for row in found), None))
+
+
+def _check_replaceable(claimed: SourceClaims, found: Sequence[Row]) -> None:
+    """A list in the wrong folder, or a clone that is not at hand, must not empty a dataset."""
+    if claimed.repos and not any(row["commit"] for row in found):
+        example = next((f" {row['detail'].rstrip('.')}." for row in found if row["detail"]), "")
+        raise VulevalError(f"nothing was replaced, as no fix is found ({list_reasons(count_reasons(found))}).{example}")
 
 
 def collect(study: Study, request: CollectRequest) -> Artifact:
     """Add what the sources name to the dataset."""
-    if study.dataset.is_imported:
-        raise VulevalError(f"the dataset '{study.dataset.name}' holds an import. Name a new one with -d.")
+    dataset = study.dataset
+    if dataset.is_imported:
+        raise VulevalError(f"the dataset '{dataset.name}' holds an import. Name a new one with -d.")
     claimed = read_sources(request.sources, request.repos, request.base)
+    for text in claimed.warnings:
+        study.progress.warn(text)
     with study.exclusively():
-        stored = {(row["repo"], row["revision"], row["mined"]): row for row in study.dataset.read_claims()}
+        follow_moves(study, claimed.repos)
+        stored = _stored(study)
         if request.alone and not {repo for repo, _, _ in stored}.issubset(claimed.repos):
-            raise VulevalError(f"the dataset '{study.dataset.name}' holds other fixes. Name a new one with -d.")
+            raise VulevalError(f"the dataset '{dataset.name}' holds other fixes. Name a new one with -d.")
         if not request.offline and (size := download_note(claimed.repos)):
             study.progress.note(f"collect: {size}{', or less with --limit' * bool(request.limit)}")
         found = resolve_sources(study, claimed, stored, request.limit, request.offline)
+        # A clone that was just made may stand in for a folder that is gone.
+        if follow_moves(study, claimed.repos):
+            stored = _stored(study)
         # An empty revision stands for a repository that could not be mined, and the new attempt replaces it.
         for repo in {row["repo"] for row in found if row["mined"]}:
             stored.pop((repo, "", True), None)
+        ledger = Ledger(study, stored, request.repos)
+        if request.replace:
+            _check_replaceable(claimed, found)
         for row in found + [description_row(said, stored) for said in claimed.descriptions]:
-            key = row["repo"], row["revision"], row["mined"]
-            both = [row, stored.get(key, row)]
-            stored[key] = row | {"cves": _merged(both, "cves"), "cwes": _merged(both, "cwes")}
+            both = [row, stored.get(key_of(row), row)]
+            stored[key_of(row)] = row | {"cves": _merged(both, "cves"), "cwes": _merged(both, "cwes")}
+        ledger.add(claimed, found)
+        # Saved before the claims gain a row and after they lose one, so that a kill leaves none without its source.
+        ledger.save()
+        if request.replace:
+            ledger.take_back()
+        elif not request.exact:
+            ledger.warn_of_losses()
         claims = [stored[key] for key in sorted(stored)]
-        study.dataset.write_claims(claims := claims if request.exact else with_merges_judged(claims))
-        study.dataset.remember()
+        dataset.write_claims(claims := claims if request.exact else with_merges_judged(claims))
+        ledger.save()
+        dataset.remember()
         artifact = _stage(study)
-    # Advisories that name no commit are of use all the same, if they describe a fix that the dataset has.
-    fixed = set(_merged((claim for claim in claims if claim["reason"] is None), "cves"))
-    if not any(said.cve in fixed for said in claimed.descriptions):
-        judged = {(claim["repo"], claim["revision"], claim["mined"]): claim for claim in claims}
-        found = [judged[row["repo"], row["revision"], row["mined"]] for row in found]
-        if all(row["reason"] not in (None, SAME) for row in found):
-            raise _nothing_left(study, count_reasons(found), next((row["detail"] for row in found), None))
+    _check_some_use(study, claimed, found, claims)
     return artifact

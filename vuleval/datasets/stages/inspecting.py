@@ -1,14 +1,18 @@
 """For commands that only read a dataset: its tables brought up to date, and all that is stored about one function."""
 
+from dataclasses import replace
+
 from vuleval.core.errors import SplitError, VulevalError
+from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.deps import FILES, deps
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import split
-from vuleval.datasets.study import Study
+from vuleval.datasets.study import OutdatedTables, Study
 from vuleval.store.artifacts import Artifact
 from vuleval.store.publishing import publish, published, published_artifact
 from vuleval.store.runs import notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows
+from vuleval.system.git.clones import UnreachableError
 
 _MOST_LISTED = 8
 
@@ -29,6 +33,15 @@ def refresh(study: Study) -> dict[str, Artifact]:
                 # A dataset too small to split still has statistics.
                 study.progress.warn(f"no {wanted['by']} split: {error}")
         return published(study.dataset)
+
+
+def refresh_offline(study: Study) -> dict[str, Artifact]:
+    """As `refresh`, but with the fixes alone if their functions cannot be cut without a clone that is not at hand."""
+    try:
+        return refresh(replace(study, offline=True, outdated=OutdatedTables.KEEP))
+    except UnreachableError as error:
+        study.progress.warn(f"the dataset's own tables are left out, until 'vuleval slice' has cut its fixes. {error}")
+        return {"collect": collected(study)}
 
 
 def _find(functions: Artifact, text: str) -> str:

@@ -26,7 +26,7 @@ VERSION = 3
 _ROWS_PER_BATCH = 1024
 
 
-def _build_shard(clone: Path, cache_dir: Path, fixes: list[Row], include_tests: bool, output: Output) -> dict[str, int]:
+def _build_shard(cache_dir: Path, fixes: list[Row], include_tests: bool, clone: Path, output: Output) -> dict[str, int]:
     totals = {"fixes": 0, "functions": 0, "vulnerable": 0}
     skipped = []
     rows: list[Row] = []
@@ -52,9 +52,12 @@ def _build_shard(clone: Path, cache_dir: Path, fixes: list[Row], include_tests: 
 
 def _shard(study: Study, key: Key, fixes: list[Row]) -> Shard:
     params = {"fixes": [[fix["repo"], fix["commit"], fix["cwes"]] for fix in fixes], **key.params}
-    clone = locate(fixes[0]["repo"])
-    build = partial(_build_shard, clone, study.dataset.shared_cache_dir, fixes, key.params["include_tests"])
-    return Shard(study, replace(key, inputs={}, params=params), build, len(fixes))
+    build = partial(_build_shard, study.dataset.shared_cache_dir, fixes, key.params["include_tests"])
+    shard = Shard(study, replace(key, inputs={}, params=params), partial(build, Path()), len(fixes))
+    # What was cut before needs no clone.
+    if not shard.cached:
+        shard.build = partial(build, locate(fixes[0]["repo"], offline=study.offline))
+    return shard
 
 
 def _join(parts: Sequence[Artifact], output: Output) -> dict[str, Any]:

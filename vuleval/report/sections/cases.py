@@ -191,7 +191,7 @@ def cases_section(contests: Sequence[Contest], shown: Mapping[str, Artifact], mo
     if not most:
         return Section("Wrong verdicts", "Left out by --cases 0, so this page holds no source code.")
     # In another state of the dataset, an id may have another text or label.
-    current = shown["slice"].digest("functions")
+    current = shown["slice"].digest("functions") if "slice" in shown else None
     judged = (
         _Chosen(contest, each.only(0), mistakes)
         for contest in contests

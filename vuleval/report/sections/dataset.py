@@ -95,6 +95,10 @@ def _projects(shown: Mapping[str, Artifact], counts: Any) -> Table:
 
 
 def dataset_section(shown: Mapping[str, Artifact]) -> Section:
+    if "slice" not in shown:
+        return Section(
+            "Dataset", "Its fixes are not all cut into functions, which takes their clones. Run: vuleval slice"
+        )
     counts, text = _counts(shown), _LABELS
     projects = _projects(shown, counts)
     blocks: list[Block] = [projects] if len(projects.rows) <= _MOST_OPEN else folded("Projects", [projects])

@@ -69,9 +69,11 @@ def _marked(blocks: Sequence[Block]) -> list[Block]:
 
 
 def _subtitle(shown: Mapping[str, Artifact], runs: Sequence[Artifact]) -> str:
-    functions, fixes = shown["slice"].summary, shown["collect"].summary
-    text = f"{counted(functions['functions'], 'function')}, {functions['vulnerable']:,} vulnerable"
-    if functions["fixes"] and fixes["repositories"]:
+    fixes = shown["collect"].summary
+    text = counted(fixes["fixes"], "fix", "fixes")
+    if functions := shown["slice"].summary if "slice" in shown else None:
+        text = f"{counted(functions['functions'], 'function')}, {functions['vulnerable']:,} vulnerable"
+    if functions and functions["fixes"] and fixes["repositories"]:
         text += f", from {counted(functions['fixes'], 'fix', 'fixes')} in {counted(fixes['repositories'], 'project')}"
     return f"{text}. {counted(len(runs), 'run')}. Scores are in percent."
 

@@ -164,7 +164,7 @@ def commands_section(
     def command(name: str, *rest: str) -> str:
         return shlex.join(["vuleval", name, "-d", dataset.name, *rest])
 
-    current = shown["slice"].digest("functions")
+    current = shown["slice"].digest("functions") if "slice" in shown else ""
     commands = [command(*making), *_run_commands(runs, current), command("audit"), command("report", *options)]
     text = f"With vuleval {__version__}, in an empty folder. {needs}".strip()
     if homes := sorted({run.summary["train_on"] for run in runs if run.summary.get("train_on")}):

@@ -13,6 +13,7 @@ from vuleval.datasets.sources.reading import read_sources
 from vuleval.datasets.stages import collect, importing, locking
 from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.stages.importing import find_importer
+from vuleval.datasets.stages.moving import follow_moves
 from vuleval.datasets.stages.split import parse_dates
 from vuleval.datasets.study import Study
 from vuleval.runs.sweeps.files import Entry, placed
@@ -125,6 +126,7 @@ class Recipe:
         values, dataset, named = self.entry.values, self.study.dataset, self._named()
         if not dataset.exists:
             dataset.remember(**self._settings())
+        follow_moves(self.study, named.repos)
         if not {row["repo"] for row in dataset.read_claims()}.issubset(named.repos):
             raise VulevalError("the dataset holds fixes of other repositories. Give it a new name there.")
         sources, repos, offline = values.get("sources", ()), values.get("repos", ()), values.get("offline", False)

@@ -218,7 +218,9 @@ def ensure_clone(repo: str, *, offline: bool) -> Path:
         return path
     if not is_remote(repo):
         raise UnreachableError(
-            "not a git repository", f"{repo} is not a git repository. Give a URL or the top folder of a clone."
+            "not a git repository",
+            f"{repo} is not a git repository. Give a URL or the top folder of a clone. "
+            "If it has moved, collect from its new place.",
         )
     if offline:
         raise UnreachableError("no clone at hand", f"{repo} has no clone at {path}. Collect without --offline.")

@@ -1,10 +1,10 @@
-"""How repositories are spelled: URLs, scp-style addresses, local paths and links to commits."""
+"""How repositories are spelled: URLs, scp-style addresses and local paths."""
 
 import os
 import re
 import unicodedata
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 SYNTHETIC = "synthetic:"
 
@@ -18,26 +18,6 @@ _SCP = re.compile(rf"(?:(?P<user>\w[\w.-]*)@(?P<host>{_HOST})|(?P<lone>\w[\w-]*(
 _PORTS = {"http": "80", "https": "443", "ssh": "22", "git": "9418"}
 # These serve the same repository under every scheme.
 _FORGES = ("github.com", "gitlab.com", "bitbucket.org", "codeberg.org")
-
-_HASH = r"(?P<revision>[0-9a-f]{4,64})"
-_COMMIT_PATHS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"(?P<repo>.+?)/(?:-/)?(?:pulls?|pull-requests)/\d+/(?:commits?|files|changes)/{_HASH}(?:\.patch|\.diff)?/?",
-        rf"(?P<repo>.+?)/(?:-/)?commit(?:s|diff)?/{_HASH}(?:\.patch|\.diff|/.*)?",
-        rf"(?P<repo>.+?)/\+/{_HASH}(?:\^!?)?(?:/.*)?",
-        r"(?P<repo>/[^/]+/.+?)/(?:-/)?commit/(?P<revision>[\w.-]+?)(?:\.patch|\.diff)?/?",
-    )
-]
-_QUERY_PATH = re.compile(r"(?P<repo>.+?)/(?:(?:commit|patch|diff|rawdiff)(?:/.*)?|(?:-/)?merge_requests/\d+/diffs)")
-# Hosts that serve clones under another path than their pages.
-_MOVED = (
-    (r"git\.kernel\.org", r"^/(?:cgit/|pub/scm/)?", "/pub/scm/"),
-    (r"git\.savannah\.(?:non)?gnu\.org", r"^/(?:c?git/)?", "/git/"),
-)
-# The short form that the kernel's own advisories use.
-_KERNEL_LINK = re.compile(rf"(?i)/(?:(?P<stable>stable)/c|linus|torvalds/c)/{_HASH}/?")
-_GITWEB_ACTIONS = ("commit", "commitdiff", "commitdiff_plain", "patch")
 
 
 def without_credentials(text: str) -> str:
@@ -87,39 +67,3 @@ def normalise_repo(text: str, base: Path) -> str:
         path = base / text.replace("\\", "/")
     path = Path(os.path.realpath(path))
     return str(path.parent if path.name == ".git" else path)
-
-
-def split_commit_url(text: str) -> tuple[str, str] | None:
-    """(repository, revision) for a link to one commit on GitHub, GitLab, cgit, gitweb or Gitiles."""
-    try:
-        link = urlsplit(without_credentials(text.strip()))
-    except ValueError:
-        return None
-    if link.scheme not in ("http", "https") or not link.netloc:
-        return None
-    if link.netloc == "git.kernel.org" and (short := _KERNEL_LINK.fullmatch(link.path)):
-        tree = "stable" if short["stable"] else "torvalds"
-        return f"https://git.kernel.org/pub/scm/linux/kernel/git/{tree}/linux", short["revision"].lower()
-    query = dict(item.partition("=")[::2] for item in re.split("[;&]", unquote(link.query)))
-    found = _commit_in(unquote(link.path), query)
-    if found is None:
-        return None
-    repo, revision = found
-    for host, shown, served in _MOVED:
-        repo = re.sub(shown, served, repo) if re.fullmatch(host, link.netloc) else repo
-    revision = revision.lower() if re.fullmatch(r"[0-9a-fA-F]+", revision) else revision
-    address = f"{link.scheme}://{link.netloc}{repo}"
-    return (normalise_repo(address, Path()), revision) if is_remote(address) else None
-
-
-def _commit_in(path: str, query: dict[str, str]) -> tuple[str, str] | None:
-    if query.get("h") and query.get("a", "commit") in _GITWEB_ACTIONS and (query.get("p") or "a" in query):
-        # gitweb's script lies beside the repositories that it shows.
-        folder = re.sub(r"(?:/cgi-bin)?(?:/gitweb)?(?:/\w+\.cgi)?/?$", "", path, count=1)
-        return f"{folder}/{query.get('p', '')}", query["h"]
-    if (revision := query.get("id") or query.get("commit_id")) and (found := _QUERY_PATH.fullmatch(path)):
-        return found["repo"], revision
-    for pattern in _COMMIT_PATHS:
-        if found := pattern.fullmatch(path):
-            return found["repo"], found["revision"]
-    return None
