@@ -14,7 +14,6 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
-from vuleval.core.choices import TRUSTED
 from vuleval.core.resources import configs_dir
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.labels import stories
@@ -74,7 +73,7 @@ def main() -> None:
         write_weights(model.fit(signs.loc[tuned.index], tuned["right"]))
     folds = {"groups": tuned["project"], "cv": GroupKFold(10), "method": "predict_proba"}
     crossed = pd.Series(cross_val_predict(model, signs.loc[tuned.index], tuned["right"], **folds)[:, 1], tuned.index)
-    trusted = signs.apply(lambda row: judge(row)["tier"] == TRUSTED, axis=1)
+    trust = signs.apply(lambda row: judge(row)["trust"], axis=1)
     for sample in RANDOM_SAMPLES:
         own = verdicts[verdicts["sample"] == sample]
         print(f"{sample}: {len(own):,} functions of {own['project'].nunique()} projects")
@@ -82,7 +81,8 @@ def main() -> None:
             "  " + ", ".join(f"{name} {part:.1%}" for name, part in own["verdict"].value_counts(normalize=True).items())
         )
         report("sole_change", own, signs["sole"][own.index] > 0)
-        report("trusted", own, trusted[own.index])
+        report("trusted", own, trust[own.index] >= rules()["least_trust"])
+        report("trust of 0.7 or more", own, trust[own.index] >= 0.7)
         if sample != "untuned":
             report("trusted, cross-validated", own, crossed[own.index] >= rules()["least_trust"])
 
