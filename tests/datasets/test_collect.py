@@ -316,3 +316,10 @@ def test_a_dry_run_lists_the_catalogue_and_stores_nothing(workspace):
     assert {row["repo"].rpartition("/")[2] for row in kept} == {"tcpdump", "libexpat"}
     assert not workspace.path.exists()
     assert "no repository contains 'tcpdmp'" in workspace.attempt("collect", "--repo", "tcpdmp").error
+
+
+def test_a_fix_to_a_test_alone_says_where_no_function_changed(workspace, project, fix):
+    project.commit({"tests/a.c": BUGGY})
+    workspace.collect(project, fix, tested := project.commit({"tests/a.c": FIXED}))
+    workspace("slice")
+    assert "outside tests" in workspace.table("skipped").set_index("item").detail[tested]

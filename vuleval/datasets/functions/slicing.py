@@ -24,6 +24,7 @@ from vuleval.system.git.repository import Change, MissingObjectError, Repository
 
 NO_FUNCTION_CHANGED = "no function changed"
 AUXILIARY = "test, fuzzer or example file"
+_OUTSIDE_TESTS = "outside tests, fuzzers and examples, which 'slice --include-tests' cuts too"
 UNPARSED = "part of the file could not be parsed"
 UNPARSED_CHANGE = "the fix changes code that could not be parsed"
 
@@ -141,6 +142,7 @@ def slice_fix(repository: Repository, summarise: Summarise, fix: Mapping[str, An
             slicer.skip(path, AUXILIARY)
     changed = slicer.changed(uncut)
     if not changed:
-        slicer.skip(None, slicer.obstacle or NO_FUNCTION_CHANGED)
+        passed_over = not slicer.obstacle and any(row.reason == AUXILIARY for row in slicer.skipped)
+        slicer.skip(None, slicer.obstacle or NO_FUNCTION_CHANGED, _OUTSIDE_TESTS if passed_over else None)
         return SlicedFix([], slicer.skipped)
     return SlicedFix([slicer.row(function, changed) for function in slicer.old], slicer.skipped)
