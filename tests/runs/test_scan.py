@@ -219,6 +219,14 @@ def test_a_method_that_learns_has_the_function_tasks_model_and_threshold(study):
     assert "training on" not in study("run", "--task", "scan", "-m", "tfidf", "--split", "project", "--limit", 2).err
 
 
+def test_a_model_from_another_dataset_scans_too_and_its_leak_is_counted(study):
+    study("collect", "synthetic:", "-d", "same")
+    _, scores = scan(study, "tfidf", "--train-on", "same:time", "-d", "default")
+    assert any(
+        note.startswith("leak: ") and note.endswith("targets seen in training") for note in scores["recall"]["notes"]
+    )
+
+
 def test_a_language_model_is_priced_beforehand_and_paid_once(flawed, server):
     server.answer = lambda call: f"VULNERABLE: {'YES' if scan_detectors.knows(call.query) else 'NO'}"
     command = server.command(

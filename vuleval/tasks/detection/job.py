@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import cache
 from typing import Any
 
@@ -83,7 +83,7 @@ class DetectionJob(Job):
         name, progress, parts = self.plan.method.card.name, self.study.progress, training.earlier_parts(self)
         valid = self._read_earlier(parts["valid"], ExitStack())
         ready = cache(lambda: training.trained(self, parts, valid | self._read_earlier(parts["train"], ExitStack())))
-        asked = [sample for sample in valid.values() if isinstance(sample, Sample)]
+        asked = [replace(sample, id=key) for key, sample in valid.items() if isinstance(sample, Sample)]
         outcomes = journals.outcomes(valid.keys())
         if pending := [sample for sample in asked if sample.id not in outcomes]:
             outcomes |= predict_all(name, ready(), pending, journals, progress)
