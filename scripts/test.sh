@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 source scripts/environment.sh
 
 # Without a program its tests are skipped, except in CI, where they fail.
-need_programs cflow cppcheck flawfinder ctags:universal-ctags gcc g++ chromium chromedriver:chromium-driver || [ -z "${CI:-}" ]
+need_programs bwrap:bubblewrap cflow cppcheck flawfinder ctags:universal-ctags gcc g++ chromium chromedriver:chromium-driver || [ -z "${CI:-}" ]
 make_venv
 install_into_venv test -c scripts/constraints.txt -e ".[torch,graph,openai,cluster,dev]"
 export PATH="$PWD/.venv/bin:$PATH"

@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from vuleval.core.scans import Scan
+
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
@@ -39,3 +41,26 @@ def summary(run):
 def functions_of(study, part="test"):
     parts = study.table("splits/time")
     return study.table("functions").set_index("function_id").loc[parts[parts["part"] == part]["function_id"]]
+
+
+class Files:
+    """A tree, from each file's text. None stands for a file that the clone lacks."""
+
+    def __init__(self, texts):
+        self._texts = texts
+
+    def versions(self):
+        return {path: repr(text) for path, text in self._texts.items()}
+
+    def read(self, path):
+        if self._texts.get(path) is None:
+            raise FileNotFoundError(path)
+        return self._texts[path].encode()
+
+
+def scans_of(scanner, trees, files=()):
+    """The outcomes, in the order of the trees."""
+    scans = [Scan(str(number), Files(tree), tuple(files)) for number, tree in enumerate(trees)]
+    found = sorted(scanner.scan(scans), key=lambda outcome: int(outcome.id))
+    assert [outcome.id for outcome in found] == [scan.id for scan in scans]
+    return found

@@ -8,7 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from vuleval.system.isolation import sandbox
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+needs_bubblewrap = pytest.mark.skipif(bool(sandbox.problem()), reason=str(sandbox.problem()))
 
 
 def needs_program(name):

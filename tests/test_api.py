@@ -165,4 +165,4 @@ def test_the_examples_of_your_own_detector(study, monkeypatch):
             rows = study(*words, "--limit", 10, "--json").json
             assert {row["value"] for row in rows if (row["metric"], row["group"]) == ("coverage", "all")} == {1}
             ran.append(rows[0]["method"])
-    assert len(set(ran)) == 7
+    assert len(set(ran)) == 9

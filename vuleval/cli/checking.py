@@ -17,6 +17,7 @@ from vuleval.languages.c.engines.registry import open_engine
 from vuleval.methods.cards.card import EXTRAS, Card
 from vuleval.methods.registry import builtin_cards
 from vuleval.system.git.clones import clones_root
+from vuleval.system.isolation import sandbox
 from vuleval.system.process import run_program
 
 _PROBE = b"static int one(void) { return 1; }\nint two(void) { return one() + 1; }\n"
@@ -77,6 +78,8 @@ def check_installation(workspace: Path) -> Iterator[Diagnosis]:
     yield _git()
     yield from map(_engine, ENGINES)
     yield from (_program(card) for card in builtin_cards("detector") if card.program)
+    problem = sandbox.problem()
+    yield Diagnosis("isolation", not problem, problem or "bubblewrap can isolate cmd: methods")
     yield from map(_extra, EXTRAS)
     yield _folder("workspace", workspace.absolute(), "Pass another with -w.")
     yield _folder("clones", clones_root(), "Only the clones that are there can be used, unless you set VULEVAL_CLONES.")

@@ -4,7 +4,7 @@ Building an adapter and asking for its fingerprint must be quick and import noth
 A built-in adapter inherits from its protocols, so that mypy checks it against them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -12,6 +12,14 @@ from typing import Any, Protocol, runtime_checkable
 from vuleval.core.progress import Progress
 from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Outcome, Sample
 from vuleval.core.spending import Budget, Estimate
+
+
+@dataclass(frozen=True)
+class Isolation:
+    """What a program must not see, besides the user's cache. `repositories` are known only once they are collected."""
+
+    workspace: Path
+    repositories: Callable[[], Iterable[str]] = field(default=tuple, compare=False)
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Setup:
     reads_dir: Path | None = None
     # Whether whole trees are scanned. An adapter that is then a `Scanner` gets them, and any other their functions.
     scans_trees: bool = False
+    # None unless a user's command is to be isolated.
+    isolation: Isolation | None = None
 
 
 @dataclass

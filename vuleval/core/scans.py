@@ -49,6 +49,8 @@ class Scanned:
     id: str
     alarms: Sequence[Alarm]
     reply: Reply | None = None
+    # Files of the tree that were not analysed, so that silence about them means nothing.
+    failed_files: Sequence[str] = ()
 
 
 @runtime_checkable

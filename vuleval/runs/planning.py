@@ -3,11 +3,12 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from vuleval.core.choices import SPLITS, checked
 from vuleval.core.errors import UsageError, unknown_name
-from vuleval.core.interfaces import Setup
+from vuleval.core.interfaces import Isolation, Setup
 from vuleval.core.resources import configs_dir
 from vuleval.core.secrets import STAND_IN
 from vuleval.core.spending import Budget
@@ -15,9 +16,11 @@ from vuleval.datasets.study import Study
 from vuleval.methods.binding import Method, changes_for, check_changes
 from vuleval.methods.cards.card import Card
 from vuleval.methods.registry import find_card
-from vuleval.store.dataset import find_dataset
+from vuleval.store.dataset import find_dataset, repositories
+from vuleval.system.isolation import sandbox
 from vuleval.tasks.base.job import Plan
 from vuleval.tasks.base.options import (
+    ISOLATE,
     MAX_COST,
     PRESET,
     PROTOCOL,
@@ -122,6 +125,22 @@ def _check_training(values: Values, card: Card, retrievers: list[Card]) -> None:
         raise UsageError(f"{learner} learns, and --split none leaves it no training part. {remedy}.")
 
 
+def _with_isolation(study: Study, plan: Plan) -> Plan:
+    """The plan names what will hold, so that asking for a default changes no key."""
+    setup, wanted, workspace = plan.method.setup, plan[ISOLATE], study.dataset.workspace
+    if not setup.scans_trees and wanted != "on":
+        return replace(plan, values=without(plan.values, ISOLATE))
+    if not wanted and (problem := sandbox.problem()):
+        text = f"cmd: methods are not isolated, and so could look up the answers: {problem}."
+        if text not in study.announced:
+            study.announced.add(text)
+            study.progress.warn(text)
+        wanted = "off"
+    isolation = None if wanted == "off" else Isolation(workspace, partial(repositories, workspace))
+    method = replace(plan.method, setup=replace(setup, isolation=isolation))
+    return replace(plan, method=method, values={**plan.values, ISOLATE.name: wanted or "on"})
+
+
 def plans_for(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
     """For the request's first seed, whether or not this machine can run them."""
     task, remembered, cards = task_named(request.task), study.dataset.settings, request.cards()
@@ -147,7 +166,8 @@ def plans_for(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         task.check(values, card)
         _check_training(values, card, retrievers)
         own = without(values, MAX_COST, *task.idle(values, card))
-        plans.append(Plan(task.name, bind(card), task.options, own, retriever if RETRIEVER.of(own) else None))
+        plan = Plan(task.name, bind(card), task.options, own, retriever if RETRIEVER.of(own) else None)
+        plans.append(_with_isolation(study, plan) if ISOLATE.affects(card) else plan)
     return plans
 
 

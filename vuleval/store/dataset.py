@@ -161,6 +161,15 @@ def dataset_names(workspace: Path) -> list[str]:
     return sorted(path.name for path in folders if (path / _SETTINGS).exists() or _spare_of(path / _SETTINGS).exists())
 
 
+def repositories(workspace: Path) -> set[str]:
+    """Those that any of its datasets was collected from."""
+    found = set()
+    for name in dataset_names(workspace):
+        with suppress(DamagedError):
+            found |= {row["repo"] for row in DatasetFolder(workspace, name).read_claims() if row["repo"]}
+    return found
+
+
 def find_dataset(workspace: Path, name: str | None) -> DatasetFolder:
     """The named dataset, or the only one. The demo's does not count once the user has one of their own."""
     names = dataset_names(workspace)

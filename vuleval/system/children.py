@@ -19,7 +19,9 @@ MARK = "VULEVAL_CALL"
 
 def running() -> set[int]:
     """Empty where there is no /proc. Process groups are ended there all the same."""
-    return {int(path.name) for path in Path("/proc").glob("[0-9]*")}
+    with suppress(FileNotFoundError):
+        return {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208 (a Path each is slow)
+    return set()
 
 
 def _belongs(pid: int, leaders: Collection[int], mark: str) -> bool:

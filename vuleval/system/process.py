@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from vuleval.core.errors import SetupError
 from vuleval.system import children
@@ -95,14 +95,16 @@ def _size(path: Path) -> int:
     return 0
 
 
-def _collect(process: "subprocess.Popen[bytes]", timeout_s: float, limit: float, files: Sequence[Path]) -> Finished:
+def _collect(
+    process: "subprocess.Popen[bytes]", timeout_s: float, limit: float, files: Sequence[Path], sink: IO[bytes] | None
+) -> Finished:
     """Waits for the program itself, and not for its pipes, which a child in the background may hold open."""
     assert process.stdout and process.stderr
     deadline, exited = time.monotonic() + timeout_s, False
     # Until it is known to be within the limit, long output waits on disk.
     spool = partial(tempfile.SpooledTemporaryFile, _CHUNK)
     with selectors.DefaultSelector() as pipes, spool() as stdout, spool() as stderr:
-        pipes.register(process.stdout, selectors.EVENT_READ, stdout)
+        pipes.register(process.stdout, selectors.EVENT_READ, sink or stdout)
         pipes.register(process.stderr, selectors.EVENT_READ, stderr)
         while True:
             if not exited and process.poll() is not None:
@@ -115,7 +117,7 @@ def _collect(process: "subprocess.Popen[bytes]", timeout_s: float, limit: float,
                 for pipe, _ in pipes.select(_LOOK_EVERY_S):
                     if not pipe.data.write(os.read(pipe.fd, _CHUNK)):
                         pipes.unregister(pipe.fileobj)
-            if stdout.tell() + stderr.tell() + sum(map(_size, files)) > limit:
+            if (sink or stdout).tell() + stderr.tell() + sum(map(_size, files)) > limit:
                 return Finished(-signal.SIGKILL, b"", b"", overflowed=True)
             if late or (exited and not pipes.get_map()):
                 code = process.returncode if exited else -signal.SIGKILL
@@ -133,9 +135,11 @@ def run_program(
     stdin: bytes = b"",
     max_output_mb: float = MAX_OUTPUT_MB,
     output_files: Sequence[Path] = (),
+    sink: IO[bytes] | None = None,
 ) -> Finished:
     """`max_output_mb` bounds stdout, stderr and the `output_files` that the program writes, together.
 
+    A `sink` takes stdout in place of the result.
     Raises CancelledError if `end_all` ends it, so that this is never taken for a crash of its own.
     """
     older, mark = children.running(), _watcher.start(plain_environment())
@@ -156,7 +160,7 @@ def run_program(
             raise SetupError(f"cannot start '{arguments[0]}': {error.strerror}. Check that it is installed.") from None
     with process, tracked(process.pid) as ended:
         try:
-            finished = _collect(process, timeout_s, max_output_mb * 1e6, output_files)
+            finished = _collect(process, timeout_s, max_output_mb * 1e6, output_files, sink)
         finally:
             children.end_families([process.pid], mark, older)
     if ended.is_set():

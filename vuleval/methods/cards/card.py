@@ -106,6 +106,10 @@ class Card:
         values = asdict(self)
         return values | {key: hidden(values[key]) for key in ("entry", "params", "paper", "earlier")}
 
+    def for_scans(self) -> "Card":
+        """With the defaults that it has where whole trees are scanned."""
+        return self
+
     def resolve(self, protocol: str = "strict", changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The parameters under a protocol, with the user's changes read as the type of each default."""
         params = self.params | (self.paper if protocol == "paper" else {})

@@ -2,7 +2,8 @@
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from contextlib import nullcontext
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ from vuleval.core.secrets import hidden
 from vuleval.methods.cards.adapters import is_built_in
 from vuleval.methods.cards.card import Card, HeldCard
 from vuleval.methods.cards.params import keyed_fields
-from vuleval.methods.own.command import LATER_PARAMS, ORIGIN, PARAMS, Command, CommandLine
+from vuleval.methods.own.command import Command
+from vuleval.methods.own.command_line import ORIGIN, CommandLine
 from vuleval.methods.own.files import declared_paths, path_digest
 from vuleval.methods.own.loading import load
-from vuleval.methods.own.python import adapt, is_function
+from vuleval.methods.own.program import LATER_PARAMS, PARAMS, SCAN_PARAMS
+from vuleval.methods.own.python import PythonFunction, PythonObject, Watch, is_function
+from vuleval.methods.own.scanners import CommandScanner, PythonScanner, is_scanner
 from vuleval.methods.own.watching import ReadLog
 
 _RELEASED = """name entry kind summary version learns tasks why_only repo_input origin executable reimplementation extra
@@ -31,6 +35,8 @@ class OwnCard(Card):
     folder: str = ""
     # A plugin's distribution and version.
     package: str = ""
+    # The defaults that differ where it scans whole trees.
+    in_scans: dict[str, Any] = field(default_factory=dict)
 
     @property
     def reference(self) -> str:
@@ -43,8 +49,11 @@ class OwnCard(Card):
         values["paper"] = {key: value for key, value in self.paper.items() if key not in self.earlier}
         values["unkeyed"] = [key for key in self.unkeyed if key not in self.earlier]
         values |= {key: hidden(values[key]) for key in ("entry", "paper")}
-        outside = ("given_as", "folder", "params", "earlier")
+        outside = ("given_as", "folder", "params", "earlier", "in_scans")
         return {"card": digest({key: value for key, value in values.items() if key not in outside})}
+
+    def for_scans(self) -> Card:
+        return replace(self, params=self.params | self.in_scans)
 
     def build(self, setup: Setup) -> Adapter:
         if is_built_in(self.entry):
@@ -53,7 +62,8 @@ class OwnCard(Card):
             raise SetupError(f"{self.name} {lack}")
         folder = Path(self.folder).absolute()
         if self.entry.startswith("cmd:"):
-            return Command(setup, CommandLine(self.entry.removeprefix("cmd:"), folder), folder)
+            line = CommandLine(self.entry.removeprefix("cmd:"), folder)
+            return (CommandScanner if setup.scans_trees and "tree" in line.uses else Command)(setup, line, folder)
         loaded = load(self.entry.removeprefix("py:"), folder if self.folder else None)
         declared = declared_paths(setup.params, folder)
         marks = loaded.marks | {"files": [path_digest(path) for path in declared]}
@@ -65,9 +75,16 @@ class OwnCard(Card):
         return adapt(setup, loaded.target, self.kind, marks | log.changes(), log.watching)
 
 
+def adapt(setup: Setup, target: Any, kind: str, marks: Mapping[str, Any], watch: Watch = nullcontext) -> Adapter:
+    """`marks` is what identifies the user's code in a run's key."""
+    if is_scanner(target, kind) and (setup.scans_trees or not hasattr(target, "predict")):
+        return PythonScanner(setup, target, kind, marks, watch)
+    return (PythonFunction if is_function(target, kind) else PythonObject)(setup, target, kind, marks, watch)
+
+
 def _python_fields(target: Any, kind: str) -> dict[str, Any]:
     """What a Python object says of its own card."""
-    plain = is_function(target, kind)
+    plain = not is_scanner(target, kind) and is_function(target, kind)
     params = {"threshold": 0.5} if plain and kind == "detector" else {}
     return {"params": params, "learns": not plain and hasattr(target, "fit")}
 
@@ -103,6 +120,9 @@ def own_card(card: Card, given_as: str, folder: Path | None, package: str = "") 
         uses = CommandLine(card.entry.removeprefix("cmd:"), folder or Path.cwd()).uses
         reads = next((name for name in ("tree", "context") if name in uses), "none")
         values |= {"params": _params(card, PARAMS), "repo_input": reads, "origin": bool(uses & {"tree", *ORIGIN})}
+        values["in_scans"] = {
+            key: each for key, each in SCAN_PARAMS.items() if "tree" in uses and key not in card.params
+        }
         values["earlier"] = {**LATER_PARAMS, **card.earlier}
     elif card.is_users_python:
         values |= _python_fields(load(card.entry.removeprefix("py:"), folder).target, card.kind)

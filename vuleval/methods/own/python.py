@@ -4,7 +4,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from vuleval.core.interfaces import Detector, NoVerdict, Retriever, Setup, Train
 from vuleval.core.records import Candidate, Failure, FailureKind, Outcome, Sample, Verdict
 from vuleval.methods.own.answers import read_answer, read_decision, read_number
 from vuleval.methods.own.loading import USER_ERRORS, describe, users_code
+from vuleval.methods.own.program import NOT_ISOLATED
 
 # Gives a block in which the files that the user's code opens are noted.
 Watch = Callable[[], AbstractContextManager[object]]
@@ -32,7 +33,7 @@ def is_function(target: Any, kind: str) -> bool:
     return True
 
 
-def _accepts(function: Any, *arguments: object, **keywords: object) -> bool:
+def accepts(function: Any, *arguments: object, **keywords: object) -> bool:
     try:
         inspect.signature(function).bind(*arguments, **keywords)
     except TypeError:
@@ -57,12 +58,15 @@ class PythonFunction(Detector, Retriever):
         ours = ("version", "files", "threshold")
         self._keywords = {key: value for key, value in setup.params.items() if key not in ours}
         wanted = ["code"] if kind == "detector" else ["target", "candidate"]
-        if not _accepts(function, *wanted, **self._keywords):
+        if not accepts(function, *wanted, **self._keywords):
             name = getattr(function, "__name__", "the function")
             raise UsageError(f"{name} must take the arguments ({', '.join([*wanted, *self._keywords])}).")
 
     def fingerprint(self) -> Mapping[str, Any]:
         return self._marks
+
+    def notes(self) -> Sequence[str]:
+        return [NOT_ISOLATED] if self._setup.scans_trees else []
 
     def _call(self, *texts: str) -> Any:
         with self._watch(), redirect_stdout(sys.stderr):
@@ -111,7 +115,7 @@ class PythonObject(TrainableDetector, TrainableRetriever):
             return self._target
         make: Any = self._target
         with self._watch(), users_code(f"{self._name}()"):
-            if not _accepts(make):
+            if not accepts(make):
                 return make(self._setup)
             return make(setup=self._setup) if "setup" in inspect.signature(make).parameters else make()
 
@@ -120,6 +124,9 @@ class PythonObject(TrainableDetector, TrainableRetriever):
             return self._marks
         with self._watch(), users_code(f"{self._name}.fingerprint()"):
             return {**self._marks, "own": digest(dict(self._instance.fingerprint()))}
+
+    def notes(self) -> Sequence[str]:
+        return [NOT_ISOLATED] if self._setup.scans_trees else []
 
     def fit(self, *parts: Sequence[object]) -> None:
         """A detector gets the training and the validation part, and a retriever the training queries."""
@@ -171,11 +178,3 @@ class PythonObject(TrainableDetector, TrainableRetriever):
                 return list(map(read_number, scores))
         except USER_ERRORS as error:
             return _failure(target.id, error)
-
-
-def adapt(
-    setup: Setup, target: Any, kind: str, marks: Mapping[str, Any], watch: Watch = nullcontext
-) -> PythonFunction | PythonObject:
-    """`marks` is what identifies the user's code in a run's key."""
-    adapter = PythonFunction if is_function(target, kind) else PythonObject
-    return adapter(setup, target, kind, marks, watch)

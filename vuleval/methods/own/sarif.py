@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -50,11 +50,15 @@ class Alarm:
     trace: tuple[Step, ...]
     # In characters, from 1.
     column: int | None = None
+    # GitHub's `security-severity`, from 0 to 10.
+    severity: float | None = None
 
     @property
     def score(self) -> float:
-        """From 0 to 1: by its rank, or else by its level."""
-        return SCORES[self.level] if self.rank is None else self.rank / 100
+        """From 0 to 1: by its rank, or else by its severity, or else by its level."""
+        if self.rank is not None:
+            return self.rank / 100
+        return SCORES[self.level] if self.severity is None else self.severity / 10
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,12 @@ class Log:
 
 def read_sarif(document: Json, source: Source = lambda _: None) -> Log:
     """Raises NoVerdict unless the log shows that the tool really looked. `source` turns offsets into lines."""
-    findings: list[Alarm] = []
     failed_files: dict[str, str] = {}
+    return Log(list(each_alarm(document, source, failed_files)), failed_files)
+
+
+def each_alarm(document: Json, source: Source, failed_files: dict[str, str]) -> Iterator[Alarm]:
+    """As `read_sarif`, for a log whose results may be a stream. It fills in `failed_files`."""
     try:
         if not str(document.get("version", "2.1")).startswith("2.1"):
             raise ValueError(f"version {document['version']} is not 2.1")
@@ -75,10 +83,9 @@ def read_sarif(document: Json, source: Source = lambda _: None) -> Log:
             raise NoVerdict(FailureKind.CRASH, "the SARIF log has no run")
         for run in (_Run(run, source) for run in document["runs"]):
             failed_files |= run.failed_files()
-            findings += map(run.alarm, filter(_counts, run.results()))
+            yield from map(run.alarm, filter(_counts, run.results()))
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
         raise NoVerdict(FailureKind.UNREADABLE, f"the SARIF log is malformed: {error!r}") from None
-    return Log(findings, failed_files)
 
 
 def _counts(result: Json) -> bool:
@@ -131,6 +138,14 @@ def _text(message: Json | None, *tables: Json | None) -> str:
     return _storable(text)
 
 
+def _severity(*items: Json) -> float | None:
+    """CodeQL gives a number in quotes. Semgrep may give a word, which its level says too."""
+    for item in items:
+        if re.fullmatch(r"\d+(\.\d+)?", stated := str((item.get("properties") or {}).get("security-severity"))):
+            return min(float(stated), 10.0)
+    return None
+
+
 class _Run:
     def __init__(self, run: Json, source: Source) -> None:
         self._run, self._source = run, source
@@ -139,13 +154,13 @@ class _Run:
         self._invocations = run.get("invocations") or []
         self._found: dict[str, tuple[Json, Json]] = {}
 
-    def results(self) -> list[Json]:
+    def results(self) -> Iterable[Json]:
         if (self._run.get("externalPropertyFileReferences") or {}).get("results"):
             raise NoVerdict(FailureKind.UNREADABLE, "the SARIF log keeps results in other files; write them in one")
         # Only an empty list says that nothing was found (3.14.23).
         if (results := self._run.get("results")) is None:
             raise NoVerdict(FailureKind.CRASH, "the SARIF log has no list of results")
-        if not isinstance(results, list):
+        if not isinstance(results, list | Iterator):
             raise ValueError("results is not a list")
         return results
 
@@ -218,6 +233,7 @@ class _Run:
             next((min(rank, 100.0) for rank in ranks if rank >= 0), None),
             tuple(self._trace(result, component)),
             _column(result, line),
+            _severity(result, rule),
         )
 
     def _cwes(self, result: Json, rule: Json) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from typing import Any
 
 from vuleval.core.hashing import digest
 from vuleval.methods.own.files import path_digest
+from vuleval.system.work_folder import PREFIX
 
 INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 OURS = f"{Path(__file__).parents[2]}/"
@@ -45,7 +46,8 @@ def _source_of(bytecode: str) -> str:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if not _blocks or event not in _EVENTS or not isinstance(given := arguments[_EVENTS[event]], str | bytes | Path):
         return
-    if not is_users(name := os.fsdecode(given)):
+    # The tree that a scanner is shown is its input, and no part of it.
+    if not is_users(name := os.fsdecode(given)) or PREFIX in name:
         return
     writes = event == "os.rename" or (event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_CREAT)))
     if "__pycache__" in name or name.endswith(".pyc"):

@@ -5,5 +5,8 @@ from bs4 import UnicodeDammit
 
 def decode(data: bytes) -> str:
     """UTF-8 where they are that, and otherwise Latin-1, which loses nothing. No guess is ever made."""
+    # Every path of every tree comes through here.
+    if data.isascii():
+        return data.decode()
     # Behind a space, bytes that look like a byte order mark are kept as part of the text.
     return str(UnicodeDammit(b" " + data, ["utf-8", "latin-1"]).unicode_markup)[1:]

@@ -113,6 +113,15 @@ TRIALS = Option(
     instead="To repeat a retriever, change --seed.",
 )
 RETRIEVER: Option[str | None] = Option("retriever", str, None, "What picks the context.  [default: jaccard]", "R")
+ISOLATE: Option[str | None] = Option(
+    "isolate",
+    ("on", "off"),
+    None,
+    "Keep a cmd: method from the workspace, the clones and the network.  [default: off; on in a scan, if it can work]",
+    affects=lambda card: card.entry.startswith("cmd:"),
+    shapes_model=False,
+    elsewhere="off",
+)
 # No plan has these two. A preset stands for other settings, and a budget changes no outcome.
 PRESET: Option[str | None] = Option(
     "preset",
@@ -128,4 +137,4 @@ MAX_COST: Option[float | None] = Option(
 
 SPLITTING = (SPLIT, PROTOCOL, LABELS)
 # Those of any task that asks a detector.
-JUDGING = (LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS, PRESET, MAX_COST)
+JUDGING = (LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS, ISOLATE, PRESET, MAX_COST)

@@ -17,7 +17,7 @@ from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Detector
 from vuleval.core.progress import Progress
 from vuleval.core.records import Failure, FailureKind, Origin, Outcome, Sample, Verdict
-from vuleval.core.scans import LEVELS, Alarm, Scan, Scanner, VersionedTree
+from vuleval.core.scans import LEVELS, Alarm, Scan, Scanned, Scanner, VersionedTree
 from vuleval.datasets.functions.summary_cache import Version
 from vuleval.languages.c.paths import language_of
 from vuleval.store.tables import read_table, table_writer
@@ -76,6 +76,14 @@ def located(alarms: pa.Table, tree: VersionedTree, outlines: Callable[[], Outlin
     return placed(alarms, (known[path].around(line) if line and path in known else None for path, line in places))
 
 
+def _unless_target_failed(found: Scanned | Failure, targets: Sequence[tuple[str, Span]]) -> Scanned | Failure:
+    """Silence about a file that the scanner could not read must not pass for having seen the fix."""
+    if isinstance(found, Scanned):
+        for path in sorted({path for path, _ in targets} & {*found.failed_files}):
+            return Failure(found.id, FailureKind.UNPARSABLE, f"it could not analyse {path}", found.reply)
+    return found
+
+
 @dataclass
 class ByTree(Asking):
     scanner: Scanner
@@ -90,15 +98,16 @@ class ByTree(Asking):
                 self.outcomes[key] = outcome
         if not (pending := [scan for scan in scans if scan.id not in self.outcomes]):
             return
-        stream = self.scanner.scan(pending)
+        stream, trees = self.scanner.scan(pending), {scan.id: scan.tree.id for scan in pending}
         try:
             with journal_writer(self.journals.own) as save, self.progress.task(self.name, len(pending)) as advance:
                 for found in stream:
+                    found = _unless_target_failed(found, watched.get(trees[found.id], ()))
                     if not isinstance(found, Failure) and found.alarms:
                         with table_writer(self._file(found.id), ALARMS) as writer:
                             writer.add_batch(alarms_table(found.alarms).to_batches()[0])
                     done = (
-                        found
+                        self.journals.storable(found)
                         if isinstance(found, Failure)
                         else Verdict(found.id, bool(found.alarms), reply=found.reply)
                     )

@@ -77,9 +77,9 @@ class ScanTask(Task):
     headline = Headline("net_recall", "net recall")
 
     def adapted(self, card: Card) -> Card:
-        """To read the longest functions first takes no training."""
+        """A whole tree takes a program more time, and to read the longest functions first takes no training."""
         if card.entry != "vuleval.detectors.linear:Length":
-            return card
+            return card.for_scans()
         summary = "Flags every function, the longest first."
         return replace(card, entry="vuleval.detectors.baselines:Longest", summary=summary, learns=False, params={})
 

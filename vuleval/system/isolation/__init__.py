@@ -1,0 +1,1 @@
+"""Keeps a program from what it must not see."""
