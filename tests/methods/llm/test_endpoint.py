@@ -9,9 +9,10 @@ import pytest
 from tests.llm import DROP, Status, says, serving
 from tests.samples import Heard, build, candidate, outcomes
 from vuleval.core.errors import SetupError, VulevalError
+from vuleval.core.interfaces import Setup
 from vuleval.core.records import Sample
 from vuleval.core.spending import Budget
-from vuleval.methods.llm.backends.endpoint import EndpointAccess
+from vuleval.methods.llm.backends.endpoint import Endpoint, EndpointAccess
 from vuleval.methods.llm.backends.interface import LlmSettings
 from vuleval.methods.llm.backends.wire import other_model, retry_after_s
 from vuleval.methods.registry import builtin_cards, find_card
@@ -249,3 +250,16 @@ def test_the_cost_limit_holds_with_requests_in_flight(server, answer):
         prices = {"input_price": 1e-6, "output_price": 1e5}
         ask(server, samples(50), {"budget": budget}, **prices, max_new_tokens=10, concurrency=32)
     assert (len(server.calls), budget.spent) == (7, pytest.approx(7))
+
+
+def test_a_conversation_gets_the_whole_message_back_and_pays_once(server, tmp_path):
+    calls = [{"id": "1", "function": {"name": "read", "arguments": "{}"}, "extra_content": {"signature": "abc"}}]
+    message = {"role": "assistant", "content": None, "tool_calls": calls, "reasoning_details": [{"data": "x"}]}
+    server.answer = lambda call: says("") | {"choices": [{"message": message, "finish_reason": "tool_calls"}]}
+    params = find_card("detector", "llm").resolve(changes=server.params | {"input_price": 1e4, "output_price": 2e5})
+    setup, said = Setup(cache_dir=tmp_path), [{"role": "user", "content": "Look."}]
+    with Endpoint(LlmSettings.of(params), setup).session() as session:
+        turns = [session.converse(said, {"tools": ["read"]}, trial) for trial in (0, 0, 1)]
+    assert [(turn.message, turn.reply.cost) for turn in turns] == [(message | {"content": ""}, 2)] * 3
+    assert [(call.body["messages"], call.body["tools"]) for call in server.calls] == [(said, ["read"])] * 2
+    assert setup.budget.spent == 4

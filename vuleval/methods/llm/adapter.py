@@ -1,12 +1,9 @@
 """The detector behind every LLM card."""
 
-import json
 import math
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import asdict, replace
-from pathlib import Path
+from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from vuleval.core.errors import UsageError
@@ -15,8 +12,9 @@ from vuleval.core.interfaces import Detector, Estimating, NoVerdict, Setup
 from vuleval.core.records import Failure, FailureKind, Outcome, Reply, Sample, Verdict
 from vuleval.core.spending import Estimate
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
+from vuleval.methods.llm.backends.cache import ReplyCache
 from vuleval.methods.llm.backends.endpoint import Endpoint
-from vuleval.methods.llm.backends.interface import Backend, Completion, LlmSettings, ModelRequest, ReplyToken, Results
+from vuleval.methods.llm.backends.interface import Backend, Completion, LlmSettings, ModelRequest, Results
 from vuleval.methods.llm.backends.local import Transformers, Vllm
 from vuleval.methods.llm.prompts import Prompt, PromptTemplate, fit, load_template
 
@@ -28,36 +26,6 @@ _SHRINK = 0.7
 
 # The samples behind each distinct request, each with whether it was cut to fit.
 _Askers = dict[ModelRequest, list[tuple[Sample, bool]]]
-
-
-class ReplyCache:
-    """Replies by the key of their request, shared by all runs of a workspace.
-
-    One file per reply, renamed into place: safe under a kill, across processes and on a network disk.
-    """
-
-    def __init__(self, cache_dir: Path | None) -> None:
-        self._folder = cache_dir / "replies" if cache_dir else None
-
-    def _path(self, request: ModelRequest) -> Path | None:
-        return self._folder / request.key[:2] / f"{request.key[2:]}.json" if self._folder else None
-
-    def get(self, request: ModelRequest) -> Completion | None:
-        """A damaged file is a miss."""
-        if path := self._path(request):
-            with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
-                stored = json.loads(path.read_bytes())
-                reply = Reply(**stored["reply"] | {"ignored": tuple(stored["reply"]["ignored"])})
-                return Completion(reply, tuple(ReplyToken(*token) for token in stored["tokens"]))
-        return None
-
-    def put(self, request: ModelRequest, completion: Completion) -> None:
-        if (path := self._path(request)) is None:
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{uuid.uuid4().hex}")
-        partial.write_bytes(json.dumps({"reply": asdict(completion.reply), "tokens": completion.tokens}).encode())
-        partial.replace(path)
 
 
 class _Form(NamedTuple):

@@ -1,21 +1,26 @@
 """Any OpenAI-compatible server, through the `openai` client."""
 
+import json
 import os
 import random
 import re
 import ssl
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from vuleval.core.errors import SetupError, UsageError, VulevalError
+from vuleval.core.hashing import digest
 from vuleval.core.interfaces import NoVerdict, Setup
 from vuleval.core.progress import duration
 from vuleval.core.records import FailureKind
-from vuleval.core.spending import Budget, dollars
+from vuleval.core.spending import dollars
 from vuleval.methods.llm.backends import wire
+from vuleval.methods.llm.backends.cache import ReplyCache
 from vuleval.methods.llm.backends.interface import Completion, Keep, LlmSettings, Message, ModelRequest, Results
 from vuleval.system.process import in_threads
 
@@ -30,6 +35,8 @@ _PIECE = re.compile(r"[A-Z]?[a-z]{1,4}|[A-Z]{1,2}| {2,4}|[^ ]")
 _TOKENS_PER_MESSAGE = 8
 # For the cost limit: what a chat template may add to a message, at the very most.
 _MOST_TOKENS_PER_MESSAGE = 64
+# What a provider may add to a prompt to explain tools.
+_MOST_TOKENS_FOR_TOOLS = 1024
 _LONGEST_BACKOFF_S = 60
 _LONGEST_RETRY_AFTER_S = 900
 # How long the others wait for the first request to show that the key and the model are right.
@@ -118,21 +125,27 @@ class Endpoint:
     def markers(self) -> Sequence[str]:
         return ()
 
-    def complete(self, requests: Sequence[ModelRequest], keep: Keep) -> Results:
+    @contextmanager
+    def session(self, keep: Keep | None = None) -> Iterator["Session"]:
+        """For any number of threads to share. What it learns of the server lasts until it ends."""
         self._access.require_key()
         budget, before = self._setup.budget, self._setup.budget.spent
-        session = _Session(self._settings, self._access, budget, keep)
-
-        def answered(request: ModelRequest, _: threading.Event) -> Results:
-            if (result := session.ask(request)) is not None:
-                yield request, result
-
+        session = Session(self._settings, self._access, self._setup, keep)
         try:
-            yield from in_threads(answered, requests, self._settings.concurrency, session.stop)
+            yield session
         finally:
             session.client.close()
             if budget.spent > before:
                 self._setup.progress.note(f"{self._settings.model}: new requests cost {dollars(budget.spent - before)}")
+
+    def complete(self, requests: Sequence[ModelRequest], keep: Keep) -> Results:
+        with self.session(keep) as session:
+
+            def answered(request: ModelRequest, _: threading.Event) -> Results:
+                if (result := session.ask(request)) is not None:
+                    yield request, result
+
+            yield from in_threads(answered, requests, self._settings.concurrency, session.stop)
 
 
 def _client(access: EndpointAccess, timeout_s: float) -> Any:
@@ -159,17 +172,33 @@ class _Attempt(NamedTuple):
     billable: bool = False
 
 
-class _Session:
+class Session:
     """What the threads of one batch of requests share."""
 
-    def __init__(self, settings: LlmSettings, access: EndpointAccess, budget: Budget, keep: Keep) -> None:
-        self._settings, self._access, self._budget, self._keep = settings, access, budget, keep
+    def __init__(self, settings: LlmSettings, access: EndpointAccess, setup: Setup, keep: Keep | None) -> None:
+        self._settings, self._access, self._budget, self._seed = settings, access, setup.budget, setup.seed
+        self._cache = ReplyCache(setup.cache_dir)
+        self._keep = keep or self._cache.put
         self.client = _client(access, settings.timeout_s)
         self.stop = threading.Event()
         self._first, self._opened = threading.Lock(), threading.Event()
         self._refused = frozenset(("grammar", "structured_outputs") if access.is_openai else ())
         self._resume_at, self._overrun = 0.0, 0.0
         self._answered, self._unreached = False, 0
+
+    def converse(
+        self, messages: Sequence[Mapping[str, Any]], fields: Mapping[str, Any], trial: int = 0
+    ) -> Completion | NoVerdict | None:
+        """The next turn of any conversation, from the cache if it is there. None once `stop` is set."""
+        settings, body = self._settings, {**fields, "messages": list(messages)}
+        model = self._access.base_url, settings.model, settings.revision
+        key = digest([model, settings.sampling, self._seed, trial, json.dumps(body, sort_keys=True)])
+        request = ModelRequest(key, (), int(key[:8], 16) >> 1, fields=body)
+        result = self._cache.get(request) or self.ask(request)
+        if not isinstance(result, Completion):
+            return result
+        cost = settings.cost(result.reply.prompt_tokens, result.reply.output_tokens)
+        return replace(result, reply=replace(result.reply, cost=cost))
 
     def ask(self, request: ModelRequest) -> Completion | NoVerdict | None:
         if self._unreached >= _DOWN_AFTER:
@@ -208,6 +237,7 @@ class _Session:
     def _within_budget(self, request: ModelRequest) -> Completion | NoVerdict | None:
         # No tokenizer makes more tokens than there are bytes.
         most_tokens = sum(len(each.content.encode()) + _MOST_TOKENS_PER_MESSAGE for each in request.messages)
+        most_tokens += len(json.dumps(request.fields)) + _MOST_TOKENS_FOR_TOOLS if request.fields else 0
         bound = self._settings.cost(most_tokens, self._settings.max_new_tokens) or 0.0
         held, cost = bound + self._overrun, 0.0
         self._budget.hold(held)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Protocol
 
 from vuleval.core.errors import UsageError, unknown_name
@@ -112,6 +112,8 @@ class ModelRequest:
     messages: tuple[Message, ...]
     seed: int
     choices: tuple[str, ...] = ()
+    # For an endpoint: more fields of the body, such as `tools`. `messages` among them is sent as it stands.
+    fields: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
 
 class ReplyToken(NamedTuple):
@@ -128,6 +130,8 @@ class Completion:
 
     reply: Reply
     tokens: tuple[ReplyToken, ...] = ()
+    # In a conversation: the assistant's whole message, with its tool calls and reasoning, to be sent back as it is.
+    message: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
 
 Keep = Callable[[ModelRequest, Completion], None]

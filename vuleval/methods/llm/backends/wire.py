@@ -46,14 +46,14 @@ def request_body(request: ModelRequest, settings: LlmSettings, refused: frozense
     body["top_p"] = settings.top_p
     if settings.stop:
         body["stop"] = settings.stop
-    if (top := settings.top_logprobs) and "logprobs" not in refused:
+    if (top := settings.top_logprobs) and not request.fields and "logprobs" not in refused:
         body |= {"logprobs": True, "top_logprobs": top} if chat else {"logprobs": min(top, _MOST_LEGACY_LOGPROBS)}
     if request.choices:
         # There is no common way to ask for this. The first is llama-server's, the second vLLM's.
         quoted = (re.sub(r'["\\]', r"\\\g<0>", choice) for choice in request.choices)
         body["grammar"] = "root ::= " + " | ".join(f'"{choice}"' for choice in quoted)
         body["structured_outputs"] = {"choice": list(request.choices)}
-    return {name: value for name, value in body.items() if name not in refused}
+    return {name: value for name, value in {**body, **request.fields}.items() if name not in refused}
 
 
 def _text(value: object) -> str:
@@ -110,7 +110,11 @@ def read_completion(body: str, settings: LlmSettings) -> Completion | None:
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         return None
     # Gateways report a failure of the model behind them in this way.
-    return None if reply.finish == "error" else Completion(reply, _tokens(choice.get("logprobs")))
+    if reply.finish == "error":
+        return None
+    # Servers refuse some of the nulls and empty lists that they send themselves.
+    whole = {name: value for name, value in message.items() if value not in (None, [])}
+    return Completion(reply, _tokens(choice.get("logprobs")), {"role": "assistant", "content": ""} | whole)
 
 
 def failure_kind(status: int, text: str) -> FailureKind:
