@@ -14,10 +14,13 @@ from tests.commands import Workspace
 SCORE_COLUMNS = "run task method checkpoint stand_in split protocol context retriever k seed group n positives metric"
 
 
-def test_the_demo_runs_all_three_tasks_and_says_that_it_is_synthetic(tmp_path):
+def test_the_demo_runs_four_tasks_and_says_that_it_is_synthetic(tmp_path):
     workspace = Workspace(tmp_path, "demo")
     rows = workspace("demo", "--json").json
-    assert {row["task"] for row in rows} == {"function", "dependency", "repo"}
+    assert {row["task"] for row in rows} == {"function", "dependency", "repo", "scan"}
+    # It finds most flaws, and flags as many once they are fixed.
+    own = [row for row in rows if (row["task"], row["method"], row["group"]) == ("scan", "tfidf", "all")]
+    assert [row["value"] for row in own if row["metric"] in ("net_recall", "recall")] == [0, 0.75]
     assert all("synthetic data" in row["notes"] for row in rows)
     assert all("synthetic projects" in (workspace.results / name).read_text() for name in ("report.md", "report.html"))
     stored = pd.read_parquet(workspace.results / "scores.parquet")

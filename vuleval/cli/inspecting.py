@@ -85,10 +85,22 @@ def _tables(found: Mapping[str, Any]) -> list[Table]:
         ]
         for row in found["verdicts"]
     ]
+    scans: list[list[Cell]] = [
+        [
+            row["run"],
+            row["side"],
+            str(row["trial"]) * any(each["trial"] for each in found["scans"]),
+            f"line {row['line']}" if row["rank"] else "none" if row["status"] == "ok" else f"failed: {row['status']}",
+            *((row["rank"], row["lines_read"]) if row["rank"] else ("", "")),
+            "; ".join(row["notes"]),
+        ]
+        for row in found["scans"]
+    ]
     return [
         Table("Dependencies", ["Kind", "Name", "Place", "Call lines", "Related"], dependencies),
         Table("Calls that fit no one definition", ["Name", "Call lines", "Definitions"], unresolved),
         Table("Verdicts", ["Run", "Task", "Part", "Trial", "Verdict", "Score", "Checkpoint", "Notes"], verdicts),
+        Table("Scans", ["Run", "Tree", "Trial", "First finding", "Rank", "Lines read before", "Notes"], scans),
     ]
 
 

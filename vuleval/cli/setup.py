@@ -165,6 +165,7 @@ def demo() -> None:
     rows = []
     for request in (
         request_for("function", detectors, split="time", protocol="strict"),
+        request_for("scan", [name for name in detectors if name != "never"], split="time", protocol="strict"),
         request_for("dependency", ["random", "jaccard", "bm25"], split="time", protocol="strict"),
         request_for("repo", ["tfidf"], split="time", protocol="strict", context="upper"),
         request_for("repo", detectors, split="time", protocol="strict"),

@@ -119,6 +119,8 @@ class Curve:
     point: tuple[float, float] | None = None
     # The interval of each y.
     bounds: Sequence[tuple[float, float]] = ()
+    # A second y for each x, drawn dashed in the same colour.
+    twin: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,11 @@ class Lines:
     y_axis: str
     curves: Sequence[Curve]
     top: float = 1.0
-    ticks: Sequence[int] = ()
+    ticks: Sequence[float] = ()
+    # What stands at the ticks, if not their numbers.
+    tick_names: Sequence[str] = ()
+    # What the legend calls the curves' twins.
+    twins: str = ""
 
 
 @dataclass(frozen=True)

@@ -180,15 +180,21 @@ def _lines(canvas: Canvas, chart: Lines) -> None:
             # Side by side, so that no interval hides another.
             x = [value + 0.07 * (number - (len(chart.curves) - 1) / 2) for value in curve.x]
             axes.plot(x, curve.y, linewidth=1.2, **style)
+            if curve.twin:
+                dashed: dict[str, Any] = _series_style(number, hollow=True) | {"linestyle": "--", "markersize": 3.0}
+                axes.plot(x, curve.twin, linewidth=0.9, **dashed)
             for at, bounds in zip(x, curve.bounds, strict=False):
                 axes.plot([at, at], bounds, color=style["color"], linewidth=0.8, alpha=0.6)
         if curve.point:
             axes.plot(*curve.point, clip_on=False, zorder=3, **style)
         canvas.key(curve.name, style)
+    if chart.twins:
+        canvas.key(chart.twins, {"color": SOFT, "linestyle": "--", "linewidth": 0.9})
     axes.set(ylim=(0, chart.top), ylabel=f"{chart.y_axis}, %")
     axes.yaxis.set(major_locator=MaxNLocator(6, steps=[1, 2, 5, 10]), major_formatter=_tick_in_percent)
     if chart.ticks:
         axes.set(xticks=chart.ticks, xlabel=chart.x_axis)
+        axes.set_xticklabels(chart.tick_names or list(map(str, chart.ticks)))
     else:
         axes.set(xlim=(0, 1), xlabel=f"{chart.x_axis}, %")
         axes.xaxis.set_major_formatter(_tick_in_percent)

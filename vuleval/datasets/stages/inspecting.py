@@ -77,6 +77,18 @@ def _verdicts(study: Study, function_id: str) -> list[Row]:
     return verdicts
 
 
+def _scans(study: Study, function: Row) -> list[Row]:
+    """For each tree in which the function was to be found, the first finding in it."""
+    found = []
+    for run in (run for run in stored_runs(study.dataset, lambda _: None) if run.has("targets")):
+        scans = read_rows(run.path("scans"), ["side", "trial", "status"], ("fix_id", [function["fix_id"]]))
+        by_tree = {(row["side"], row["trial"]): row for row in scans}
+        rows = read_rows(run.path("targets"), where=("function_id", [function["function_id"]]))
+        for row in sorted(rows, key=lambda row: (row["trial"], row["side"] != "before")):
+            found.append({"run": run.folder.name, "notes": notes_of(run)} | row | by_tree[row["side"], row["trial"]])
+    return found
+
+
 def inspect_function(study: Study, text: str) -> Row:
     shown = refresh(study)
     own = ("function_id", [_find(shown["slice"], text)])
@@ -98,4 +110,5 @@ def inspect_function(study: Study, text: str) -> Row:
         "dependencies": read_rows(dependencies.path("dependencies"), where=own),
         "unresolved": read_rows(dependencies.path("unresolved"), where=own),
         "verdicts": _verdicts(study, function["function_id"]),
+        "scans": _scans(study, function),
     }

@@ -9,10 +9,10 @@ from typing import Any
 from vuleval.core.hashing import digest
 from vuleval.documents.document import Amount, Cell, Marked, Score
 from vuleval.metrics.names import FEW_POSITIVES
-from vuleval.metrics.resampling import Difference, Draws, difference, weighted_sum
+from vuleval.metrics.resampling import Difference, Draws, difference, estimate, weighted_sum
 from vuleval.report.analysis.tables import EARLIER, LEVEL, p_text, sample_of, split_title
 from vuleval.store.artifacts import Artifact
-from vuleval.tasks.base.task import Task
+from vuleval.tasks.base.task import Contender, Standings, Task
 from vuleval.tasks.detection.verdicts import Judged
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun, mean_of, sample_notes, summary_cell
@@ -47,6 +47,10 @@ class Entrant:
     @property
     def is_near_perfect(self) -> bool:
         return any(run.is_near_perfect for run in self.scored)
+
+    @property
+    def could_look_up(self) -> bool:
+        return any(run.openings for run in self.scored)
 
     @property
     def is_plain(self) -> bool:
@@ -149,9 +153,20 @@ class Contest:
         return self.task.evidence(self.facts)[0] < FEW_POSITIVES
 
     @property
+    def standings(self) -> Standings:
+        return Standings([Contender(it.name, it.scored, it.runs) for it in self.entrants], self.title, self.subtitle)
+
+    def is_unproven(self, entrant: Entrant) -> bool:
+        """Whether its score has to be told from 0, and cannot. A trivial baseline could be only by luck."""
+        if not self.task.headline.needs_proof:
+            return False
+        return entrant.is_baseline or (estimate(*self._mean(entrant.runs)).low or 0) <= 0
+
+    @cached_property
     def rivals(self) -> list[Entrant]:
         """Those that may win. An oracle never does."""
-        return [each for each in self.entrants if not each.is_oracle and each.value(self.metric) is not None]
+        scored = [each for each in self.entrants if not each.is_oracle and each.value(self.metric) is not None]
+        return sorted(scored, key=self.is_unproven)
 
     @property
     def featured(self) -> list[Entrant]:
@@ -267,6 +282,7 @@ def _precedence(contest: Contest) -> tuple[object, ...]:
         facts["protocol"] != "strict",
         SPLIT_ORDER.index(facts["split"]),
         -facts["n"],
+        len(contest.notes),
         facts["sample"],
     )
 

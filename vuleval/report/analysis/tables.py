@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Score, Table
-from vuleval.metrics.names import FEW_POSITIVES
+from vuleval.metrics.names import AMOUNTS, FEW_POSITIVES
 from vuleval.store.tables import Row
 from vuleval.tasks.base.task import Task
 from vuleval.tasks.registry import task_named
-from vuleval.tasks.tables.scored import ScoredRun
+from vuleval.tasks.tables.scored import ScoredRun, amount
 
 LEVEL = 0.05
 EARLIER = "on an earlier state of the dataset or its split"
@@ -79,25 +79,27 @@ def _conclusion(row: Row) -> str:
     return f"{leader} leads in {row['metric']}, by more than chance on this sample (p {p_text(row['p'])})."
 
 
+def _compared(row: Row) -> list[Cell]:
+    values, lead = [row["first_value"], row["second_value"]], (row["difference"], row["low"], row["high"])
+    if row["metric"] in AMOUNTS:
+        values = [None if value is None else amount(value) for value in values]
+    shown = None if lead[0] is None else amount(*lead) if row["metric"] in AMOUNTS else Score(*lead)
+    return [row["metric"], *values, shown, p_text(row["p"])]
+
+
 def comparison_table(task: Task, rows: Sequence[Row], earlier: Collection[str] = ()) -> Table:
     main = next(row for row in rows if row["metric"] == task.headline.metric)
-    cells: list[list[Cell]] = [
-        [
-            row["metric"],
-            row["first_value"],
-            row["second_value"],
-            None if row["difference"] is None else Score(row["difference"], row["low"], row["high"]),
-            p_text(row["p"]),
-        ]
-        for row in rows
-    ]
+    cells = [_compared(row) for row in rows if row["metric"] in task.compared or not task.compared]
     notes = [_conclusion(main), "Among this many metrics, one may pass 0.05 by chance: choose yours beforehand."]
     notes += [
         f"{main[side]}: {'; '.join(main[f'{side}_notes'])}." for side in ("first", "second") if main[f"{side}_notes"]
     ]
+    notes += [f"--json has {len(rows) - len(cells)} more metrics."] * (len(cells) < len(rows))
     size, nouns = task.evidence(main)
     warnings = [f"With only {counted(size, *nouns)}, intervals and p-values are themselves rough."]
     caption = "In percent, with 95% intervals from resampling whole fixes."
+    if amounts := [row["metric"] for row in rows if row["metric"] in AMOUNTS]:
+        caption += f" Not in percent: {', '.join(amounts)}."
     header = ["Metric", main["first"], main["second"], "Difference", "p"]
     title = f"{main['first']} against {main['second']}"
     title += f" ({EARLIER})" * (main["first"] in earlier and main["second"] in earlier)

@@ -11,7 +11,7 @@ from vuleval.documents.document import Answer, Block, Cell, Dot, Figure, Interva
 from vuleval.report.analysis.contests import Contest, Entrant, Lead, difference_cells
 from vuleval.report.analysis.tables import EARLIER, LEVEL, split_title
 from vuleval.store.tables import Row
-from vuleval.tasks.tables.scored import LOW_COVERAGE, USUAL_CAUSES
+from vuleval.tasks.tables.scored import LOOKING_UP, LOW_COVERAGE, USUAL_CAUSES
 
 LEADS, AUDIT = "Paired tests", "Audit"
 _BEST, _REAL, _TRUST = "Which method is best?", "Is the lead real?", "Can I trust this dataset?"
@@ -33,12 +33,32 @@ def _at_chance(contest: Contest) -> bool:
     return contest.task.is_binary and (contest.rivals[0].value("mcc") or 0) <= 0
 
 
+def _unproven(contest: Contest) -> str:
+    """Why no method is named the best, if none has shown anything."""
+    if not contest.is_unproven(contest.rivals[0]):
+        return ""
+    if not (own := [each for each in contest.rivals if not each.is_baseline]):
+        return "Only baselines have run."
+    highest = f"Baselines aside, the highest is that of {own[0].name}, {cell_text(own[0].cell(contest.metric))}."
+    return f"No method has a {contest.metric_words} that is above 0 by more than chance. {highest}"
+
+
+def _elsewhere(first: Contest, others: Sequence[Contest]) -> list[str]:
+    """A winner on one task must not hide that it shows nothing on a stricter one."""
+    stricter = (each for each in others if each.task is not first.task and each.task.headline.needs_proof)
+    if not (contest := next((each for each in stricter if each.rivals), None)):
+        return []
+    best = contest.rivals[0]
+    found = _unproven(contest) or f"The best is {best.name}, with {_scored(contest, best)}."
+    return [f"{contest.task.title}, on {contest.size}: {found[0].lower()}{found[1:]}"]
+
+
 def near_perfect_warning(contests: Sequence[Contest]) -> list[str]:
     names = list(dict.fromkeys(each.name for contest in contests for each in contest.entrants if each.is_near_perfect))
     return [f"A near-perfect score on real data is rarely right: {_some(names)}. {USUAL_CAUSES}"] * bool(names)
 
 
-def best_answer(contest: Contest | None, others: int) -> Answer:
+def best_answer(contest: Contest | None, others: Sequence[Contest]) -> Answer:
     if contest is None:
         return Answer(_BEST, "No method has been scored yet", "plain", ["Try: vuleval run --method tfidf"])
     if not contest.rivals:
@@ -47,8 +67,18 @@ def best_answer(contest: Contest | None, others: int) -> Answer:
         return Answer(_BEST, "Cannot tell", "caution", [why])
     best = contest.rivals[0]
     sentences = [f"{_scored(contest, best)}; {contest.title}."]
+    more = _elsewhere(contest, others)
     if _at_chance(contest):
-        return Answer(_BEST, "None", "bad", [f"No method has an MCC above 0, which is chance; {contest.title}."])
+        return Answer(_BEST, "None", "bad", [f"No method has an MCC above 0, which is chance; {contest.title}.", *more])
+    more += [f"The report also has {counted(len(others), 'other test sample')}."] * bool(others)
+    if reason := _unproven(contest):
+        return Answer(_BEST, "None", "caution" if contest.is_small else "bad", [reason, contest.subtitle, *more])
+    if higher := [
+        it.name for it in contest.rivals if (it.value(contest.metric) or 0) > (best.value(contest.metric) or 0)
+    ]:
+        sentences.append(f"A higher score, which could be chance, is that of {_some(higher)}.")
+    if best.could_look_up:
+        sentences.append(f"It {LOOKING_UP}.")
     if best.is_near_perfect:
         sentences.append("So high a score more often comes from a leak than from a good detector.")
     if best.is_baseline:
@@ -59,8 +89,8 @@ def best_answer(contest: Contest | None, others: int) -> Answer:
     oracle = next((each for each in contest.entrants if each.is_oracle), None)
     if oracle and (oracle.value(contest.metric) or 0) > (best.value(contest.metric) or 0):
         sentences.append("An oracle scores more, but does not count: its context comes from the fix.")
-    sentences += [f"The report also has {counted(others, 'other test sample')}."] * bool(others)
-    return Answer(_BEST, best.name, "caution" if best.is_near_perfect else "plain", sentences)
+    tone = "caution" if best.is_near_perfect or best.could_look_up else "plain"
+    return Answer(_BEST, best.name, tone, sentences + more)
 
 
 def lead_answer(contest: Contest | None) -> Answer:
@@ -68,6 +98,8 @@ def lead_answer(contest: Contest | None) -> Answer:
         return Answer(_REAL, "Nothing to compare", "plain", ["A paired test needs two methods on one test sample."])
     if _at_chance(contest):
         return Answer(_REAL, "There is none", "plain", ["No method does better than a constant answer."], LEADS)
+    if _unproven(contest):
+        return Answer(_REAL, "There is none", "plain", ["No method is shown to do better than a guess."])
     if any(lead.difference.p is None for lead in leads):
         return Answer(_REAL, "Cannot tell", "caution", ["The sample has too few fixes for a test."], LEADS)
     doubtful = [lead for lead in leads if not lead.is_real]
@@ -83,6 +115,9 @@ def lead_answer(contest: Contest | None) -> Answer:
     else:
         verdict, tone = ("Probably", "caution") if contest.is_small else ("Yes", "good")
         sentences += [f"It beats each of the {len(leads)} others in a paired test."] * (len(leads) > 1)
+        best = contest.rivals[0]
+        if best.could_look_up or (best.is_near_perfect and contest.task.headline.needs_proof):
+            verdict, tone = "Only if it did not see the answers", "caution"
     baselines = [lead for lead in leads if lead.over.is_baseline]
     if not contest.rivals[0].is_baseline and not baselines:
         sentences.append("No trivial baseline has run on this sample.")
@@ -134,6 +169,9 @@ def trust_answer(
         suspect = contest and any(each.is_near_perfect for each in contest.entrants)
         if tone == "good" and (unchecked or suspect or (contest and (contest.is_small or EARLIER in contest.notes))):
             verdict, tone = "No leak was found", "plain"
+    if cautions_of_task := contest.task.cautions(contest.notes) if contest else []:
+        sentences += cautions_of_task
+        verdict, tone = ("With care", "caution") if tone in ("good", "plain") else (verdict, tone)
     dropped, share = _dropped(imported) if imported else ("", 0)
     sentences += [dropped] * bool(share)
     if share >= _MANY_DROPPED and tone in ("good", "plain"):
@@ -153,6 +191,7 @@ def ranking_figure(contest: Contest) -> list[Block]:
     caption = "Bars are 95% intervals from resampling whole fixes."
     caption += " For several seeds, the standard deviation." * any(score.spread is not None for _, score in shown)
     caption += " An MCC of 0 is chance, and 100 is perfect." * (contest.task.is_binary)
+    caption += " A bar that covers 0 could be chance." * contest.task.headline.needs_proof
     caption += " A hollow dot is an oracle." * bool(oracles)
     caption += f" The tables have {len(scored) - len(shown)} more." * (len(scored) > len(shown))
     title = f"{'Methods' if contest.task.method_kind == 'detector' else 'Retrievers'} by {contest.metric_words}"
@@ -181,7 +220,7 @@ def _leads_table(contest: Contest) -> Table:
 
 
 def leads_section(contests: Sequence[Contest]) -> Section:
-    tables = [_leads_table(contest) for contest in contests if contest.leads]
+    tables = [_leads_table(contest) for contest in contests if contest.leads and not _unproven(contest)]
     text = (
         "The best method against each other one, on the same resamples of whole fixes. Its lead is real if every test "
         f"has p under {LEVEL}. Oracles take no part. 'vuleval compare A B' tests any two runs on every score."

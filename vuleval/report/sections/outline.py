@@ -29,12 +29,14 @@ _MARK = "synthetic data"
 def _task_sections(scores: Sequence[Row], earlier: Collection[str], contests: Sequence[Contest]) -> list[Section]:
     samples = by_sample(scores)
     order = [(each.facts["split"], each.facts["protocol"], each.facts["sample"]) for each in contests]
+    by_key = {(each.task.name, *key): each for each, key in zip(contests, order, strict=True)}
     sections = []
     for task in all_tasks().values():
         blocks: list[Block] = [figure for each in contests if each.task is task for figure in retrieval_figures(each)]
         for key in sorted((key for key in samples if key[0] == task.name), key=lambda key: order.index(key[1:])):
             main, *others = sample_tables(key, samples[key], earlier, True)
             blocks += [main, *folded(f"{counted(len(others), 'more table')} on this sample", others)]
+            blocks += task.blocks(own.standings) if (own := by_key.get(key)) else []
         sections += [Section(task.title, blocks=blocks)] * bool(blocks)
     return sections
 
@@ -122,7 +124,7 @@ def compose(
         sections,
         _subtitle(shown, runs),
         [
-            answers.best_answer(first, len(contests) - 1),
+            answers.best_answer(first, contests[1:]),
             answers.lead_answer(first),
             answers.trust_answer(
                 first, audited, dataset.settings, synthetic, shown["import"].summary if "import" in shown else None

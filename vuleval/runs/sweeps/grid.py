@@ -19,8 +19,6 @@ from vuleval.tasks.base.job import Plan
 from vuleval.tasks.base.options import MAX_COST, RETRIEVER, SEED, SPLIT, TRAIN_LIMIT, TRAIN_ON, TRIALS, without
 from vuleval.tasks.registry import DEFAULT_TASK, task_named
 
-SHARD_SIZE = 2000
-
 CACHED, RAN, WOULD_RUN, CANNOT_RUN, FAILED = "cached", "ran", "would run", "cannot run", "failed"
 # Of a baseline that has no place in its table, as when the training part has a single class.
 LEFT_OUT = "left out"
@@ -36,7 +34,8 @@ class Cell:
     optional: bool = field(default=False, compare=False)
     # A trivial baseline that nobody asked for.
     baseline: bool = field(default=False, compare=False)
-    shard_size: int = field(default=SHARD_SIZE, compare=False)
+    # None leaves it to the task.
+    shard_size: int | None = field(default=None, compare=False)
     where: str = field(default="", compare=False)
 
     def __hash__(self) -> int:
@@ -164,7 +163,7 @@ class _Expansion:
             given[RETRIEVER.name], chooser = self._card("retriever", retriever)
             cards.append(chooser)
         request = request_for(task.name, (name,), self._changes(cards, values.get("set", {})), **given)
-        size = values.get("shard_size", SHARD_SIZE)
+        size = values.get("shard_size")
         return Cell(point["dataset"], request, values.get("optional", False), shard_size=size, where=where)
 
     def _side(self, point: Values, values: Values, side: str, where: str) -> Side:

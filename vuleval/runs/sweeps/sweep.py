@@ -119,7 +119,7 @@ def forecast(sweep: Sweep, cluster: Cluster | None = None) -> Endings:
 
 
 def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: Endings) -> dict[Cell, int]:
-    """Builds all that the cells stand on, once. Gives the number of test functions of each that can now run."""
+    """Builds all that the cells stand on, once. Gives the number of samples of each that can now run."""
     broken: dict[str, Ending] = {}
     for name in dict.fromkeys(name for cell in cells for name in _datasets_of(cell) if name in sweep.recipes):
         try:

@@ -173,10 +173,11 @@ def gpus_for(plan: Plan) -> int:
     return max(map(_gpus_of, plan.methods if plan.method.card.repo_input == "context" else [plan.method]))
 
 
-def shards_for(cell: Cell, plan: Plan, functions: int) -> list[SampleShard]:
+def shards_for(cell: Cell, plan: Plan, samples: int) -> list[SampleShard]:
     """None for a method that learns: each shard would have to wait for the same training, or repeat it."""
-    card, count = plan.method.card, math.ceil(functions / cell.shard_size)
-    whole = count < 2 or card.learns or not task_named(plan.task).job().has_shards or card.is_trivial
+    card, job = plan.method.card, task_named(plan.task).job()
+    count = math.ceil(samples / (cell.shard_size or job.shard_size))
+    whole = count < 2 or card.learns or not job.has_shards or card.is_trivial
     return [] if whole else [SampleShard(index, count) for index in range(count)]
 
 
@@ -195,7 +196,7 @@ def _ending(result: Ending | Lost) -> Ending:
 def spread(
     cluster: Cluster, site: Site, away: Site, sizes: Mapping[Cell, int], budget: Budget
 ) -> Iterator[tuple[Cell, Ending]]:
-    """Each cell as it ends. `sizes` has its number of test functions, and `away` is the site as a worker sees it.
+    """Each cell as it ends. `sizes` has its number of samples, and `away` is the site as a worker sees it.
 
     An endpoint is asked from here. So one process holds the keys and counts every dollar, whatever befalls a worker.
     """

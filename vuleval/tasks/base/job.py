@@ -85,6 +85,8 @@ class Job(ABC):
     home: Inputs | None = None
     # Whether it has `execute_shard`.
     has_shards: ClassVar[bool] = False
+    # The samples in a shard, unless a sweep says otherwise.
+    shard_size: ClassVar[int] = 2000
 
     @classmethod
     def gather(cls, study: Study, plan: Plan) -> Self:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from vuleval.core.interfaces import Setup
-from vuleval.documents.document import Table
+from vuleval.documents.document import Block, Marked, Table
 from vuleval.methods.cards.card import Card
 from vuleval.tasks.base.options import Option, Values
 from vuleval.tasks.tables.papers import Paper
@@ -31,6 +31,24 @@ class Headline(NamedTuple):
 
     metric: str
     words: str
+    # Whether a method is named the best only if its interval lies above 0.
+    needs_proof: bool = False
+
+
+class Contender(NamedTuple):
+    """A method in one setting, with a run for each seed."""
+
+    name: Marked
+    scored: Sequence[ScoredRun]
+    runs: Sequence[StoredRun]
+
+
+class Standings(NamedTuple):
+    """The methods on one test sample, best first, and what tables and figures call that sample."""
+
+    contenders: Sequence[Contender]
+    title: str
+    subtitle: str
 
 
 class Task(ABC):
@@ -48,6 +66,8 @@ class Task(ABC):
     # Trivial methods that run on each of its samples, asked for or not.
     baselines: Sequence[str] = ()
     headline: Headline
+    # The metrics in the table of `compare`, if all would be too many.
+    compared: Sequence[str] = ()
     # Whether it stores a yes or no for each function. Curves, votes and contrasts are made of those.
     is_binary = False
 
@@ -97,6 +117,14 @@ class Task(ABC):
     @abstractmethod
     def tables(self, runs: Sequence[ScoredRun], title: str, in_full: bool) -> list[Table]:
         """Of runs on one sample, the main table first. `in_full` adds those that a terminal has no room for."""
+
+    def blocks(self, standings: Standings) -> list[Block]:
+        """What a report shows of one sample after its tables."""
+        return []
+
+    def cautions(self, notes: Sequence[str]) -> list[str]:
+        """Sentences on what a sample with these notes gives away, which no audit of its functions sees."""
+        return []
 
     @abstractmethod
     def size(self, scores: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,18 @@ _LEVEL_FROM = (0.4, 0.75)
 _WHOLE_FILE = Span(1, 2**31 - 2, "", 0)
 # For each tree's id, the functions of which it matters whether the method could judge them.
 Watched = Mapping[str, Sequence[tuple[str, Span]]]
+T = TypeVar("T")
+
+
+class Share(NamedTuple):
+    """The stretch of a project's fixes that falls to one shard, and the number of them all."""
+
+    start: int
+    end: int
+    fixes: int
+
+    def of(self, work: Sequence[T]) -> Sequence[T]:
+        return work[len(work) * self.start // self.fixes : len(work) * self.end // self.fixes]
 
 
 class Answer(NamedTuple):
@@ -59,6 +71,10 @@ class Asking(ABC):
 
     @abstractmethod
     def ask(self, scans: Sequence[Scan], watched: Watched) -> None: ...
+
+    def ask_share(self, scans: Sequence[Scan], watched: Watched, share: Share) -> None:
+        """Saves the answers to one shard's part of what `ask` would ask."""
+        self.ask(share.of(scans), watched)
 
     @abstractmethod
     def answer(self, scan: Scan) -> Answer: ...
@@ -166,11 +182,21 @@ class _ByPiece(Asking):
         self._holders, self._watched = holders, watched
         return [found[key] for key in sorted(found)]
 
-    def ask(self, scans: Sequence[Scan], watched: Watched) -> None:
-        samples = self.samples(scans, watched)
+    def _judge(self, samples: Sequence[Sample]) -> None:
         self.outcomes = self._stored(sample.id for sample in samples)
         if pending := [sample for sample in samples if sample.id not in self.outcomes]:
             self.outcomes |= predict_all(self.name, self.detector(), pending, self.journals, self.progress)
+
+    def ask_share(self, scans: Sequence[Scan], watched: Watched, share: Share) -> None:
+        """The pieces are shared out, and not the trees, which have nearly all of them in common."""
+        samples = self.samples(scans, watched)
+        # An analyser reads a file once for all its samples.
+        units = [it.origin.tree.id if it.origin and it.origin.tree else it.id for it in samples]
+        own = set(share.of(sorted(set(units))))
+        self._judge([sample for sample, unit in zip(samples, units, strict=True) if unit in own])
+
+    def ask(self, scans: Sequence[Scan], watched: Watched) -> None:
+        self._judge(self.samples(scans, watched))
         alarms: list[Alarm] = []
         spans: list[Span | None] = []
         for (version, trial), pieces in self._pieces.items():

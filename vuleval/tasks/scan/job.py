@@ -5,6 +5,8 @@ from dataclasses import asdict, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
+from filelock import FileLock
+
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.interfaces import Detector, Estimating
@@ -17,6 +19,7 @@ from vuleval.datasets.study import Study
 from vuleval.methods.analysers.adapter import Analyser
 from vuleval.methods.binding import Method
 from vuleval.store.artifacts import Key, Output
+from vuleval.store.dataset import holding
 from vuleval.store.tables import Row
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, tally
@@ -26,7 +29,7 @@ from vuleval.tasks.detection.job import DetectionJob
 from vuleval.tasks.detection.rows import usage_of
 from vuleval.tasks.detection.task import TASK as FUNCTION_TASK
 from vuleval.tasks.scan import projects
-from vuleval.tasks.scan.asking import Asking, ByFile, ByFunction, ByTree, Watched
+from vuleval.tasks.scan.asking import Asking, ByFile, ByFunction, ByTree, Share, Watched
 from vuleval.tasks.scan.options import BUDGET, FILES, FILTERS, LEVEL, RULES, SCOPE, SIDES, SKIPPED_RULES
 from vuleval.tasks.scan.pairs import Pair
 from vuleval.tasks.scan.projects import Project, by_project, opened
@@ -71,6 +74,7 @@ def _notes(scans: Sequence[Row], pieces: Sequence[Outcome]) -> list[str]:
 
 class ScanJob(Job):
     has_shards = True
+    shard_size = 20
 
     @classmethod
     def check_dataset(cls, study: Study, plan: Plan) -> None:
@@ -138,9 +142,17 @@ class ScanJob(Job):
         name, own = f"{self.plan.method.card.name} on {project.name}", journals.part(opaque_id(project.repo))
         return make(name, own, self.study.progress, lambda: project.outlines)
 
-    def _asked(self, make: Callable[..., Asking], project: Project, journals: Journals) -> Asking:
-        asking = self._made(make, project, journals)
-        asking.ask([scan for _, _, scan in self._scans(project)], _watched(project.pairs))
+    def _asked(
+        self, make: Callable[..., Asking], project: Project, journals: Journals, share: Share | None = None
+    ) -> Asking:
+        asking, scans = self._made(make, project, journals), [scan for _, _, scan in self._scans(project)]
+        waiting = f"Waiting for another run that is asking {asking.name}."
+        # Runs that differ in a budget or a filter share these answers, and a cluster starts them side by side.
+        with holding(FileLock(asking.journals.own.with_suffix(".lock")), lambda: self.study.progress.note(waiting)):
+            if share:
+                asking.ask_share(scans, _watched(project.pairs), share)
+            else:
+                asking.ask(scans, _watched(project.pairs))
         return asking
 
     def _fixes(self) -> list[Row]:
@@ -188,15 +200,14 @@ class ScanJob(Job):
 
     def execute_shard(self, journals: Journals) -> None:
         assert journals.shard
-        ordered = [fix for own in by_project(self._fixes()) for fix in own]
-        start, end = (
-            len(ordered) * at // journals.shard.count for at in (journals.shard.index, journals.shard.index + 1)
-        )
-        journals = self._kept_journals(journals)
+        index, count, journals = journals.shard.index, journals.shard.count, self._kept_journals(journals)
+        start, end = (len(self._fixes()) * at // count for at in (index, index + 1))
         make, _ = self._asking(journals)
-        for own in by_project(ordered[start:end]):
-            with opened(self.study, own) as project:
-                self._asked(make, project, journals)
+        for own in by_project(self._fixes()):
+            if start < len(own) and end > 0:
+                with opened(self.study, own) as project:
+                    self._asked(make, project, journals, Share(max(start, 0), end, len(own)))
+            start, end = start - len(own), end - len(own)
 
     def estimate(self) -> Row:
         method, adapter, samples, scans = self.plan.method, self.plan.method.build(), [], 0

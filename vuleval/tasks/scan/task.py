@@ -6,14 +6,23 @@ from typing import Any
 
 from vuleval.core.interfaces import Setup
 from vuleval.core.progress import counted
-from vuleval.documents.document import Table
+from vuleval.documents.document import Block, Table, folded
 from vuleval.methods.cards.card import Card
 from vuleval.metrics.names import TRUSTED_GROUP
 from vuleval.tasks.base.options import JUDGING, SEED, SPLITTING
-from vuleval.tasks.base.task import Headline, JobClass, Measures, StoredRun, Task
+from vuleval.tasks.base.task import Headline, JobClass, Measures, Standings, StoredRun, Task
 from vuleval.tasks.detection.task import TASK as FUNCTION_TASK
 from vuleval.tasks.scan.options import BUDGET, BUDGETS, FILTERS, SCOPE
-from vuleval.tasks.tables.scored import ScoredRun, coverage_warnings, few_warning, overall, run_table, sample_notes
+from vuleval.tasks.tables.scored import (
+    LOOKING_UP,
+    ScoredRun,
+    coverage_warnings,
+    doubts,
+    few_warning,
+    overall,
+    run_table,
+    sample_notes,
+)
 
 _FIXES = "fix", "fixes"
 _MEANING = (
@@ -74,7 +83,8 @@ class ScanTask(Task):
     place = 5
     options = (*SPLITTING, SEED, SCOPE, BUDGET, *FILTERS, *JUDGING)
     baselines = ("always", "length", "coin")
-    headline = Headline("net_recall", "net recall")
+    headline = Headline("net_recall", "net recall", needs_proof=True)
+    compared = ("net_recall", "recall", "recall_fixed", "findings_per_kloc", "cost_per_fix", "coverage")
 
     def adapted(self, card: Card) -> Card:
         """A whole tree takes a program more time, and to read the longest functions first takes no training."""
@@ -104,11 +114,24 @@ class ScanTask(Task):
             f"{self.size(runs[0].facts)}, each scanned before and after. Shares are in percent, with 95% intervals."
         )
         warnings = few_warning(runs[0].facts["n"], *_FIXES) + coverage_warnings(runs, "an answer on")
+        warnings += doubts(runs)
+        if open_runs := [f"{run.facts['run']} ({run.openings[0]})" for run in runs if run.openings]:
+            warnings.append(f"{', '.join(open_runs)} {LOOKING_UP}.")
         tables = [replace(_main_table(runs, title, caption), warnings=warnings)]
         for words, metrics, meaning in (_TRIALS, *(_FURTHER if in_full else ())):
             if having := [run for run in runs if all(("all", metric) in run.cells for metric in metrics.values())]:
                 tables.append(run_table(having, f"{title}: {words}", caption, overall(metrics), [meaning]))
         return tables
+
+    def blocks(self, standings: Standings) -> list[Block]:
+        from vuleval.tasks.scan.each_fix import fix_blocks
+        from vuleval.tasks.scan.figures import group_tables, recall_figure
+
+        groups = folded("Net recall by group", group_tables(standings))
+        return [recall_figure(standings), *groups, *fix_blocks(standings)]
+
+    def cautions(self, notes: Sequence[str]) -> list[str]:
+        return [f"The sample has {note}." for note in notes if note.endswith("whose tree names its CVE")]
 
     def size(self, scores: Mapping[str, Any]) -> str:
         return counted(scores["n"], *_FIXES)

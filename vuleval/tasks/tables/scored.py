@@ -13,11 +13,14 @@ from vuleval.metrics.names import AMOUNTS, CONSTANT, FEW_POSITIVES, TRUSTED_GROU
 
 LOW_COVERAGE = 0.95
 # From these scores up, a mistake in the study is likelier than so good a detector.
-_NEAR_PERFECT = {"mcc": 0.9, "macro_f1": 0.9, "pr_auc": 0.98}
+_NEAR_PERFECT = {"mcc": 0.9, "macro_f1": 0.9, "pr_auc": 0.98, "net_recall": 0.75}
 USUAL_CAUSES = (
     "The usual causes are test functions or their copies in the training data, a method that sees the labels or the "
     "fix, and a shortcut such as a telling name or comment. Check those first, and run 'vuleval audit'."
 )
+# A run with one of these notes could have looked up the answers. Each is given with its mark.
+_UNGUARDED = {"not isolated": "not isolated", "isolated, with network": "with network"}
+LOOKING_UP = "could have looked up the answers"
 # They read no context, whatever a run offers them.
 _CONTEXT_FREE = ("always", "never", "coin", "length")
 # Each maps a heading to its group and metric.
@@ -64,6 +67,11 @@ class ScoredRun:
         return any((self.value(metric) or 0) >= least for metric, least in bounds.items())
 
     @property
+    def openings(self) -> list[str]:
+        """The marks that say why it could have looked up the answers."""
+        return [mark for note, mark in _UNGUARDED.items() if note in self.facts["notes"]]
+
+    @property
     def notes(self) -> list[str]:
         return [note for note in self.facts["notes"] if self.is_oracle or note != "oracle context"]
 
@@ -83,7 +91,7 @@ class ScoredRun:
             "leak": any(note.startswith("leak: ") for note in notes),
             "provisional": "provisional" in notes,
         }
-        return [mark for mark, holds in found.items() if holds]
+        return [mark for mark, holds in found.items() if holds] + self.openings
 
     @property
     def context(self) -> str:
@@ -114,10 +122,19 @@ def summary_cell(runs: Sequence[ScoredRun], metric: str, group: str = "all") -> 
     return Score(statistics.fmean(values), spread=statistics.stdev(values)) if len(values) == len(runs) else None
 
 
+def amount(value: float, low: float | None = None, high: float | None = None) -> Amount:
+    """A small one, such as a cheap model's cost, keeps two digits."""
+
+    def text(number: float) -> str:
+        return f"{number + 0:,.{max(2, 1 - math.floor(math.log10(abs(number) or 1)))}f}"
+
+    return Amount(value, text(value) + ("" if low is None or high is None else f" [{text(low)}, {text(high)}]"))
+
+
 def _shown(runs: Sequence[ScoredRun], metric: str, group: str) -> Cell:
     if metric not in AMOUNTS:
         return summary_cell(runs, metric, group)
-    return None if (value := mean_of(runs, metric, group)) is None else Amount(value, f"{value:,.2f}")
+    return None if (value := mean_of(runs, metric, group)) is None else amount(value)
 
 
 def few_warning(number: int, *nouns: str) -> list[str]:
