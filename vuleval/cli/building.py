@@ -1,6 +1,7 @@
 """The commands that make a dataset, from fixes or a published one, and those that hand it on to others."""
 
 import math
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -261,12 +262,36 @@ def import_(format_: str, columns: tuple[str, ...], max_unpacked: float | None, 
     print_result(summary, _import_tables(summary))
 
 
+def _export_trees(limit: int | None, options: Mapping[str, Any]) -> None:
+    from vuleval.runs.scanning import sample_job
+    from vuleval.tasks.scan.outside.trees import export_trees
+
+    if options["part"] not in (None, "test") or options["dependencies"] or options["replace"]:
+        raise UsageError(
+            "--format trees writes the test part's source files, and replaces nothing. "
+            "Leave out --part, --dependencies and --replace."
+        )
+    study = open_study()
+    job = sample_job(study, {"split": options["split"], "protocol": options["protocol"], "limit": limit})
+    summary = export_trees(job, options["path"])
+    if shared().json:
+        print_json(summary)
+        return
+    sample = shlex.join(job.plan.flags)
+    trees = f"{counted(summary['trees'], 'tree')} of {counted(summary['fixes'], 'fix', 'fixes')}"
+    print(
+        one_line(f"{summary['folder']} holds the {trees}. Save each one's findings as TREE_ID.sarif or TREE_ID.jsonl.")
+    )
+    print(f"Then: vuleval score -d {study.dataset.name} --findings DIR --name NAME {sample}")
+
+
 @click.command(short_help="Write the dataset out, with or without labels.")
 @click.argument("path", type=click.Path(path_type=Path))
 @click.option(
     "--format",
-    type=click.Choice(["jsonl", "csv", "parquet", "vuleval"]),
-    help="'vuleval' fills the folder PATH in the authors' layout.  [default: by PATH's suffix]",
+    type=click.Choice(["jsonl", "csv", "parquet", "vuleval", "trees"]),
+    help="'vuleval' fills the folder PATH in the authors' layout, and 'trees' with the source trees that a scan reads."
+    "  [default: by PATH's suffix]",
 )
 @click.option("--labels/--no-labels", default=True, help="Without, nothing that reveals a label is written.")
 @click.option("--split", type=click.Choice([*SPLITS, "none"]), help="Write this split's functions, with their parts.")
@@ -274,13 +299,20 @@ def import_(format_: str, columns: tuple[str, ...], max_unpacked: float | None, 
 @click.option("--part", type=click.Choice(["train", "valid", "test"]), help="Write this part of the split alone.")
 @click.option("--dependencies/--no-dependencies", default=None, help="[default: if the dataset has them]")
 @click.option("--replace", is_flag=True, help="Replace a file that exists.")
+@click.option("--limit", type=COUNT, metavar="N", help="With --format trees: the fixes that 'run --limit N' scans.")
 @in_dataset
-def export(**options: Any) -> None:
+def export(limit: int | None, **options: Any) -> None:
     """Write the dataset out, one row a function.
 
     With labels, 'import table' or 'import vuleval' reads it back unchanged. Without, rows have the ids that
-    'score --predictions' takes.
+    'score --predictions' takes. With --format trees, PATH gets two source trees for each fix of the test part, and
+    'score --findings' takes what a scanner finds in them.
     """
+    if options["format"] == "trees":
+        _export_trees(limit, options)
+        return
+    if limit:
+        raise UsageError("--limit belongs to --format trees.")
     from vuleval.datasets.stages import exporting
 
     summary = exporting.export(open_study(), exporting.ExportRequest(**options))

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from vuleval.cli import building, inspecting, running, scoring, setup
+from vuleval.cli import building, inspecting, running, scanning, scoring, setup
 from vuleval.cli.options import place_options
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -48,6 +48,7 @@ for _command in (
     scoring.compare,
     scoring.report,
     inspecting.show,
+    scanning.scan,
     building.export,
     building.lock,
     setup.clean,

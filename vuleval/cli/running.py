@@ -43,7 +43,7 @@ def _seeds(given: Sequence[str]) -> list[int]:
     raise UsageError(f"--seed {','.join(given)}: give whole numbers from 0 to {SEEDS[-1]}, such as 1,2,3.")
 
 
-def _estimates_table(found: Sequence[dict[str, Any]]) -> Table:
+def estimates_table(found: Sequence[dict[str, Any]]) -> Table:
     counts = {
         "samples": "Samples",
         "cached": "Stored replies",
@@ -101,7 +101,7 @@ def run(task: str, changes: dict[str, str], dry_run: bool, no_baselines: bool, *
         if task_named(task).method_kind != "detector":
             raise UsageError("--dry-run belongs to detectors. Leave it out, or change the task.")
         found = [gather(study, plan).estimate() for plan in make_plans(study, request)]
-        print_result(found, [_estimates_table(found)])
+        print_result(found, [estimates_table(found)])
         return
     rows, errors = run_request(study, request, baselines=not no_baselines)
     if rows:

@@ -14,12 +14,16 @@ from vuleval.core.errors import UsageError, unknown_name
 from vuleval.report.sections.options import CASES, FIGURE_FORMATS, TABLE_FORMATS, Options
 from vuleval.tasks.base.options import PROTOCOL, SPLIT
 from vuleval.tasks.registry import task_named
+from vuleval.tasks.scan.options import BUDGET, FILTERS
 from vuleval.tasks.tables.scored import doubts
 
 if TYPE_CHECKING:
     from vuleval.datasets.study import Study
 
 _SPELLED = {"markdown": "md", "latex": "tex"}
+_PREDICTIONS, _FINDINGS = "--predictions FILE", "--findings DIR"
+# The options of `score` that only one of the two takes.
+_OWNERS = {"threshold": _PREDICTIONS, "vulnerable": _PREDICTIONS} | {it.name: _FINDINGS for it in (BUDGET, *FILTERS)}
 
 
 def print_scores(rows: Sequence[dict[str, Any]], study: "Study | None" = None) -> None:
@@ -34,7 +38,7 @@ def print_scores(rows: Sequence[dict[str, Any]], study: "Study | None" = None) -
         TerminalProgress().warn(text)
 
 
-@click.command(short_help="Score all stored runs, or a file of your own predictions.")
+@click.command(short_help="Score all stored runs, or your own predictions or findings.")
 @click.option(
     "--predictions",
     "path",
@@ -42,34 +46,53 @@ def print_scores(rows: Sequence[dict[str, Any]], study: "Study | None" = None) -
     metavar="FILE",
     help="CSV, JSONL or parquet with function_id, and predicted or score.",
 )
-@click.option("--name", metavar="NAME", help="What tables call the file's method.")
+@click.option(
+    "--findings",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A scanner's TREE_ID.sarif or TREE_ID.jsonl for each tree of 'export --format trees'.",
+)
+@click.option("--name", metavar="NAME", help="What tables call the method.")
 @flags_for(SPLIT, PROTOCOL)
 @click.option("--threshold", type=float, metavar="T", help="A score of T or more is an alarm.")
 @click.option("--vulnerable", multiple=True, metavar="VALUE", help="The verdict that means vulnerable, such as 2.")
 @click.option("--limit", type=COUNT, metavar="N", help="Score on the sample that 'run --limit N' uses.")
+@flags_for(BUDGET, *FILTERS)
 @in_dataset
-def score(path: Path | None, **options: Any) -> None:
-    """Score all stored runs, or store a file of predictions as a run and score it beside the others on its sample."""
+def score(path: Path | None, findings: Path | None, **options: Any) -> None:
+    """Score all stored runs, or store predictions or findings as a run and score it beside the others on its sample."""
     from vuleval.runs import score as stage
 
-    if path is None:
-        if stray := [name for name, value in options.items() if value not in (None, ())]:
-            raise UsageError(f"--{stray[0]} belongs to --predictions FILE.")
+    if path and findings:
+        raise UsageError("give --predictions FILE or --findings DIR, not both.")
+    form = _PREDICTIONS if path else _FINDINGS if findings else None
+    options = {name: value for name, value in options.items() if value not in (None, (), "")}
+    for name in options:
+        if form not in (owners := [_OWNERS[name]] if name in _OWNERS else [_PREDICTIONS, _FINDINGS]):
+            raise UsageError(f"--{name.replace('_', '-')} belongs to {' or '.join(owners)}.")
+    if not form:
         study = open_study()
         print_scores(stage.score(study), study)
         return
-    if not (options["name"] or "").strip():
-        raise UsageError("--predictions needs --name NAME, which tables show as the method.")
-    if not math.isfinite(options["threshold"] or 0):
+    if not (name := options.pop("name", "")).strip():
+        raise UsageError(f"{form.split()[0]} needs --name NAME, which tables show as the method.")
+    if not math.isfinite(options.get("threshold", 0)):
         raise UsageError("--threshold must be a finite number.")
 
     from vuleval.report.analysis.tables import sample_of
     from vuleval.runs.run import baseline_runs
     from vuleval.runs.supplied import Supplied, store_predictions
 
-    study, request = open_study(), Supplied(path, **options)
-    stored = store_predictions(study, request)
-    list(baseline_runs(study, request.run_of()))
+    study = open_study()
+    if findings:
+        from vuleval.runs.scanning import scan_request, store_findings
+
+        stored, request = store_findings(study, findings, name, options), scan_request(options)
+    else:
+        assert path
+        supplied = Supplied(path, name, **options)
+        stored, request = store_predictions(study, supplied), supplied.run_of()
+    list(baseline_runs(study, request))
     rows = stage.score(study, announce=False)
     own = [row for row in rows if row["run"] == stored.folder.name]
     beside = [row for row in rows if sample_of(row) == sample_of(own[0])]

@@ -121,7 +121,7 @@ def gather(study: Study, plan: Plan) -> Job:
     return task_named(plan.task).job().gather(study, plan)
 
 
-def _usage_text(usage: Mapping[str, Any]) -> str:
+def usage_text(usage: Mapping[str, Any]) -> str:
     counts = usage["prompt_tokens"], usage["output_tokens"]
     tokens = "tokens not reported" if None in counts else "{:,} prompt and {:,} output tokens".format(*counts)
     return f"{usage['replies']:,} replies, {tokens}" + ("" if usage["cost"] is None else f", {dollars(usage['cost'])}")
@@ -133,7 +133,7 @@ def _conclude(study: Study, run: Artifact, journals: Journals) -> None:
     example = f", such as: {summary['example_failure'].rstrip('.')}" if summary["example_failure"] else ""
     failures = f"{failed:,} of {summary['samples']:,} samples failed ({list_reasons(summary['failures'])}{example})"
     if usage := summary.get("usage"):
-        study.progress.note(f"{summary['method']}: {_usage_text(usage)}")
+        study.progress.note(f"{summary['method']}: {usage_text(usage)}")
     # If nothing at all worked, the cause is more likely the set-up than the samples, so none is held against them.
     if summary["state"] == FINISHED or failed == summary["samples"]:
         journals.remove()

@@ -10,7 +10,7 @@ from typing import Any
 
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import digest
-from vuleval.core.progress import counted
+from vuleval.core.progress import counted, some
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample, Verdict
 from vuleval.core.spending import Budget
 from vuleval.datasets.stages.imported import imported
@@ -29,7 +29,6 @@ from vuleval.tasks.base.inputs import Inputs
 from vuleval.tasks.base.options import PROTOCOL, SPLIT
 from vuleval.tasks.registry import DEFAULT_TASK
 
-_NAMED = 5
 # The authors' layout, which `export` writes, puts the commit before our id.
 _AFTER_COMMIT = re.compile(r"(?:.+_)?([0-9a-f]{20})")
 
@@ -80,10 +79,6 @@ class _Replay:
         return Failure(key, FailureKind.EMPTY, "its row has no value")
 
 
-def _some(items: Sequence[str]) -> str:
-    return ", ".join(items[:_NAMED]) + (f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else "")
-
-
 def _lost_to_a_spreadsheet(text: str) -> bool:
     """Whether it reads like a hash that was taken for a number and then rounded, shortened or overflowed."""
     rounded = re.fullmatch(r"(?i)\d[.,]\d+e[+-]?\d+|\de[+-]\d+|\d{12,}(?:[.,]0+)?|\d{1,3}(?:[,. ]\d{3}){4,}", text)
@@ -131,15 +126,15 @@ def _by_id(
         (others, f"unknown in the dataset '{dataset.name}'", use_ours),
     ):
         if group:
-            named = _some([f"{shown(row.id)} ({row.unit} {row.place})" for row in group])
+            named = some([f"{shown(row.id)} ({row.unit} {row.place})" for row in group])
             problems.append(f"{counted(len(group), 'id')} {what}: {named}. {remedy}")
     repeated = [
-        f"{shown(same[0].id)} ({same[0].unit}s {_some([str(row.place) for row in same])})"
+        f"{shown(same[0].id)} ({same[0].unit}s {some([str(row.place) for row in same])})"
         for same in rows.values()
         if len(same) > 1
     ]
     if repeated:
-        problems.append(f"{counted(len(repeated), 'id')} repeated: {_some(repeated)}. Keep one row for each.")
+        problems.append(f"{counted(len(repeated), 'id')} repeated: {some(repeated)}. Keep one row for each.")
     if problems:
         raise VulevalError(f"{path}: {' '.join(problems)}")
     return {key: same[0] for key, same in rows.items()}
@@ -171,16 +166,20 @@ def _check_coverage(study: Study, request: Supplied, inputs: Inputs, replay: _Re
     for named, lack in ((missing, "no row"), (empty, "no value")):
         if named:
             study.progress.warn(
-                f"{request.path} has {lack} for {counted(len(named), 'test function')}: {_some(named)}. "
+                f"{request.path} has {lack} for {counted(len(named), 'test function')}: {some(named)}. "
                 "Each counts as a failure, and lowers coverage."
             )
     if others := len(replay.rows) - len(tested) + len(missing):
         study.progress.note(f"{request.path}: {counted(others, 'row')} outside the test sample, and so not scored")
 
 
+def check_name(name: str) -> None:
+    if name in TRIVIAL:
+        raise UsageError(f"--name {name} is a baseline's, which every table compares with. Choose another.")
+
+
 def store_predictions(study: Study, request: Supplied) -> Artifact:
-    if request.name in TRIVIAL:
-        raise UsageError(f"--name {request.name} is a baseline's, which every table compares with. Choose another.")
+    check_name(request.name)
     source = imported(study)
     id_name = source.manifest["key"]["params"]["columns"].get("id") if source else None
     found = read_predictions(request.path, request.vulnerable, id_name)

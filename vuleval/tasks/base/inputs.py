@@ -18,6 +18,19 @@ from vuleval.store.tables import Row, read_batches, read_rows, read_table
 _SELECTING = ("view", "scope")
 
 
+def model_folder(study: Study, functions: Artifact, key: Key) -> Path:
+    """Where the model with this key is, or will be. Its key names the functions that it learns from.
+
+    New CWEs or fixes change the table of functions and not their code. So a model from an earlier table serves too.
+    """
+    cache, now = study.dataset.cache_dir, functions.manifest["key"]
+    stored = filter(None, map(open_artifact, sorted((cache / "slice").glob("[!.]*"))))
+    alike = (each for each in stored if each.manifest["key"] | {"inputs": now["inputs"]} == now)
+    keys = (replace(key, inputs={**key.inputs, "functions": each.digest("functions")}) for each in alike)
+    folders = [cache / "models" / each.digest[:24] for each in (key, *keys)]
+    return next((folder for folder in folders if folder.exists()), folders[0])
+
+
 @dataclass(frozen=True)
 class Selection:
     """Which of a dataset's functions a run is about. No views mean all of them, and no scope means both."""
@@ -91,16 +104,7 @@ class Inputs:
         return (row for row in rows if row["function_id"] not in doubtful)
 
     def model_folder(self, key: Key) -> Path:
-        """Where the model with this key is, or will be. Its key names the functions that it learns from.
-
-        New CWEs or fixes change the table of functions and not their code. So a model from an earlier table serves too.
-        """
-        cache, now = self.study.dataset.cache_dir, self.functions.manifest["key"]
-        stored = filter(None, map(open_artifact, sorted((cache / "slice").glob("[!.]*"))))
-        alike = (each for each in stored if each.manifest["key"] | {"inputs": now["inputs"]} == now)
-        keys = (replace(key, inputs={**key.inputs, "functions": each.digest("functions")}) for each in alike)
-        folders = [cache / "models" / each.digest[:24] for each in (key, *keys)]
-        return next((folder for folder in folders if folder.exists()), folders[0])
+        return model_folder(self.study, self.functions, key)
 
     def part(self, name: str, limit: int | None = None) -> list[Row]:
         """The part's functions by id, with their labels."""

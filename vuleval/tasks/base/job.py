@@ -58,6 +58,11 @@ class Plan:
         named = {RETRIEVER.name: self.retriever.card.name} if self.retriever else {}
         return {"task": self.task, **_FIRST_RELEASE, **self.values, **named}
 
+    @property
+    def flags(self) -> list[str]:
+        """The options that are set, as the command line spells them."""
+        return [word for option in self.options if option.name in self.values for word in option.words(self[option])]
+
     def command(self, dataset: str) -> str:
         if self.repeated_by:
             return self.repeated_by

@@ -79,6 +79,10 @@ class Asking(ABC):
     @abstractmethod
     def answer(self, scan: Scan) -> Answer: ...
 
+    @abstractmethod
+    def gaps(self, scan: Scan) -> Iterator[tuple[str, Span | None, Failure]]:
+        """The functions, or whole files, that got no verdict."""
+
 
 def located(alarms: pa.Table, tree: VersionedTree, outlines: Callable[[], Outlines]) -> pa.Table:
     versions = tree.versions() if len(alarms) else {}
@@ -103,6 +107,8 @@ def _unless_target_failed(found: Scanned | Failure, targets: Sequence[tuple[str,
 @dataclass
 class ByTree(Asking):
     scanner: Scanner
+    # By scan. They are not stored, so they are known only of those that were just made.
+    _failed_files: dict[str, Sequence[str]] = field(default_factory=dict, init=False)
 
     def _file(self, scan_id: str) -> Path:
         """Findings may be millions, and so wait on disk. The journal says whether there are any."""
@@ -119,11 +125,12 @@ class ByTree(Asking):
             with journal_writer(self.journals.own) as save, self.progress.task(self.name, len(pending)) as advance:
                 for found in stream:
                     found = _unless_target_failed(found, watched.get(trees[found.id], ()))
+                    self._failed_files[found.id] = () if isinstance(found, Failure) else found.failed_files
                     if not isinstance(found, Failure) and found.alarms:
                         with table_writer(self._file(found.id), ALARMS) as writer:
                             writer.add_batch(alarms_table(found.alarms).to_batches()[0])
                     done = (
-                        self.journals.storable(found)
+                        found
                         if isinstance(found, Failure)
                         else Verdict(found.id, bool(found.alarms), reply=found.reply)
                     )
@@ -141,6 +148,10 @@ class ByTree(Asking):
         has_alarms = isinstance(outcome, Verdict) and outcome.predicted
         alarms = read_table(self._file(scan.id), ALARMS.names) if has_alarms else ALARMS.empty_table()
         return Answer(located(alarms, scan.tree, self.outlines), outcome if isinstance(outcome, Failure) else None)
+
+    def gaps(self, scan: Scan) -> Iterator[tuple[str, Span | None, Failure]]:
+        failure = Failure(scan.id, FailureKind.UNPARSABLE, "the scanner could not analyse it")
+        return ((path, None, failure) for path in self._failed_files.get(scan.id, ()))
 
 
 @dataclass
@@ -222,6 +233,14 @@ class _ByPiece(Asking):
             return Answer(self._pool.slice(0, 0), (passing or failures)[0])
         watched = (self._failures.get(files[path], {}).get(span) for path, span in self._watched.get(scan.tree.id, ()))
         return Answer(self._pool.take(rows), unjudged=next(filter(None, watched), None))
+
+    def gaps(self, scan: Scan) -> Iterator[tuple[str, Span | None, Failure]]:
+        for version in sources_of(scan):
+            failures = self._failures.get((version, scan.trial), {})
+            if _WHOLE_FILE in failures:
+                yield version.path, None, failures[_WHOLE_FILE]
+            else:
+                yield from ((version.path, span, failure) for span, failure in failures.items())
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 from filelock import FileLock
@@ -11,7 +12,7 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.interfaces import Detector, Estimating
 from vuleval.core.progress import counted
-from vuleval.core.records import Failure, Outcome, Verdict
+from vuleval.core.records import Failure, Outcome, Sample, Verdict
 from vuleval.core.scans import Scan, Scanner
 from vuleval.core.spending import Estimate
 from vuleval.datasets.stages.imported import imported, lacking
@@ -33,7 +34,7 @@ from vuleval.tasks.scan.asking import Asking, ByFile, ByFunction, ByTree, Share,
 from vuleval.tasks.scan.options import BUDGET, FILES, FILTERS, LEVEL, RULES, SCOPE, SIDES, SKIPPED_RULES
 from vuleval.tasks.scan.pairs import Pair
 from vuleval.tasks.scan.projects import Project, by_project, opened
-from vuleval.tasks.scan.rows import FINDINGS, FIXES, SCANS, TARGETS, Grader
+from vuleval.tasks.scan.rows import FINDINGS, FIXES, SCANS, TARGETS, TRAINING, Grader
 from vuleval.tasks.scan.sampling import Chosen, choose_fixes
 from vuleval.tasks.scan.walking import Sieve
 
@@ -56,6 +57,13 @@ def asking_for(method: Method, ready: Callable[[], Detector] | None, threshold: 
     if isinstance(adapter, Analyser):
         return partial(ByFile, detector=lambda: adapter, scores=adapter.scores)
     return partial(ByFunction, detector=lambda: adapter, origin=method.card.origin)
+
+
+def estimate_of(method: Method, samples: Sequence[Sample], count: int) -> Row:
+    row, adapter = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": count}, method.build()
+    if isinstance(adapter, Estimating):
+        return row | asdict(adapter.estimate(samples))
+    return row | dict.fromkeys(item.name for item in fields(Estimate))
 
 
 def _watched(pairs: Sequence[Pair]) -> Watched:
@@ -155,7 +163,8 @@ class ScanJob(Job):
                 asking.ask(scans, _watched(project.pairs))
         return asking
 
-    def _fixes(self) -> list[Row]:
+    def fixes(self) -> list[Row]:
+        """Raises if there is none."""
         if not self.chosen.fixes:
             remedy = f"{self.study.more_data}, or try another --split."
             raise VulevalError(f"the test part has no fix that changes a function and keeps it. {remedy}")
@@ -163,7 +172,7 @@ class ScanJob(Job):
         return self.chosen.fixes
 
     def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
-        fixes, journals = self._fixes(), self._kept_journals(journals)
+        fixes, journals = self.fixes(), self._kept_journals(journals)
         make, threshold = self._asking(journals)
         whole: list[Outcome] = []
         pieces: list[Outcome] = []
@@ -184,6 +193,8 @@ class ScanJob(Job):
         output.write("fixes", FIXES, fixes)
         output.write("scans", SCANS, grader.scans)
         output.write("targets", TARGETS, grader.targets)
+        if self.plan.method.card.learns:
+            output.write("training", TRAINING, chain(*training.earlier_parts(self._training).values()))
         targets = sorted(key for fix in fixes for key in fix["targets"])
         notes = _notes(grader.scans, pieces)
         if self.home and (leaked := self._leaked(targets)):
@@ -201,9 +212,9 @@ class ScanJob(Job):
     def execute_shard(self, journals: Journals) -> None:
         assert journals.shard
         index, count, journals = journals.shard.index, journals.shard.count, self._kept_journals(journals)
-        start, end = (len(self._fixes()) * at // count for at in (index, index + 1))
+        start, end = (len(self.fixes()) * at // count for at in (index, index + 1))
         make, _ = self._asking(journals)
-        for own in by_project(self._fixes()):
+        for own in by_project(self.fixes()):
             if start < len(own) and end > 0:
                 with opened(self.study, own) as project:
                     self._asked(make, project, journals, Share(max(start, 0), end, len(own)))
@@ -212,14 +223,11 @@ class ScanJob(Job):
     def estimate(self) -> Row:
         method, adapter, samples, scans = self.plan.method, self.plan.method.build(), [], 0
         journals = Journals(self.study.dataset.cache_dir, "unused")
-        for own in by_project(self._fixes()):
+        for own in by_project(self.fixes()):
             scans += len(own) * len(SIDES) * self.plan[TRIALS]
             if isinstance(adapter, Estimating):
                 with opened(self.study, own) as project:
                     asking = self._made(asking_for(method, None, None), project, journals)
                     assert isinstance(asking, ByFunction)
                     samples += asking.samples([scan for _, _, scan in self._scans(project)], {})
-        row = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": len(samples) or scans}
-        if isinstance(adapter, Estimating):
-            return row | asdict(adapter.estimate(samples))
-        return row | dict.fromkeys(item.name for item in fields(Estimate))
+        return estimate_of(method, samples, len(samples) or scans)

@@ -46,6 +46,11 @@ class Pair:
                 yield side, Scan(opaque_id(tree.id, hinted, trial), tree, self.changed[side] if hinted else (), trial)
 
 
+def tree_ids(fix: Row) -> dict[str, str]:
+    """By side. They are the same on every machine."""
+    return {side: opaque_id("scanned", fix["commit"], side) for side in SIDES}
+
+
 def _differences(one: Excerpt, other: Excerpt) -> list[int]:
     numbers, steps = list(one.lines), Indel.editops(list(one.lines.values()), list(other.lines.values()))
     return sorted({numbers[min(step.src_pos, len(numbers) - 1)] for step in steps})
@@ -88,7 +93,7 @@ def pair_of(trees: Trees, repository: Repository, fix: Row, wanted: Collection[s
     gone = {path: None for path, _, _, _ in changes if path}
     made = {path: data for _, _, path, data in changes if path}
     sides = {
-        side: GitTree(trees, fix["repo"], fix["parent"], patch, opaque_id("scanned", fix["commit"], side))
+        side: GitTree(trees, fix["repo"], fix["parent"], patch, tree_ids(fix)[side])
         for side, patch in ((BEFORE, {}), (AFTER, gone | made))
     }
     return Pair(fix, sides, {BEFORE: tuple(sorted(gone)), AFTER: tuple(sorted(made))}, targets)

@@ -33,6 +33,8 @@ TARGETS = table(
     fix_id=TEXT, side=TEXT, trial=INT, function_id=TEXT, tier=TEXT, path=TEXT, name=TEXT, start_line=INT, end_line=INT,
     rank=INT, line=INT, lines_read=INT,
 )  # fmt: skip
+# What a method learned from, so that its model can be had again when the dataset has changed.
+TRAINING = table(function_id=TEXT, part=TEXT, label=INT)
 
 
 def _first(done: Walk, among: Mask) -> Row:
