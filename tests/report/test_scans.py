@@ -102,6 +102,7 @@ def test_each_fix_says_who_found_it_where_and_what_became_of_the_alarm(workspace
     assert exported(workspace, "trees-that-name*")["Files"].to_dict() == {"CVE-2020-1000": "NEWS <b>"}
     assert "The sample has 1 fix whose tree names its CVE." in answers(workspace)[2]
     page = (workspace.results / "report.html").read_text()
+    assert "No sample failed." not in page
     assert ("<img" in page, "<b>" in page, "&lt;img src=x&gt;" in page) == (False, False, True)
 
     function_id = workspace.table("functions").query("label == 1").function_id.item()

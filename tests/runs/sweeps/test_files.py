@@ -28,8 +28,8 @@ def cells(folder, text, baselines=False, **overrides):
 def test_each_builtin_sweep_expands_to_a_valid_plan_and_writes_nothing(name, tmp_path):
     sweep = planned(tmp_path, name)
 
-    assert len(set(sweep.cells)) == len(sweep.cells) > 10
-    assert {"always", "never"} <= {cell.method for cell in sweep.cells}
+    assert len(set(sweep.cells)) == len(sweep.cells) > (5 if name == "scan" else 10)
+    assert {"always", "length" if name == "scan" else "never"} <= {cell.method for cell in sweep.cells}
     assert read_sweep(name).summary
     assert not list(tmp_path.iterdir())
 

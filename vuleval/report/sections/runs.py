@@ -88,6 +88,8 @@ def run_sections(runs: Sequence[Artifact], samples: Sequence[str]) -> list[Secti
         "time can be too low. Tokens and cost do count stored replies, and are n/a if the server or card gives none."
     )
     failed = "A failed sample raises no alarm and earns no credit." if failures else "No sample failed."
+    if not failures and any(run.summary.get("partly_failed") for run in runs):
+        failed = "No sample failed as a whole, but some lack a verdict that their score needs. See the coverage."
     return [
         Section("Time and cost", spent, [*costs[:1], *folded("On the other test samples", costs[1:])]),
         Section("Failures", failed, failures),

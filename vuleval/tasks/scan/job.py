@@ -34,7 +34,7 @@ from vuleval.tasks.scan.asking import Asking, ByFile, ByFunction, ByTree, Share,
 from vuleval.tasks.scan.options import BUDGET, FILES, FILTERS, LEVEL, RULES, SCOPE, SIDES, SKIPPED_RULES
 from vuleval.tasks.scan.pairs import Pair
 from vuleval.tasks.scan.projects import Project, by_project, opened
-from vuleval.tasks.scan.rows import FINDINGS, FIXES, SCANS, TARGETS, TRAINING, Grader
+from vuleval.tasks.scan.rows import FINDINGS, FIXES, OK, SCANS, TARGETS, TRAINING, Grader
 from vuleval.tasks.scan.sampling import Chosen, choose_fixes
 from vuleval.tasks.scan.walking import Sieve
 
@@ -205,6 +205,7 @@ class ScanJob(Job):
             **tally(whole, also=pieces),
             "sample": digest([targets, self.plan[SCOPE], self.plan[BUDGET]])[:12],
             "threshold": threshold,
+            "partly_failed": sum(row["answered"] and row["status"] != OK for row in grader.scans),
             "usage": usage_of(replies) if replies else None,
             "notes": notes,
         }
