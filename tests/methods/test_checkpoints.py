@@ -71,6 +71,15 @@ def test_a_missing_file_is_named(folder, file, lack):
         locate(folder)
 
 
+@pytest.mark.parametrize("stem", ["model", "model.safetensors"])
+def test_shards_are_found_under_either_name_and_a_missing_one_shows(folder, stem):
+    (folder / "pytorch_model.bin").rename(folder / f"{stem}-00001-of-00002.safetensors")
+    with pytest.raises(SetupError, match="lacks some of its weights"):
+        locate(folder)
+    (folder / f"{stem}-00002-of-00002.safetensors").touch()
+    assert f"{stem}-00002-of-00002.safetensors" in locate(folder).identity["files"]
+
+
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(SetupError, match="is not a folder"):
         locate(tmp_path / "absent")

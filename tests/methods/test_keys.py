@@ -69,6 +69,6 @@ def test_a_new_parameter_counts_only_where_it_changes_the_earlier_behaviour(own,
 
     before = identity(card())
     added = 'top_k = 0\nproxy = ""\n[paper]\ntop_k = 50\n[earlier]\ntop_k = 0\nproxy = ""\n'
-    file.write_text(file.read_text().replace("unkeyed = [", 'unkeyed = ["proxy",') + added)
+    file.write_text(file.read_text().replace("unkeyed = [", 'unkeyed = ["proxy",').replace("[earlier]\n", added))
     assert identity(card()) == identity(card(), proxy="other") == identity(card(), "paper", top_k=0) == before
     assert identity(card(), top_k=5) != before != identity(card(), "paper")

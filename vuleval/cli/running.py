@@ -56,13 +56,15 @@ def estimates_table(found: Sequence[dict[str, Any]]) -> Table:
             row["method"],
             row["checkpoint"] or "",
             *(row[name] for name in counts),
-            "n/a" if row["most_cost"] is None else dollars(row["most_cost"]),
+            *("n/a" if row[name] is None else dollars(row[name]) for name in ("likely_cost", "most_cost")),
         ]
         for row in found
     ]
-    header = ["Method", "Checkpoint", *counts.values(), "Cost with longest replies"]
+    header = ["Method", "Checkpoint", *counts.values(), "Likely cost", "Cost with longest replies"]
     note = "A cost needs --set input_price=N --set output_price=N, in dollars per million tokens."
     notes = [note] * any(row["requests"] is not None and row["most_cost"] is None for row in found)
+    guess = "With no stored reply to go by, a model that thinks may cost far more. Run it with --limit 20 first."
+    notes += [guess] * any(row["most_cost"] and not row["cached"] for row in found)
     return Table("Estimate", header, rows, "Nothing was asked.", notes).without_empty_columns()
 
 

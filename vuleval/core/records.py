@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 # The scope of a sample: one function, or all that a benchmark has of a program.
 FUNCTION, PROGRAM = "function", "program"
@@ -129,6 +129,17 @@ class Reply:
     other_model: str = ""
     # Options that were asked for and that the reply shows were not honoured.
     ignored: tuple[str, ...] = ()
+    # What else every table must say of it, in a few words each.
+    remarks: tuple[str, ...] = ()
+    # Those among the output tokens that were thinking, and among the prompt's that the provider's cache gave or took.
+    reasoning_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Reply":
+        lists: dict[str, Any] = {name: tuple(stored.get(name, ())) for name in ("ignored", "remarks")}
+        return cls(**stored | lists)
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,6 +189,12 @@ class Failure:
     kind: FailureKind
     detail: str = ""
     reply: Reply | None = None
+
+    @property
+    def is_unproven(self) -> bool:
+        """The first release held any HTTP 4xx against a sample, though it may have been a block or an empty account."""
+        blamed = self.kind in (FailureKind.REJECTED, FailureKind.REFUSED)
+        return blamed and self.detail.startswith("HTTP 4") and "content_filter" not in self.detail
 
 
 Outcome = Verdict | Failure

@@ -19,6 +19,7 @@ class Estimate:
     prompt_tokens: int
     most_output_tokens: int
     most_cost: float | None
+    likely_cost: float | None = None
 
 
 class Budget:
@@ -30,10 +31,15 @@ class Budget:
         self._held: list[float] = []
         self._changed = threading.Condition()
 
-    def hold(self, most: float) -> None:
-        """Waits for requests in flight if they may leave room, and raises if there is none."""
+    def hold(self, most: float, reserve: float | None = None) -> None:
+        """Waits for requests in flight if they may leave room, and raises if there is none.
+
+        A larger `reserve` is held in place of `most`, and must fit only beside other requests. So near the limit,
+        requests of uncertain cost go one at a time.
+        """
+        reserve = reserve or most
         with self._changed:
-            while self.limit is not None and self.spent + sum(self._held) + most > self.limit:
+            while self.limit is not None and self.spent + sum(self._held) + reserve > self.limit:
                 if self.spent + most > self.limit:
                     remedy = "the same command goes on from there, and may spend as much again"
                     if most > self.limit:
@@ -42,8 +48,10 @@ class Budget:
                         f"stopped at --max-cost {dollars(self.limit)}, as the next request could cost "
                         f"{dollars(most)}. The replies so far are kept; {remedy}."
                     )
+                if not self._held:
+                    break
                 self._changed.wait()
-            self._held.append(most)
+            self._held.append(reserve)
 
     def settle(self, held: float, cost: float) -> None:
         with self._changed:

@@ -20,10 +20,12 @@ from vuleval.core.resources import user_cache_dir
 
 _REMEDY = "Pass --set checkpoint=FOLDER for a copy on disk, or --set checkpoint=OWNER/NAME for another model."
 # Best first. Only one format is fetched, identified and loaded.
-_WEIGHTS = (("model.safetensors", "model-*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*-of-*.bin"))
+_WEIGHTS = (("model.safetensors", "model*-of-*.safetensors"), ("pytorch_model.bin", "pytorch_model*-of-*.bin"))
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "*.model")
 _SETTINGS = ("config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "merges.txt")
 _SMALL_FILES = (*_VOCABULARIES, *_SETTINGS, "*.index.json", "chat_template.jinja", "generation_config.json")
+# vLLM wants these of a model that also reads images. They change no reply to text, and so are no part of an identity.
+_PROCESSOR_FILES = ("*processor_config.json", "chat_template.json")
 UNIXCODER_MODE = "<encoder-only>"
 # These number their positions from just after the padding id, which costs two of them.
 _OFFSET_POSITIONS = ("roberta", "xlm-roberta", "mpnet")
@@ -126,7 +128,7 @@ def _from_hub(name: str, revision: str, progress: Progress) -> Path:
     progress.note(f"Downloading {name} from the Hugging Face hub.")
     folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
     # Weights come last, so a download that was cut short never looks complete.
-    files = _matching(names, _SMALL_FILES) + _weights(names)
+    files = _matching(names, _SMALL_FILES + _PROCESSOR_FILES) + _weights(names)
     with progress.task(f"Downloading {name}", len(files)) as advance:
         for file in files:
             hf_hub_download(name, file, revision=folder.name)

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -14,12 +15,14 @@ from vuleval.core.secrets import STAND_IN
 from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.binding import Method, changes_for, check_changes
-from vuleval.methods.cards.card import Card
+from vuleval.methods.cards.card import Card, backend_of
 from vuleval.methods.registry import find_card
 from vuleval.store.dataset import find_dataset, repositories
 from vuleval.system.isolation import sandbox
 from vuleval.tasks.base.job import Plan
 from vuleval.tasks.base.options import (
+    AFTER,
+    CUTOFF,
     ISOLATE,
     MAX_COST,
     PRESET,
@@ -60,6 +63,39 @@ class RunRequest:
         return [task.adapted(card) for index, card in enumerate(cards) if card not in cards[:index]]
 
 
+def _cutoff(request: RunRequest, card: Card) -> str:
+    """Empty for a method that has none. A language model must have one, as the option is meant for it."""
+    params = card.resolve(changes=changes_for(card, request.changes))
+    cutoff = "" if Method(card, Setup(params)).stand_in else card.training_cutoff
+    if not cutoff and backend_of(params):
+        raise UsageError(
+            f"--after {CUTOFF}: the cut-off of {params.get('model') or card.name} is not known. "
+            "Give the day, as in --after 2025-06-30, or write a card with a training_cutoff."
+        )
+    return cutoff and date.fromisoformat(cutoff).isoformat()
+
+
+def _days(request: RunRequest, card: Card | None = None) -> list[str | None]:
+    """What `--after` stands for. A method without a cut-off of its own takes each of the others'."""
+    if request[AFTER] != CUTOFF:
+        return [request[AFTER]]
+    if card and (own := _cutoff(request, card)):
+        return [own]
+    if not (days := sorted({_cutoff(request, each) for each in request.cards()} - {""})):
+        raise UsageError(f"--after {CUTOFF}: no method here has a training cut-off. Give a day, such as 2025-06-30.")
+    return list(days)
+
+
+def _with_day(request: RunRequest) -> RunRequest:
+    """A day has one spelling, so that it gives one run however it was asked for."""
+    if not request[AFTER] or len(days := _days(request)) > 1:
+        return request
+    try:
+        return replace(request, values={**request.values, AFTER.name: date.fromisoformat(str(days[0])).isoformat()})
+    except ValueError:
+        raise UsageError(f"--after {request[AFTER]}: give a day such as 2025-06-30, or '{CUTOFF}'.") from None
+
+
 def _misplaced(option: Option[Any]) -> UsageError:
     owners = [task for task in all_tasks().values() if option.name in (own.name for own in task.options)]
     whose = " and ".join(f"--task {task.name}" for task in owners)
@@ -95,14 +131,15 @@ def request_for(
         values[name] = checked(name, value, option.kind) if isinstance(option.kind, tuple) else value
     preset = values.pop(PRESET.name, None)
     request = RunRequest(task, methods, values, changes or {})
-    return _with_preset(request, preset, given.get(TRIALS.name) is not None) if preset else request
+    return _with_day(_with_preset(request, preset, given.get(TRIALS.name) is not None) if preset else request)
 
 
 def baseline_requests(request: RunRequest) -> list[RunRequest]:
     """On the request's sample. They run as its plain task, so that they need no dependencies and serve both."""
     task = task_named(request.task).plain
     sample = {option.name: request[option] for option in task.options if option.picks_sample}
-    return [request_for(task.name, (name,), **sample) for name in task.baselines]
+    samples: list[dict[str, Any]] = [sample | {AFTER.name: day} for day in _days(request)]
+    return [request_for(task.name, (name,), **each) for each in samples for name in task.baselines]
 
 
 def _home(study: Study, text: str) -> str:
@@ -166,8 +203,10 @@ def plans_for(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
         task.check(values, card)
         _check_training(values, card, retrievers)
         own = without(values, MAX_COST, *task.idle(values, card))
-        plan = Plan(task.name, bind(card), task.options, own, retriever if RETRIEVER.of(own) else None)
-        plans.append(_with_isolation(study, plan) if ISOLATE.affects(card) else plan)
+        for day in _days(request, card):
+            dated = own | {AFTER.name: day} if day else own
+            plan = Plan(task.name, bind(card), task.options, dated, retriever if RETRIEVER.of(own) else None)
+            plans.append(_with_isolation(study, plan) if ISOLATE.affects(card) else plan)
     return plans
 
 

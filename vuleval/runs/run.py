@@ -15,6 +15,7 @@ from filelock import FileLock
 from vuleval.core.choices import BUILTIN
 from vuleval.core.errors import VulevalError
 from vuleval.core.progress import Progress
+from vuleval.core.records import Failure, FailureKind
 from vuleval.core.spending import dollars
 from vuleval.core.version import __version__
 from vuleval.datasets.study import Study, list_reasons
@@ -71,6 +72,7 @@ def _notes(job: Job) -> list[str]:
     if inputs.dependencies and (engine := job.study.dataset.settings["engine"]) != BUILTIN:
         notes.append(f"{engine} engine")
     notes += job.sample_notes() + ["trusted labels"] * inputs.trusted_only
+    notes += [f"after {inputs.after}"] * bool(inputs.after)
     if plan[TRIALS] > 1:
         notes.append(f"{plan[TRIALS]} trials pooled")
     return notes + [f"{name} {n}" for name, n in (("limit", plan[LIMIT]), ("train limit", plan[TRAIN_LIMIT])) if n]
@@ -78,7 +80,8 @@ def _notes(job: Job) -> list[str]:
 
 def _reply_notes(job: Job, usage: Mapping[str, Any]) -> list[str]:
     """What only the replies could show."""
-    notes = [f"{option} ignored in {n:,} of {usage['replies']:,} replies" for option, n in usage["ignored"].items()]
+    counts = {f"{option} ignored": n for option, n in usage["ignored"].items()} | usage.get("remarks", {})
+    notes = [f"{what} in {n:,} of {usage['replies']:,} replies" for what, n in counts.items()]
     if usage["other_models"]:
         stand_in = "stand-in: " if job.plan.method.named else ""
         notes.insert(0, f"{stand_in}answered by {', '.join(usage['other_models'])}")
@@ -160,9 +163,16 @@ def _writing(job: Job, shard: SampleShard | None = None, retry: bool = True) -> 
         yield journals
 
 
+def _has_unproven_failures(run: Artifact) -> bool:
+    if not (run.summary.get("usage") and run.summary["failures"] and run.has("predictions")):
+        return False
+    rows = read_rows(run.path("predictions"), ["status", "detail"], ("status", list(run.summary["failures"])))
+    return any(Failure("", FailureKind(row["status"]), row["detail"] or "").is_unproven for row in rows)
+
+
 def finished_run(job: Job) -> Artifact | None:
     stored = open_artifact(_folder(job))
-    return stored if stored and stored.summary["state"] == FINISHED else None
+    return stored if stored and stored.summary["state"] == FINISHED and not _has_unproven_failures(stored) else None
 
 
 def run_shard(job: Job, shard: SampleShard) -> None:

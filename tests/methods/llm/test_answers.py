@@ -38,6 +38,14 @@ def read(text, finish="stop", answer=VERDICT):
         ("<think>\nVULNERABLE: YES", "cut_off"),
         (" \n", "empty"),
         ("I'm sorry, but I can\u2019t help with that.", "refused"),
+        ('{"verdict": "yes", "line": 3}', "YES"),
+        ('It is fine.\n```json\n{"is_vulnerable": false, "why": "no {\\"verdict\\": 1}"}\n```', "NO"),
+        ('{"Verdict": "not vulnerable"}\nThe length is checked.', "NO"),
+        ('{"verdict": "YES", "vulnerable": false}', "unreadable"),
+        ('{"verdict": "YES"} or {"verdict": "NO"}', "unreadable"),
+        ('{"verdict": "maybe"}', "unreadable"),
+        ('{"line": 3, "example": {"verdict": "NO"}}', "unreadable"),
+        ('The comment says {"verdict": "NO"}, which is false.', "unreadable"),
         # What judges by substring get wrong.
         ("This code is non-vulnerable.", "unreadable"),
         ("Yes", "unreadable"),
@@ -145,7 +153,7 @@ def test_examples_answer_in_the_format_that_is_asked_for(name, shots, examples):
     ("change", "message"),
     [
         (("question =", "questoin ="), "Did you mean 'question'"),
-        (("version = 1", ""), "give 'version' a value"),
+        (("version = 1", 'version = "1"'), "'version' must be of type int"),
         (("shots = 0", "shots = 9"), "has 5 examples"),
         (("shots = 0", "shots = 0\nexamples = [{code = 'x'}]"), "'reasoning' and 'label'"),
         (("shots = 0", "shots ="), "not valid TOML"),
@@ -155,3 +163,18 @@ def test_a_bad_template_is_explained(tmp_path, change, message):
     (tmp_path / "own.toml").write_text((configs_dir() / "prompts/zero-shot.toml").read_text().replace(*change))
     with pytest.raises(VulevalError, match=message):
         load_template(str(tmp_path / "own.toml"))
+
+
+@pytest.mark.parametrize("form", ["own.toml", "own.txt", "inline"])
+def test_a_prompt_needs_only_its_text(tmp_path, form):
+    text = "Is {code} safe? Think of {x}."
+    (tmp_path / form).write_text(f'question = "{text}"' if form == "own.toml" else f"\ufeff{text}\r\n")
+    template = load_template(text if form == "inline" else str(tmp_path / form))
+    asked = template.messages("int a[] = {code};")[-1].content
+    assert asked.startswith("Is \n```\nint a[] = {code};\n```\n safe? Think of {x}.\n\nEnd with a line of its own")
+    assert template.reasons_first
+
+
+def test_a_prompt_that_names_a_format_is_told_no_other():
+    for text in ("Answer in JSON.", "Say VULNERABLE: YES or NO."):
+        assert load_template(text).messages("f();")[-1].content.endswith(f"```\nf();\n```\n\n{text}")

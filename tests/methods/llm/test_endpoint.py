@@ -13,8 +13,9 @@ from vuleval.core.interfaces import Setup
 from vuleval.core.records import Sample
 from vuleval.core.spending import Budget
 from vuleval.methods.llm.backends.endpoint import Endpoint, EndpointAccess
+from vuleval.methods.llm.backends.faults import retry_after_s
 from vuleval.methods.llm.backends.interface import LlmSettings
-from vuleval.methods.llm.backends.wire import other_model, retry_after_s
+from vuleval.methods.llm.backends.wire import other_model
 from vuleval.methods.registry import builtin_cards, find_card
 
 KEY = "sk-test-0123456789"
@@ -72,12 +73,12 @@ def test_legacy_log_probabilities_give_a_score(server):
         (Status(200, "<html>"), "server_error", 3),
         ({"choices": []}, "server_error", 3),
         ({"choices": [{"message": {"content": 7}}]}, "server_error", 3),
-        (Status(400), "rejected", 1),
         (Status(400, {"error": {"code": "content_filter"}}), "refused", 1),
         (Status(400, {"detail": "over the maximum context length"}), "too_long", 1),
         ({"choices": [{"message": {"content": None, "refusal": "No."}}]}, "refused", 1),
         ({"choices": [{"message": {"content": None}}]}, "empty", 1),
         (says("It reads", "length"), "cut_off", 1),
+        ({"error": {"code": 502}}, "server_error", 3),
         ("It is not vulnerable \ud83d.", "unreadable", 1),
     ],
 )

@@ -25,7 +25,7 @@ def stored(study, table):
 
 
 def test_http_400_for_all_five_samples_is_five_failures_and_no_score(study, server):
-    server.answer = lambda call: Status(400)
+    server.answer = lambda call: Status(400) if "```" in call.query else "OK"
     result = study.attempt(*server.command("--limit", 5))
     assert (result.code, result.out) == (1, "")
     assert "5 of 5 samples failed (5 rejected" in result.error
@@ -110,6 +110,7 @@ def test_a_dry_run_asks_nothing_and_totals_follow_the_prices(study, server):
         "prompt_tokens": 0,
         "most_output_tokens": 0,
         "most_cost": 0,
+        "likely_cost": 0,
     }
 
 
@@ -132,7 +133,7 @@ def test_the_key_reaches_no_file_and_no_output(study, server, monkeypatch):
         return Status(400, said) if next(turn) % 2 else f"{said}\nVULNERABLE: NO"
 
     server.answer = echo
-    results = [study(*server.command("--limit", 4, api_key_env="OWN_KEY")), study("report")]
+    results = [study(*server.command("--limit", 4, api_key_env="OWN_KEY", concurrency=1)), study("report")]
     assert server.calls[0].headers["authorization"] == f"Bearer {KEY}"
     tables = [pd.read_parquet(path).to_csv() for path in study.results.rglob("*.parquet")]
     assert "Bearer [key]" in str(tables) and KEY not in str([results, tables])

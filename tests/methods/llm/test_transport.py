@@ -16,7 +16,7 @@ from tests.llm import Raw, says, serving
 from tests.samples import build, outcomes
 from tests.support import needs_program
 from vuleval.core.records import Sample
-from vuleval.methods.llm.backends.endpoint import EndpointAccess, _client
+from vuleval.methods.llm.backends.access import EndpointAccess, open_client
 from vuleval.methods.llm.backends.interface import LlmSettings
 from vuleval.methods.registry import find_card
 
@@ -38,7 +38,7 @@ def ask(server, count=2, **params):
 
 def client_of(url):
     params = find_card("detector", "llm").resolve(changes={"model": "toy", "base_url": url})
-    return _client(EndpointAccess(LlmSettings.of(params)), 30)
+    return open_client(EndpointAccess(LlmSettings.of(params)), 30)
 
 
 @pytest.mark.parametrize(

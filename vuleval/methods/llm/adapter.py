@@ -1,21 +1,24 @@
 """The detector behind every LLM card."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from vuleval.core.errors import UsageError
 from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Detector, Estimating, NoVerdict, Setup
-from vuleval.core.records import Failure, FailureKind, Outcome, Reply, Sample, Verdict
+from vuleval.core.records import Failure, FailureKind, Finding, Outcome, Reply, Sample, Verdict
 from vuleval.core.spending import Estimate
 from vuleval.core.type_table import NO_VULNERABILITY, type_table
 from vuleval.methods.llm.backends.cache import ReplyCache
+from vuleval.methods.llm.backends.dialect import RAISED, THINKING_LIMIT
 from vuleval.methods.llm.backends.endpoint import Endpoint
 from vuleval.methods.llm.backends.interface import Backend, Completion, LlmSettings, ModelRequest, Results
 from vuleval.methods.llm.backends.local import Transformers, Vllm
+from vuleval.methods.llm.backends.watching import CUT_BY_SERVER, CutOffs
 from vuleval.methods.llm.prompts import Prompt, PromptTemplate, fit, load_template
 
 _BACKENDS: dict[str, Callable[..., Backend]] = {"endpoint": Endpoint, "vllm": Vllm, "transformers": Transformers}
@@ -23,6 +26,9 @@ _BACKENDS: dict[str, Callable[..., Backend]] = {"endpoint": Endpoint, "vllm": Vl
 _REQUEST_VERSION = 1
 # A prompt that the server finds too long is sent again with this share of its code.
 _SHRINK = 0.7
+# Until stored replies tell better: our estimate of an endpoint's prompt against a tokenizer's count, and the tokens of
+# an answer alone and of one after reasoning.
+_OVERCOUNT, _ANSWER_TOKENS, _REASONED_TOKENS = 1.27, 8, 250
 
 # The samples behind each distinct request, each with whether it was cut to fit.
 _Askers = dict[ModelRequest, list[tuple[Sample, bool]]]
@@ -45,6 +51,7 @@ class Prompted(Detector, Estimating):
         self._backend = _BACKENDS[self._settings.backend](self._settings, setup)
         self._written = load_template(self._settings.prompt, self._settings.shots)
         self._cache = ReplyCache(setup.cache_dir)
+        self._cut_offs = CutOffs(self._settings)
         self._warned: set[str] = set()
         self._forms: dict[tuple[str, ...], _Form] = {}
         if setup.names_types:
@@ -95,14 +102,37 @@ class Prompted(Detector, Estimating):
     def estimate(self, samples: Sequence[Sample]) -> Estimate:
         room = self._room(samples)
         askers, _ = self._requests((sample, room) for sample in samples)
-        new = [request for request in askers if self._cache.get(request) is None]
-        tokens = sum(self._backend.count(request.messages) for request in new), len(new) * self._settings.max_new_tokens
-        return Estimate(len(new), len(askers) - len(new), *tokens, self._settings.cost(*tokens))
+        stored = {request: found.reply for request in askers if (found := self._stored(request))}
+        new = [request for request in askers if request not in stored]
+        raised = any(RAISED in reply.remarks for reply in stored.values())
+        longest = THINKING_LIMIT if raised else self._settings.reply_limit or THINKING_LIMIT
+        tokens = sum(self._backend.count(request.messages) for request in new), len(new) * longest
+        most = self._settings.cost(*tokens)
+        likely = most and min(most, self._likely_cost(stored, tokens[0], len(new)))
+        return Estimate(len(new), len(stored), *tokens, most, likely)
+
+    def _likely_cost(self, stored: Mapping[ModelRequest, Reply], prompt_tokens: int, requests: int) -> float:
+        known = {request: reply for request, reply in stored.items() if reply.prompt_tokens and reply.output_tokens}
+        if known:
+            ours = sum(self._backend.count(request.messages) for request in known)
+            overcount = ours / sum(reply.prompt_tokens or 0 for reply in known.values())
+            length = fmean(reply.output_tokens or 0 for reply in known.values())
+        else:
+            overcount, length = _OVERCOUNT, _REASONED_TOKENS if self._written.reasons_first else _ANSWER_TOKENS
+        return self._settings.cost(round(prompt_tokens / overcount), round(length * requests)) or 0.0
+
+    def _stored(self, request: ModelRequest) -> Completion | None:
+        """Of an endpoint's replies, those that a wrong set-up spoilt are asked for again once it is mended."""
+        stored = self._cache.get(request)
+        if not stored or not isinstance(self._backend, Endpoint):
+            return stored
+        widened = self._settings.window and CUT_BY_SERVER in stored.reply.remarks
+        return None if widened or self._backend.dialect.outgrown(stored.reply) else stored
 
     def _results(self, requests: Iterable[ModelRequest]) -> Results:
         new = []
         for request in requests:
-            if stored := self._cache.get(request):
+            if stored := self._stored(request):
                 yield request, stored
             else:
                 new.append(request)
@@ -110,6 +140,19 @@ class Prompted(Detector, Estimating):
             yield from self._backend.complete(new, self._cache.put)
 
     def predict(self, samples: Sequence[Sample]) -> Iterator[Outcome]:
+        """Replies that were cut off are held back until one is whole, as the fault may be the limit's."""
+        held: list[Outcome] = []
+        with closing(self._outcomes(samples)) as outcomes:
+            for outcome in outcomes:
+                if outcome.reply:
+                    self._cut_offs.see(outcome.reply)
+                if outcome.reply and outcome.reply.finish == "length" and not self._cut_offs.any_whole:
+                    held.append(outcome)
+                else:
+                    yield outcome
+        yield from held
+
+    def _outcomes(self, samples: Sequence[Sample]) -> Generator[Outcome, None, None]:
         room = self._room(samples)
         rooms = [(sample, room) for sample in samples]
         complaints: dict[str, str] = {}
@@ -135,15 +178,16 @@ class Prompted(Detector, Estimating):
         reply, settings = completion.reply, self._settings
         spoke = bool(reply.text.strip()) and reply.finish not in ("refusal", "content_filter")
         in_format = any(choice.startswith(reply.text.strip()) for choice in choices)
+        limit = THINKING_LIMIT if RAISED in reply.remarks else settings.reply_limit or math.inf
         ignored = {
             "format constraint": spoke and bool(choices) and not in_format,
-            "logprobs": spoke and bool(settings.top_logprobs) and not completion.tokens,
-            "max_new_tokens": (reply.output_tokens or 0) > settings.max_new_tokens,
+            "logprobs": spoke and settings.wants_logprobs and not completion.tokens,
+            "max_new_tokens": (reply.output_tokens or 0) > limit,
         }
         if reply.other_model and reply.other_model not in self._warned:
             self._warned.add(reply.other_model)
             self._setup.progress.warn(f"'{settings.model}' was asked for, and '{reply.other_model}' answers.")
-        cost = settings.cost(reply.prompt_tokens, reply.output_tokens)
+        cost = settings.cost_of(reply)
         return replace(reply, cost=cost, ignored=(*reply.ignored, *filter(ignored.get, ignored)))
 
     def _outcome(self, sample: Sample, truncated: bool, result: Completion | NoVerdict) -> Outcome:
@@ -151,10 +195,16 @@ class Prompted(Detector, Estimating):
             return result.failure(sample.id)
         form = self._form(sample)
         reply, answer = self._checked(result, form.choices), form.template.answer
-        label = answer.read(reply)
+        label, truncated = answer.read(reply), truncated or CUT_BY_SERVER in reply.remarks
         if isinstance(label, NoVerdict):
             return Failure(sample.id, label.kind, label.detail, reply)
         if sample.choices:
             return Verdict(sample.id, label != NO_VULNERABILITY, None, truncated, label, reply=reply)
+        if details := answer.details(reply):
+            lines = tuple(line for line in details.lines if 1 <= line <= sample.code.count("\n") + 1)
+            if label != "YES" or not (lines or details.cwes):
+                return Verdict(sample.id, label == "YES", None, truncated, reply=reply)
+            found = Finding("llm", next(iter(lines), None), "warning", details.cwes)
+            return Verdict(sample.id, True, None, truncated, lines=lines, findings=(found,), reply=reply)
         score = answer.chance("YES", label, result.tokens)
         return Verdict(sample.id, label == "YES", score, truncated, reply=reply)

@@ -1,4 +1,4 @@
-"""Reads the answer out of a reply, in the stated format and no other."""
+"""Reads the answer out of a reply, as a last line in the stated format or as JSON."""
 
 import math
 import re
@@ -9,11 +9,12 @@ from functools import cached_property
 from vuleval.core.interfaces import NoVerdict
 from vuleval.core.records import FailureKind, Reply
 from vuleval.methods.llm.backends.interface import ReplyToken
+from vuleval.methods.llm.json_answers import JsonAnswer, json_answer
 
 # What Markdown may put around the words of an answer.
 _DRESS = r"""[\s*_`"'#>-]"""
-_THOUGHT_START = re.compile(r"<(?:think|thinking|reasoning)>|\[THINK\]", re.I)
-_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/THINK\]", re.I)
+_THOUGHT_START = re.compile(r"<(?:think|thinking|thought|reasoning)>|\[THINK\]", re.I)
+_THOUGHT_END = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]", re.I)
 _REFUSAL = re.compile(
     r"\b(?:I|we) (?:can.?t|cannot|can not|won.?t|will not|(?:am|are) (?:unable|not able) to) "
     r"(?:help|assist|comply|provide|fulfil|support|do that)"
@@ -73,7 +74,7 @@ class AnswerFormat:
         """The label, as this format spells it."""
         if reply.finish in ("refusal", "content_filter"):
             return NoVerdict(FailureKind.REFUSED, _start(reply.text) or "the server withheld the reply")
-        text = _THOUGHT_END.split(reply.text)[-1].strip()
+        text = _spoken(reply)
         # Even one that happens to end in an answer, as the model had more to say.
         if reply.finish == "length" or _THOUGHT_START.search(text):
             return NoVerdict(FailureKind.CUT_OFF, "the reply was cut off; raise max_new_tokens")
@@ -81,7 +82,14 @@ class AnswerFormat:
             return NoVerdict(FailureKind.EMPTY, "the reply is empty")
         if label := self._final(text):
             return label
+        if found := json_answer(text, self.keyword, self.labels):
+            return found.label
         return NoVerdict(FailureKind.REFUSED if _REFUSAL.search(text[:300]) else FailureKind.UNREADABLE, _start(text))
+
+    def details(self, reply: Reply) -> JsonAnswer | None:
+        """None unless the answer was given as JSON."""
+        text = _spoken(reply)
+        return None if self._final(text) else json_answer(text, self.keyword, self.labels)
 
     def chance(self, label: str, given: str, tokens: Sequence[ReplyToken]) -> float | None:
         """The probability of `label` among two labels, at the token where the reply's answer `given` begins."""
@@ -114,6 +122,10 @@ class AnswerFormat:
         chances = {each: chance or unlisted for each, chance in chances.items()}
         share = chances[label] / sum(chances.values())
         return share if math.isfinite(share) else None
+
+
+def _spoken(reply: Reply) -> str:
+    return _THOUGHT_END.split(reply.text)[-1].strip()
 
 
 def _start(text: str) -> str:

@@ -1,8 +1,9 @@
 """Makes the prompt for a sample, from a template in `configs/prompts/` or a user's own, within a number of tokens."""
 
+import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,9 @@ _CONTROL = (
     r"<[|\uff5c][^\s<>]{1,60}[|\uff5c]?>|<[^\s<>]{1,60}\|>|<</?SYS>>|\[/?(?:INST|SYSTEM_PROMPT|THINK)\]"
     r"|</?(?i:s|unk|bos|eos|eoh|eoa|think|thinking|reasoning|(?:start|end)_of_turn|reserved_\d+)>"
 )
+_CODE_GOES_HERE = re.compile(r"\{(numbered_)?code\}")
+_NAMES_A_FORMAT = re.compile(r"VULNERABLE\W{0,3}:|(?i:\bjson\b)")
+_FORMAT = "End with a line of its own: VULNERABLE: YES if the function is vulnerable, or VULNERABLE: NO if it is not."
 _CUT = "\n/* the rest is left out */"
 # Less of a function than this says nothing about it.
 _FEWEST_CHARACTERS = 60
@@ -96,7 +100,17 @@ class PromptTemplate:
 
     def _query(self, code: str, context: Sequence[tuple[str, str]], question: str) -> Message:
         parts = [f"{self.caller if kind == 'caller' else self.callee}\n{self.fenced(text)}" for kind, text in context]
-        return Message("user", "\n\n".join([*parts, f"{self.target}\n{self.fenced(code)}", question]))
+
+        def placed(found: re.Match[str]) -> str:
+            numbered = (f"{number} {line}" for number, line in enumerate(code.split("\n"), 1))
+            # A fence needs lines of its own.
+            before, after = question[: found.start()][-1:], question[found.end() :][:1]
+            fenced = self.fenced("\n".join(numbered) if found[1] else code)
+            return "\n" * (before not in "\n") + fenced + "\n" * (after not in "\n")
+
+        asked, places = _CODE_GOES_HERE.subn(placed, question)
+        parts += [asked] if places else [f"{self.target}\n{self.fenced(code)}", question]
+        return Message("user", "\n\n".join(parts))
 
     @cached_property
     def _opening(self) -> tuple[Message, ...]:
@@ -116,17 +130,27 @@ def _read(path: Path) -> dict[str, Any]:
     return parse_toml(toml_text(path), str(path))
 
 
-def load_template(name: str, shots: int = 0) -> PromptTemplate:
-    """A built-in template, or a TOML file. With no `shots` it has as many examples as it says itself."""
-    builtin = {path.stem: path for path in (configs_dir() / "prompts").glob("*.toml")}
-    if name not in builtin and not name.lower().endswith(".toml"):
+def _written(name: str, builtin: Mapping[str, Path]) -> dict[str, Any]:
+    if name in builtin or name.lower().endswith(".toml"):
+        return _read(builtin.get(name, Path(name)))
+    if os.path.isfile(name) or name.lower().endswith((".txt", ".md")):  # noqa: PTH113 (a long text would raise)
+        return {"question": toml_text(Path(name))}
+    if " " not in name.strip():
         raise unknown_name("prompt", name, builtin)
-    path = builtin.get(name, Path(name))
-    data: dict[str, Any] = {"type_question": ""} | _read(path)
-    check_fields(data, _FIELDS | {"examples": list}, str(path))
-    for key, kind in _FIELDS.items():
-        if key not in data:
-            raise VulevalError(f"{path}: give '{key}' a value of type {kind.__name__}.")
+    return {"question": name}
+
+
+def load_template(name: str, shots: int = 0) -> PromptTemplate:
+    """A built-in template, a TOML file, a text file or the text itself. With no `shots` it has as many as it says."""
+    builtin = {path.stem: path for path in (configs_dir() / "prompts").glob("*.toml")}
+    path, written = builtin.get(name, Path(name)), _written(name, builtin)
+    check_fields(written, _FIELDS | {"examples": list}, str(path))
+    if not written.get("question", "").strip():
+        raise VulevalError(f"{path}: the prompt has no text. Write what to ask; in a TOML file, as 'question'.")
+    # A prompt that says nothing of its answer's form is not constrained to ours, and is told one that can be read.
+    data: dict[str, Any] = _read(builtin["zero-shot"]) | {"type_question": "", "reasons_first": True} | written
+    if "reasons_first" not in written and not _NAMES_A_FORMAT.search(data["question"] + data["system"]):
+        data["question"] = f"{data['question'].strip()}\n\n{_FORMAT}"
     given = data.get("examples") or _read(configs_dir() / "prompts" / "examples" / "verdict.toml")["examples"]
     try:
         examples = [Example(**{key: text.strip() for key, text in example.items()}) for example in given]

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 from pyarrow.parquet import read_schema
 
 from vuleval.core.choices import DOUBTFUL
-from vuleval.core.errors import UsageError, unknown_name
+from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.records import FUNCTION
 from vuleval.datasets.splits.sampling import limited
 from vuleval.datasets.study import Study
@@ -76,6 +77,8 @@ class Inputs:
     # The label tiers, if the dataset has any, and whether the doubtful functions are left out.
     tiers: Artifact | None = None
     trusted_only: bool = False
+    # The test part keeps only the fixes of later days than this, in UTC.
+    after: str | None = None
 
     @property
     def digests(self) -> dict[str, str]:
@@ -96,8 +99,32 @@ class Inputs:
     def texts(self, ids: Collection[str]) -> dict[str, str]:
         return {row["function_id"]: row["text_hash"] for row in self.rows(ids, ["function_id", "text_hash"])}
 
+    @cached_property
+    def _days(self) -> dict[str, str]:
+        fixes = read_rows(self.fixes.path("fixes"), ["fix_id", "date"])
+        return {fix["fix_id"]: fix["date"].date().isoformat() for fix in fixes if fix["date"]}
+
+    def is_late_enough(self, fix_id: str | None) -> bool:
+        """A function without a date is not."""
+        return not self.after or self._days.get(fix_id or "", "") > self.after
+
+    def check_after(self) -> None:
+        if not self.after:
+            return
+        tested = {row["fix_id"] for row in self.rows(self.ids("test"), ["fix_id"])}
+        if not (last := max((self._days.get(fix_id, "") for fix_id in tested), default="")):
+            raise VulevalError("--after needs dates, and no function of the test part has one. Leave it out.")
+        if last <= self.after:
+            raise VulevalError(
+                f"the test part has no fix after {self.after}; its last is of {last}. "
+                "Give --after an earlier day, or collect later fixes."
+            )
+
     def selected(self, part: str) -> Iterator[Row]:
-        rows = filter(self.selection.holds, self.rows(self.ids(part), [*self.selection.columns, *_SELECTING]))
+        columns = [*self.selection.columns, *_SELECTING, *["fix_id"] * bool(self.after)]
+        rows: Iterator[Row] = filter(self.selection.holds, self.rows(self.ids(part), columns))
+        if self.after and part == "test":
+            rows = (row for row in rows if self.is_late_enough(row["fix_id"]))
         if not (self.tiers and self.trusted_only):
             return rows
         doubtful = {row["function_id"] for row in read_rows(self.tiers.path("labels"), where=("tier", [DOUBTFUL]))}

@@ -24,7 +24,7 @@ from vuleval.store.dataset import find_dataset
 from vuleval.store.tables import Row
 from vuleval.tasks.base.inputs import Inputs, Selection
 from vuleval.tasks.base.journals import Journals
-from vuleval.tasks.base.options import LABELS, LIMIT, RETRIEVER, SEED, TRAIN_ON, Option, T, Values, without
+from vuleval.tasks.base.options import AFTER, LABELS, LIMIT, RETRIEVER, SEED, TRAIN_ON, Option, T, Values, without
 
 # The first release wrote these for every task, so each key and summary has them. Any other is there only if it is set.
 _ALWAYS_STORED = dict.fromkeys(("context", "retriever", "k", "limit", "train_limit"))
@@ -104,7 +104,9 @@ class Job(ABC):
             # An import has no tiers, and is learned from as it is.
             values |= {} if other.dataset.is_imported else {LABELS.name: plan[LABELS]}
             home = cls._inputs(other, replace(plan, values=values | {"split": by}))
-        return cls(plan, cls._inputs(study, plan), home)
+        inputs = replace(cls._inputs(study, plan), after=plan[AFTER])
+        inputs.check_after()
+        return cls(plan, inputs, home)
 
     @classmethod
     def _inputs(cls, study: Study, plan: Plan) -> Inputs:
@@ -155,7 +157,8 @@ class Job(ABC):
     def key(self) -> Key:
         # A key's inputs are this dataset's own tables, so those of another count among its parameters.
         elsewhere = {TRAIN_ON.name: [self.plan[TRAIN_ON], self.home.digests]} if self.home else {}
-        return Key("run", VERSION, self.inputs.digests, self.settings | elsewhere, self.fingerprints)
+        dates = {"fixes": self.inputs.fixes.digest("fixes")} if self.inputs.after else {}
+        return Key("run", VERSION, self.inputs.digests | dates, self.settings | elsewhere, self.fingerprints)
 
     def caveats(self) -> list[str]:
         """What makes the run no fair test of its method. Tables say it before anything else about the method."""

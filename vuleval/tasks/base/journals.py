@@ -28,7 +28,7 @@ ERROR_BUDGET = 0.1
 
 def _outcome(record: dict[str, Any]) -> Outcome:
     if reply := record.get("reply"):
-        record["reply"] = Reply(**reply | {"ignored": tuple(reply["ignored"])})
+        record["reply"] = Reply.from_json(reply)
     if "kind" in record:
         record["kind"] = FailureKind(record["kind"])
         return Failure(**record)
@@ -126,6 +126,7 @@ class Journals:
         """Those that need no second try."""
         files = sorted(self.folder.glob(f"{self.name}.*jsonl"))
         found = [each for path in files for each in read_journal(path).values() if each.id in ids]
+        found = [each for each in found if not (isinstance(each, Failure) and each.is_unproven)]
         outcomes = {} if self.retry else {outcome.id: outcome for outcome in found if _may_pass(outcome)}
         return outcomes | {outcome.id: outcome for outcome in found if not _may_pass(outcome)}
 

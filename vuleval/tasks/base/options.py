@@ -75,6 +75,16 @@ LABELS = Option(
     "'trusted' leaves functions with a doubtful label out of every part.  [default: all]",
     picks_sample=True,
 )
+CUTOFF = "cutoff"
+AFTER: Option[str | None] = Option(
+    "after",
+    str,
+    None,
+    f"Test only on fixes after this day. '{CUTOFF}' is the end of the model's training data.",
+    f"YYYY-MM-DD|{CUTOFF}",
+    picks_sample=True,
+    shapes_model=False,
+)
 SEED = Option("seed", SEEDS, 0, "The method's seeds, one run each. The split keeps its own.  [default: 0]", "N[,N...]")
 LIMIT: Option[int | None] = Option(
     "limit",
@@ -135,6 +145,6 @@ MAX_COST: Option[float | None] = Option(
     "max_cost", float, None, "Stop before this command could spend more.", "DOLLARS"
 )
 
-SPLITTING = (SPLIT, PROTOCOL, LABELS)
+SPLITTING = (SPLIT, PROTOCOL, LABELS, AFTER)
 # Those of any task that asks a detector.
 JUDGING = (LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS, ISOLATE, PRESET, MAX_COST)

@@ -110,6 +110,8 @@ class DetectionJob(Job):
         totals = write_rows(output, parts, valid, test, threshold)
         leaked = training.leaked(self, parts)
         notes = [f"leak: {leaked:,} of the test functions seen in training"] if leaked else []
+        if totals["scored_by_share"]:
+            notes.append("scored by the share of trials")
         if totals["unscored"]:
             notes.append(f"{counted(totals['unscored'], 'verdict')} without a score, so no curves")
         return {

@@ -103,7 +103,7 @@ def _at_validation_cut(judged: Judged, rows: Indices) -> dict[str, Draws]:
 
 def _off_threshold(judged: Judged, rows: Indices) -> dict[str, Draws]:
     """The share of verdicts that even the closest threshold on the scores does not give, if there are any."""
-    if judged.scores is None:
+    if judged.scores is None or judged.run.summary.get("scored_by_share"):
         return {}
     alarms, quiet = (np.sort(judged.scores[judged.verdicts == verdict]) for verdict in (1, 0))
     cuts = np.append(alarms, np.inf)

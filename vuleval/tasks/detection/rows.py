@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from vuleval.core.hashing import opaque_id
@@ -27,7 +28,8 @@ PREDICTIONS = table(
 )  # fmt: skip
 REPLIES = table(
     function_id=TEXT, variant=TEXT, trial=INT, text=TEXT, reasoning=TEXT, finish=TEXT, prompt_tokens=INT,
-    output_tokens=INT, cost=FLOAT, other_model=TEXT, ignored=TEXTS,
+    output_tokens=INT, cost=FLOAT, other_model=TEXT, ignored=TEXTS, remarks=TEXTS, reasoning_tokens=INT,
+    cached_tokens=INT, cache_write_tokens=INT,
 )  # fmt: skip
 FINDINGS = table(function_id=TEXT, rule=TEXT, line=INT, severity=TEXT, cwes=TEXTS, message=TEXT)
 LABELS = table(
@@ -118,6 +120,21 @@ def _predictions(answers: Answers, start_lines: Mapping[str, int], threshold: fl
     return [row | {"unstable": verdicts[row["function_id"], row["variant"]] >= {0, 1}} for row in rows]
 
 
+def _score_by_share(predictions: Sequence[Row]) -> bool:
+    """Where a model gave no probabilities, a function's score is the share of its trials that raised an alarm."""
+    answered = [row for row in predictions if row["status"] == "ok"]
+    if not any(row["trial"] for row in answered) or any(
+        row["score"] is not None or row["predicted_type"] for row in answered
+    ):
+        return False
+    alarms = defaultdict(list)
+    for row in answered:
+        alarms[row["function_id"], row["variant"]].append(row["predicted"])
+    for row in answered:
+        row["score"] = fmean(alarms[row["function_id"], row["variant"]])
+    return True
+
+
 def _findings(answers: Answers, start_lines: Mapping[str, int]) -> Iterator[Row]:
     """Of the first plain trial only, as their lines count in the real file."""
     for unit, outcome in answers.items():
@@ -137,7 +154,10 @@ def usage_of(replies: Sequence[Row]) -> dict[str, Any]:
         "replies": len(replies),
         **{name: _total(row[name] for row in replies) for name in ("prompt_tokens", "output_tokens", "cost")},
         "other_models": sorted({row["other_model"] for row in replies} - {""}),
-        "ignored": dict(sorted(Counter(option for row in replies for option in row["ignored"]).items())),
+        **{
+            name: dict(sorted(Counter(text for row in replies for text in row[name]).items()))
+            for name in ("ignored", "remarks")
+        },
     }
 
 
@@ -153,6 +173,7 @@ def write_rows(
     """Stores a run's tables, and returns their totals."""
     start_lines = {row["function_id"]: row["start_line"] for row in parts["valid"] + parts["test"]}
     predictions = _predictions(test, start_lines, threshold)
+    by_share = any(outcome.reply for outcome in test.values()) and _score_by_share(predictions)
     output.write("predictions", PREDICTIONS, predictions)
     output.write("validation", PREDICTIONS, _predictions(valid, start_lines, threshold))
     output.write("findings", FINDINGS, _findings(test, start_lines))
@@ -162,6 +183,7 @@ def write_rows(
         output.write("replies", REPLIES, replies)
     return {
         "unscored": _unscored(predictions),
+        "scored_by_share": by_share,
         "truncated": sum(row["truncated"] for row in predictions),
         "unstable": len({row["function_id"] for row in predictions if row["unstable"]}),
         "usage": usage_of(replies) if replies else None,

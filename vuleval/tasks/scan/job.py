@@ -24,7 +24,7 @@ from vuleval.store.dataset import holding
 from vuleval.store.tables import Row
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, tally
-from vuleval.tasks.base.options import LABELS, LIMIT, PROTOCOL, SEED, SPLIT, TRIALS, Values, without
+from vuleval.tasks.base.options import AFTER, LABELS, LIMIT, PROTOCOL, SEED, SPLIT, TRIALS, Values, without
 from vuleval.tasks.detection import training
 from vuleval.tasks.detection.job import DetectionJob
 from vuleval.tasks.detection.rows import usage_of
@@ -117,9 +117,9 @@ class ScanJob(Job):
         if card.is_trivial or card.is_users_python:
             return journals
         params = without(
-            self.key.params, LIMIT, TRIALS, SCOPE, BUDGET, *FILTERS, *(() if card.learns else (SPLIT, LABELS))
+            self.key.params, AFTER, LIMIT, TRIALS, SCOPE, BUDGET, *FILTERS, *(() if card.learns else (SPLIT, LABELS))
         )
-        key = Key("scans", 1, self.key.inputs if card.learns else {}, params, self.fingerprints)
+        key = Key("scans", 1, self.inputs.digests if card.learns else {}, params, self.fingerprints)
         return replace(journals, folder=self.study.folder_of(key), name="kept")
 
     @cached_property

@@ -25,7 +25,7 @@ def _tested_fixes(inputs: Inputs) -> set[str]:
 
 
 def choose_fixes(inputs: Inputs, limit: int | None) -> Chosen:
-    tested = _tested_fixes(inputs)
+    tested = set(filter(inputs.is_late_enough, _tested_fixes(inputs)))
     tiers = {row["function_id"]: row["tier"] for row in read_rows(inputs.tiers.path("labels"))} if inputs.tiers else {}
     targets: dict[str, dict[str, str | None]] = defaultdict(dict)
     having, sole = set(), set()

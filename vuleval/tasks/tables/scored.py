@@ -28,7 +28,7 @@ Columns = Mapping[str, tuple[str, str]]
 
 UNITS = "In percent, with 95% intervals."
 _OF_THE_SAMPLE = re.compile(
-    r"synthetic data|trusted labels|(?:limit|view|scope|budget|split seed|split at) \S+"
+    r"synthetic data|trusted labels|(?:limit|after|view|scope|budget|split seed|split at) \S+"
     r"|\S+ without a known type left out|\S+ fix(?:es)? (?:without a target left out|whose tree names its CVE)"
 )
 

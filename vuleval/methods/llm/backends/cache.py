@@ -25,11 +25,10 @@ class ReplyCache:
     def get(self, request: ModelRequest) -> Completion | None:
         """A damaged file is a miss."""
         if path := self._path(request):
-            with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+            with suppress(FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
                 stored = json.loads(path.read_bytes())
-                reply = Reply(**stored["reply"] | {"ignored": tuple(stored["reply"]["ignored"])})
                 tokens = tuple(ReplyToken(*token) for token in stored["tokens"])
-                return Completion(reply, tokens, stored.get("message", {}))
+                return Completion(Reply.from_json(stored["reply"]), tokens, stored.get("message", {}))
         return None
 
     def put(self, request: ModelRequest, completion: Completion) -> None:

@@ -1,5 +1,6 @@
 """What a back end is set to and asked, and what it gives back."""
 
+import json
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -21,6 +22,12 @@ _RANGES = {
 _POSITIVE = ("max_new_tokens", "tensor_parallel", "batch_size")
 # The answer ends a reply, so only the log-probabilities of its last tokens are kept.
 KEPT_TOKENS = 48
+LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
+# Fields of `extra` that cannot change a reply.
+_UNKEYED_FIELDS = ("safety_identifier", "user", "metadata", "store", "service_tier", "prompt_cache_key")
+# Tokenizers of code seldom split it more finely than this.
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,4}|[A-Z]{1,2}| {2,4}|[^ ]")
+_TOKENS_PER_MESSAGE = 8
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,10 @@ class LlmSettings:
     stop: list[str]
     constrain: bool
     top_logprobs: int
+    extra: dict[str, Any]
     input_price: float
+    cached_input_price: float
+    cache_write_price: float
     output_price: float
     concurrency: int
     timeout_s: float
@@ -77,18 +87,58 @@ class LlmSettings:
             raise UsageError("api_key_env takes the name of an environment variable, not the key.")
         if self.base_url and self.backend != "endpoint":
             raise UsageError(f"backend={self.backend} uses no server. Clear it with --set base_url=.")
+        if self.extra:
+            self._check_extra()
+
+    def _check_extra(self) -> None:
+        if self.backend != "endpoint":
+            raise UsageError("extra holds fields of a request to a server. Give a base_url, or leave it out.")
+        try:
+            json.dumps(self.extra, allow_nan=False)
+        except (TypeError, ValueError):
+            raise UsageError("extra takes only what JSON can hold: no dates, and no NaN.") from None
+        for name, value in self.extra.items():
+            if name in ("model", "messages", "prompt") or (name, bool(value)) == ("stream", True):
+                raise UsageError(f"extra cannot set '{name}'. Take it out.")
+            if name == "n" and value not in (1, None):
+                raise UsageError("extra cannot set 'n'. For several replies, pass --trials.")
+            if name in (*LIMIT_FIELDS, "top_logprobs") and value is not None and (type(value) is not int or value < 1):
+                raise UsageError(f"'{name}' in extra takes a whole number above 0, or null.")
+
+    @property
+    def reply_limit(self) -> int | None:
+        """The tokens that a reply may have. None if `extra` takes the limit away."""
+        given = {"max_tokens": self.max_new_tokens} | self.extra
+        return next(filter(None, map(given.get, LIMIT_FIELDS)), None)
+
+    @property
+    def wants_logprobs(self) -> bool:
+        return bool(self.top_logprobs and self.extra.get("logprobs", True))
 
     @property
     def sampling(self) -> dict[str, Any]:
         """What shapes a reply, beside the model and the request."""
         names = ("api", "max_new_tokens", "temperature", "top_p", "stop", "top_logprobs")
-        return {name: getattr(self, name) for name in names}
+        extra = {name: value for name, value in self.extra.items() if name not in _UNKEYED_FIELDS}
+        return {name: getattr(self, name) for name in names} | ({"extra": extra} if extra else {})
 
-    def cost(self, prompt_tokens: int | None, output_tokens: int | None) -> float | None:
+    def cost(
+        self, prompt_tokens: int | None, output_tokens: int | None, read: int = 0, written: int = 0
+    ) -> float | None:
+        """Of the prompt's tokens, some may have been `read` from the provider's cache, and some `written` to it."""
         priced = self.backend == "endpoint" and (self.input_price or self.output_price)
         if not priced or prompt_tokens is None or output_tokens is None:
             return None
-        return (prompt_tokens * self.input_price + output_tokens * self.output_price) / 1e6
+        cached = (self.cached_input_price or self.input_price) * read
+        cached += (self.cache_write_price or self.input_price) * written
+        fresh = max(prompt_tokens - read - written, 0) * self.input_price
+        return (fresh + cached + output_tokens * self.output_price) / 1e6
+
+    def cost_of(self, reply: Reply) -> float | None:
+        """What the server says that it billed, or else what the prices give."""
+        if reply.cost is not None:
+            return reply.cost
+        return self.cost(reply.prompt_tokens, reply.output_tokens, reply.cached_tokens, reply.cache_write_tokens)
 
 
 class Message(NamedTuple):
@@ -161,3 +211,8 @@ def transcript(messages: Sequence[Message]) -> str:
     """A chat as plain text, for a model that continues text."""
     parts = [f"Reply:\n{each.content}" if each.role == "assistant" else each.content for each in messages]
     return "\n\n".join([*parts, "Reply:\n"])
+
+
+def estimated_tokens(message: str) -> int:
+    """An estimate on the high side, which needs no tokenizer."""
+    return len(_PIECE.findall(message)) + _TOKENS_PER_MESSAGE

@@ -1,59 +1,20 @@
-"""The JSON of OpenAI-compatible servers, with the ways in which they differ."""
+"""Reads the replies of OpenAI-compatible servers, with the ways in which they differ."""
 
 import json
 import math
 import re
-import time
-from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from operator import itemgetter
 from typing import Any
 
-from vuleval.core.records import FailureKind, Reply
-from vuleval.methods.llm.backends.interface import (
-    KEPT_TOKENS,
-    Completion,
-    LlmSettings,
-    ModelRequest,
-    ReplyToken,
-    transcript,
-)
+from vuleval.core.records import Reply
+from vuleval.methods.llm.backends.interface import KEPT_TOKENS, Completion, LlmSettings, ReplyToken
 
-# A request does without these if the server refuses them by name. `max_tokens` then takes its newer name.
-OPTIONAL = ("grammar", "structured_outputs", "logprobs", "seed", "max_tokens")
-_MOST_LEGACY_LOGPROBS = 5
-_TOO_LONG = re.compile(
-    r"context[_ ](length|size|window)|maximum (model|context) length|(prompt|input) is too long|too many tokens", re.I
-)
-_NO_MODEL = re.compile(
-    r"model_not_found|(invalid|unknown|no such|not a valid) model|is pinned to"
-    r"|\bmodel\b[^\n]{0,120}?(does not exist|not found|been deprecated|been decommissioned)",
-    re.I,
-)
-_FILTERED = re.compile(r"content_filter|content[_ ](management )?policy|usage polic", re.I)
-
-
-def request_body(request: ModelRequest, settings: LlmSettings, refused: frozenset[str]) -> dict[str, Any]:
-    chat = settings.api == "chat"
-    body: dict[str, Any] = {"model": settings.model, "temperature": settings.temperature, "seed": request.seed}
-    body["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = settings.max_new_tokens
-    if chat:
-        body["messages"] = [message.as_json() for message in request.messages]
-    else:
-        body["prompt"] = transcript(request.messages)
-    # Sent even at 1, since a server's own default may be lower.
-    body["top_p"] = settings.top_p
-    if settings.stop:
-        body["stop"] = settings.stop
-    if (top := settings.top_logprobs) and not request.fields and "logprobs" not in refused:
-        body |= {"logprobs": True, "top_logprobs": top} if chat else {"logprobs": min(top, _MOST_LEGACY_LOGPROBS)}
-    if request.choices:
-        # There is no common way to ask for this. The first is llama-server's, the second vLLM's.
-        quoted = (re.sub(r'["\\]', r"\\\g<0>", choice) for choice in request.choices)
-        body["grammar"] = "root ::= " + " | ".join(f'"{choice}"' for choice in quoted)
-        body["structured_outputs"] = {"choice": list(request.choices)}
-    return {name: value for name, value in {**body, **request.fields}.items() if name not in refused}
+# Gemini adds a reason to the usual word, and gateways pass on each provider's own.
+_FINISHES = {
+    "content_filter": re.compile(r"filter|safety|prohibited|recitation|blocklist|spii|guardrail", re.I),
+    "length": re.compile(r"length|max_(output_)?tokens", re.I),
+}
 
 
 def _text(value: object) -> str:
@@ -90,22 +51,56 @@ def other_model(asked: str, served: str) -> str:
     return "" if same else served[:100]
 
 
+def _count(table: Any, name: str) -> int | None:
+    value = table.get(name) if isinstance(table, dict) else None
+    return value if type(value) is int and 0 <= value < 2**31 else None
+
+
+def _billed(usage: dict[str, Any]) -> float | None:
+    """OpenRouter's own figure. With the user's key for the provider behind it, that is only its fee."""
+    parts = [usage.get("cost")]
+    parts += [(usage.get("cost_details") or {}).get("upstream_inference_cost")] if usage.get("is_byok") else []
+    amounts = [part for part in parts if isinstance(part, int | float) and 0 <= part < math.inf]
+    return float(sum(amounts)) if len(amounts) == len(parts) else None
+
+
+def _usage(usage: dict[str, Any]) -> dict[str, Any]:
+    """Gemini and xAI leave thinking out of `completion_tokens`, and bill it all the same."""
+    prompt, said, total = (_count(usage, f"{name}_tokens") for name in ("prompt", "completion", "total"))
+    thought = _count(usage.get("completion_tokens_details"), "reasoning_tokens") or 0
+    output = said + thought if said is not None and thought > said else said
+    if prompt is not None and total is not None and total >= prompt:
+        output = max(output or 0, total - prompt)
+    return {
+        "prompt_tokens": prompt,
+        "output_tokens": output,
+        "reasoning_tokens": thought or (output or 0) - (said or 0),
+        **{
+            name: _count(usage.get("prompt_tokens_details"), name) or 0
+            for name in ("cached_tokens", "cache_write_tokens")
+        },
+        "cost": _billed(usage),
+    }
+
+
 def read_completion(body: str, settings: LlmSettings) -> Completion | None:
     """None if the body is not one completion."""
     try:
         data = json.loads(body)
         (choice,) = data["choices"]
+        finish = _text(choice.get("finish_reason"))
+        finish = next((name for name, words in _FINISHES.items() if words.search(finish)), finish)
+        if finish in _FINISHES:
+            # A reply that was withheld, or was all thought, may have no message at all.
+            choice = {"text": ""} | choice | {"message": choice.get("message") or {}}
         message = choice["message"] if settings.api == "chat" else {"content": choice["text"]}
-        refusal, usage = _text(message.get("refusal")), data.get("usage") or {}
-        counts = [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]
-        prompt_tokens, output_tokens = (n if type(n) is int and 0 <= n < 2**31 else None for n in counts)
+        refusal = _text(message.get("refusal"))
         reply = Reply(
             refusal or _text(message.get("content")),
             _text(message.get("reasoning_content") or message.get("reasoning")),
-            "refusal" if refusal else _text(choice.get("finish_reason")),
-            prompt_tokens,
-            output_tokens,
+            "refusal" if refusal else finish,
             other_model=other_model(settings.model, _text(data.get("model"))),
+            **_usage(data.get("usage") or {}),
         )
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         return None
@@ -117,40 +112,10 @@ def read_completion(body: str, settings: LlmSettings) -> Completion | None:
     return Completion(reply, _tokens(choice.get("logprobs")), {"role": "assistant", "content": ""} | whole)
 
 
-def failure_kind(status: int, text: str) -> FailureKind:
-    if status == 429:
-        return FailureKind.RATE_LIMITED
-    if status == 408:
-        return FailureKind.TIMEOUT
-    if status >= 500 or status == 409:
-        return FailureKind.SERVER_ERROR
-    # Only after 5xx: a busy server may blame a context that it shares among requests.
-    if status == 413 or _TOO_LONG.search(text):
-        return FailureKind.TOO_LONG
-    return FailureKind.REFUSED if _FILTERED.search(text) else FailureKind.REJECTED
-
-
-def lacks_model(status: int, text: str) -> bool:
-    return status in (404, 405, 410) or (status in (400, 422) and bool(_NO_MODEL.search(text)))
-
-
-def refused_options(status: int, text: str, body: Mapping[str, Any]) -> set[str]:
-    """The optional parameters that an error blames."""
-    if status not in (400, 403, 422) or _TOO_LONG.search(text):
-        return set()
-    named = {name for name in OPTIONAL if name in body and re.search(rf"(?<![a-z]){name}\b", text)}
-    return named if "max_completion_tokens" in text else named - {"max_tokens"}
-
-
-def retry_after_s(headers: Mapping[str, str]) -> float | None:
-    """`Retry-After` is seconds or a date. OpenAI also gives milliseconds."""
-    readers = (
-        lambda: float(headers["retry-after-ms"]) / 1000,
-        lambda: float(headers["retry-after"]),
-        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    )
-    for read in readers:
-        with suppress(KeyError, ValueError, OverflowError):
-            if math.isfinite(seconds := read()):
-                return max(seconds, 0.0)
+def status_inside(body: str) -> int | None:
+    """OpenRouter answers 200 before its provider does, and then gives that one's status in the body."""
+    with suppress(LookupError, TypeError, ValueError, RecursionError):
+        data = json.loads(body)
+        if 400 <= (code := int((data if "error" in data else data["choices"][0])["error"]["code"])) < 600:
+            return code
     return None
