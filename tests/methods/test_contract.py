@@ -42,7 +42,7 @@ def params_of(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
 
     def params(card):
-        if card.name == "llm":
+        if card.name in ("llm", "agent"):
             return server.params
         # No registry has rats or Ghidra, so CI lacks them too.
         if card.missing() and (card.name in ("rats", "binabsinspector") or not os.environ.get("CI")):
@@ -61,7 +61,8 @@ def params_of(tmp_path_factory):
         yield params
 
 
-@over(DETECTORS)
+# The agent needs a tree, and has tests of its own.
+@over([card for card in DETECTORS if card.name != "agent"])
 @pytest.mark.parametrize("protocol", ["strict", "paper"])
 def test_each_sample_gets_one_verdict(card, protocol, params_of):
     detector = build(card.name, params_of(card), protocol=protocol, jobs=2)

@@ -14,6 +14,7 @@ from vuleval.cli.progress import TerminalProgress
 from vuleval.core.choices import BUILTIN, SPLITS
 from vuleval.core.display import one_line, visible
 from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.transcripts import passages
 from vuleval.datasets.auditing.checks import CAUTION, CHECKS, NOT_CHECKED
 from vuleval.documents.document import Cell, Table, joined
 
@@ -114,8 +115,13 @@ def _print_quoted(heading: str, text: str) -> None:
 def _print_replies(found: Mapping[str, Any]) -> None:
     if found.get("root_cause"):
         _print_quoted("Annotated root cause, which no detector sees", found["root_cause"])
+    for row in found["transcripts"]:
+        tree = row["side"] and f"{row['side']} the fix"
+        print(f"Transcript in {joined(', ', row['run'], tree)}, trial {row['trial']}\n")
+        for heading, text in passages(row["steps"]):
+            _print_quoted(heading, text)
     for row in found["verdicts"]:
-        if reply := row["reply"]:
+        if (reply := row["reply"]) and all(row["run"] != each["run"] for each in found["transcripts"]):
             text = "\n".join(filter(None, (reply["reasoning"], reply["text"])))
             _print_quoted(f"Reply in {row['run']}, {row['variant']}, trial {row['trial']}", text)
 

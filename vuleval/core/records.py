@@ -135,6 +135,8 @@ class Reply:
     reasoning_tokens: int = 0
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    # Of an episode with tools, as `transcripts.packed` gives it.
+    transcript: str = field(default="", repr=False)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Reply":

@@ -184,7 +184,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Case:
-    """One wrong verdict. The first of its facts is the function's id."""
+    """One wrong verdict or episode. The first of its facts is its id."""
 
     kind: str
     name: str
@@ -198,6 +198,7 @@ class Cases:
     method: Marked
     caption: str
     cases: list[Case]
+    what: str = "Wrong verdicts"
 
 
 @dataclass(frozen=True)

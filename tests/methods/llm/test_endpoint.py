@@ -19,7 +19,7 @@ from vuleval.methods.llm.backends.wire import other_model
 from vuleval.methods.registry import builtin_cards, find_card
 
 KEY = "sk-test-0123456789"
-LLM_CARDS = [card for card in builtin_cards("detector") if "base_url" in card.params]
+LLM_CARDS = [card for card in builtin_cards("detector") if "base_url" in card.params and not card.tasks]
 
 
 def samples(count):

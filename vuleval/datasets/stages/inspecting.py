@@ -89,6 +89,16 @@ def _scans(study: Study, function: Row) -> list[Row]:
     return found
 
 
+def _transcripts(study: Study, function: Row) -> list[Row]:
+    """The episodes on the function, and those on the trees of its fix."""
+    episodes: dict[tuple[str, str | None, int], list[Row]] = {}
+    for run in (run for run in stored_runs(study.dataset, lambda _: None) if run.has("transcripts")):
+        column = "fix_id" if run.has("targets") else "function_id"
+        for row in read_rows(run.path("transcripts"), where=(column, [function[column]])):
+            episodes.setdefault((run.folder.name, row["side"], row["trial"]), []).append(row)
+    return [{"run": run, "side": side, "trial": trial, "steps": own} for (run, side, trial), own in episodes.items()]
+
+
 def inspect_function(study: Study, text: str) -> Row:
     shown = refresh(study)
     own = ("function_id", [_find(shown["slice"], text)])
@@ -111,4 +121,5 @@ def inspect_function(study: Study, text: str) -> Row:
         "unresolved": read_rows(dependencies.path("unresolved"), where=own),
         "verdicts": _verdicts(study, function["function_id"]),
         "scans": _scans(study, function),
+        "transcripts": _transcripts(study, function),
     }

@@ -38,7 +38,7 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
             yield markdown_table(block)
         elif isinstance(block, Cases):
             cases = (f"{case.kind}: {case.name}, {case.place} ({case.facts[0][1]})" for case in block.cases)
-            yield from _listed(f"Wrong verdicts of {block.method}", block.caption, cases)
+            yield from _listed(f"{block.what} of {block.method}", block.caption, cases)
         elif isinstance(block.chart, Intervals) and block.chart.series:
             # These may set samples side by side, which no table does.
             yield from _listed(f"{block.title}: {block.subtitle}", block.caption, block.chart.in_words())

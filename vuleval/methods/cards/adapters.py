@@ -25,6 +25,7 @@ _MOVED = {
     "vuleval.retrievers.embedding": "vuleval.methods.retrievers.embedding",
     "vuleval.retrievers.lexical": "vuleval.methods.retrievers.lexical",
     "vuleval.retrievers.ranker.adapter": "vuleval.methods.retrievers.ranker.adapter",
+    "vuleval.methods.agent.adapter": "vuleval.methods.agent.adapter",
 }
 
 

@@ -9,6 +9,7 @@ from operator import eq
 from vuleval.core.progress import counted
 from vuleval.documents.document import Case, Cases, Line, Listing, Section, folded, joined
 from vuleval.report.analysis.contests import Contest, Entrant
+from vuleval.report.sections.transcripts import transcript_listings
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.base.measured import Mistake, Mistakes
@@ -76,7 +77,7 @@ class _Chosen:
 
     def __post_init__(self) -> None:
         ids = [mistake.function_id for mistake in self.mistakes.chosen]
-        tables = ("predictions", "replies", "findings", "rankings")
+        tables = ("predictions", "replies", "findings", "rankings", "transcripts")
         self._stored = {table: _rows(self.entrant.runs[0], table, "function_id", ids) for table in tables}
 
     def rows(self, table: str, mistake: Mistake) -> list[Row]:
@@ -140,6 +141,8 @@ def _verdict(own: _Chosen, row: Row) -> str:
 
 
 def _said(own: _Chosen, mistake: Mistake) -> list[Listing]:
+    if steps := own.rows("transcripts", mistake):
+        return transcript_listings(steps)
     listings = [
         Listing(title, reply_lines(reply[column]), is_code=False)
         for reply in own.rows("replies", mistake)

@@ -15,6 +15,7 @@ from vuleval.report.sections.dataset import audit_tables, dataset_section, skipp
 from vuleval.report.sections.options import Options
 from vuleval.report.sections.overlap import overlap_section
 from vuleval.report.sections.runs import commands_section, run_sections
+from vuleval.report.sections.transcripts import transcripts_section
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.runs import on_earlier_data
@@ -103,6 +104,7 @@ def compose(
         groups_section(detecting),
         overlap_section(detecting, options.vote),
         cases_section(contests, shown, options.cases),
+        transcripts_section(contests, options.cases),
         published_section(contests),
     ]
     commands, files = commands_section(dataset, shown, runs, options.as_words())

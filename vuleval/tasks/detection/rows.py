@@ -14,6 +14,7 @@ from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.base.inputs import Inputs
 from vuleval.tasks.base.job import Job
 from vuleval.tasks.base.options import TRIALS
+from vuleval.tasks.base.transcripts import write_transcripts
 from vuleval.tasks.detection.options import PAIRS, PERTURB
 
 ORIGINAL = "original"
@@ -181,6 +182,7 @@ def write_rows(
     answers = [*valid.items(), *test.items()]
     if replies := [unit._asdict() | asdict(outcome.reply) for unit, outcome in answers if outcome.reply]:
         output.write("replies", REPLIES, replies)
+    write_transcripts(output, ((unit._asdict(), outcome) for unit, outcome in answers))
     return {
         "unscored": _unscored(predictions),
         "scored_by_share": by_share,

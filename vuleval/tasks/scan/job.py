@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock
 
@@ -25,6 +25,7 @@ from vuleval.store.tables import Row
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, tally
 from vuleval.tasks.base.options import AFTER, LABELS, LIMIT, PROTOCOL, SEED, SPLIT, TRIALS, Values, without
+from vuleval.tasks.base.transcripts import write_transcripts
 from vuleval.tasks.detection import training
 from vuleval.tasks.detection.job import DetectionJob
 from vuleval.tasks.detection.rows import usage_of
@@ -59,10 +60,11 @@ def asking_for(method: Method, ready: Callable[[], Detector] | None, threshold: 
     return partial(ByFunction, detector=lambda: adapter, origin=method.card.origin)
 
 
-def estimate_of(method: Method, samples: Sequence[Sample], count: int) -> Row:
+def estimate_of(method: Method, samples: Sequence[Sample] | Sequence[Scan], count: int) -> Row:
+    """A scanner is given scans, and any other method samples."""
     row, adapter = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": count}, method.build()
     if isinstance(adapter, Estimating):
-        return row | asdict(adapter.estimate(samples))
+        return row | asdict(adapter.estimate(cast(Any, samples)))
     return row | dict.fromkeys(item.name for item in fields(Estimate))
 
 
@@ -176,7 +178,7 @@ class ScanJob(Job):
         make, threshold = self._asking(journals)
         whole: list[Outcome] = []
         pieces: list[Outcome] = []
-        replies = []
+        replies, episodes = [], []
         with output.writer("findings", FINDINGS) as writer:
             grader = Grader(writer, sieve_of(self.plan.values), self.plan[SEED])
             for own in by_project(fixes):
@@ -186,10 +188,15 @@ class ScanJob(Job):
                         answer = asking.answer(scan)
                         grader.add(project, pair, side, scan, answer, asking.outcomes.get(scan.id))
                         whole.append(answer.failure or _ANSWERED)
+                        which = {"fix_id": pair.fix["fix_id"], "side": side, "trial": scan.trial}
+                        episodes.append((which, asking.outcomes.get(scan.id)))
                 outcomes = asking.outcomes.values()
-                replies += [asdict(replace(it.reply, text="", reasoning="")) for it in outcomes if it.reply]
+                replies += [
+                    asdict(replace(it.reply, text="", reasoning="", transcript="")) for it in outcomes if it.reply
+                ]
                 if not isinstance(asking, ByTree):
                     pieces += [it if isinstance(it, Failure) else _ANSWERED for it in outcomes]
+        write_transcripts(output, episodes)
         output.write("fixes", FIXES, fixes)
         output.write("scans", SCANS, grader.scans)
         output.write("targets", TARGETS, grader.targets)
@@ -223,12 +230,19 @@ class ScanJob(Job):
 
     def estimate(self) -> Row:
         method, adapter, samples, scans = self.plan.method, self.plan.method.build(), [], 0
-        journals = Journals(self.study.dataset.cache_dir, "unused")
+        journals, parts = Journals(self.study.dataset.cache_dir, "unused"), []
         for own in by_project(self.fixes()):
             scans += len(own) * len(SIDES) * self.plan[TRIALS]
             if isinstance(adapter, Estimating):
                 with opened(self.study, own) as project:
                     asking = self._made(asking_for(method, None, None), project, journals)
-                    assert isinstance(asking, ByFunction)
-                    samples += asking.samples([scan for _, _, scan in self._scans(project)], {})
-        return estimate_of(method, samples, len(samples) or scans)
+                    wanted = [scan for _, _, scan in self._scans(project)]
+                    if isinstance(asking, ByFunction):
+                        samples += asking.samples(wanted, {})
+                    else:
+                        # Its trees can be read only while the project is open.
+                        parts.append(estimate_of(method, wanted, len(wanted)))
+        if not parts:
+            return estimate_of(method, samples, len(samples) or scans)
+        amounts = [name for name, value in parts[0].items() if isinstance(value, int | float)]
+        return parts[0] | {name: sum(part[name] for part in parts) for name in amounts}

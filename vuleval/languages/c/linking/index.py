@@ -141,8 +141,11 @@ class Index:
 
     def put(self, path: str, summary: FileSummary | None) -> None:
         """Add or replace a file, or remove it with None. Linkers made before this are stale."""
+        self.put_file(path, SourceFile(path, summary, self.files.get(path)) if summary else None)
+
+    def put_file(self, path: str, new: SourceFile | None) -> None:
+        """As `put`, with a file that other indexes may hold too."""
         old = self.files.pop(path, None)
-        new = SourceFile(path, summary, old) if summary else None
         if new:
             self.files[path] = new
         elif not old:

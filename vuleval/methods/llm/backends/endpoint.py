@@ -43,11 +43,14 @@ class Endpoint:
         return ()
 
     @contextmanager
-    def session(self, keep: Keep | None = None) -> Iterator[Session]:
-        """For any number of threads to share."""
-        self._access.require_key()
+    def session(self, keep: Keep | None = None, asks: bool = True) -> Iterator[Session]:
+        """For any number of threads to share. Unless it `asks`, it gives only stored replies and needs no key."""
+        if asks:
+            self._access.require_key()
         budget, before = self._setup.budget, self._setup.budget.spent
         session = Session(self.dialect, self._access, self._setup, keep)
+        if not asks:
+            session.stop.set()
         try:
             yield session
         finally:

@@ -70,13 +70,16 @@ class Session:
         self._cut_offs, self._warned = CutOffs(self._settings), threading.Lock()
 
     def converse(
-        self, messages: Sequence[Mapping[str, Any]], fields: Mapping[str, Any], trial: int = 0
+        self, messages: Sequence[Mapping[str, Any]], fields: Mapping[str, Any], trial: int = 0, episode: str = ""
     ) -> Result | None:
-        """The next turn of any conversation, from the cache if it is there. None once `stop` is set."""
+        """The next turn of any conversation, from the cache if it is there. None once `stop` is set.
+
+        Each `episode` keeps its own replies, so that two that ask alike cannot overwrite each other's. It is not sent.
+        """
         settings, body = self._settings, {**fields, "messages": list(messages)}
         model = self._access.base_url, settings.model, settings.revision
         key = digest([model, settings.sampling, self._setup.seed, trial, json.dumps(body, sort_keys=True)])
-        request = ModelRequest(key, (), int(key[:8], 16) >> 1, fields=body)
+        request = ModelRequest(digest([key, episode]) if episode else key, (), int(key[:8], 16) >> 1, fields=body)
         result = self._cache.get(request) or self.ask(request)
         if not isinstance(result, Completion):
             return result

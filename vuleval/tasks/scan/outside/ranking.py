@@ -95,7 +95,9 @@ class FolderScan:
         if isinstance(asking, ByFunction):
             samples = asking.samples([self._scan], {})
             return estimate_of(self._worker.method, samples, len(samples))
-        return estimate_of(self._worker.method, [], 1 if isinstance(asking, ByTree) else self._files)
+        if isinstance(asking, ByTree):
+            return estimate_of(self._worker.method, [self._scan], 1)
+        return estimate_of(self._worker.method, [], self._files)
 
     @property
     def _files(self) -> int:

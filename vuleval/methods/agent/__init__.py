@@ -1,0 +1,1 @@
+"""A language model that looks through a tree with tools."""
