@@ -94,6 +94,17 @@ def test_missing_weights_are_not_made_up(folder):
         load_model(locate(folder), SEQ2SEQ, 10)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_weights_in_16_bits_keep_their_positions_in_32(folder, dtype):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"vocab_size": 8, "hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1}
+    (whole := LlamaForCausalLM(LlamaConfig(**sizes, num_attention_heads=1))).save_pretrained(folder)
+    model = load_model(locate(folder), "AutoModelForCausalLM", 0, dtype=dtype)
+    assert str(model.dtype) == f"torch.{dtype}"
+    assert model.model.rotary_emb.inv_freq.tolist() == whole.model.rotary_emb.inv_freq.tolist()
+
+
 def test_a_pickle_with_more_than_weights_is_refused(folder):
     import torch
 

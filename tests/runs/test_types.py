@@ -107,7 +107,7 @@ def test_a_run_takes_its_own_samples_and_records_its_command(bench, options, key
 def test_options_that_fit_nothing_are_refused(bench, study):
     for workspace, options, said in (
         (bench, ["--view", "ctf_idea"], "Did you mean 'ctf_ida'"),
-        (bench, ["--scope", "program"], "belongs to --task type"),
+        (bench, ["--scope", "program"], "belongs to --task scan and --task type"),
         (bench, ["--task", "type", "--view", "d2a", "--scope", "program"], "no sample of d2a"),
         (bench, ["--preset", "vulbench"], "vulbench-2shot"),
         (bench, ["--preset", "vulbench-2shot"], "language models"),

@@ -183,17 +183,23 @@ def load_chat_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def load_model(
-    checkpoint: Checkpoint, auto_class: str, vocabulary_size: int, unused: str | tuple[()] = (), **settings: Any
+    checkpoint: Checkpoint,
+    auto_class: str,
+    vocabulary_size: int,
+    unused: str | tuple[()] = (),
+    dtype: str = "float32",
+    **settings: Any,
 ) -> Any:
-    """The model in 32 bits, as an `auto_class` of transformers, with an embedding for every token.
+    """The model as an `auto_class` of transformers, with an embedding for every token.
 
     Weights whose names start with `unused` may be missing. `settings` replace those of its config.json.
+    Ask for a smaller `dtype` here: a later cast would also round the frequencies that encode positions.
     """
     with _explained(f"cannot load '{checkpoint.name}' as {auto_class}"):
         config = _from_pretrained("AutoConfig", checkpoint)
         config.update(settings)
         model, loading = _from_pretrained(
-            auto_class, checkpoint, config=config, weights_only=True, dtype="float32", output_loading_info=True
+            auto_class, checkpoint, config=config, weights_only=True, dtype=dtype, output_loading_info=True
         )
     # transformers fills these with noise, which would then pass for the pretrained model.
     if missing := sorted(key for key in loading["missing_keys"] if not key.startswith(unused)):
