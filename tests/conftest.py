@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -70,3 +71,10 @@ def _built_fixture(tmp_path_factory, private_cache):
 def study(_built_fixture, tmp_path):
     """A workspace of its own with the synthetic projects collected, sliced, linked and split by time."""
     return _built_fixture.copy(tmp_path / "study")
+
+
+@pytest.fixture(autouse=True)
+def _no_model_stays_loaded():
+    yield
+    if resident := sys.modules.get("vuleval.system.workers.resident"):
+        resident.release()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
@@ -19,6 +19,7 @@ from vuleval.core.records import Failure, FailureKind
 from vuleval.core.spending import dollars
 from vuleval.core.version import __version__
 from vuleval.datasets.study import Study, list_reasons
+from vuleval.methods.llm.backends.local import local_model
 from vuleval.runs.planning import RunRequest, baseline_requests, make_plans
 from vuleval.runs.score import score, scores_of
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
@@ -28,10 +29,13 @@ from vuleval.store.in_use import at_work
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL, make_current
 from vuleval.store.schemas import TIERS
 from vuleval.store.tables import Row, read_rows
+from vuleval.system.workers import resident
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, SampleShard
 from vuleval.tasks.base.options import LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS
 from vuleval.tasks.registry import task_named
+
+Name = TypeVar("Name")
 
 # Nobody asked for a baseline, so it must not take long.
 _MOST_TRAINING_FUNCTIONS = 50_000
@@ -220,16 +224,28 @@ def baseline_runs(study: Study, request: RunRequest) -> Iterator[Artifact]:
         yield made
 
 
+def by_model(plans: Mapping[Name, Plan]) -> list[list[Name]]:
+    """In their order, but those of one local language model together, so that it is loaded once for all of them."""
+    groups: dict[object, list[Name]] = {}
+    for place, (name, plan) in enumerate(plans.items()):
+        groups.setdefault(local_model(plan.method.setup.params) or place, []).append(name)
+    return list(groups.values())
+
+
 def run_request(study: Study, request: RunRequest, baselines: bool = True) -> tuple[list[Row], list[VulevalError]]:
     """The scores of the methods that ran, those asked for first, and why the others did not."""
-    runs, errors = [], dict[str, VulevalError]()
-    for plan in make_plans(study, request):
-        job = gather(study, plan)
-        try:
-            runs.append(run(job))
-        except VulevalError as error:
-            # One method's failure stops no other.
-            errors.setdefault(str(error), error)
+    plans, errors = dict(enumerate(make_plans(study, request))), dict[str, VulevalError]()
+    ended = {}
+    for group in by_model(plans):
+        with resident.released():
+            for place in group:
+                job = gather(study, plans[place])
+                try:
+                    ended[place] = run(job)
+                except VulevalError as error:
+                    # One method's failure stops no other.
+                    errors.setdefault(str(error), error)
+    runs = [ended[place] for place in sorted(ended)]
     runs += baseline_runs(study, request) if runs and baselines else ()
     distinct = {made.folder.name: made for made in runs}
     rows = [row for made in distinct.values() for row in scores_of(study, made)]

@@ -1,13 +1,10 @@
 """A real small chat model through each back end. Its verdicts are poor, so only their form is checked."""
 
-import shutil
-import subprocess
-from importlib.util import find_spec
-
 import pandas as pd
 import pytest
 
 from tests.llm import SMALL_MODEL, llama_server
+from tests.local_models import ON_VLLM, require_vllm
 from tests.samples import build, candidate, needs_torch, outcomes
 from vuleval.core.progress import Progress
 from vuleval.core.records import Sample
@@ -61,19 +58,14 @@ def test_free_text_matches_the_librarys_own_decoding_and_the_window_is_exact():
     assert found["short"].reply.text == expected
 
 
-def has_gpu():
-    return (
-        bool(shutil.which("nvidia-smi")) and b"GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout
-    )
-
-
-@pytest.mark.skipif(find_spec("vllm") is None or not has_gpu(), reason="needs a GPU and the vllm extra")
 def test_vllm_answers_at_both_levels_and_agrees_with_transformers(study):
-    params = SMALL | {"backend": "vllm", "gpu_memory": 0.3, "window": 512}
+    require_vllm()
+    params = SMALL | ON_VLLM | {"dtype": "float32", "window": 512}
     check_both_levels(study, params)
     ours, other = (
         outcomes(build("llm", params | {"backend": name}), [SHORT, LONG]) for name in ("vllm", "transformers")
     )
     assert ours["long"].truncated
-    assert ours["short"].reply.prompt_tokens == other["short"].reply.prompt_tokens
-    assert ours["short"].score == pytest.approx(other["short"].score, abs=0.1)
+    for name in ours:
+        assert ours[name].reply == other[name].reply
+        assert ours[name].score == pytest.approx(other[name].score, abs=0.001)

@@ -12,7 +12,7 @@ from vuleval.runs.run import gather
 from vuleval.runs.sweeps.datasets import Recipe
 from vuleval.runs.sweeps.files import Entry, SweepFile, placed
 from vuleval.runs.sweeps.grid import CANNOT_RUN, FAILED, LEFT_OUT, Cell, Contrast, Ending, Overrides, expand
-from vuleval.runs.sweeps.work import Site, carry_out, ending_of, foresee, foresee_on, lacking, spread
+from vuleval.runs.sweeps.work import Site, ending_of, foresee, foresee_on, in_turn, lacking, spread
 from vuleval.store.artifacts import open_artifact
 from vuleval.store.dataset import dataset_names, find_dataset
 from vuleval.store.runs import notes_of
@@ -162,8 +162,7 @@ def run_sweep(sweep: Sweep, cluster: Cluster | None = None, worker_jobs: int = 1
     building = replace(site, jobs=max(2, cluster.size()), cluster=cluster) if cluster else site
     sizes = _build(sweep, building, cells, ended)
     budget, away = Budget(sweep.max_cost), replace(site, jobs=worker_jobs, announced=set(site.announced))
-    here = ((cell, replace(carry_out(site, cell, budget), warnings=())) for cell in sizes)
-    endings = spread(cluster, site, away, sizes, budget) if cluster else here
+    endings = spread(cluster, site, away, sizes, budget) if cluster else in_turn(site, sizes, budget)
     said: set[str] = set()
     for number, (cell, ending) in enumerate(endings, 1):
         ended[cell] = ending

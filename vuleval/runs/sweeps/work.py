@@ -2,9 +2,10 @@
 
 import math
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,13 @@ from vuleval.methods.binding import Method
 from vuleval.methods.cards.card import backend_of
 from vuleval.methods.llm.backends.endpoint import EndpointAccess
 from vuleval.methods.llm.backends.interface import LlmSettings
+from vuleval.methods.llm.backends.local import local_model
 from vuleval.runs.planning import check_runnable
-from vuleval.runs.run import as_baseline, finished_run, gather, run, run_shard
+from vuleval.runs.run import as_baseline, by_model, finished_run, gather, run, run_shard
 from vuleval.runs.sweeps.grid import CACHED, CANNOT_RUN, FAILED, LEFT_OUT, RAN, WOULD_RUN, Cell, Ending
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.runs import make_current
+from vuleval.system.workers import resident
 from vuleval.system.workers.cluster import Cluster, Lost
 from vuleval.system.workers.pool import in_own_process
 from vuleval.tasks.base.job import Job, Plan
@@ -138,11 +141,24 @@ def _carry_out(site: Site, cell: Cell, shard: SampleShard | None, judged: bool, 
     return replace(ending, warnings=tuple(progress.warnings))
 
 
-def _wants_own_process(plan: Plan) -> bool:
+def _is_heavy(method: Method) -> bool:
     """A model holds on to its GPU's memory, and it or a user's code can take the process down with it."""
-    cards = [method.card for method in plan.methods]
-    heavy = any(card.extra in ("torch", "graph") or card.is_users_python for card in cards)
-    return (heavy or backend_of(plan.method.setup.params) is not None) and not asks_endpoint(plan)
+    return method.card.extra in ("torch", "graph") or method.card.is_users_python
+
+
+def _as_stream(arguments: tuple[Any, ...], _: None) -> Iterator[Ending]:
+    yield _carry_out(*arguments)
+
+
+def _apart(plan: Plan, *arguments: Any) -> Ending:
+    """A language model has a process of its own. The one that runs its retriever must stay for as long."""
+    model = local_model(plan.method.setup.params)
+    if _is_heavy(plan.method) or not (model and plan.retriever):
+        return in_own_process(_carry_out, *arguments)
+    # A user's code may be edited between two commands that reach the same worker.
+    key = model, plan.retriever.identity, Path.cwd()
+    (ending,) = resident.stream(key, "its process", nullcontext, partial(_as_stream, arguments))
+    return ending
 
 
 def carry_out(
@@ -155,17 +171,28 @@ def carry_out(
     if budget is None and cell.request[MAX_COST] is not None:
         cell = replace(cell, request=replace(cell.request, values={**cell.request.values, MAX_COST.name: 0.0}))
     try:
-        if _wants_own_process(cell.plan(site.study(cell.dataset))) and foresee(site, cell).state == WOULD_RUN:
-            return in_own_process(_carry_out, site, cell, shard, judged)
+        plan = cell.plan(site.study(cell.dataset))
+        if not (judged or local_model(plan.method.setup.params)):
+            resident.release()
+        if any(map(_is_heavy, plan.methods)) and not asks_endpoint(plan) and foresee(site, cell).state == WOULD_RUN:
+            return _apart(plan, site, cell, shard, judged)
     except Exception as error:
         return ending_of(error, site.progress)
     return _carry_out(site, cell, shard, judged, budget)
 
 
+def in_turn(site: Site, cells: Iterable[Cell], budget: Budget) -> Iterator[tuple[Cell, Ending]]:
+    """Each cell as it ends, on this machine."""
+    for group in by_model({cell: cell.plan(site.study(cell.dataset)) for cell in cells}):
+        with resident.released():
+            for cell in group:
+                yield cell, replace(carry_out(site, cell, budget), warnings=())
+
+
 def _gpus_of(method: Method) -> int:
     params = method.setup.params
     if backend_of(params) == "vllm":
-        return params["tensor_parallel"]
+        return 0 if params["device"] == "cpu" else params["tensor_parallel"]
     return int(backend_of(params) != "endpoint" and str(params.get("device")).startswith(("auto", "cuda")))
 
 
@@ -202,17 +229,19 @@ def spread(
     """
     plans = {cell: cell.plan(site.study(cell.dataset)) for cell in sizes}
     sent, jobs = [cell for cell in sizes if not asks_endpoint(plans[cell])], []
+    turns = {cell: turn for turn, group in enumerate(by_model(plans)) for cell in group}
+    sent.sort(key=turns.__getitem__)
     for cell in sent:
-        gpus, shards = gpus_for(plans[cell]), shards_for(cell, plans[cell], sizes[cell])
-        parts = [cluster.submit(carry_out, away, cell, None, shard, gpus=gpus) for shard in shards]
-        jobs.append(cluster.submit(_finish, away, cell, *parts, gpus=gpus))
+        submit = partial(cluster.submit, gpus=gpus_for(plans[cell]), turn=turns[cell])
+        shards = shards_for(cell, plans[cell], sizes[cell])
+        parts = [submit(carry_out, away, cell, None, shard) for shard in shards]
+        jobs.append(submit(_finish, away, cell, *parts))
     in_shards = sum(len(job.parts) for job in jobs)
     site.progress.note(
         f"sweep: {len(sent):,} runs go to the workers" + f", with {in_shards:,} shards" * bool(in_shards)
     )
     cluster.warn_of_unmet(jobs)
-    for cell in (cell for cell in sizes if asks_endpoint(plans[cell])):
-        yield cell, replace(carry_out(site, cell, budget), warnings=())
+    yield from in_turn(site, (cell for cell in sizes if asks_endpoint(plans[cell])), budget)
     for index, result in cluster.as_they_end(jobs):
         yield sent[index], _ending(result)
 

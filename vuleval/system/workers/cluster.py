@@ -20,6 +20,7 @@ from vuleval.core.progress import Progress, counted, duration
 from vuleval.core.resources import how_to_install, user_cache_dir
 from vuleval.core.version import __version__
 from vuleval.system.git.clones import clones_root
+from vuleval.system.workers.resident import lingering
 
 GPU = "GPU"
 # Named like any unfinished write, so that one which a kill leaves behind is cleared with those.
@@ -66,7 +67,7 @@ class Lost:
 
 
 def _call(surroundings: _Surroundings, function: Callable[..., Any], *arguments: Any) -> Any:
-    with _one_at_a_time:
+    with _one_at_a_time, lingering():
         try:
             surroundings.enter()
             return next((item for item in arguments if isinstance(item, Lost)), None) or function(*arguments)
@@ -117,8 +118,8 @@ class Cluster:
     def size(self) -> int:
         return len(self._workers())
 
-    def submit(self, function: Callable[..., Any], *arguments: Any, gpus: int = 0) -> ClusterTask:
-        """A submitted task among the arguments stands for its result."""
+    def submit(self, function: Callable[..., Any], *arguments: Any, gpus: int = 0, turn: int = 0) -> ClusterTask:
+        """A submitted task among the arguments stands for its result. Among like tasks, a lower `turn` is first."""
         parts = [item for item in arguments if isinstance(item, ClusterTask)]
         future = self._client.submit(
             _call,
@@ -128,7 +129,7 @@ class Cluster:
             key=f"{function.__name__.strip('_')}-{uuid.uuid4().hex}",
             resources={GPU: gpus} if gpus else None,
             # Few workers can take GPU work, so it must not queue behind what any could. A run's last step is short.
-            priority=2 * gpus + bool(parts),
+            priority=2 * gpus + bool(parts) + 1 / (turn + 2),
         )
         return ClusterTask(future, gpus, parts)
 
