@@ -264,3 +264,13 @@ def test_a_conversation_gets_the_whole_message_back_and_pays_once(server, tmp_pa
     assert [(turn.message, turn.reply.cost) for turn in turns] == [(message | {"content": ""}, 2)] * 3
     assert [(call.body["messages"], call.body["tools"]) for call in server.calls] == [(said, ["read"])] * 2
     assert setup.budget.spent == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "constrain", "finish"),
+    [("VULNERABLE: NO", True, "stop"), ("VULNERABLE: N", True, "length"), ("VULNERABLE: NO", False, "length")],
+)
+def test_a_constrained_answer_that_lacks_only_its_end_token_is_whole(server, text, constrain, finish):
+    server.answer = lambda call: says(text, "length")
+    (found,) = ask(server, max_new_tokens=5, constrain=constrain)
+    assert (found.reply.finish, hasattr(found, "kind")) == (finish, finish == "length")

@@ -178,6 +178,10 @@ class Prompted(Detector, Estimating):
         reply, settings = completion.reply, self._settings
         spoke = bool(reply.text.strip()) and reply.finish not in ("refusal", "content_filter")
         in_format = any(choice.startswith(reply.text.strip()) for choice in choices)
+        # A server's constraint wants an end token too, which adds nothing to a whole answer.
+        whole = [choice for choice in choices if choice.startswith(reply.text)] == [reply.text]
+        if whole and reply.finish == "length" and reply.output_tokens == settings.reply_limit:
+            reply = replace(reply, finish="stop")
         limit = THINKING_LIMIT if RAISED in reply.remarks else settings.reply_limit or math.inf
         ignored = {
             "format constraint": spoke and bool(choices) and not in_format,

@@ -149,6 +149,10 @@ class LocalModel:
 class Transformers(LocalModel):
     _engine = TransformersEngine
 
+    def identity(self) -> Mapping[str, Any]:
+        # In 16 bits, the first release also rounded what encodes positions, which gave other scores.
+        return {**super().identity(), **({"decoding": 2} if self._settings.dtype.endswith("16") else {})}
+
 
 class Vllm(LocalModel):
     _engine = VllmEngine

@@ -15,12 +15,12 @@ class TransformersEngine:
     def __init__(self, checkpoint: Checkpoint, settings: LlmSettings, window: int) -> None:
         import torch
 
-        device, dtype = settings.device, getattr(torch, "float32" if settings.dtype == "auto" else settings.dtype)
+        device, dtype = settings.device, "float32" if settings.dtype == "auto" else settings.dtype
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
-        model = load_model(checkpoint, "AutoModelForCausalLM", 0)
+        model = load_model(checkpoint, "AutoModelForCausalLM", 0, dtype=dtype)
         try:
-            self._model = model.to(device, dtype).eval()
+            self._model = model.to(device).eval()
         except (RuntimeError, AssertionError) as error:
             raise SetupError(f"cannot put the model on '{device}' ({error}). Try --set device=cpu.") from None
         self._tokenizer = load_chat_tokenizer(checkpoint)
