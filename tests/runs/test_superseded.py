@@ -1,5 +1,7 @@
 """Results that newer code or newer data have overtaken say so, and scores that are likely wrong get a warning."""
 
+import sys
+
 import pandas as pd
 import pytest
 
@@ -53,6 +55,53 @@ def test_another_setting_or_a_failed_run_supersedes_nothing(study):
         study.run("-m", "py:mine:f", *options)
     write("mine.py", "def f(code): return 1 / 0")
     assert "has no scores" in study.attempt("run", "-m", "py:mine:f").error
+    assert superseded(study) == set()
+
+
+@pytest.mark.parametrize("other", [["--seed", 1], ["--set", "threshold=0.7"], ["--task", "repo"]])
+def test_an_edit_supersedes_the_old_code_in_settings_that_are_not_run_again(study, other):
+    write("mine.py", "def f(code): return 0.6")
+    old = {study.run("-m", "py:mine:f", *options).name for options in ([], other)}
+    write("mine.py", "def f(code): return 0.25")
+    new = study.run("-m", "py:mine:f").name
+    assert superseded(study) == old
+    write("mine.py", "def f(code): return 0.6")
+    study.run("-m", "py:mine:f", *other)
+    study.run("-m", "py:mine:f")
+    assert superseded(study) == {new}
+
+
+def test_new_weights_supersede_the_old_ones_other_seeds(study):
+    write("mine.py", "def f(code): return float(open('weight.txt').read())")
+    write("weight.txt", "0.6")
+    old = study.run("-m", "py:mine:f", "--seed", 1).name
+    write("weight.txt", "0.25")
+    study.run("-m", "py:mine:f")
+    assert superseded(study) == {old}
+
+
+@pytest.mark.parametrize(
+    ("script", "model", "path"),
+    [
+        ("wrap.py", "src/model.py", "os.path.join(os.path.dirname(__file__), 'src')"),
+        ("bin/wrap.py", "lib/py/model.py", "str(pathlib.Path(__file__).parents[1] / 'lib' / 'py')"),
+    ],
+)
+def test_an_edit_to_what_a_script_imports_from_another_folder_supersedes_its_run(study, script, model, path):
+    write(script, f"import os, pathlib, sys\nplace = {path}\nsys.path.insert(0, place)\nimport model")
+    runs = []
+    for score, options in ((0.75, ["--set", "threshold=0.7"]), (0.75, []), (0.1, [])):
+        write(model, f"""print('{{"score": {score}}}')""")
+        runs.append(study.run("-m", f"cmd:{sys.executable} {script} {{file}}", "--limit", 2, *options))
+    assert set(pd.read_parquet(runs[2] / "predictions.parquet")["score"]) == {0.1}
+    assert superseded(study) == {runs[0].name, runs[1].name}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_seeds_of_an_object_stand_side_by_side(study):
+    dataset = vuleval.load_dataset(workspace=study.path)
+    for seed in (0, 1):
+        vuleval.evaluate(lambda code: "[" in code, dataset, name="cell", seed=seed)
     assert superseded(study) == set()
 
 

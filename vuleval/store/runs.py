@@ -1,7 +1,7 @@
 """Finds the runs that a dataset has stored, and which of them newer runs or data have overtaken."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -56,7 +56,7 @@ def _told_apart(runs: Sequence[Artifact]) -> list[Artifact]:
     return [own(run) if contents[run.summary["sample"]] > 1 else run for run in runs]
 
 
-def _question(run: Artifact) -> str:
+def _question(run: Artifact, **instead: Any) -> str:
     """Equal for runs of one method in one setting on one sample, whatever the method's files held at the time."""
     key, facts = run.manifest["key"], run.summary
     method, retriever, card = key["fingerprints"]["method"], key["fingerprints"]["retriever"], facts["card"]
@@ -71,11 +71,33 @@ def _question(run: Artifact) -> str:
         [
             [method["name"], Path(card.get("given_as", "")).name, changes],
             retriever and [retriever["name"], retriever["params"]],
-            options | {"train_on": facts.get("train_on")},
+            options | {"train_on": facts.get("train_on")} | instead,
             [facts["sample"], *map(facts["dataset"]["split"].get, ("seed", "dates"))],
             "dependencies" in key["inputs"] and engine_named(facts["dataset"]["engine"]),
         ]
     )
+
+
+def _code_of(method: dict[str, Any] | None) -> object:
+    """Without the marks that may differ from seed to seed: an object's, a class's own and a file of predictions."""
+    if not method or method["entry"] == "predictions":
+        return None
+    marks = {name: mark for name, mark in method["fingerprint"].items() if name not in ("call", "own")}
+    return method | {"fingerprint": marks}
+
+
+def _editions(run: Artifact) -> Iterator[tuple[str, object]]:
+    """Each group of runs that it is in, with what it must share with the group's newest to stay current."""
+    prints, facts = run.manifest["key"]["fingerprints"], run.summary
+    method, marks = prints["method"], prints["method"]["fingerprint"]
+    yield _question(run), run.folder.name
+    yield _question(run, seed=None), [_code_of(method), _code_of(prints["retriever"])]
+    # A user's code is the same in every setting, so an edit also overtakes those that are not run again.
+    group = [method["name"], method["entry"], Path(facts["card"].get("given_as", "")).name, facts["sample"]]
+    if method["entry"].startswith("py:"):
+        yield digest(group), {name: mark for name, mark in marks.items() if name not in ("files", "changed", "own")}
+    elif method["entry"].startswith("cmd:"):
+        yield digest([group, method["params"].get("files")]), marks["files"]
 
 
 def _reuse_file(run: Artifact) -> Path:
@@ -90,14 +112,19 @@ def _last_asked(run: Artifact) -> str:
 
 
 def _in_order(runs: Sequence[Artifact]) -> list[Artifact]:
-    asked = [(run, _question(run)) for run in sorted(_told_apart(runs), key=_last_asked)]
+    asked = [(run, dict(_editions(run))) for run in sorted(_told_apart(runs), key=_last_asked)]
     # A run without scores takes no other's place.
-    current = {question: run for run, question in asked if run.summary["state"] != FAILED}
-    return [
-        _with(run, superseded_by=newest.folder.name) if _last_asked(newest) > _last_asked(run) else run
-        for run, question in asked
-        for newest in [current.get(question, run)]
-    ]
+    scored = ((run, own) for run, own in asked if run.summary["state"] != FAILED)
+    newest = {group: (run, edition) for run, own in scored for group, edition in own.items()}
+
+    def marked(run: Artifact, own: dict[str, object]) -> Artifact:
+        for group, edition in own.items():
+            other, current = newest.get(group, (run, edition))
+            if current != edition and _last_asked(other) > _last_asked(run):
+                return _with(run, superseded_by=other.folder.name)
+        return run
+
+    return [marked(run, own) for run, own in asked]
 
 
 def stored_runs(dataset: DatasetFolder, warn: Callable[[str], None]) -> list[Artifact]:

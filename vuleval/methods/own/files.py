@@ -2,7 +2,9 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -92,12 +94,29 @@ def local_modules(names: Iterable[str], roots: Sequence[Path]) -> dict[str, Path
     return dict(sorted(found.items()))
 
 
+def _added_folders(script: Path) -> Iterator[Path]:
+    """Those that it may put on `sys.path`: the texts of any one statement, as a path from its folder or the one above.
+
+    A script runs in a process of its own, where its imports cannot be watched.
+    """
+    if not re.search(rb"sys\.path|addsitedir", source := script.read_bytes()):
+        return
+    with suppress(SyntaxError, ValueError):
+        for statement in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Expr | ast.Assign)):
+            constants = (node for node in ast.walk(statement) if isinstance(node, ast.Constant))
+            in_order = sorted(constants, key=lambda node: (node.lineno, node.col_offset))
+            texts = [node.value for node in in_order if isinstance(node.value, str)]
+            for base in script.parents[:2]:
+                yield from filter(os.path.isdir, [base.joinpath(*texts), base / "/".join(texts).lstrip("/")])
+
+
 def script_modules(script: Path) -> list[Path]:
-    """The modules beside a Python script that it imports. None for any other file."""
+    """The user's modules that a Python script imports. None for any other file."""
     if not script.is_file() or not os.access(script, os.R_OK):
         return []
     with script.open("rb") as file:
         first = file.readline(200)
     if script.suffix != ".py" and not (first.startswith(b"#!") and b"python" in first):
         return []
-    return list(local_modules(imported_names(script, ""), [script.resolve().parent]).values())
+    roots = dict.fromkeys([script.resolve().parent, *map(Path.resolve, _added_folders(script.resolve()))])
+    return list(local_modules(imported_names(script, ""), list(roots)).values())
