@@ -93,14 +93,25 @@ def test_dates_in_both_orders_are_refused(workspace, tmp_path):
 
 
 @pytest.mark.parametrize("write", [as_csv, jsonl, lambda path, rows: pd.DataFrame(rows).to_parquet(path) or path])
-def test_an_unread_column_of_cves_is_named(workspace, tmp_path, write):
-    rows = numbered(4, **{"Vuln No": lambda n: f"CVE-2020-100{n}" * (n > 0), "message": "Fix CVE-2020-1000 at last"})
-    command = "import", "table", write(tmp_path / "t", rows)
+@pytest.mark.parametrize(
+    ("kind", "heading", "cell"),
+    [
+        ("CVE", "Vuln No", "CVE-2020-100{}".format),
+        ("CVE", "The advisory", "CVE-2020-100{} (high)".format),
+        ("CVE", "CVE Number", "2020-100{}".format),
+        ("CWE", "Weakness type", "CWE-12{}: Buffer overflow".format),
+        ("CWE", "CWE No", lambda n: 120 + n),
+    ],
+)
+def test_an_unread_column_of_ids_is_named(workspace, tmp_path, write, kind, heading, cell):
+    messages = "Fix CVE-2020-1000, a CWE-20", "Release 1.2", "Fix bug 17", "Read 2 bytes"
+    rows = numbered(4, **{heading: lambda n: cell(n) if n else None, "message": lambda n: messages[n], "stars": 787})
+    command, option = ("import", "table", write(tmp_path / "t", rows)), f"{kind.lower()}s={heading}"
     said = workspace(*command).err
-    assert "3 rows with a CVE id in the unread column 'Vuln No', which --column 'cves=Vuln No'" in said
-    assert "message" not in said
-    result = workspace(*command, "--column", "cves=Vuln No", "--replace", "--json")
-    assert result.json["cves"] == 3 and "unread" not in result.err
+    assert f"3 rows with a {kind} id in the unread column '{heading}', which --column '{option}'" in said
+    assert said.count("unread") == 1
+    assert f"{kind} id" not in workspace(*command, "--column", option, "--replace").err
+    assert len({each for ids in workspace.table("fixes")[f"{kind.lower()}s"].dropna() for each in ids}) == 3
 
 
 ROWS = numbered(2)

@@ -142,7 +142,7 @@ class Cells:
 
     def cves(self, name: str) -> list[str] | None:
         items = self.texts(name)
-        found = re.findall(rf"(?i)CVE{_DASH}(\d{{4}}){_DASH}(\d{{4,}})", " ".join(items or ()))
+        found = re.findall(rf"(?im)(?:CVE{_DASH}?|^(?=\d+-\d+$))(\d{{4}}){_DASH}(\d{{4,}})", "\n".join(items or ()))
         return None if items is None else sorted({f"CVE-{year}-{number}" for year, number in found})
 
     def cwes(self, name: str) -> list[str] | None:

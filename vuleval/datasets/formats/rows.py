@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.formats.cells import BadRowError, Cells, part_named
 from vuleval.datasets.formats.records import FunctionRecord, Item, Rejected
+from vuleval.datasets.id_columns import names_ids
 from vuleval.system.files.archives import Member
 from vuleval.system.files.delimited import Column, rows_in, shown
 from vuleval.system.files.labels import parse_label
@@ -105,8 +106,9 @@ def _parquet_rows(member: Member, columns: Columns) -> Iterator[Cells]:
             names = tuple(file.schema_arrow.names)
             fields = _fields(names, columns)
             read = set(fields.values())
-            # Any text may be the CVEs under another name.
-            texts = (each.name for each in file.schema_arrow if "cves" not in fields and "string" in str(each.type))
+            # Any text may be the CVEs or the CWEs under another name.
+            others = () if {"cves", "cwes"} <= fields.keys() else file.schema_arrow
+            texts = (each.name for each in others if "string" in str(each.type) or names_ids("CWE", each.name))
             batches = file.iter_batches(_PARQUET_BATCH_ROWS, columns=sorted(read.union(texts)) or None)
             for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
                 values, unread = (

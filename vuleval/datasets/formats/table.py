@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import opaque_id
@@ -21,6 +22,7 @@ from vuleval.datasets.formats.records import (
 )
 from vuleval.datasets.formats.rows import EXPORT_MARK, Columns, convert_rows, pick_files, read_cells
 from vuleval.datasets.formats.spellings import Spellings
+from vuleval.datasets.id_columns import IdColumns
 from vuleval.languages.c.paths import language_of
 from vuleval.system.files.archives import Member
 from vuleval.system.files.delimited import Column, shown
@@ -59,7 +61,6 @@ _LANGUAGES = {
     "rs": "rust", "cs": "c#", "kt": "kotlin",
 }  # fmt: skip
 _OTHER_SUFFIXES = {"java", "py", "js", "ts", "rb", "rs", "cs", "kt", "go", "php"}
-_CVE_IDS = re.compile(r"(?i)\W*+(?:(?:https?://\S*?)?CVE\W\d{4}\W\d{4,}+\W*+)++")
 _SHOWS_CPP = re.compile(r"\w::[~A-Za-z_]")
 
 
@@ -182,27 +183,25 @@ def _pairs_apart(items: Iterable[Item]) -> Iterator[Item]:
         yield item
 
 
-def _unread_cves(row: Cells) -> Iterator[Noted]:
-    """Without its CVEs, a split cannot keep the fixes of one vulnerability together."""
-    for name, value in row.unread.items():
-        if isinstance(value, str | list) and len(value) < 500 and _CVE_IDS.fullmatch(str(value)):
-            option = shlex.quote(f"cves={name}")
-            yield Noted(f"rows with a CVE id in the unread column {shown(name)}, which --column {option} reads", True)
+def _unread_ids(field: str, kind: str, columns: IdColumns) -> Iterator[Noted]:
+    """Without CVEs, a split cannot keep the fixes of one vulnerability together. Without CWEs there are no types."""
+    for name, number in sorted(columns.found.items()):
+        what = f"rows with a {kind} id in the unread column {shown(name)}"
+        yield from repeat(Noted(f"{what}, which --column {shlex.quote(f'{field}={name}')} reads", True), number)
 
 
-def _checked(renamed: Renamed, convert: Callable[[Cells], FunctionRecord], row: Cells) -> list[Item]:
+def _checked(renamed: Renamed, convert: Callable[[Cells], FunctionRecord], row: Cells) -> FunctionRecord:
     # JSON has no header in which a misspelt `--column` would show.
     for field, name in renamed.items():
         if name and field not in row.values:
             raise BadRowError(f"no field named {shown(name)}", row.lacks(field).detail)
     try:
-        record = convert(row)
+        return convert(row)
     except BadRowError as error:
         # The column may only share its name with a field of ours.
         if (field := error.reason.removeprefix("unreadable ")) in FIELDS and field != "label":
             error.detail = f"{error.detail} To leave it unread, pass --column {field}="
         raise
-    return [record] if record.fix.cves or "cves" in renamed else [record, *_unread_cves(row)]
 
 
 def table_importer(layout: Layout, labels: str, convert: Callable[[Cells], FunctionRecord] = record_of) -> Importer:
@@ -210,11 +209,19 @@ def table_importer(layout: Layout, labels: str, convert: Callable[[Cells], Funct
         files = yield from pick_files(members)
         columns = columns_of(layout, hints.columns)
         spellings = Spellings(lambda: (row for member in files for row in read_cells(member, columns)), hints)
+        cves, cwes = IdColumns("CVE"), IdColumns("CWE")
 
         def checked(row: Cells) -> list[Item]:
-            return _checked(hints.columns, lambda row: convert(spellings.settled(row)), row)
+            record = _checked(hints.columns, lambda row: convert(spellings.settled(row)), row)
+            if not (record.fix.cves or "cves" in hints.columns):
+                cves.add(row.unread)
+            if not (record.fix.cwes or record.types or "cwes" in hints.columns):
+                cwes.add(row.unread)
+            return [record]
 
         yield from _pairs_apart(item for member in files for item in convert_rows(member, columns, checked))
+        yield from _unread_ids("cves", "CVE", cves)
+        yield from _unread_ids("cwes", "CWE", cwes)
 
     return Importer(read, labels, fields=FIELDS)
 

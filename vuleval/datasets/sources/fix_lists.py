@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.claims import Claim
-from vuleval.datasets.id_columns import holds_ids
+from vuleval.datasets.id_columns import IdColumns
 from vuleval.system.files.delimited import Column, DelimitedRow, read_delimited, shown
 from vuleval.system.git.links import split_commit_url
 from vuleval.system.git.remotes import normalise_repo
@@ -83,8 +83,10 @@ def _commits(row: DelimitedRow) -> list[str]:
 def _with_ids(rows: list[DelimitedRow], name: str, warn: Callable[[str], None]) -> list[DelimitedRow]:
     """Reads ids from a column under another heading, if it is the only one with any and holds nothing else."""
     kind, ids, first = name.upper(), {"cve": _cves, "cwe": _cwes}[name], rows[0]
-    found = [at for at in first.unread if holds_ids(kind, at, (row.unread[at] for row in rows))]
-    if not found:
+    columns = IdColumns(kind)
+    for row in rows:
+        columns.add(row.unread)
+    if not (found := [at for at in first.unread if at in columns.found]):
         return rows
     headings, has_own = " and ".join(map(shown, found)), any(row[name] for row in rows)
     if len(found) == 1 and not has_own:
