@@ -67,6 +67,8 @@ def test_anything_else_is_a_path(text):
         ("https://github.com/Team/gitweb/commit/abc1234", "https://github.com/Team/gitweb"),
         ("https://sourceware.org/?p=zip.git;a=commit;h=abc1234", "https://sourceware.org/git/zip"),
         ("https://sourceware.org/cgit/zip/commit/?id=abc1234", "https://sourceware.org/git/zip"),
+        ("https://code.qt.io/cgit/qt/zip.git/commit/?id=abc1234", "https://code.qt.io/qt/zip"),
+        ("https://gitweb.gentoo.org/proj/zip.git/commit/?id=abc1234", "https://anongit.gentoo.org/git/proj/zip"),
         ("https://git.postgresql.org/gitweb/?p=zip.git;h=abc1234", "https://git.postgresql.org/git/zip"),
         ("https://git.gnupg.org/cgi-bin/gitweb.cgi?p=zip.git;a=commit;h=abc1234", "git://git.gnupg.org/zip"),
         ("https://cgit.git.savannah.gnu.org/cgit/zip.git/commit/?id=abc1234", "https://git.savannah.gnu.org/git/zip"),

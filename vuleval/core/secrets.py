@@ -31,7 +31,7 @@ _RANDOM = re.compile(r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{16}")
 _SHAPES = re.compile(
     r"(?:(?<![\w.-])|(?<=\s-\w))(?P<key>"
     r"(?:sk|xai|pplx|nvapi|glpat|xox[abeprs])-(?=[\w-]*[\dA-Z]|[\w-]*[a-z]{16})[\w-]{6,}+(?!\.\w|/)"
-    r"|(?:gh[oprsu]|hf|gsk|sq[apu]|npm|r8|[rs]k_(?:live|test))_[a-zA-Z\d]{16,}\w*|github_pat_\w{16,}"
+    r"|(?:gh[oprsu]|hf|g?sk|sq[apu]|npm|r8|[rs]k_(?:live|test))_[a-zA-Z\d]{16,}\w*|github_pat_\w{16,}"
     r"|A[KS]IA[A-Z\d]{16}|AIza[\w-]{20,}|ya29\.[\w.-]{20,}|eyJ[\w-]{8,}\.[\w-]+\.[\w-]*)"
     r"""|\b(?i:bearer) +(?P<bearer>[\w.~+/][\w.~+/=-]{5,})|://[^\s/:@'"]*:(?!\d+/)(?P<password>[^\s'"]+)@"""
     r"""|://(?P<user>[\w-]{16,})@|(?<!\S)(?:-u|--user)[ =]['"]?[^\s:'"]+:(?!\d+(?!\S)|//)(?P<login>[^\s'"]+)"""

@@ -113,6 +113,12 @@ def test_a_finding_with_no_valid_line_is_kept(line):
     assert read(json.dumps({"path": "a.c", "line": line})).alarms == [Alarm("a.c", None)]
 
 
+def test_flawfinder_ranks_from_0_to_1():
+    results = [result(rank=0.2), result(rank=1.0)]
+    runs = ({"results": results, "tool": {"driver": {"name": name}}} for name in ("Flawfinder", "other"))
+    assert [each.score for each in read(log(*runs)).alarms] == [0.2, 1.0, 0.002, 0.01]
+
+
 def test_sarif_with_several_runs():
     rules = [{"id": "r", "properties": {"security-severity": "7.5", "tags": ["external/cwe/cwe-125"]}}]
     first = {"results": [result(ruleId="r", rank=20.5), result(ruleId="r")], "tool": {"driver": {"rules": rules}}}

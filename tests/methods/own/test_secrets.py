@@ -20,6 +20,7 @@ KEY = "sk-" + "made0up0for0this0test"
         ("@", KEY),
         ("-k@", KEY),
         ("@", "ghp_" + "a1" * 18),
+        ("@", "sk_" + "a1" * 12),
         ("--who=@", "AKIA" + "A1" * 8),
         ("-k @", "0123456789abcdef0123"),
         ("--api-key @ --fast", "plain"),

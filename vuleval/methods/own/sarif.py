@@ -152,6 +152,8 @@ class _Run:
         tool = run.get("tool") or {}
         self._driver, self._extensions = tool.get("driver") or {}, tool.get("extensions") or []
         self._invocations = run.get("invocations") or []
+        # Flawfinder ranks from 0 to 1, where the standard has 0 to 100 (3.27.25).
+        self._rank_scale = 100 if str(self._driver.get("name")).lower() == "flawfinder" else 1
         self._found: dict[str, tuple[Json, Json]] = {}
 
     def results(self) -> Iterable[Json]:
@@ -221,7 +223,7 @@ class _Run:
         if level not in ("none", *SCORES):
             raise ValueError(f"unknown level {level}")
         # A rank of -1 means that there is none.
-        ranks = (float(each["rank"]) for each in settings if each.get("rank") is not None)
+        ranks = (float(each["rank"]) * self._rank_scale for each in settings if each.get("rank") is not None)
         path, line = next(iter(self._places(result)), (self._path(result.get("analysisTarget") or {}), None))
         return Alarm(
             path,

@@ -41,6 +41,8 @@ _SERVED = (
     (r"cgit\.freedesktop\.org/", "https://gitlab.freedesktop.org/"),
     (r"cgit\.(freebsd\.org|ghostscript\.com)/", r"git.\1/"),
     (r"(git\.(?:gnupg|infradead)\.org)/", r"git://\1/"),
+    (r"code\.qt\.io/cgit/", "code.qt.io/"),
+    (r"gitweb\.gentoo\.org/", "anongit.gentoo.org/git/"),
     (r"(w1\.fi)/cgit/|(repo\.or\.cz)/w/", r"\1\2/"),
     (r"(?:www\.)?(?:sourceforge|sf)\.net/(?=[pu]/)", "https://git.code.sf.net/"),
     (r"(pagure\.io|src\.fedoraproject\.org|git\.centos\.org)/fork/", r"\1/forks/"),
