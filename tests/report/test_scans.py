@@ -100,7 +100,8 @@ def test_each_fix_says_who_found_it_where_and_what_became_of_the_alarm(workspace
     assert table["Found by"].item() == sum(scores["before_only"]["value"] for _, scores in runs) == 2
     assert sorted(exported(workspace, "failed-scans*")["Tree"]) == ["after", "before"]
     assert exported(workspace, "trees-that-name*")["Files"].to_dict() == {"CVE-2020-1000": "NEWS <b>"}
-    assert "The sample has 1 fix whose tree names its CVE." in answers(workspace)[2]
+    assert "For 1 fix, a file of the tree names the CVE" in answers(workspace)[2]
+    assert "whose tree" not in (workspace.results / "report.md").read_text()
     page = (workspace.results / "report.html").read_text()
     assert "No sample failed." not in page
     assert ("<img" in page, "<b>" in page, "&lt;img src=x&gt;" in page) == (False, False, True)

@@ -151,3 +151,12 @@ def test_a_real_tool_scores_alike_here_and_elsewhere(flawed, tmp_path):
     runs = scored(flawed, score(flawed, folder, "--limit", 2))[0], scan(flawed, "flawfinder", "--limit", 2)[0]
     there, here = (sorted(table(run, "findings")[["fix_id", "side", "path", "line"]].values.tolist()) for run in runs)
     assert len(here) == 24 and there == here
+
+
+@pytest.mark.parametrize("text", [b"", "\r\n".encode("utf-16")])
+def test_an_empty_sarif_file_is_what_a_crash_leaves(flawed, found, text):
+    (empty,) = (path for path in found.iterdir() if not path.read_text())
+    empty.write_bytes(text)
+    assert scored(flawed, score(flawed, found))[1] == (1, 1, 0, 1)
+    empty.rename(empty.with_suffix(".sarif"))
+    assert scored(flawed, score(flawed, found))[1] == pytest.approx((5 / 6, 1, 1 / 6, 11 / 12))

@@ -5,6 +5,7 @@ Literals are matched too, so that `"http://…"` opens no comment. A quote with 
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from rapidfuzz.distance import Indel
 
@@ -42,13 +43,25 @@ def _comments(text: str) -> list[re.Match[str]]:
     return [found for found in _LITERAL_OR_COMMENT.finditer(text) if not found[1]]
 
 
-def without_new_comments(old: bytes, new: bytes) -> bytes:
-    """The new file less the comments that the old one lacks, with no blank line or space left in their place."""
+def _wordings(comments: Iterable[re.Match[str]]) -> list[str]:
+    return [" ".join(found[0].split()) for found in comments]
+
+
+def lost_comments(old: bytes, new: bytes) -> Counter[str]:
+    before, after = (Counter(_wordings(_comments(data.decode("latin-1")))) for data in (old, new))
+    return before - after
+
+
+def without_new_comments(old: bytes, new: bytes, moved: Counter[str] | None = None) -> bytes:
+    """The new file less the comments that the old one lacks, with no blank line or space left in their place.
+
+    `moved` are the comments that other files have lost, which are not new.
+    """
     before, text = old.decode("latin-1"), new.decode("latin-1")
     comments = _comments(text)
-    wordings = [[" ".join(found[0].split()) for found in side] for side in (_comments(before), comments)]
+    wordings = [_wordings(_comments(before)), _wordings(comments)]
     # One that has only moved stays. Of several that read alike, those go that are out of the old order.
-    surplus, kept = Counter(wordings[1]) - Counter(wordings[0]), len(text)
+    surplus, kept = Counter(wordings[1]) - Counter(wordings[0]) - Counter(moved), len(text)
     pieces = []
     for at in reversed([step.dest_pos for step in Indel.editops(*wordings) if step.tag == "insert"]):
         if surplus[wordings[1][at]] > 0:

@@ -238,6 +238,11 @@ class _Output:
         return rest.value
 
 
+def is_blank(file: IO[bytes]) -> bool:
+    text = _Output(file).as_utf8()
+    return not any(chunk.strip() for chunk in iter(lambda: text.read(1 << 16), b""))
+
+
 def read_alarms(
     data: bytes | IO[bytes],
     tree_paths: Collection[str],

@@ -15,7 +15,7 @@ from vuleval.store.artifacts import Artifact
 from vuleval.tasks.base.task import Contender, Standings, Task
 from vuleval.tasks.detection.verdicts import Judged
 from vuleval.tasks.registry import task_named
-from vuleval.tasks.tables.scored import ScoredRun, mean_of, sample_notes, summary_cell
+from vuleval.tasks.tables.scored import ScoredRun, in_title, mean_of, sample_notes, summary_cell
 
 # From the split that flatters a method least.
 SPLIT_ORDER = ("time", "project", "published", "none", "random")
@@ -137,8 +137,7 @@ class Contest:
 
     @property
     def title(self) -> str:
-        notes = f" ({'; '.join(self.notes)})" if self.notes else ""
-        return self.task.qualifier + split_title(self.facts["split"], self.facts["protocol"]) + notes
+        return self.task.qualifier + split_title(self.facts["split"], self.facts["protocol"]) + in_title(self.notes)
 
     @property
     def size(self) -> str:

@@ -118,7 +118,7 @@ def _naming(standings: Standings, fixes: Mapping[str, Row]) -> list[Block]:
     ]
     caption = "A scanner that reads these files may learn what is wrong without finding it."
     table = Table(f"Trees that name their CVE: {standings.title}", ["Fix", "Project", "Commit", "Files"], rows, caption)
-    return folded(f"{counted(len(rows), 'fix', 'fixes')} whose tree names its CVE", [table] * bool(rows))
+    return folded(f"Files that name the CVE, for {counted(len(rows), 'fix', 'fixes')}", [table] * bool(rows))
 
 
 def fix_blocks(standings: Standings) -> list[Block]:

@@ -1,5 +1,6 @@
 """Has a method scan both trees of each test fix, one project after another."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from functools import cached_property, partial
@@ -31,13 +32,15 @@ from vuleval.tasks.detection.job import DetectionJob
 from vuleval.tasks.detection.rows import usage_of
 from vuleval.tasks.detection.task import TASK as FUNCTION_TASK
 from vuleval.tasks.scan import projects
-from vuleval.tasks.scan.asking import Asking, ByFile, ByFunction, ByTree, Share, Watched
+from vuleval.tasks.scan.asking import Asking, ByTree, Share, Watched
 from vuleval.tasks.scan.options import BUDGET, FILES, FILTERS, LEVEL, RULES, SCOPE, SIDES, SKIPPED_RULES
 from vuleval.tasks.scan.pairs import Pair
+from vuleval.tasks.scan.pieces import ByFile, ByFunction, ByPiece
 from vuleval.tasks.scan.projects import Project, by_project, opened
 from vuleval.tasks.scan.rows import FINDINGS, FIXES, OK, SCANS, TARGETS, TRAINING, Grader
 from vuleval.tasks.scan.sampling import Chosen, choose_fixes
 from vuleval.tasks.scan.walking import Sieve
+from vuleval.tasks.tables.scored import NAMING_CVE
 
 # Stands for each of the many answers of which only the number matters.
 _ANSWERED = Verdict("", True)
@@ -72,13 +75,13 @@ def _watched(pairs: Sequence[Pair]) -> Watched:
     return {pair.trees[side].id: [it[1:3] for it in pair.targets[side]] for pair in pairs for side in SIDES}
 
 
-def _notes(scans: Sequence[Row], pieces: Sequence[Outcome]) -> list[str]:
-    unjudged, misplaced = sum(isinstance(it, Failure) for it in pieces), sum(row["misplaced"] for row in scans)
+def _notes(scans: Sequence[Row], answered: Counter[bool], noun: str) -> list[str]:
+    unjudged, misplaced = answered[False], sum(row["misplaced"] for row in scans)
     naming = len({row["fix_id"] for row in scans if row["naming_cve"]})
     return [
-        *[f"no verdict on {unjudged:,} of {len(pieces):,} files or functions"] * bool(unjudged),
+        *[f"no verdict on {unjudged:,} of {counted(answered.total(), noun)}"] * bool(unjudged),
         *[f"{counted(misplaced, 'finding')} with no place in the tree"] * bool(misplaced),
-        *[f"{counted(naming, 'fix', 'fixes')} whose tree names its CVE"] * bool(naming),
+        *[f"{counted(naming, 'fix', 'fixes')} {NAMING_CVE}"] * bool(naming),
     ]
 
 
@@ -165,11 +168,15 @@ class ScanJob(Job):
                 asking.ask(scans, _watched(project.pairs))
         return asking
 
-    def fixes(self) -> list[Row]:
-        """Raises if there is none."""
-        if not self.chosen.fixes:
+    def _some(self, fixes: list[Row]) -> list[Row]:
+        if not fixes:
             remedy = f"{self.study.more_data}, or try another --split."
             raise VulevalError(f"the test part has no fix that changes a function and keeps it. {remedy}")
+        return fixes
+
+    def fixes(self) -> list[Row]:
+        """Raises if there is none."""
+        self._some(self.chosen.fixes)
         self.warn_if_few(self.count(), "fix" if self.count() == 1 else "fixes")
         return self.chosen.fixes
 
@@ -178,7 +185,7 @@ class ScanJob(Job):
         make, threshold = self._asking(journals)
         whole: list[Outcome] = []
         pieces: list[Outcome] = []
-        replies, episodes = [], []
+        replies, episodes, answered = [], [], Counter[bool]()
         with output.writer("findings", FINDINGS) as writer:
             grader = Grader(writer, sieve_of(self.plan.values), self.plan[SEED])
             for own in by_project(fixes):
@@ -194,19 +201,22 @@ class ScanJob(Job):
                 replies += [
                     asdict(replace(it.reply, text="", reasoning="", transcript="")) for it in outcomes if it.reply
                 ]
-                if not isinstance(asking, ByTree):
+                if isinstance(asking, ByPiece):
+                    answered += asking.answered()
                     pieces += [it if isinstance(it, Failure) else _ANSWERED for it in outcomes]
+        scanned = {row["fix_id"] for row in grader.scans}
+        fixes = self._some([fix for fix in fixes if fix["fix_id"] in scanned])
         write_transcripts(output, episodes)
         output.write("fixes", FIXES, fixes)
         output.write("scans", SCANS, grader.scans)
         output.write("targets", TARGETS, grader.targets)
         if self.plan.method.card.learns:
             output.write("training", TRAINING, chain(*training.earlier_parts(self._training).values()))
-        targets = sorted(key for fix in fixes for key in fix["targets"])
-        notes = _notes(grader.scans, pieces)
+        targets = sorted({row["function_id"] for row in grader.targets})
+        notes = _notes(grader.scans, answered, "file" if isinstance(asking, ByFile) else "function")
         if self.home and (leaked := self._leaked(targets)):
             notes.append(f"leak: {leaked:,} of the targets seen in training")
-        if left_out := self.chosen.without_target:
+        if left_out := self.chosen.without_target + self.count() - len(fixes):
             notes.append(f"{counted(left_out, 'fix', 'fixes')} without a target left out")
         return {
             **tally(whole, also=pieces),

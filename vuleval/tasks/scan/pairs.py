@@ -1,6 +1,7 @@
 """The two trees of a fix, and the functions in them that a scan is to find."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from vuleval.core.hashing import opaque_id, uniform
 from vuleval.core.scans import Scan
 from vuleval.datasets.functions.labelling import Excerpt, changed_functions, functions_of
 from vuleval.datasets.functions.summarising import slicing_engine
-from vuleval.languages.c.comments import without_new_comments
+from vuleval.languages.c.comments import lost_comments, without_new_comments
 from vuleval.languages.c.paths import is_auxiliary, language_of
 from vuleval.store.tables import Row
 from vuleval.system.git.repository import MissingObjectError, Repository
@@ -18,9 +19,14 @@ from vuleval.system.git.trees import GitTree, Trees
 from vuleval.tasks.scan.options import AFTER, BEFORE, SIDES
 from vuleval.tasks.scan.outlines import Span
 
+# A function, with the path of its file.
+Place = tuple[str, Span]
+# A line with fewer tokens, such as `return -1;`, may stand anywhere.
+_TELLING_TOKENS = 5
+
 
 class Target(NamedTuple):
-    """A function that the fix changes, as it stands in one of the trees."""
+    """A function that the fix changes, as it stands in one of the trees, or a new one into which its code moved."""
 
     function_id: str
     path: str
@@ -31,12 +37,26 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Pair:
-    """All but `fix` are by side. `changed` has the files of each tree that the other lacks, or has otherwise."""
+    """The first three mappings are by side. `changed` has the files that the other tree lacks, or has otherwise."""
 
     fix: Row
     trees: Mapping[str, GitTree]
     changed: Mapping[str, tuple[str, ...]]
     targets: Mapping[str, Sequence[Target]]
+    # Where each function of the changed files stands after the fix. None if it is deleted.
+    successors: Mapping[Place, Place | None]
+
+    def former_places(self, side: str) -> dict[Place, Place]:
+        return {new: old for old, new in self.successors.items() if new and side == AFTER}
+
+    def followed(self, side: str, functions: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+        """The paths and names that these functions of the first tree have in one side, if the fix keeps them."""
+        moves = {(path, span.name): new for (path, span), new in self.successors.items()}
+        for function in functions:
+            if function not in moves:
+                yield function
+            elif new := moves[function]:
+                yield (new[0], new[1].name) if side == AFTER else function
 
     def scans(self, hinted: bool, trials: int, seed: int) -> Iterator[tuple[str, Scan]]:
         """With their sides, in an order that does not tell them."""
@@ -58,6 +78,7 @@ def _differences(one: Excerpt, other: Excerpt) -> list[int]:
 
 def _source_changes(repository: Repository, fix: Row) -> Iterator[tuple[str | None, bytes, str | None, bytes]]:
     """The old path and text, and the new. Tests and comments would tell a reader what was wrong, and stay out."""
+    files, moved = [], Counter[str]()
     for change in sorted(repository.changes(fix["parent"], fix["commit"]), key=lambda change: change.old_path or ""):
         path = change.old_path or change.new_path or ""
         if not language_of(path) or is_auxiliary(path):
@@ -67,7 +88,10 @@ def _source_changes(repository: Repository, fix: Row) -> Iterator[tuple[str | No
         except MissingObjectError:
             # `slice` has listed the file as skipped, so it holds no target.
             continue
-        new = without_new_comments(old, new)
+        files.append((change, old, new))
+        moved += lost_comments(old, new)
+    for change, old, written in files:
+        new = without_new_comments(old, written, moved)
         if (change.old_path, old) != (change.new_path, new):
             yield change.old_path, old, change.new_path, new
 
@@ -77,23 +101,54 @@ def _functions(file: int, path: str | None, data: bytes) -> list[Excerpt]:
     return functions_of(file, data, slicing_engine().summarise(data, language)) if language else []
 
 
+def _successors(
+    old: Sequence[Excerpt], new: Sequence[Excerpt], changed: Mapping[Excerpt, Excerpt | None]
+) -> dict[Excerpt, Excerpt | None]:
+    namesakes = defaultdict(list)
+    for function in new:
+        namesakes[function.name].append(function)
+
+    def unchanged(one: Excerpt) -> Excerpt | None:
+        return min(namesakes[one.name], key=lambda it: (it.file != one.file, it.ordinal != one.ordinal), default=None)
+
+    return {one: changed[one] if one in changed else unchanged(one) for one in old}
+
+
+def _heirs(flawed: Excerpt, fixed: Excerpt, added: Iterable[Excerpt]) -> Iterator[Excerpt]:
+    """The new functions that take over code of the old one. An alarm that moves there with it has not gone."""
+
+    def lines(function: Excerpt) -> Counter[str]:
+        return Counter(line for line in function.lines.values() if line.count("\0") + 1 >= _TELLING_TOKENS)
+
+    lost = lines(flawed) - lines(fixed)
+    for function in added if lost else ():
+        own = lines(function)
+        if own and 2 * (own & lost).total() >= min(own.total(), lost.total()):
+            yield function
+
+
 def pair_of(trees: Trees, repository: Repository, fix: Row, wanted: Collection[str]) -> Pair:
     """`wanted` are the ids of its targets. One that the fix deletes is none, as no alarm could stay on it."""
     changes = list(_source_changes(repository, fix))
     old = [each for file, (path, data, _, _) in enumerate(changes) for each in _functions(file, path, data)]
     new = [each for file, (_, _, path, data) in enumerate(changes) for each in _functions(file, path, data)]
     targets: dict[str, list[Target]] = {BEFORE: [], AFTER: []}
-    for flawed, fixed in changed_functions(old, new, {file: each[3] for file, each in enumerate(changes)}).items():
-        path = changes[flawed.file][0] or ""
-        if fixed and (key := opaque_id(fix["commit"], path, flawed.definition.start_byte)) in wanted:
-            targets[BEFORE].append(Target(key, path, Span.of(flawed), _differences(flawed, fixed)))
-            targets[AFTER].append(
-                Target(key, changes[fixed.file][2] or "", Span.of(fixed), _differences(fixed, flawed))
-            )
+    changed = changed_functions(old, new, {file: each[3] for file, each in enumerate(changes)})
+    successors = _successors(old, new, changed)
+    kept = set(successors.values())
+    added = [function for function in new if function not in kept]
+    places = {it: (changes[it.file][0] or "", Span.of(it)) for it in old}
+    places |= {it: (changes[it.file][2] or "", Span.of(it)) for it in new}
+    for flawed, fixed in changed.items():
+        if fixed and (key := opaque_id(fix["commit"], places[flawed][0], flawed.definition.start_byte)) in wanted:
+            targets[BEFORE].append(Target(key, *places[flawed], _differences(flawed, fixed)))
+            for function in (fixed, *_heirs(flawed, fixed, added)):
+                targets[AFTER].append(Target(key, *places[function], _differences(function, flawed)))
     gone = {path: None for path, _, _, _ in changes if path}
     made = {path: data for _, _, path, data in changes if path}
     sides = {
         side: GitTree(trees, fix["repo"], fix["parent"], patch, tree_ids(fix)[side])
         for side, patch in ((BEFORE, {}), (AFTER, gone | made))
     }
-    return Pair(fix, sides, {BEFORE: tuple(sorted(gone)), AFTER: tuple(sorted(made))}, targets)
+    moves = {places[one]: places[other] if other else None for one, other in successors.items()}
+    return Pair(fix, sides, {BEFORE: tuple(sorted(gone)), AFTER: tuple(sorted(made))}, targets, moves)

@@ -72,7 +72,9 @@ class Project:
         trees = stack.enter_context(closing(Trees(locate)))
         with Repository(self._path) as repository:
             in_order = in_history_order(repository, fixes)
-            self.pairs: list[Pair] = [pair_of(trees, repository, fix, fix["targets"]) for fix in in_order]
+            pairs = [pair_of(trees, repository, fix, fix["targets"]) for fix in in_order]
+        # A fix that moves its function among the tests leaves nothing to find in the second tree.
+        self.pairs: list[Pair] = [pair for pair in pairs if pair.targets[BEFORE]]
 
     @property
     def name(self) -> str:

@@ -44,10 +44,10 @@ def _first(done: Walk, among: Mask) -> Row:
     return {"rank": at + 1, "line": done.findings["line"][at].as_py(), "lines_read": int(done.lines_read[at])}
 
 
-def _misplaced(found: pa.Table, scan: Scan) -> int:
+def _misplaced(found: pa.Table, scan: Scan) -> Mask:
     """Findings with no line, or with a path that the tree lacks."""
     outside = [number_of(path) for path in set(found["path"].unique().to_pylist()) - scan.tree.versions().keys()]
-    return int(np.sum(np.isin(found["file"].to_numpy(), outside) | found["line"].is_null().to_numpy()))
+    return np.isin(found["file"].to_numpy(), outside) | found["line"].is_null().to_numpy()
 
 
 class Grader:
@@ -81,11 +81,14 @@ class Grader:
         firsts: list[Row] = [{}] * len(targets)
         row |= {"findings": 0, "misplaced": 0}
         if len(answer.findings):
-            done = walk(answer.findings, self._sieve.kept(answer.findings, scan.files), number_of(self._seed, fix_id))
-            matches, inside = matched(done, targets, project.neighbours.get(fix_id, ()))
+            counted = self._sieve.kept(answer.findings, scan.files)
+            done = walk(answer.findings, counted, number_of(self._seed, fix_id), pair.former_places(side))
+            neighbours = pair.followed(side, project.neighbours.get(fix_id, ()))
+            misplaced = _misplaced(done.findings, scan)
+            matches, inside = matched(done, targets, neighbours, misplaced)
             self._store(done, matches, shared)
             firsts = [_first(done, each) for each in inside]
-            row |= {"findings": len(done.lines_read), "misplaced": _misplaced(answer.findings, scan)}
+            row |= {"findings": len(done.lines_read), "misplaced": int(misplaced.sum())}
             row["read_to_line"], row["read_to_near"] = (
                 _first(done, it)["lines_read"] for it in (matches == 0, matches >= 0)
             )

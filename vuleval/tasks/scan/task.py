@@ -15,6 +15,7 @@ from vuleval.tasks.detection.task import TASK as FUNCTION_TASK
 from vuleval.tasks.scan.options import BUDGET, BUDGETS, FILTERS, SCOPE
 from vuleval.tasks.tables.scored import (
     LOOKING_UP,
+    NAMING_CVE,
     ScoredRun,
     coverage_warnings,
     doubts,
@@ -117,7 +118,8 @@ class ScanTask(Task):
         warnings += doubts(runs)
         if open_runs := [f"{run.facts['run']} ({run.openings[0]})" for run in runs if run.openings]:
             warnings.append(f"{', '.join(open_runs)} {LOOKING_UP}.")
-        tables = [replace(_main_table(runs, title, caption), warnings=warnings)]
+        main = _main_table(runs, title, caption)
+        tables = [replace(main, notes=[*main.notes, *self.cautions(sample_notes(runs))], warnings=warnings)]
         for words, metrics, meaning in (_TRIALS, *(_FURTHER if in_full else ())):
             if having := [run for run in runs if all(("all", metric) in run.cells for metric in metrics.values())]:
                 tables.append(run_table(having, f"{title}: {words}", caption, overall(metrics), [meaning]))
@@ -131,7 +133,8 @@ class ScanTask(Task):
         return [recall_figure(standings), *groups, *fix_blocks(standings)]
 
     def cautions(self, notes: Sequence[str]) -> list[str]:
-        return [f"The sample has {note}." for note in notes if note.endswith("whose tree names its CVE")]
+        counts = (note.removesuffix(NAMING_CVE).strip() for note in notes if note.endswith(NAMING_CVE))
+        return [f"For {fixes}, a file of the tree names the CVE, which may give the flaw away." for fixes in counts]
 
     def size(self, scores: Mapping[str, Any]) -> str:
         return counted(scores["n"], *_FIXES)

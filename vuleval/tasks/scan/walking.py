@@ -1,6 +1,6 @@
 """Walks through a tree's findings as a reader would: best first, and reading each function that one names."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vuleval.core.scans import LEVELS, Alarm
-from vuleval.store.schemas import FLOAT, INT, INTS, TEXT, TEXTS, table
+from vuleval.store.schemas import FLAG, FLOAT, INT, INTS, TEXT, TEXTS, table
 from vuleval.tasks.scan.outlines import Span, number_of
-from vuleval.tasks.scan.pairs import Target
+from vuleval.tasks.scan.pairs import Place, Target
 
 Mask = NDArray[np.bool_]
 # How close a finding comes to a target, the closest first.
@@ -27,7 +27,7 @@ ALARMS = table(
     trace_paths=TEXTS, trace_lines=INTS,
 )  # fmt: skip
 # The numbers stand for the file, for the function or else the line, and for all functions of that name in the file.
-_PLACE = table(function=TEXT, length=INT, file=INT, unit=INT, namesakes=INT)
+_PLACE = table(function=TEXT, length=INT, file=INT, unit=INT, namesakes=INT, judged=FLAG)
 PLACED = pa.unify_schemas([ALARMS, _PLACE])
 
 
@@ -47,15 +47,19 @@ def alarms_table(alarms: Sequence[Alarm]) -> pa.Table:
     return pa.Table.from_arrays(_columns(list(map(cells, alarms)), ALARMS), schema=ALARMS)
 
 
-def placed(alarms: pa.Table, spans: Iterable[Span | None]) -> pa.Table:
-    """With the function that each lies in."""
+def _unit(path: str | None, span: Span) -> int:
+    return number_of(path, span.name, span.ordinal)
+
+
+def placed(alarms: pa.Table, spans: Iterable[Span | None], judged: bool = False) -> pa.Table:
+    """With the function that each lies in. If that one was `judged`, it lies in no other that shares its line."""
     known: dict[tuple[str | None, Span | int | None], tuple[Any, ...]] = {}
     rows = []
     for path, line, span in zip(alarms["path"].to_pylist(), alarms["line"].to_pylist(), spans, strict=True):
         if (key := (path, span or line)) not in known:
             name, length = (span.name, span.last - span.first + 1) if span else (None, 0)
-            unit = number_of(path, name, span.ordinal if span else line)
-            known[key] = name, length, number_of(path), unit, number_of(path, name)
+            unit = _unit(path, span) if span else number_of(path, None, line)
+            known[key] = name, length, number_of(path), unit, number_of(path, name), judged
         rows.append(known[key])
     return pa.Table.from_arrays([*alarms.columns, *_columns(rows, _PLACE)], schema=PLACED)
 
@@ -95,10 +99,14 @@ class Walk(NamedTuple):
     lines_read: NDArray[np.int64]
 
 
-def walk(found: pa.Table, counted: Mask, seed: int) -> Walk:
-    """Ties are shuffled by the functions' names. So a method that cannot see the fix has one order in both trees."""
+def walk(found: pa.Table, counted: Mask, seed: int, former: Mapping[Place, Place] | None = None) -> Walk:
+    """Ties are shuffled by the functions' `former` names. So a method that cannot see the fix has one order."""
     units = _numbers(found, "unit")
-    shuffled = (units ^ np.int64(seed)).view(np.uint64) * _ODD
+    names = units.copy()
+    for (path, span), (old_path, old_span) in (former or {}).items():
+        if (path, span.name, span.ordinal) != (old_path, old_span.name, old_span.ordinal):
+            names[units == _unit(path, span)] = _unit(old_path, old_span)
+    shuffled = (names ^ np.int64(seed)).view(np.uint64) * _ODD
     shuffled = (shuffled ^ (shuffled >> np.uint64(31))) * _ODD
     order = np.lexsort((_numbers(found, "line"), shuffled, -_numbers(found, "score", -np.inf), ~counted))
     read = order[: counted.sum()]
@@ -118,16 +126,18 @@ def _traced(found: pa.Table, target: Target) -> Mask:
 
 
 def matched(
-    done: Walk, targets: Sequence[Target], neighbours: Iterable[tuple[str, str]]
+    done: Walk, targets: Sequence[Target], neighbours: Iterable[tuple[str, str]], misplaced: Mask
 ) -> tuple[NDArray[Any], list[Mask]]:
     """For each finding that counts, its match as a place in `MATCHES` or -1. For each target, the findings in it."""
     found = done.findings.slice(0, len(done.lines_read))
     lines, files = _numbers(found, "line"), _numbers(found, "file")
+    units, by_line = _numbers(found, "unit"), ~found["judged"].to_numpy()
     near = np.isin(_numbers(found, "namesakes"), [number_of(*neighbour) for neighbour in neighbours])
     close, inside = np.zeros_like(near), []
     for target in targets:
-        inside.append((files == number_of(target.path)) & (target.span.first <= lines) & (lines <= target.span.last))
+        within = (files == number_of(target.path)) & (target.span.first <= lines) & (lines <= target.span.last)
+        inside.append(within & (by_line | (units == _unit(target.path, target.span))))
         reach = range(-_NEAR_LINES, _NEAR_LINES + 1)
         close |= inside[-1] & np.isin(lines, [line + step for line in target.changes for step in reach])
         near |= _traced(found, target)
-    return np.select([close, np.any(inside, axis=0), near & (lines > 0)], range(len(MATCHES)), -1), inside
+    return np.select([close, np.any(inside, axis=0), near & ~misplaced[: len(found)]], range(len(MATCHES)), -1), inside

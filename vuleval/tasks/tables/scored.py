@@ -27,9 +27,10 @@ _CONTEXT_FREE = ("always", "never", "coin", "length")
 Columns = Mapping[str, tuple[str, str]]
 
 UNITS = "In percent, with 95% intervals."
+NAMING_CVE = "whose tree names its CVE"
 _OF_THE_SAMPLE = re.compile(
     r"synthetic data|trusted labels|(?:limit|after|view|scope|budget|split seed|split at) \S+"
-    r"|\S+ without a known type left out|\S+ fix(?:es)? (?:without a target left out|whose tree names its CVE)"
+    rf"|\S+ without a known type left out|\S+ fix(?:es)? (?:without a target left out|{NAMING_CVE})"
 )
 
 
@@ -207,6 +208,12 @@ def sample_notes(runs: Sequence[ScoredRun]) -> list[str]:
     return [note for note in common if all(note in run.facts["notes"] for run in runs)]
 
 
+def in_title(notes: Sequence[str]) -> str:
+    """The notes of a sample as the end of a title. What the sample gives away takes a sentence, and is left out."""
+    short = [note for note in notes if not note.endswith(NAMING_CVE)]
+    return f" ({'; '.join(short)})" if short else ""
+
+
 def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Columns, notes: Sequence[str]) -> Table:
     """One row per setting, the best in the first column first. Oracles and superseded runs stand last."""
     group, metric = next(iter(columns.values()))
@@ -214,7 +221,7 @@ def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Colu
     settings.sort(key=lambda own: (own[0].is_oracle, -(mean_of(own, metric, group) or 0), own[0].facts["run"]))
     settings.sort(key=lambda own: own[0].is_superseded)
     common = sample_notes(runs)
-    title += f" ({'; '.join(common)})" if common else ""
+    title += in_title(common)
     absent = "none" * any(run.facts["context"] for run in runs)
     # Runs that would read the same, such as one with --pairs and one without, share a row.
     names: dict[tuple[Cell, ...], list[str]] = {}

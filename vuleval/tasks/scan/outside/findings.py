@@ -11,7 +11,7 @@ from vuleval.core.hashing import digest, file_digest
 from vuleval.core.progress import Progress, counted, some
 from vuleval.core.records import Failure, FailureKind
 from vuleval.core.scans import Scan, Scanned, Scanner
-from vuleval.methods.own.alarms import read_alarms
+from vuleval.methods.own.alarms import is_blank, read_alarms
 
 _SUFFIXES = ("sarif", "jsonl", "sarif.json")
 _EXPECTED = "TREE_ID.sarif or TREE_ID.jsonl"
@@ -56,7 +56,7 @@ class SuppliedFindings(Scanner):
         if missing := sorted(set(ids) - self._files.keys()):
             self._progress.warn(
                 f"{self._folder} has no file for {len(missing):,} of {len(ids):,} trees: {some(missing)}. Each is a "
-                "failed scan. For a tree with no finding, give an empty file."
+                "failed scan. For a tree with no finding, give an empty .jsonl file."
             )
         self._contents = {key: _content(path) for key, path in self._files.items()}
 
@@ -64,13 +64,16 @@ class SuppliedFindings(Scanner):
         return ["supplied findings"]
 
     def fingerprint(self) -> Mapping[str, Any]:
-        return {"findings": digest(self._contents)}
+        return {"findings": digest({self._files[key].name.lower(): own for key, own in self._contents.items()})}
 
     def _read(self, scan: Scan, path: Path) -> Scanned | Failure:
         tree = scan.tree
         if not self._contents[tree.id]:
             return Failure(scan.id, FailureKind.UNREADABLE, "it cannot be opened as a file")
         with path.open("rb") as file:
+            if path.suffix.lower() != ".jsonl" and is_blank(file):
+                # This is what `scanner > TREE_ID.sarif` leaves when the scanner crashes.
+                return Failure(scan.id, FailureKind.UNREADABLE, "it is empty, and so is no SARIF log")
             found = read_alarms(file, tree.versions(), tree.id, scan.id, tree.read)
             file.seek(0)
             if hashlib.file_digest(file, "sha256").hexdigest() != self._contents[tree.id]:

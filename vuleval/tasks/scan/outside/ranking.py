@@ -21,11 +21,12 @@ from vuleval.store.tables import Row
 from vuleval.tasks.base.journals import Journals
 from vuleval.tasks.base.options import Values
 from vuleval.tasks.detection.rows import usage_of
-from vuleval.tasks.scan.asking import Asking, ByFunction, ByTree
+from vuleval.tasks.scan.asking import Asking, ByTree
 from vuleval.tasks.scan.job import asking_for, estimate_of, sieve_of
 from vuleval.tasks.scan.options import BUDGET
 from vuleval.tasks.scan.outlines import Outlines, number_of, sources_of
 from vuleval.tasks.scan.outside.folders import FolderTree
+from vuleval.tasks.scan.pieces import ByFunction
 from vuleval.tasks.scan.walking import walk
 
 _SHOWN = ("path", "line", "function", "score", "cwe", "rule", "level", "message")
@@ -107,11 +108,8 @@ class FolderScan:
         """The code about which silence means nothing."""
         unread = self._tree.unreadable
         yield from (_failure(Failure("", FailureKind.UNREADABLE, why), path) for path, why in unread.items())
-        sources = {version.path: version for version in sources_of(self._scan)}
         for path, span, failure in asking.gaps(self._scan):
-            # An analyser turns down a header that defines no function, and then nothing is missed.
-            is_idle = failure.kind == FailureKind.REJECTED and not self._outlines.of(self._tree, sources[path]).spans
-            if path not in unread and not is_idle:
+            if path not in unread:
                 yield _failure(failure, path, span.name if span else None, span.first if span else None)
         # Other methods read the files themselves.
         for path, fault in self._parser.faults.items() if isinstance(asking, ByFunction) else ():
