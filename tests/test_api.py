@@ -29,7 +29,7 @@ def metric(scores, name):
 
 def test_a_dataset_gives_the_stored_tables(study):
     dataset = vuleval.load_dataset(workspace=study.path)
-    for name in ("fixes", "functions", "dependencies"):
+    for name in ("fixes", "functions", "labels", "dependencies"):
         assert dataset.table(name).equals(study.table(name))
     assert list(dataset.part("valid")["function_id"]) == sorted(functions_of(study, "valid").index)
     assert len(dataset.part("test", split="none")) > len(dataset.part("train"))

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from inspect import Parameter, signature
 from os import PathLike
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from vuleval.datasets.study import Study
+    from vuleval.store.artifacts import Artifact
 
 __all__ = [
     "Candidate",
@@ -84,17 +85,21 @@ class Dataset:
         return Study(find_dataset(self._workspace, self.name), _Logged())
 
     def table(self, name: str) -> "pd.DataFrame":
-        """`fixes`, `functions` or `dependencies`."""
+        """`fixes`, `functions`, `labels` (the tiers) or `dependencies`."""
         import pandas as pd
 
         from vuleval.datasets.stages.collect import collected
         from vuleval.datasets.stages.deps import deps
-        from vuleval.datasets.stages.slice import sliced
+        from vuleval.datasets.stages.slice import required_tiers, sliced
 
-        checked("table", name, ("fixes", "functions", "dependencies"))
-        study = self._study()
-        artifact = collected(study) if name == "fixes" else sliced(study) if name == "functions" else deps(study)
-        return pd.read_parquet(artifact.path(name))
+        stages: dict[str, Callable[[Study], Artifact]] = {
+            "fixes": collected,
+            "functions": sliced,
+            "labels": required_tiers,
+            "dependencies": deps,
+        }
+        checked("table", name, tuple(stages))
+        return pd.read_parquet(stages[name](self._study()).path(name))
 
     def part(self, name: str, *, split: str | None = None, protocol: str | None = None) -> "pd.DataFrame":
         """The functions of `train`, `valid` or `test`, in the order of their ids, which says nothing of a label."""

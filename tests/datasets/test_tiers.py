@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import matthews_corrcoef
 
+import vuleval
+from tests.recovery.released import unpack
 from vuleval.datasets.tiers.signs import FixStory, signs_of
 from vuleval.datasets.tiers.trust import rules, tiers_of
 from vuleval.languages.c.mentions import defined_name, names_in
@@ -178,3 +180,39 @@ def test_an_import_has_no_tiers_and_says_so(workspace, tmp_path):
     assert (
         "Leave --labels out" in workspace.attempt("run", "-m", "coin", "--split", "none", "--labels", "trusted").error
     )
+    with pytest.raises(vuleval.VulevalError, match="label tiers"):
+        vuleval.load_dataset(workspace=workspace.path).table("labels")
+
+
+@pytest.mark.parametrize(("name", "read"), [("parquet", pd.read_parquet), ("csv", pd.read_csv)])
+def test_tiers_are_exported_only_with_the_labels(tangled, tmp_path, name, read):
+    assert "gives the labels away" not in tangled("export", tmp_path / f"all.{name}").err
+    found = read(tmp_path / f"all.{name}").set_index("name").tier.fillna("")
+    assert found.to_dict() == {"copy": "trusted", "greet": "doubtful", "banner": "doubtful", "one": ""}
+    assert "gives the labels away" in tangled("export", tmp_path / f"blind.{name}", "--no-labels").err
+    assert {"tier", "trust", "reasons"}.isdisjoint(read(tmp_path / f"blind.{name}"))
+    assert "gives the labels" not in tangled("export", tmp_path / f"test.{name}", "--no-labels", "--split", "none").err
+
+
+def test_the_first_screen_gives_the_trusted_score_and_says_who_wins_there(tangled):
+    dataset = vuleval.load_dataset(workspace=tangled.path)
+    vuleval.evaluate(flagging("greet", "puts"), dataset, name="sloppy", split="none")
+    vuleval.evaluate(flagging("memcpy"), dataset, name="exact", split="none")
+    tangled("report")
+    assert (
+        "On trusted labels it scores 0.00, and exact scores more: 100.00."
+        in (tangled.results / "report.md").read_text()
+    )
+    assert "Trusted labels: 100.00" in (tangled.results / "report.html").read_text()
+
+
+def flagging(*words):
+    return lambda code: any(word in code for word in words)
+
+
+def test_a_run_of_the_first_release_gets_its_trusted_group_from_score_alone(tmp_path):
+    released = unpack(tmp_path / "released")
+    for run in (released.results / "runs").iterdir():
+        if run.is_dir() and run.name != "tfidf-4f0b6edea3":
+            shutil.rmtree(run)
+    assert "labels=trusted" in {row["group"] for row in released("score", "-d", "main", "--json").json}

@@ -95,3 +95,23 @@ def test_an_import_keeps_functions_that_only_look_alike(workspace):
     ]
     workspace("import", "table", jsonl(workspace.path / "rows.jsonl", rows))
     assert len(kept(workspace)) == 4
+
+
+@pytest.mark.parametrize("each", [2, 3])
+def test_a_second_clone_of_a_project_brings_no_second_version(workspace, project, tmp_path, each):
+    first, *later = fix_in_turn(project, 1, each)
+    project.git("clone", "-q", str(project.path), str(tmp_path / "clone"))
+    assert "share commits" not in workspace.collect(project, *later).err
+    workspace.collect(tmp_path / "clone", first)
+    assert sorted(kept(workspace).name) == [f"f0_{at}" for at in range(2 * each)]
+    assert kept(workspace).label.sum() == each
+    assert "share commits" in workspace.collect(tmp_path / "clone", first, later[0]).err
+
+
+def test_a_function_that_two_clones_each_mend_is_kept_once(workspace, project, tmp_path):
+    texts = [f"int f(int n) {{ return n > {n}; }}\nint g(void) {{ return 0; }}\n" for n in range(3)]
+    _, first, second = (project.commit({"a.c": text}) for text in texts)
+    project.git("clone", "-q", str(project.path), str(tmp_path / "clone"))
+    workspace.collect(project, first)
+    workspace.collect(tmp_path / "clone", second)
+    assert sorted(kept(workspace)[["name", "label"]].values.tolist()) == [["f", 1], ["g", 0]]

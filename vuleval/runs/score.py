@@ -5,6 +5,7 @@ from pathlib import Path
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
+from vuleval.datasets.stages.labels import tiered
 from vuleval.datasets.study import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
@@ -50,10 +51,20 @@ def scored_runs(study: Study) -> list[Artifact]:
     return sorted(runs, key=lambda run: run.folder.name)
 
 
+def _add_tiers(study: Study) -> None:
+    """To a dataset that the first release built. Its tables stay as they are."""
+    if not study.dataset.is_imported and not published_artifact(study.dataset, "labels"):
+        fixes, functions = (published_artifact(study.dataset, slot) for slot in ("collect", "slice"))
+        if fixes and functions and functions.summary["functions"]:
+            tiered(study, fixes, functions)
+
+
 def score(study: Study, announce: bool = True) -> list[Row]:
     """The rows of `scores.parquet`, brought up to date with the stored runs."""
     with study.exclusively():
         runs = scored_runs(study)
+        if not all(run.has("tiers") for run in runs):
+            _add_tiers(study)
         rows = [row for run in runs for row in scores_of(study, run)]
         changed = replace_rows(study.dataset.results_dir / "scores.parquet", schemas.SCORES, rows)
     if announce:

@@ -251,6 +251,16 @@ def assign_parts(
     return Assignment(assigned, without_copies(assigned) if strict else assigned, dropped, unplaced.tolist())
 
 
+def _homes(rows: pd.DataFrame) -> pd.Series:
+    """Each function's project. Two that have one function under one path are forks or clones, in that file."""
+    placed = rows.dropna(subset=["repo", "path"])
+    shared = placed[placed.groupby(["path", "text_hash"])["repo"].transform("nunique") > 1]
+    homes = rows["repo"].astype(object)
+    for _, own in placed[placed["path"].isin(shared["path"])].groupby("path"):
+        homes[own.index] = own["repo"].map(groups_of(zip(own["repo"], own["text_hash"], strict=True)))
+    return homes
+
+
 def with_one_version(
     result: Assignment, fixes: Sequence[Fix], read_code: Callable[[Sequence[str]], Mapping[str, str]]
 ) -> Assignment:
@@ -260,6 +270,7 @@ def with_one_version(
     for part in PARTS[1:]:
         rows = result.assigned[result.assigned["part"] == part]
         known = rows.assign(repo=rows["fix_id"].map(repos)).reindex(columns=Member._fields).astype(object)
+        known["repo"] = _homes(known)
         members = list(map(Member._make, known.where(known.notna(), None).itertuples(index=False)))
         code = read_code(kept["function_id"][kept["part"] == part].tolist())
         dropped[part] = other_versions(members, code, imported="pair_id" in rows)

@@ -152,6 +152,20 @@ def _check_replaceable(claimed: SourceClaims, found: Sequence[Row]) -> None:
         raise VulevalError(f"nothing was replaced, as no fix is found ({list_reasons(count_reasons(found))}).{example}")
 
 
+def _warn_of_second_names(study: Study, named: Sequence[str], claims: Sequence[Row]) -> None:
+    """A folder that shares a commit with another repository is most likely a clone of it."""
+    repos: dict[str, set[str]] = {}
+    for claim in claims:
+        if claim["commit"]:
+            repos.setdefault(claim["commit"], set()).add(claim["repo"])
+    for own in sorted({tuple(sorted(own)) for own in repos.values() if len(own) > 1}):
+        if Path(own[0]).is_absolute() and not set(own).isdisjoint(named):
+            study.progress.warn(
+                f"{' and '.join(own)} share commits, but count as different projects, which 'split --by project' "
+                "may put in different parts. To avoid that, give every source the same URL or path, in a new dataset."
+            )
+
+
 def collect(study: Study, request: CollectRequest) -> Artifact:
     """Add what the sources name to the dataset."""
     dataset = study.dataset
@@ -193,4 +207,5 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
         dataset.remember()
         artifact = _stage(study)
     _check_some_use(study, claimed, found, claims)
+    _warn_of_second_names(study, claimed.repos, claims)
     return artifact

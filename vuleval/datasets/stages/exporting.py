@@ -28,7 +28,7 @@ from vuleval.datasets.study import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact
 from vuleval.store.atomic import atomic_file
-from vuleval.store.publishing import published
+from vuleval.store.publishing import published, published_artifact
 from vuleval.store.tables import Row, read_rows
 
 # Any other column comes from the fix, or would let the fix be looked up.
@@ -41,8 +41,9 @@ AUTHORS = "vuleval"
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|['\t\r\n]|\Z")
 
 
-def _export_schema(labels: bool, dependencies: bool) -> pa.Schema:
+def _export_schema(labels: bool, dependencies: bool, tiers: bool) -> pa.Schema:
     functions = [field for field in schemas.IMPORTED_FUNCTIONS if labels or field.name in _BLIND]
+    functions += [field for field in schemas.TIERS if labels and tiers and field.name != "function_id"]
     fixes = [field for field in schemas.FIXES if labels and field.name != "fix_id"]
     inner = [f for f in schemas.DEPENDENCIES if (f.name != "function_id" if labels else f.name in _BLIND_DEPENDENCY)]
     nested = [pa.field("dependencies", pa.list_(pa.struct(inner)))] * dependencies
@@ -189,6 +190,8 @@ def _dependencies(study: Study, request: ExportRequest, name: str) -> Artifact |
 def _rows(study: Study, ids: Sequence[str], parts: Mapping[str, str], dependencies: Artifact | None) -> Iterator[Row]:
     functions, found = sliced(study), imported(study)
     fixes = {fix["fix_id"]: fix for fix in read_rows(collected(study).path("fixes"))}
+    labels = published_artifact(study.dataset, "labels")
+    tiers = {row["function_id"]: row for row in read_rows(labels.path("labels"))} if labels else {}
     # Having no dependencies is not the same as nobody having looked for any.
     unknown = read_rows(found.path("origins"), ["function_id"], ("has_dependencies", [False])) if found else []
     unlinked = {row["function_id"] for row in unknown}
@@ -200,7 +203,7 @@ def _rows(study: Study, ids: Sequence[str], parts: Mapping[str, str], dependenci
             owned[row["function_id"]].append(row)
         for key in wanted[1]:
             own = {"part": parts.get(key), "dependencies": None if key in unlinked else owned[key]}
-            yield fixes.get(rows[key]["fix_id"], {}) | rows[key] | own
+            yield fixes.get(rows[key]["fix_id"], {}) | rows[key] | tiers.get(key, {}) | own
 
 
 def export(study: Study, request: ExportRequest) -> dict[str, Any]:
@@ -217,8 +220,13 @@ def export(study: Study, request: ExportRequest) -> dict[str, Any]:
         ids = [key for key in every if key in parts or not split_name]
         if not ids:
             raise VulevalError(f"the {split_name} split has nothing in that part. Pick another --part or --split.")
+        if not (request.labels or split_name or study.dataset.is_imported):
+            study.progress.warn(
+                "without a split, the file has functions both before and after their fix, so comparing those of one "
+                "name gives the labels away. For a blind test, pass --part test."
+            )
         dependencies = _dependencies(study, request, name)
-        schema = _export_schema(request.labels, dependencies is not None)
+        schema = _export_schema(request.labels, dependencies is not None, "labels" in published(study.dataset))
         # Ids are hashes, so their order says nothing, where a source's order may be by label.
         joined = _rows(study, ids if request.labels else sorted(ids), parts, dependencies)
         rows = (_narrowed(row, schema) for row in joined)

@@ -100,3 +100,12 @@ def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
             f"{study.dataset.data_dir / 'skipped.parquet'} lists them; collect fixes that change C or C++ functions."
         )
     return artifact
+
+
+def required_tiers(study: Study) -> Artifact:
+    if imported(study):
+        raise lacking(study, "label tiers, which come from the fixes' commits", "Only a collected dataset has them.")
+    with study.exclusively():
+        if tiers := tiered(study, collected(study), sliced(study)):
+            return tiers
+    raise VulevalError("label tiers need the fixes' clones. Collect the same sources again.")

@@ -8,6 +8,7 @@ from vuleval.datasets.auditing.checks import CAUTION, LEAK, NOT_CHECKED
 from vuleval.datasets.formats.rows import NOT_DATA, OUTSIDE_SPLIT
 from vuleval.datasets.study import list_reasons
 from vuleval.documents.document import Answer, Block, Cell, Dot, Figure, Intervals, Section, Table, cell_text, folded
+from vuleval.metrics.names import TRUSTED_GROUP
 from vuleval.report.analysis.contests import Contest, Entrant, Lead, difference_cells
 from vuleval.report.analysis.tables import EARLIER, LEVEL, split_title
 from vuleval.store.tables import Row
@@ -53,6 +54,24 @@ def _elsewhere(first: Contest, others: Sequence[Contest]) -> list[str]:
     return [f"{contest.task.title}, on {contest.size}: {found[0].lower()}{found[1:]}"]
 
 
+def _has_trusted(contest: Contest) -> bool:
+    """Whether trusted labels give the sample a second score."""
+    scored = any(each.score(contest.metric, TRUSTED_GROUP) for each in contest.entrants)
+    return scored and "trusted labels" not in contest.notes
+
+
+def _on_trusted(contest: Contest) -> list[str]:
+    """The best method's score without the doubtful labels, and any method that then passes it."""
+    best, metric = contest.rivals[0], contest.metric
+    if not _has_trusted(contest) or (value := best.value(metric, TRUSTED_GROUP)) is None:
+        return []
+    top = max(contest.rivals, key=lambda each: -1 if (own := each.value(metric, TRUSTED_GROUP)) is None else own)
+    text = f"On trusted labels it scores {cell_text(best.cell(metric, TRUSTED_GROUP))}"
+    if (top.value(metric, TRUSTED_GROUP) or 0) > value:
+        text += f", and {top.name} scores more: {cell_text(top.cell(metric, TRUSTED_GROUP))}"
+    return [f"{text}."]
+
+
 def near_perfect_warning(contests: Sequence[Contest]) -> list[str]:
     names = list(dict.fromkeys(each.name for contest in contests for each in contest.entrants if each.is_near_perfect))
     return [f"A near-perfect score on real data is rarely right: {_some(names)}. {USUAL_CAUSES}"] * bool(names)
@@ -66,7 +85,7 @@ def best_answer(contest: Contest | None, others: Sequence[Contest]) -> Answer:
         why = f"{contest.metric_words} is undefined: {reason}." if reason else "Only oracles have run."
         return Answer(_BEST, "Cannot tell", "caution", [why])
     best = contest.rivals[0]
-    sentences = [f"{_scored(contest, best)}; {contest.title}."]
+    sentences = [f"{_scored(contest, best)}; {contest.title}.", *_on_trusted(contest)]
     more = _elsewhere(contest, others)
     if _at_chance(contest):
         return Answer(_BEST, "None", "bad", [f"No method has an MCC above 0, which is chance; {contest.title}.", *more])
@@ -188,6 +207,10 @@ def ranking_figure(contest: Contest) -> list[Block]:
     if not shown:
         return []
     rows = [(each.name, [Dot(score, hollow=each.is_oracle)]) for each, score in shown]
+    series = ["All labels", "Trusted labels"] * _has_trusted(contest)
+    for (each, _), (_, dots) in zip(shown, rows, strict=True):
+        if series and (trusted := each.score(contest.metric, TRUSTED_GROUP)):
+            dots.append(Dot(trusted, 1, each.is_oracle))
     caption = "Bars are 95% intervals from resampling whole fixes."
     caption += " For several seeds, the standard deviation." * any(score.spread is not None for _, score in shown)
     caption += " An MCC of 0 is chance, and 100 is perfect." * (contest.task.is_binary)
@@ -195,7 +218,7 @@ def ranking_figure(contest: Contest) -> list[Block]:
     caption += " A hollow dot is an oracle." * bool(oracles)
     caption += f" The tables have {len(scored) - len(shown)} more." * (len(scored) > len(shown))
     title = f"{'Methods' if contest.task.method_kind == 'detector' else 'Retrievers'} by {contest.metric_words}"
-    return [Figure(title, contest.subtitle, Intervals(contest.metric_words, rows), caption)]
+    return [Figure(title, contest.subtitle, Intervals(contest.metric_words, rows, series), caption)]
 
 
 def _reading(lead: Lead) -> str:
