@@ -80,3 +80,30 @@ def test_a_merge_of_the_main_branch_into_a_fix_labels_nothing(workspace, project
     assert fix in workspace.table("skipped").detail[0]
     workspace.collect(project, fix)
     assert vulnerable(workspace) == ["grab"]
+
+
+@pytest.mark.parametrize("message", ["Merge branch 'main' into fix-CVE-2020-1000", "Catch up, to fix CVE-2020-1000"])
+def test_mining_keeps_a_fix_whose_branch_first_caught_up(workspace, project, fix, message):
+    project.git("checkout", "-q", "fix")
+    backwards = merge(project, "main", message)
+    project.git("checkout", "-q", "main")
+    merged = merge(project, "fix", "Merge branch 'fix-CVE-2020-1000'")
+    workspace("collect", project.path)
+    assert workspace.table("fixes").commit.tolist() == [merged]
+    assert workspace.table("skipped").item.tolist() == [backwards]
+    assert vulnerable(workspace) == ["grab"]
+
+
+@pytest.mark.parametrize("branch", ["dev", "develop"])
+def test_the_main_branch_is_no_fix_in_a_development_branch(workspace, project, fix, branch):
+    project.git("checkout", "-qb", branch, "fix")
+    backwards = merge(project, "main", f"Merge branch 'main' into {branch}")
+    assert "1 merge of the main branch into another" in workspace.collect(project, backwards).error
+
+
+def test_a_clone_knows_its_main_branch_under_any_name(workspace, project, fix):
+    project.git("branch", "-m", "main", "unstable")
+    project.git("update-ref", "refs/remotes/origin/unstable", "unstable")
+    project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/unstable")
+    project.git("checkout", "-q", "fix")
+    assert "1 merge of the main branch into another" in workspace.collect(project, merge(project, "unstable")).error

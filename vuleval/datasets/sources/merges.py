@@ -17,8 +17,9 @@ BACKWARDS = "merge of the main branch into another"
 SAME = "merge of a collected fix"
 OVERLAPPING = "merge of a collected fix and other changes"
 
-_TRUNKS = ("main", "master", "trunk", "develop", "development", "devel", "dev")
-_TRUNK = f"(?:{'|'.join(_TRUNKS)})"
+_MAINS = ("main", "master", "trunk")
+_TRUNKS = (*_MAINS, "develop", "development", "devel", "dev")
+_TRUNK = f"(?P<source>{'|'.join(_TRUNKS)})"
 _FROM_TRUNK = re.compile(
     rf"Merge (?:remote[- ]tracking |remote )?(?:branch )?'?(?P<remote>(?:origin|upstream)/)?{_TRUNK}'?"
     r"(?: of (?P<url>\S+))?(?: into '?(?P<target>[^\s']+)'?)?\s*"
@@ -35,18 +36,25 @@ class _Merge(NamedTuple):
 def _says_backwards(subject: str, repo: str) -> bool:
     if not (said := _FROM_TRUNK.fullmatch(subject)):
         return False
-    if said["target"] and said["target"] not in _TRUNKS:
+    if said["target"] and said["target"] not in (_MAINS if said["source"] in _MAINS else _TRUNKS):
         return True
     # After `git pull` the first parent is the puller's own work. A pull from a contributor's fork is an ordinary merge.
     own = "/".join(repo.lower().split("/")[-2:])
     return bool(said["remote"]) or (said["url"] or "").lower().removesuffix(".git").endswith(own)
 
 
-def _main_line(repository: Repository) -> set[str]:
+def main_line(repository: Repository) -> set[str]:
     """The commits that the main branch has stood at. A work tree's HEAD may be any branch, and so comes last."""
     refs = [f"refs/{place}/{name}" for place in ("heads", "remotes/origin") for name in _TRUNKS]
+    refs.append("refs/remotes/origin/HEAD")
     tips = list(filter(repository.commit, refs)) or list(filter(repository.commit, ["HEAD"]))
     return set(repository.history("--first-parent", *tips)) if tips else set()
+
+
+def merges_backwards(commit: Commit, repo: str, main: set[str]) -> bool:
+    """Whether it brings the `main_line` into another branch."""
+    by_history = commit.id not in main and not main.isdisjoint(commit.parents[1:])
+    return by_history or _says_backwards(commit.message.partition("\n")[0], repo)
 
 
 def _changes_source(repository: Repository, name: str) -> bool:
@@ -58,10 +66,9 @@ def _changes_source(repository: Repository, name: str) -> bool:
 def _merges(repo: str, commits: Collection[str]) -> Iterator[_Merge]:
     with Repository(locate(repo, offline=True)) as repository:
         merges = [commit for commit in map(repository.commit, commits) if commit and len(commit.parents) > 1]
-        main = _main_line(repository) if merges else set()
+        main = main_line(repository) if merges else set()
         for merge in merges:
-            backwards = merge.id not in main and not main.isdisjoint(merge.parents[1:])
-            backwards |= _says_backwards(merge.message.partition("\n")[0], repo)
+            backwards = merges_backwards(merge, repo, main)
             brought = [] if backwards else repository.history("--no-merges", merge.id, f"^{merge.parents[0]}")
             yield _Merge(merge, frozenset(name for name in brought if _changes_source(repository, name)), backwards)
 

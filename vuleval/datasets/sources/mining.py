@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from vuleval.core.hashing import digest
 from vuleval.datasets.claims import Claim
 from vuleval.datasets.functions.slicing import Summarise, slice_fix
+from vuleval.datasets.sources.merges import main_line, merges_backwards
 from vuleval.datasets.sources.messages import fixed_cves, reverted_commits
 from vuleval.languages.c.tokens import tokens
 from vuleval.store.tables import Row
@@ -45,11 +46,15 @@ def candidates(repository: Repository, repo: str) -> list[Claim]:
 
 def judge(repository: Repository, rows: list[Row], summarise: Summarise, include_tests: bool) -> Iterator[Row]:
     """Each candidate's row of `claims.parquet`, with the reason if it is no fix of its own."""
-    undone = _undone(repository)
+    undone, main = _undone(repository), main_line(repository)
     earlier: dict[tuple[str, str], str] = {}
     fixed: set[str] = set()
     for row in rows:
         commit, cves = repository.commit(row["revision"]), row["cves"]
+        if commit and len(commit.parents) > 1 and merges_backwards(commit, row["repo"], main):
+            # It is skipped with the dataset's other merges, and must not stand in for the merge that brings the fix.
+            yield row
+            continue
         if commit and len(commit.parents) > 1 and fixed.issuperset(cves):
             # It repeats the fix, along with whatever else was on the branch.
             row["reason"] = MERGE

@@ -25,7 +25,7 @@ RELEASE = "release commit"
 # A row with this reason names no commit. It keeps what advisories say of a CVE, with the names as its detail.
 DESCRIBED = "description of a CVE"
 
-MINING_VERSION = 2
+MINING_VERSION = 3
 _CLONES_AT_ONCE = 4
 
 Stored = Mapping[tuple[str, str, bool], Row]
