@@ -151,6 +151,7 @@ def evaluate(
     from vuleval.runs.planning import make_plans, request_for
     from vuleval.runs.run import gather, run
     from vuleval.runs.score import score, scores_of
+    from vuleval.system.workers.resident import released
 
     kind, values = task_named(checked("task", task, str)).method_kind, _run_values(options)
     if not isinstance(dataset, Dataset | None):
@@ -168,7 +169,8 @@ def evaluate(
     for plan in make_plans(study, request_for(task, [chosen], params, **values)):
         if plan.method.card is chosen:
             plan = replace(plan, repeated_by=f"# {plan.method.card.name!r} was given to vuleval.evaluate() in Python")
-        rows += scores_of(study, run(gather(study, plan)))
+        with released():
+            rows += scores_of(study, run(gather(study, plan)))
     score(study, announce=False)
     for text in doubts(runs_in(rows)):
         study.progress.warn(text)

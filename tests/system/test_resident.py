@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import nullcontext
 from functools import partial
+from multiprocessing.shared_memory import SharedMemory
 from operator import methodcaller
 
 import psutil
@@ -16,12 +17,17 @@ from vuleval.system.workers import resident
 HELD = """
 import multiprocessing, os, pathlib, subprocess, time
 from contextlib import contextmanager
+from multiprocessing.shared_memory import SharedMemory
 from vuleval.core.errors import UsageError
 
 class Held:
     def pid(self):
         print("noise")
         yield os.getpid()
+
+    def shared(self):
+        yield SharedMemory(create=True, size=1).name
+        time.sleep(600)
 
     def stuck(self):
         # As an engine's workers: one is spawned, and one keeps every pipe of its parent open.
@@ -95,6 +101,13 @@ def test_leaving_early_ends_it(ask):
     pids = next(results := ask("a", "stuck"))
     results.close()
     assert all_end(pids) and not resident.holds("a")
+
+
+def test_leaving_early_frees_its_shared_memory(ask):
+    name = next(results := ask("a", "shared"))
+    results.close()
+    with pytest.raises(FileNotFoundError):
+        SharedMemory(name)
 
 
 def test_its_errors_arrive_and_a_bug_shows_its_traceback(ask, tmp_path, capfd):

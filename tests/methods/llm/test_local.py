@@ -11,6 +11,7 @@ import pandas as pd
 import psutil
 import pytest
 
+import vuleval
 from tests.local_models import ON_VLLM, require_vllm, tiny_llama
 from tests.samples import Heard, build, needs_torch, outcomes, planted
 from vuleval.core.errors import SetupError, UsageError, VulevalError
@@ -83,8 +84,10 @@ def test_a_constrained_reply_follows_the_models_own_probabilities(either):
     assert ask(("X:Y", "X:N"), top_logprobs=0).tokens == ()
 
 
-def test_vllm_gives_the_replies_and_scores_of_transformers(tiny):
+def test_vllm_gives_the_replies_and_scores_of_transformers(tiny, monkeypatch):
     require_vllm()
+    # The free text of random weights seldom ends.
+    monkeypatch.setattr("vuleval.methods.llm.backends.watching._HOPELESS_AFTER", 100)
     typed = [replace(sample, choices=type_table().choices(None)) for sample in SAMPLES]
     cases = [
         ({}, SAMPLES),
@@ -102,8 +105,9 @@ def test_vllm_gives_the_replies_and_scores_of_transformers(tiny):
 
 
 def test_a_dead_engine_is_an_error_and_the_next_run_goes_on(either, tmp_path):
-    params = either | {"constrain": False, "max_new_tokens": 64, "batch_size": 1}
-    samples, heard = [replace(SAMPLES[0], id=str(n), code=f"int a{n};") for n in range(500)], Heard()
+    params = either | {"batch_size": 1}
+    # Their replies are more than a pipe holds, so the engine cannot be done when it is killed.
+    samples, heard = [replace(SAMPLES[0], id=str(n), code=f"int a{n};") for n in range(1000)], Heard()
     stream = build("llm", params, cache_dir=tmp_path).predict(samples)
     first = next(stream)
     (engine,) = engines(os.getpid())
@@ -154,6 +158,11 @@ def test_the_seeds_of_a_run_share_the_model_beside_another_method(tiny, study):
     changes = [word for name, value in tiny.items() for word in ("--set", f"{name}={value}")]
     result = study("run", "-m", "llm", "-m", "coin", "--seed", "0,1", "--limit", 2, *changes)
     assert (result.err.count("Loading "), engines(os.getpid())) == (1, [])
+
+
+def test_python_code_gets_the_memory_back(tiny, study):
+    scores = vuleval.evaluate("llm", vuleval.load_dataset(workspace=study.path), params=tiny, limit=2)
+    assert (set(scores.method), engines(os.getpid())) == ({"llm"}, [])
 
 
 def test_the_seeds_of_a_sweep_share_the_model_beside_a_users_retriever(tiny, study, capfd, monkeypatch):

@@ -5,9 +5,11 @@ Only one waits at a time. It leads a session, so all that it starts ends with it
 
 import atexit
 import os
+import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -22,8 +24,8 @@ Item = TypeVar("Item")
 
 _ITEM, _END, _ERROR = range(3)
 _LOOK_EVERY_S = 0.5
-# How long it may take to tidy up before it is killed.
-_GRACE_S = 15
+# How long it may take to tidy up: when its work is done, and when it is told to stop.
+_GRACE_S, _TERMINATE_S = 15, 3
 # How long it waits for a cluster's next task.
 _LINGER_S = 10
 
@@ -46,7 +48,18 @@ class _Resident:
             stack.enter_context(self._link)
             stack.callback(self._process.wait)
             stack.enter_context(tracked(self._process.pid))
+            stack.callback(self._terminate)
             self.kill = stack.pop_all().close
+
+    def _terminate(self) -> None:
+        """Python's resource tracker outlives this signal, and frees the shared memory that the others leave."""
+        deadline = time.monotonic() + _TERMINATE_S
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGTERM)
+            while time.monotonic() < deadline:
+                self._process.poll()
+                os.killpg(self._process.pid, 0)
+                time.sleep(0.02)
 
     def holds(self, key: object) -> bool:
         return self._key == key and self._process.poll() is None

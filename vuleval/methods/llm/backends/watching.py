@@ -39,8 +39,8 @@ class CutOffs:
         self.any_whole |= reply.finish not in ("length", "content_filter", "refusal")
         if self.count >= _HOPELESS_AFTER and not self.any_whole:
             spent = f" after {reply.output_tokens:,} tokens" if reply.output_tokens else ""
+            less = """, or have it think less, as with --set 'extra={"reasoning_effort": "low"}'"""
             raise VulevalError(
                 f"the first {_HOPELESS_AFTER} replies of {self.settings.model} were all cut off{spent}. "
-                "Allow more with --set max_new_tokens=N, or have it think less, "
-                """as with --set 'extra={"reasoning_effort": "low"}'."""
+                f"Allow more with --set max_new_tokens=N{less * (self.settings.backend == 'endpoint')}."
             )
