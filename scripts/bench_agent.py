@@ -61,13 +61,15 @@ def time_tools(source: GitTree) -> tuple[Calls, bool]:
         }
         medians = []
         for name, own in calls.items():
-            times = []
+            times, cpu = [], []
             for arguments in own:
-                before = time.perf_counter()
+                before, used = time.perf_counter(), time.process_time()
                 tools.by_name[name](**arguments)
                 times.append(1000 * (time.perf_counter() - before))
+                cpu.append(1000 * (time.process_time() - used))
             medians.append(statistics.median(times))
-            print(f"{name:<11} median {medians[-1]:5.1f} ms, slowest of {len(times)} {max(times):5.0f} ms")
+            on_cpu = f"on the CPU: median {statistics.median(cpu):4.1f} ms, mean {statistics.fmean(cpu):4.1f} ms"
+            print(f"{name:<11} median {medians[-1]:5.1f} ms, slowest {max(times):5.0f} ms; {on_cpu}", flush=True)
     return calls, max(medians) < MOST_MS
 
 
