@@ -5,7 +5,7 @@ import math
 import shutil
 
 import pytest
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, log_loss
 
 from tests.encoders import tiny_bert, tiny_roberta
 from tests.samples import Heard, build, candidate, needs_torch, outcomes, planted, scores
@@ -117,6 +117,35 @@ def test_vulberta_merges_within_c_tokens_and_never_across_them(tiny, tmp_path):
     assert words(network, network.encode([Sample("a", "x_();")])[0]) == ["<s>", "x_", "(", ")", ";", "</s>"]
 
 
+def test_vulberta_reads_what_its_vocabulary_lacks_as_unknown_and_merges_nothing_across_it(tiny):
+    network = build("vulberta", {"checkpoint": tiny}).network()
+
+    def read(code):
+        return words(network, network.encode([Sample("a", code)])[0])[2:-2]
+
+    assert read('"strcpy"') == ["strcpy"]
+    for text, unknown in (('"str cpy"', 1), ('"str  cpy"', 2), ('"str€cpy"', 1)):
+        assert read(text) == [*read('"str"'), *["<unk>"] * unknown, *read('"cpy"')]
+
+
+def test_vulberta_keeps_the_epoch_of_the_lowest_weighted_loss_under_paper(tiny):
+    heard = Heard()
+    detector = trained("vulberta", tiny, {"epochs": 3}, progress=heard, protocol="paper")
+    shown = [float(note.split("validation loss ")[1][:5]) for note in heard.notes if note.startswith("Epoch")]
+    labels = [item.label for item in VALID]
+    kept = log_loss(labels, scores(detector, VALID), sample_weight=[1 / labels.count(label) for label in labels])
+    assert len(set(shown)) > 1 and kept == pytest.approx(min(shown), abs=1e-3)
+
+
+def test_pdbert_drops_part_of_the_encoders_vector_in_training_and_clips_nothing(tiny):
+    detector = build("pdbert", {"checkpoint": tiny})
+    network = detector.network()
+    items = network.encode([item.sample for item in planted(100, 1)])
+    assert (network.train().vectors(items) == 0).float().mean().item() == pytest.approx(0.3, abs=0.05)
+    assert network.eval().vectors(items).all()
+    assert detector.recipe.clip_norm == 0
+
+
 def test_linevul_ranks_the_targets_lines_by_first_layer_attention(bert):
     lines = ["void f() {", "a;", "", "strcpy(a, b); n += 1;", "b++; }"]
     sample = Sample("a", "\n".join(lines), context=(candidate("int g;\nint h;"),))
@@ -137,9 +166,14 @@ def test_linevul_ranks_the_targets_lines_by_first_layer_attention(bert):
     ("code", "paths"),
     [
         (BRANCHES, [[1, 2, 3], [1, 2, 4, 5, 8], [1, 2, 4, 5, 6, 8]]),
-        ("void f() {\na();\n}", [[1, 2]]),
-        ("void f() {\nwhile (a)\nwhile (b)\nc();\nd();\n}", [[1, 2, 5], [1, 2, 3, 5], [1, 2, 3, 4, 5]]),
-        ("void f() {\nfor (;;)\na();\n}", [[1, 2, 3]]),
+        ("void f() {\na();\n}", [[1, 2]] * 3),
+        ("void f() {\nwhile (a)\nwhile (b)\nc();\nd();\n}", [[1, 2, 5], [1, 2, 5], [1, 2, 3, 4, 5]]),
+        ("void f() {\nfor (;;)\na();\n}", [[1, 2, 3]] * 3),
+        # The exit at line 6 adds no more lines than that at line 5, and so offers nothing.
+        (
+            "void f() {\nif (a)\nreturn;\nif (b)\nreturn;\nif (c)\nd();\n}",
+            [[1, 2, 3], [1, 2, 4, 6, 7], [1, 2, 4, 5]],
+        ),
     ],
 )
 def test_epvds_paths_match_worked_cases(code, paths):
@@ -148,14 +182,14 @@ def test_epvds_paths_match_worked_cases(code, paths):
     assert choose_paths(function_graph(code, "c")) == paths
 
 
-def test_epvds_texts_are_whole_statements_and_missing_paths_are_the_function():
+def test_epvds_texts_are_whole_statements_and_a_path_may_come_again():
     from vuleval.methods.finetuned.epvd import path_texts
 
     texts = path_texts(BRANCHES, function_graph(BRANCHES, "c"))
     assert texts[0] == "int f(int n) { if (n < 0) return -1;"
     assert texts[2] == "int f(int n) { if (n < 0) int m = n; while (m) m = g(m, 2); return m;"
     code = 'void f() {\n/* a\nb */ g("//");\n}'
-    assert path_texts(code, function_graph(code, "c")) == ['void f() { g("//");', *['void f() { g("//"); }'] * 2]
+    assert path_texts(code, function_graph(code, "c")) == ['void f() { g("//");'] * 3
 
 
 def test_epvd_uses_each_path_and_fails_a_function_with_no_graph(tiny):
@@ -186,14 +220,25 @@ def test_pilots_reliable_negatives_are_far_by_both_measures():
 def test_pilots_pseudo_labels_and_contrast_match_worked_cases():
     import torch
 
-    from vuleval.methods.finetuned.pilot import contrastive_loss, pseudo_labels
+    from vuleval.methods.finetuned.pilot import contrastive_losses, pseudo_labels
 
     rest = {10: 0.05, 11: 0.31, 12: 0.33, 13: 0.6, 14: 0.9}
     assert pseudo_labels([0, 0.1, 0.2, 0.3, 0.4, 0.99], rest, 0.5) == {10: 0, 11: 0, 14: 1}
-    views = torch.tensor([[1.0, 0], [2, 0], [0, 1], [0, 3]])
-    total = math.log(math.exp(10) + 2)
-    assert contrastive_loss(views, torch.tensor([0, 0, 1, 1])).tolist() == pytest.approx([total - 10] * 4, abs=1e-5)
-    assert contrastive_loss(views, torch.tensor([0, 1, 0, 1])).tolist() == pytest.approx([total] * 4)
+    vectors = torch.tensor([[1.0, 0], [2, 0], [0, 1], [0, 3], [0, 5]])
+
+    def means(*classes):
+        return [each.mean().item() for each in contrastive_losses(vectors, torch.tensor(classes))]
+
+    # At a temperature of 0.1, two rows of one direction weigh e^10, and any other two weigh 1.
+    near = math.exp(10)
+    of_pairs = (2 * math.log(1 + 3 / near) + 6 * math.log(1 + 2 / near)) / 8
+    of_rows = (2 * math.log(1 + 3 / near) + 3 * math.log(2 + 2 / near)) / 5
+    assert means(0, 0, 1, 1, 1) == pytest.approx([of_pairs, of_rows], abs=1e-5)
+    # The first row has no partner, and is only an opponent.
+    of_pairs = (3 * math.log(1 + near) + 3 * math.log(2) + 6 * math.log(1 + 1 / near)) / 12
+    of_rows = (math.log(near + 3) + 3 * (math.log(2 * near + 2) - 20 / 3)) / 4
+    assert means(1, 0, 0, 0, 0) == pytest.approx([of_pairs, of_rows], abs=1e-5)
+    assert means(0, 0, 0, 0, 0) == [0, 0]
 
 
 def test_pilot_takes_five_steps_and_resumes_among_them(tiny, tmp_path):
@@ -223,7 +268,7 @@ def test_pilots_last_loss_depends_on_the_rest_of_the_batch(tiny):
     network = trained("pilot", tiny, protocol="paper").model.eval()
     items = network.encode([item.sample for item in TRAIN[:3]])
     whole = network.losses(items, [1, 0, 0])
-    assert whole[0] > network.losses(items[:1], [1])[0] + 0.01
+    assert whole[1] > network.losses(items[1:2], [0])[0] + 0.01
     network.cpu_piece = 1
     assert network.losses(items, [1, 0, 0]).allclose(whole, atol=1e-4)
 

@@ -1,16 +1,19 @@
 """The trainer on a plain torch model, against a loop written out by hand."""
 
+import weakref
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 torch = pytest.importorskip("torch")
 
+from tests.encoders import tiny_bert  # noqa: E402
 from tests.samples import Heard  # noqa: E402
-from vuleval.core.errors import SetupError  # noqa: E402
+from vuleval.core.errors import SetupError, UsageError  # noqa: E402
 from vuleval.core.interfaces import Setup  # noqa: E402
 from vuleval.methods.training import epochs  # noqa: E402
-from vuleval.methods.training.model import Part, TorchModel  # noqa: E402
+from vuleval.methods.training.model import Part, TorchModel, find_device  # noqa: E402
 from vuleval.methods.training.recipe import TrainingRecipe  # noqa: E402
 from vuleval.methods.training.trainer import Trainer  # noqa: E402
 
@@ -98,3 +101,41 @@ def test_a_single_epoch_is_not_validated():
     for count in (1, 2):
         fitted(lambda: Linear(before=seen.extend), replace(RECIPE, epochs=count), unseen)
         assert any(point[0] == 9 for point in seen) == (count > 1)
+
+
+def test_a_device_names_one_gpu_of_those_that_there_are(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert find_device("auto").type == "cpu"
+    with pytest.raises(SetupError, match="cuda:1: torch finds no GPU"):
+        Trainer(replace(RECIPE, device="cuda:1"), Setup())
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert [str(find_device(name)) for name in ("auto", "cpu", "cuda", "cuda:1")] == ["cuda", "cpu", "cuda", "cuda:1"]
+    # torch itself would read the second as cuda:0.
+    for name in ("cuda:2", "cuda:256"):
+        with pytest.raises(SetupError, match="the last GPU that torch finds is cuda:1"):
+            find_device(name)
+
+
+@pytest.mark.parametrize("name", ["cuda:", "cuda:-1", "cuda:01", "cuda:0,1", "cpu:1", "1"])
+def test_a_misspelt_device_is_refused_at_once(name):
+    with pytest.raises(UsageError, match="such as cuda:1"):
+        replace(RECIPE, device=name)
+
+
+@pytest.mark.parametrize("first", ["codebert", "codebert --set learning_rate=1e38"], ids=["finished", "failed"])
+def test_no_model_is_left_when_the_gpu_is_emptied_after_each_method(first, study, tmp_path, monkeypatch):
+    models, left, build = weakref.WeakSet(), [], Trainer.build
+
+    def remembered(*given):
+        models.add(model := build(*given))
+        left.append("built")
+        return model
+
+    monkeypatch.setattr(Trainer, "build", remembered)
+    # Only vuleval is told that a GPU is in use.
+    cuda = SimpleNamespace(is_initialized=lambda: True, empty_cache=lambda: left.append(len(models)))
+    monkeypatch.setattr("vuleval.system.gpu.sys", SimpleNamespace(modules={"torch": SimpleNamespace(cuda=cuda)}))
+    changes = [f"--set=checkpoint={tiny_bert(tmp_path / 'bert')}", "--set=epochs=2", "--train-limit=16"]
+    study.attempt("run", "-m", "never", *first.split(), "-m", "always", *changes, "--no-baselines")
+    assert left == [0, "built", 0, 0]

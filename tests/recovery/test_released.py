@@ -27,6 +27,7 @@ from tests.recovery.released import (
     require_installed,
     unpack,
 )
+from vuleval.methods.registry import find_card
 
 KEYS = {
     "collect": "data/main/.cache/collect/8956e6c1957c1b0267414e37",
@@ -50,6 +51,8 @@ KEYS = {
 ANALYSER_RUNS = {"cppcheck-4561d53528", "flawfinder-734532c311", "rats-e7c4117a2c", "semgrep-7163bcb6ce"}
 # These stages have been corrected since, and run again once. The release's `VERSION` of each is here.
 CORRECTED = {"slice": 2, "deps": 2, "split": 3}
+# So have these cards, which had version 1. Their models are trained again.
+CORRECTED_CARDS = ("epvd", "pdbert", "pilot", "vulberta")
 CACHES = [f"data/*/.cache/{stage}/*" for stage in ("collect", *CORRECTED, "rank", "models")]
 CACHES += ["data/.cache/graph-networks/*", "data/.cache/replies/*/*"]
 NAMED_BY_KEY = [*CACHES, "results/*/runs/*"]
@@ -94,12 +97,25 @@ def misses(said, stages="collect|import|slice|deps|split|run"):
 
 
 @pytest.fixture
-def uncorrected(monkeypatch):
+def uncorrected_cards(monkeypatch):
+    """Without their new versions and values, the corrected cards have the release's keys."""
+    for name in CORRECTED_CARDS:
+        monkeypatch.setitem(vars(find_card("detector", name)), "version", 1)
+    monkeypatch.setitem(find_card("detector", "pdbert").params, "clip_norm", 1.0)
+
+
+def test_the_corrected_cards_have_a_new_version():
+    assert {name: find_card("detector", name).version for name in CORRECTED_CARDS} == dict.fromkeys(CORRECTED_CARDS, 2)
+
+
+@pytest.fixture
+def uncorrected(monkeypatch, uncorrected_cards):
     """Without their new versions, the corrected stages have the release's keys."""
     for stage, version in CORRECTED.items():
         monkeypatch.setattr(f"vuleval.datasets.stages.{stage}.VERSION", version)
 
 
+@pytest.mark.usefixtures("uncorrected_cards")
 def test_the_corrected_stages_run_again_and_all_that_rests_on_them_is_a_cache_hit(released):
     """But for the sweep's dataset, whose test part had two versions of a function."""
     before, lock = stamps(released), (released.path / "main.lock.json").read_text()

@@ -29,6 +29,7 @@ from vuleval.store.in_use import at_work
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL, make_current
 from vuleval.store.schemas import TIERS
 from vuleval.store.tables import Row, read_rows
+from vuleval.system.gpu import free_gpu
 from vuleval.system.workers import resident
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, SampleShard
@@ -243,8 +244,10 @@ def run_request(study: Study, request: RunRequest, baselines: bool = True) -> tu
                 try:
                     ended[place] = run(job)
                 except VulevalError as error:
-                    # One method's failure stops no other.
-                    errors.setdefault(str(error), error)
+                    # One method's failure stops no other. The frames that it came through would keep its model.
+                    error.__cause__ = error.__context__ = None
+                    errors.setdefault(str(error), error.with_traceback(None))
+                free_gpu()
     runs = [ended[place] for place in sorted(ended)]
     runs += baseline_runs(study, request) if runs and baselines else ()
     distinct = {made.folder.name: made for made in runs}

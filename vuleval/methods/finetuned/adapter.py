@@ -150,6 +150,7 @@ class PDBERT(FineTuned):
             learning_rate=params["pretrain_rate"],
             schedule="linear",
             warmup=0.1,
+            clip_norm=1.0,
             class_weights=False,
             patience=0,
         )

@@ -59,31 +59,27 @@ def shortest_paths(entry: int, onward: Mapping[int, set[int]]) -> list[list[Line
 
 
 def choose_paths(graph: FlowGraph) -> list[list[int]]:
-    """The shortest path, and up to two more that each cover most of the lines still uncovered."""
+    """The shortest path, and two that cover lines still uncovered. As in the authors' code, a path may come twice."""
     by_exit = shortest_paths(graph.entry, forward_edges(graph))
-    chosen = [min((paths[0] for paths in by_exit), key=int.bit_count)]
-    covered = chosen[0]
-    # For the second path, each exit offers only its first that adds a line.
-    for offers in (1, _PER_EXIT):
-        offered = [path for paths in by_exit for path in [path for path in paths if path & ~covered][:offers]]
-        if offered:
-            chosen.append(max(offered, key=lambda path: ((path & ~covered).bit_count(), -path.bit_count())))
-            covered |= chosen[-1]
-    return [[line for line in graph.nodes if path >> line & 1] for path in chosen]
+    first = min((paths[0] for paths in by_exit), key=int.bit_count)
+    # The first exit offers its shortest path, and each later one its shortest that adds more lines than that.
+    second = by_exit[0][0]
+    for paths in by_exit[1:]:
+        most = (second & ~first).bit_count()
+        second = next((path for path in paths if (path & ~first).bit_count() > most), second)
+    third = max((path for paths in by_exit for path in paths), key=lambda path: (path & ~first & ~second).bit_count())
+    return [[line for line in graph.nodes if path >> line & 1] for path in (first, second, third)]
 
 
 def path_texts(code: str, graph: FlowGraph) -> list[str]:
-    """Three texts, shortest first. The whole function stands in for a path that it does not have."""
+    """Three texts, shortest first."""
     lines = blank_comments(code).split("\n")
 
-    def text(numbers: Iterable[int]) -> str:
+    def text(path: Iterable[int]) -> str:
+        numbers = {number for node in path for number in range(node, graph.spans[node][1] + 1)}
         return " ".join(" ".join(lines[number - 1] for number in sorted(numbers)).split())
 
-    texts = [
-        text({number for node in path for number in range(node, graph.spans[node][1] + 1)})
-        for path in choose_paths(graph)
-    ]
-    return sorted(texts + [text(range(1, len(lines) + 1))] * (3 - len(texts)), key=len)
+    return sorted(map(text, choose_paths(graph)), key=len)
 
 
 @dataclass(frozen=True, slots=True)

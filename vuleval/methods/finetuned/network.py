@@ -186,6 +186,12 @@ class Lexing(Classifier):
 
     logits = 2
 
+    def __init__(self, checkpoint: Checkpoint, max_tokens: int) -> None:
+        super().__init__(checkpoint, max_tokens)
+        # The vocabulary has no space. If one were dropped, the words of a string would merge across it.
+        if isinstance(merges := self.tokenizer.backend_tokenizer.model, BPE):
+            merges.unk_token, merges.fuse_unk = self.tokenizer.unk_token, False
+
     def encode(self, samples: Sequence[Sample]) -> list[Any]:
         pieces, room = lru_cache(None)(self._pieces), self.reader.room
         items = []
@@ -212,6 +218,9 @@ class DependenceAware(Classifier):
     def make_head(self, width: int) -> nn.Module:
         hidden = [nn.Linear(width, 512), nn.ReLU(), nn.Dropout(0.3), nn.Linear(512, 256), nn.ReLU(), nn.Dropout(0.3)]
         return nn.Sequential(*hidden, nn.Linear(256, 1))
+
+    def vectors(self, batch: Sequence[Any]) -> torch.Tensor:
+        return nn.functional.dropout(super().vectors(batch), 0.3, self.training)
 
     def cleaned(self, text: str) -> str:
         return re.sub(r"[ \t]+", " ", text)

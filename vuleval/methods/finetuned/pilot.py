@@ -25,13 +25,23 @@ _ROWS_AT_ONCE = 2048
 Known = dict[int, tuple[int, float]]
 
 
-def contrastive_loss(views: torch.Tensor, groups: torch.Tensor) -> torch.Tensor:
-    """For each row, how badly it picks out the other rows of its group from all other rows."""
-    unit = functional.normalize(views.float(), dim=1)
-    itself = torch.eye(len(unit), dtype=torch.bool, device=unit.device)
-    chances = (unit @ unit.T / _TEMPERATURE).float().masked_fill(itself, -torch.inf).log_softmax(dim=1)
-    alike = (groups[:, None] == groups) & ~itself
-    return -chances.masked_fill(~alike, 0).sum(dim=1) / alike.sum(dim=1)
+def contrastive_losses(vectors: torch.Tensor, classes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each row's share of NT-Xent and of the supervised contrastive loss, so that their means are the batch's.
+
+    Both pull the rows of a class together. NT-Xent weighs each such pair against the other class alone, and averages
+    over pairs. The other weighs it against all rows, and averages over the rows that have a partner.
+    """
+    unit = functional.normalize(vectors.float(), dim=1)
+    likeness = (unit @ unit.T).float() / _TEMPERATURE
+    itself, unlike = torch.eye(len(unit), dtype=torch.bool, device=unit.device), classes[:, None] != classes
+    alike = ~unlike & ~itself
+    if not (alike.any() and unlike.any()):
+        return unit.new_zeros(len(unit)), unit.new_zeros(len(unit))
+    others = likeness.masked_fill(~unlike, -torch.inf).logsumexp(dim=1, keepdim=True)
+    of_pairs = (functional.softplus(others - likeness) * alike).sum(dim=1)
+    chances = likeness.masked_fill(itself, -torch.inf).log_softmax(dim=1)
+    of_rows = -chances.masked_fill(~alike, 0).sum(dim=1) / alike.sum(dim=1).clamp(min=1)
+    return of_pairs * len(unit) / alike.sum(), of_rows * len(unit) / alike.any(dim=1).sum()
 
 
 class TwoLayers(Collapsing):
@@ -47,16 +57,13 @@ class TwoLayers(Collapsing):
     def losses(self, batch: Sequence[EncodedText], labels: Sequence[int]) -> torch.Tensor:
         if not self.contrasts:
             return super().losses(batch, labels)
-        # Dropout makes two views of each function.
-        views = self._views([item for item in batch for _ in range(2)])
-        classes = torch.tensor(labels, device=self.device).repeat_interleave(2)
-        functions = torch.arange(len(views), device=self.device) // 2
-        odds = self.odds_of(views).float()
+        vectors, classes = self._all_vectors(batch), torch.tensor(labels, device=self.device)
+        odds = self.odds_of(vectors).float()
         plain = functional.binary_cross_entropy_with_logits(odds, classes.float(), reduction="none")
-        contrast = contrastive_loss(views, functions) + contrastive_loss(views, classes)
-        return (plain + _CONTRAST_WEIGHT * contrast).view(-1, 2).mean(dim=1)
+        of_pairs, of_rows = contrastive_losses(vectors, classes)
+        return plain + _CONTRAST_WEIGHT * (of_pairs + of_rows)
 
-    def _views(self, batch: Sequence[EncodedText]) -> torch.Tensor:
+    def _all_vectors(self, batch: Sequence[EncodedText]) -> torch.Tensor:
         """The loss needs the whole batch at once. On the CPU, each piece is computed again rather than held."""
         cut = pieces(range(len(batch)), list(map(self.size, batch)), len(batch), self.cpu_piece)
         if self.device.type != "cpu" or len(cut) == 1:
@@ -104,7 +111,7 @@ class Pilot:
         self._trainer.forget("step-1", "step-3", *(f"round-{at + 1}" for at in range(self._params["rounds"])))
         self._say(5, f"training afresh on {len(known):,} of {counted(len(self._items), 'function')}, with contrast")
         model.contrasts = True
-        self._trainer.fit(model, self._part(known), self._valid)
+        self._trainer.fit(model, replace(self._part(known), weights=None), self._valid)
 
     def _say(self, step: int, text: str) -> None:
         self._trainer.progress.note(f"PILOT step {step} of 5: {text}.")
@@ -133,8 +140,8 @@ class Pilot:
         trainer = self._trainer
         self._say(1, "training with every unlabelled function as a negative")
         model = trainer.build(self._make, "step-1")
-        # At most: step 3, the rounds with their scoring, and step 5 with its two views.
-        later = 3 * trainer.recipe.epochs + 4 / 3 * self._params["rounds"]
+        # At most: step 3, the rounds with their scoring, and step 5.
+        later = 2 * trainer.recipe.epochs + 4 / 3 * self._params["rounds"]
         trainer.fit(model, self._part(self._known(self._unlabelled)), self._valid, "step-1", later_epochs=later)
         vectors = torch.stack(trainer.gather(model, self._items, lambda batch: model.vectors(batch).cpu(), "Embedding"))
         found = reliable_negatives(vectors[self._positives], vectors[self._unlabelled], self._params["reliable_share"])

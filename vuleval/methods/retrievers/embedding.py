@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from vuleval.core.errors import SetupError
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.interfaces import Preparing, Retriever, Setup
 from vuleval.core.records import Candidate, Sample
 from vuleval.languages.c.comments import strip_comments
-from vuleval.methods.cards.params import require, require_one_of
+from vuleval.methods.cards.params import require
 from vuleval.methods.pretrained import Checkpoint, Reader, load_encoder, locate
-from vuleval.methods.training.recipe import pieces
+from vuleval.methods.training.recipe import pieces, require_device
 
 # Raise it whenever a text's vector changes, as vectors outlive runs.
 _VERSION = 1
@@ -39,9 +38,9 @@ class Encoder:
     def __init__(self, checkpoint: Checkpoint, params: Mapping[str, Any]) -> None:
         import torch
 
-        if params["device"] == "cuda" and not torch.cuda.is_available():
-            raise SetupError("torch finds no GPU here. Leave out --set device=cuda.")
-        self._device = "cuda" if params["device"] != "cpu" and torch.cuda.is_available() else "cpu"
+        from vuleval.methods.training.model import find_device
+
+        self._device = find_device(params["device"])
         self._reader = Reader(checkpoint, params["max_tokens"], params["mode"], params["markers"])
         # A stand-in gets a new, random embedding for each token that it lacks.
         with torch.random.fork_rng(devices=[]):
@@ -63,14 +62,14 @@ class Encoder:
         rows = [tokens.ids for tokens in self._reader.read(texts)]
         lengths = list(map(len, rows))
         order = sorted(range(len(rows)), key=lambda at: -lengths[at])
-        for batch in pieces(order, lengths, len(rows), _TOKENS_PER_BATCH[self._device]):
+        for batch in pieces(order, lengths, len(rows), _TOKENS_PER_BATCH[self._device.type]):
             yield from zip((texts[at] for at in batch), self._pooled([rows[at] for at in batch]), strict=True)
 
 
 class Cosine(Retriever, Preparing):
     def __init__(self, setup: Setup) -> None:
         self._setup, self._params = setup, setup.params
-        require_one_of(self._params, "device", ("auto", "cpu", "cuda"))
+        require_device(self._params)
         require(self._params, "max_tokens", self._params["max_tokens"] >= 8, "8 or more")
         self._vectors: dict[str, Any] = {}
 

@@ -200,7 +200,7 @@ class Epochs:
                 at.best_epoch, at.best = at.epochs, merit
                 self._saved.write(self._saved.of_epoch(at.epochs), self._model.state_dict())
             text = f"Epoch {at.epochs} of {recipe.epochs}: loss {loss:.4f}"
-            text += f", validation {recipe.select} {merit[0]:.3f}" if judge else ""
+            text += f", validation {recipe.select} {abs(merit[0]):.3f}" if judge else ""
             if at.epochs == recipe.epochs or 0 < recipe.patience <= at.epochs - at.best_epoch:
                 break
             self._save()

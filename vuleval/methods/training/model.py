@@ -76,23 +76,36 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(sign in str(error) for sign in signs)
 
 
+def find_device(name: str) -> torch.device:
+    """The device that a card's `device` parameter names."""
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise SetupError(f"--set device={name}: torch finds no GPU. Install its CUDA build, or use --set device=cpu.")
+    if int(name.partition(":")[2] or 0) >= (count := torch.cuda.device_count()):
+        raise SetupError(f"--set device={name}: the last GPU that torch finds is cuda:{count - 1}.")
+    return torch.device("cuda" if name == "auto" else name)
+
+
 class Hardware:
     """The device, the precision, and how much of a batch fits in memory."""
 
     def __init__(self, recipe: TrainingRecipe, progress: Progress) -> None:
-        self.on_gpu = recipe.device != "cpu" and torch.cuda.is_available()
+        self.device = find_device(recipe.device)
+        self.on_gpu = self.device.type == "cuda"
         if self.on_gpu:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True)
-        elif recipe.device == "cuda":
-            raise SetupError("--set device=cuda: torch finds no GPU. Install its CUDA build, or use --set device=cpu.")
-        self.device = torch.device("cuda" if self.on_gpu else "cpu")
         self.name = "the GPU" if self.on_gpu else "the CPU"
         self._progress = progress
         self._most: int | None = None
         # fp16 is never chosen unasked, as T5 overflows in it.
-        native = self.on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        native = self.on_gpu and self._has_bf16()
         self.precision = ("bf16" if native else "fp32") if recipe.precision == "auto" else recipe.precision
+
+    def _has_bf16(self) -> bool:
+        with torch.cuda.device(self.device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
 
     def autocast(self) -> Any:
         dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
@@ -100,12 +113,12 @@ class Hardware:
 
     def chance(self) -> list[torch.Tensor]:
         """The state of the random generators."""
-        return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if self.on_gpu else [])]
+        return [torch.get_rng_state(), *([torch.cuda.get_rng_state(self.device)] if self.on_gpu else [])]
 
     def restore_chance(self, states: Sequence[torch.Tensor]) -> None:
         torch.set_rng_state(states[0])
         if self.on_gpu and len(states) > 1:
-            torch.cuda.set_rng_state(states[1])
+            torch.cuda.set_rng_state(states[1], self.device)
 
     def in_pieces(
         self,

@@ -1,6 +1,7 @@
 """How a model is to be trained, and in which batches. It imports no torch, so parameters are checked at once."""
 
 import random
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -11,8 +12,7 @@ from vuleval.methods.cards.params import require, require_not_negative, require_
 _CHOICES = {
     "optimizer": ("adamw", "adam"),
     "schedule": ("linear", "constant"),
-    "select": ("pr_auc", "f1", "accuracy"),
-    "device": ("auto", "cpu", "cuda"),
+    "select": ("pr_auc", "f1", "accuracy", "loss"),
     "precision": ("auto", "fp32", "bf16", "fp16"),
 }
 # Sorting within pools, not over everything, gives each epoch other batches.
@@ -23,6 +23,11 @@ def require_both_classes(labels: Sequence[int]) -> None:
     for label, word in ((1, "vulnerable"), (0, "safe")):
         if label not in labels:
             raise VulevalError(f"the training part has no {word} function: use more data or raise --train-limit.")
+
+
+def require_device(params: Mapping[str, Any]) -> None:
+    known = re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]*))?", params["device"])
+    require(params, "device", bool(known), "auto, cpu, cuda, or one GPU such as cuda:1")
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class TrainingRecipe:
         require(own, "warmup", 0 <= self.warmup < 1, "at least 0 and under 1")
         require_positive(own, "epochs", "batch_size", "accumulate", "learning_rate")
         require_not_negative(own, "weight_decay", "clip_norm", "patience")
+        require_device(own)
         for name, choices in _CHOICES.items():
             require_one_of(own, name, choices)
 

@@ -113,7 +113,7 @@ class Trainer:
             steps = Steps(model, train, recipe, self._hardware)
             epochs = Epochs(steps, saved, self.progress, partial(self.seed, stage))
             epochs.announce(sum(map(model.size, valid.items)) if valid else 0, later_epochs)
-            epochs.run(partial(self._merit, model, valid, recipe.select) if valid else None)
+            epochs.run(partial(self._merit, model, valid, recipe) if valid else None)
         model.load_state_dict(saved.read(saved.finished))
 
     def remembered(self, name: str, make: Callable[[], T]) -> T:
@@ -176,9 +176,11 @@ class Trainer:
                 else:
                     yield Verdict(sample.id, score >= 0.5, score, getattr(item, "truncated", False), lines=lines)
 
-    def _merit(self, model: TorchModel, valid: Part, select: str) -> Merit:
+    def _merit(self, model: TorchModel, valid: Part, recipe: TrainingRecipe) -> Merit:
         """Higher is better. The loss settles ties, such as an F1 of 0 in every epoch."""
         scores = [finite(score) for score in self.gather(model, valid.items, model.probabilities, "Validating")]
+        if (select := recipe.select) == "loss":
+            return -float(log_loss(valid.labels, scores, sample_weight=valid.loss_weights(recipe.class_weights))), 0.0
         metric = {"pr_auc": average_precision_score, "f1": f1_score, "accuracy": accuracy_score}[select]
         value = metric(valid.labels, scores if select == "pr_auc" else [score >= 0.5 for score in scores])
         return float(value), -float(log_loss(valid.labels, scores))
