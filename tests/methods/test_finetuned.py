@@ -8,9 +8,12 @@ import pytest
 from sklearn.metrics import f1_score, log_loss
 
 from tests.encoders import tiny_bert, tiny_roberta
-from tests.samples import Heard, build, candidate, needs_torch, outcomes, planted, scores
+from tests.samples import Heard, build, candidate, needs_torch, outcomes, planted, scores, tiny_codet5
+from vuleval.core.errors import UsageError
+from vuleval.core.interfaces import Setup
 from vuleval.core.records import LabelledSample, Sample
 from vuleval.languages.c.flow.graphs import function_graph
+from vuleval.methods.training.recipe import with_fewer_safe
 
 pytestmark = needs_torch
 NAMES = ["codebert", "unixcoder", "linevul", "epvd", "pilot", "pdbert", "codexglue", "vulberta"]
@@ -56,12 +59,9 @@ def words(network, item):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_learns_a_planted_signal(name, tiny):
-    detector = trained(
-        name,
-        tiny,
-        {"epochs": 8 if name == "pdbert" else 6, "learning_rate": 2e-3 if name == "pdbert" else 5e-3},
-        planted(96, 1),
-    )
+    # Each round of PILOT calls some safe functions vulnerable, as it takes them to be unlabelled.
+    own = {"pdbert": {"epochs": 8, "learning_rate": 2e-3}, "pilot": {"rounds": 1}}
+    detector = trained(name, tiny, {"epochs": 6} | own.get(name, {}), planted(96, 1))
     assert f1_score([item.label for item in TEST], [score >= 0.5 for score in scores(detector, TEST)]) > 0.9
 
 
@@ -307,3 +307,38 @@ def test_pdbert_says_where_its_pretraining_came_from(tiny, tmp_path):
         "dependence pre-training on the training part",
     ]
     assert scores(found[0], VALID) == scores(found[1], VALID) != scores(found[2], VALID)
+
+
+@pytest.mark.parametrize("name", ["codebert", "linevul", "epvd", "pilot", "codet5"])
+def test_scores_in_bf16_are_near_those_in_32_bits_and_have_no_more_ties(name, tiny, tmp_path):
+    checkpoint = str(tiny_codet5(tmp_path / "t5")) if name == "codet5" else tiny
+    exact, quick = (
+        scores(trained(name, checkpoint, {"score_precision": each}, model_dir=tmp_path, protocol="paper"), TEST)
+        for each in ("fp32", "bf16")
+    )
+    assert quick != exact and quick == pytest.approx(exact, abs=0.01)
+    assert len(set(quick)) > 0.8 * len({item.sample.code for item in TEST})
+
+
+@pytest.mark.parametrize("has", [False, True])
+def test_a_cpu_trains_in_32_bits_unless_asked_and_says_which_suits_it(has, tiny, monkeypatch):
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": has})
+    unasked, asked = Heard(), Heard()
+    assert trained("codebert", tiny, {"device": "cpu"}, progress=unasked).trainer.hardware.precision == "fp32"
+    trained("codebert", tiny, {"device": "cpu", "precision": "bf16"}, progress=asked)
+    assert ("precision=bf16" in unasked.notes[0], unasked.warnings) == (has, [])
+    assert ["slower" in warning for warning in asked.warnings] == [True] * (not has)
+
+
+def test_a_sample_of_the_safe_functions_keeps_every_vulnerable_one_and_grows_by_adding(tiny):
+    def drawn(most, seed=0, train=TRAIN):
+        return {item.sample.id for item in with_fewer_safe(train, most, Setup(seed=seed))}
+
+    vulnerable = {item.sample.id for item in TRAIN if item.label}
+    assert vulnerable < drawn(3) < drawn(7) < drawn(12) == drawn(99) == drawn(0)
+    assert (len(drawn(3)), len(drawn(7)), len(drawn(0))) == (4 + 3, 4 + 7, 16)
+    assert drawn(3, train=TRAIN[::-1]) == drawn(3) != drawn(3, seed=1)
+    by_hand = trained("codebert", tiny, train=[item for item in TRAIN if item.sample.id in drawn(3)])
+    assert scores(trained("codebert", tiny, {"safe_sample": 3}), VALID) == scores(by_hand, VALID)
+    with pytest.raises(UsageError, match="safe_sample"):
+        build("codet5", {"safe_sample": -1})

@@ -155,3 +155,10 @@ def test_a_bad_parameter_is_named(change):
 def test_the_repository_task_is_refused_with_the_reason(name, study):
     result = study.attempt("run", "--task", "repo", "--method", name)
     assert result.code == 2 and "one function's graph" in result.error
+
+
+def test_a_sample_of_the_safe_functions_has_a_network_of_its_own(tmp_path):
+    heard = Heard()
+    for most in (0, 10):
+        trained("devign", {"epochs": 1, "safe_sample": most}, cache_dir=tmp_path, progress=heard)
+    assert [note.split(" on ")[1][:12] for note in heard.notes if "roughly" in note] == ["96 functions", "34 functions"]

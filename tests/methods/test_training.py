@@ -123,8 +123,8 @@ def test_a_misspelt_device_is_refused_at_once(name):
         replace(RECIPE, device=name)
 
 
-@pytest.mark.parametrize("first", ["codebert", "codebert --set learning_rate=1e38"], ids=["finished", "failed"])
-def test_no_model_is_left_when_the_gpu_is_emptied_after_each_method(first, study, tmp_path, monkeypatch):
+@pytest.mark.parametrize("rate", [1e-3, 1e38], ids=["finished", "failed"])
+def test_no_model_is_left_when_the_gpu_is_emptied_after_each_method(rate, study, tmp_path, monkeypatch):
     models, left, build = weakref.WeakSet(), [], Trainer.build
 
     def remembered(*given):
@@ -137,5 +137,5 @@ def test_no_model_is_left_when_the_gpu_is_emptied_after_each_method(first, study
     cuda = SimpleNamespace(is_initialized=lambda: True, empty_cache=lambda: left.append(len(models)))
     monkeypatch.setattr("vuleval.system.gpu.sys", SimpleNamespace(modules={"torch": SimpleNamespace(cuda=cuda)}))
     changes = [f"--set=checkpoint={tiny_bert(tmp_path / 'bert')}", "--set=epochs=2", "--train-limit=16"]
-    study.attempt("run", "-m", "never", *first.split(), "-m", "always", *changes, "--no-baselines")
-    assert left == [0, "built", 0, 0]
+    study.attempt("run", "-m", "codebert", "-m", "always", f"--set=learning_rate={rate}", *changes, "--no-baselines")
+    assert left == ["built", 0, 0]

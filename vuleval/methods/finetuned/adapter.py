@@ -13,7 +13,7 @@ from vuleval.core.records import LabelledSample, Outcome, Sample
 from vuleval.languages.c.flow.fingerprint import fingerprint as flow_fingerprint
 from vuleval.methods.cards.params import require, require_not_negative, require_positive
 from vuleval.methods.pretrained import Checkpoint, locate, window
-from vuleval.methods.training.recipe import TrainingRecipe, require_both_classes
+from vuleval.methods.training.recipe import TrainingRecipe, require_both_classes, with_fewer_safe
 
 if TYPE_CHECKING:
     from vuleval.methods.finetuned.network import Network
@@ -47,12 +47,14 @@ class FineTuned(TrainableDetector, Noting):
 
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
         require_both_classes([item.label for item in train])
+        train = with_fewer_safe(train, self.recipe.safe_sample, self.setup)
         from vuleval.methods.training.trainer import Trainer
 
         self.trainer = Trainer(self.recipe, self.setup)
         self.model = self.trainer.build(self.network)
         with self.trainer.folder():
             if not self.trainer.load(self.model):
+                self.trainer.hardware.advise()
                 self.learn(train, valid)
 
     def learn(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:

@@ -49,6 +49,10 @@ class Network(TorchModel):
         """For each sample a Failure, or an item that says if it is `truncated`. Context is cut before the target."""
         return list(map(EncodedText.of, self.reader.read([self.cleaned(sample.text) for sample in samples])))
 
+    def past_the_encoder(self) -> AbstractContextManager[Any]:
+        """A score is finished in 32 bits, as bf16 would make many ties."""
+        return nullcontext() if self.training else torch.autocast(self.device.type, enabled=False)
+
     def padded(self, rows: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         """The ids, padded to the longest row, and the mask of those that are real."""
         ids = torch.nn.utils.rnn.pad_sequence(list(rows), batch_first=True, padding_value=self.tokenizer.pad_token_id)
@@ -83,7 +87,8 @@ class TrueOrFalse(Network):
         """Minus the log-probability of each label's answer."""
         answers, mask = self.padded([torch.tensor(self.answers[label]) for label in labels])
         answers = answers.masked_fill(mask == 0, _IGNORED)
-        logits = self.model(**read, labels=answers, use_cache=False).logits.float()
+        with self.past_the_encoder():
+            logits = self.model(**read, labels=answers, use_cache=False).logits.float()
         each = nn.functional.cross_entropy(logits.flatten(0, 1), answers.flatten(), reduction="none")
         return each.view_as(answers).sum(dim=1)
 
@@ -131,7 +136,8 @@ class Classifier(Network):
 
     def odds_of(self, vectors: torch.Tensor) -> torch.Tensor:
         # Cross-entropy over two logits is binary cross-entropy over their difference.
-        logits = self.head(vectors)
+        with self.past_the_encoder():
+            logits = self.head(vectors.float())
         return logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
 
     def log_odds(self, batch: Sequence[Any]) -> torch.Tensor:
@@ -175,8 +181,9 @@ class LineRanking(Classifier):
 def _ranked(item: Lined, attention: torch.Tensor) -> tuple[int, ...]:
     """`attention` is the first layer's, by head, query and key. Padding neither gives nor gets any."""
     count = len(item.lines)
+    by_token = attention[:, :count, :count].float().sum(dim=(0, 1))
     totals: dict[int, float] = {}
-    for line, received in zip(item.lines.tolist(), attention[:, :count, :count].sum(dim=(0, 1)).tolist(), strict=True):
+    for line, received in zip(item.lines.tolist(), by_token.tolist(), strict=True):
         totals[line] = totals.get(line, 0.0) + received
     return tuple(sorted(filter(None, totals), key=lambda line: -totals[line]))
 

@@ -12,7 +12,7 @@ from vuleval.core.progress import counted
 from vuleval.core.records import Failure, LabelledSample, Outcome, Sample
 from vuleval.languages.c.flow.fingerprint import fingerprint
 from vuleval.methods.cards.params import keyed_fields, require, require_not_negative, require_positive
-from vuleval.methods.training.recipe import TrainingRecipe, require_both_classes
+from vuleval.methods.training.recipe import TrainingRecipe, require_both_classes, with_fewer_safe
 
 if TYPE_CHECKING:
     from vuleval.methods.training.model import Part
@@ -40,6 +40,7 @@ class Devign(TrainableDetector):
 
     def fit(self, train: Sequence[LabelledSample], valid: Sequence[LabelledSample]) -> None:
         require_both_classes([item.label for item in train])
+        train = with_fewer_safe(train, self.recipe.safe_sample, self.setup)
         from vuleval.methods.graphs.network import GatedNetwork, encode_sample, learn_words
         from vuleval.methods.training.trainer import Trainer
 

@@ -99,17 +99,31 @@ class Hardware:
         self.name = "the GPU" if self.on_gpu else "the CPU"
         self._progress = progress
         self._most: int | None = None
-        # fp16 is never chosen unasked, as T5 overflows in it.
-        native = self.on_gpu and self._has_bf16()
-        self.precision = ("bf16" if native else "fp32") if recipe.precision == "auto" else recipe.precision
+        self.has_bf16 = self._has_bf16()
+        # fp16 is never chosen unasked, as T5 overflows in it. On a CPU, stored models with "auto" had 32 bits.
+        unasked = "bf16" if self.on_gpu and self.has_bf16 else "fp32"
+        self.precision = unasked if recipe.precision == "auto" else recipe.precision
+        self.score_precision = recipe.score_precision
 
     def _has_bf16(self) -> bool:
+        if not self.on_gpu:
+            return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
         with torch.cuda.device(self.device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
 
-    def autocast(self) -> Any:
-        dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
-        return torch.autocast(self.device.type, dtype=dtype, enabled=self.precision != "fp32")
+    def advise(self) -> None:
+        """Says if another precision would suit this CPU."""
+        if self.on_gpu:
+            return
+        if self.has_bf16 and self.precision == "fp32":
+            self._progress.note("This CPU has bf16, so --set precision=bf16 --set score_precision=bf16 may be quicker.")
+        elif not self.has_bf16 and "bf16" in (self.precision, self.score_precision):
+            self._progress.warn("This CPU has no bf16 instructions, so bf16 is several times slower on it than fp32.")
+
+    def autocast(self, scoring: bool = False) -> Any:
+        precision = self.score_precision if scoring else self.precision
+        dtype = torch.float16 if precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.device.type, dtype=dtype, enabled=precision != "fp32")
 
     def chance(self) -> list[torch.Tensor]:
         """The state of the random generators."""

@@ -7,6 +7,9 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from vuleval.core.errors import VulevalError
+from vuleval.core.hashing import opaque_id
+from vuleval.core.interfaces import Setup
+from vuleval.core.records import LabelledSample
 from vuleval.methods.cards.params import require, require_not_negative, require_one_of, require_positive
 
 _CHOICES = {
@@ -14,6 +17,7 @@ _CHOICES = {
     "schedule": ("linear", "constant"),
     "select": ("pr_auc", "f1", "accuracy", "loss"),
     "precision": ("auto", "fp32", "bf16", "fp16"),
+    "score_precision": ("fp32", "bf16"),
 }
 # Sorting within pools, not over everything, gives each epoch other batches.
 _BATCHES_PER_POOL = 50
@@ -23,6 +27,16 @@ def require_both_classes(labels: Sequence[int]) -> None:
     for label, word in ((1, "vulnerable"), (0, "safe")):
         if label not in labels:
             raise VulevalError(f"the training part has no {word} function: use more data or raise --train-limit.")
+
+
+def with_fewer_safe(train: Sequence[LabelledSample], most: int, setup: Setup) -> Sequence[LabelledSample]:
+    """All vulnerable functions and `most` safe ones. Every method draws the same, and a larger sample holds them."""
+    safe = [item.sample.id for item in train if not item.label]
+    if not 0 < most < len(safe):
+        return train
+    kept = set(sorted(safe, key=lambda name: opaque_id("safe sample", setup.seed, name))[:most])
+    setup.progress.note(f"Learning from every vulnerable function, and {most:,} of the {len(safe):,} safe ones.")
+    return [item for item in train if item.label or item.sample.id in kept]
 
 
 def require_device(params: Mapping[str, Any]) -> None:
@@ -49,6 +63,9 @@ class TrainingRecipe:
     patience: int = 0
     device: str = "auto"
     precision: str = "auto"
+    score_precision: str = "fp32"
+    # The most safe functions to learn from, or 0 for all.
+    safe_sample: int = 0
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> Self:
@@ -58,7 +75,7 @@ class TrainingRecipe:
         own = vars(self)
         require(own, "warmup", 0 <= self.warmup < 1, "at least 0 and under 1")
         require_positive(own, "epochs", "batch_size", "accumulate", "learning_rate")
-        require_not_negative(own, "weight_decay", "clip_norm", "patience")
+        require_not_negative(own, "weight_decay", "clip_norm", "patience", "safe_sample")
         require_device(own)
         for name, choices in _CHOICES.items():
             require_one_of(own, name, choices)

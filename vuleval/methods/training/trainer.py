@@ -41,7 +41,7 @@ class Trainer:
 
     def __init__(self, recipe: TrainingRecipe, setup: Setup) -> None:
         self.recipe, self.progress, self._setup = recipe, setup.progress, setup
-        self._hardware = Hardware(recipe, setup.progress)
+        self.hardware = Hardware(recipe, setup.progress)
         torch.set_num_threads(max(1, setup.jobs))
 
     def seed(self, *purpose: str | int) -> int:
@@ -51,7 +51,7 @@ class Trainer:
         """The model on the device, with starting weights that the run's seed decides."""
         torch.manual_seed(self.seed(stage, "start"))
         with self._enough_memory():
-            return make().to(self._hardware.device)
+            return make().to(self.hardware.device)
 
     @contextmanager
     def _enough_memory(self) -> Iterator[None]:
@@ -60,7 +60,7 @@ class Trainer:
             yield
         except (RuntimeError, MemoryError) as error:
             if is_out_of_memory(error):
-                raise self._hardware.too_small() from None
+                raise self.hardware.too_small() from None
             raise
 
     @contextmanager
@@ -110,7 +110,7 @@ class Trainer:
             self.progress.warn("The validation part lacks a class, so the last epoch is kept, not the best.")
             valid = None
         with self._enough_memory():
-            steps = Steps(model, train, recipe, self._hardware)
+            steps = Steps(model, train, recipe, self.hardware)
             epochs = Epochs(steps, saved, self.progress, partial(self.seed, stage))
             epochs.announce(sum(map(model.size, valid.items)) if valid else 0, later_epochs)
             epochs.run(partial(self._merit, model, valid, recipe) if valid else None)
@@ -131,16 +131,16 @@ class Trainer:
     def each(
         self, model: TorchModel, items: Sequence[Any], read: Callable[[Sequence[Any]], Iterable[T]]
     ) -> Iterator[tuple[int, T]]:
-        """Each item's index and what `read` gives for it, largest first. In 32 bits, as bf16 would make many ties."""
+        """Each item's index and what `read` gives for it, largest first."""
         sizes, most = [model.size(item) for item in items], self.recipe.batch_size
 
         def work(cut: list[Sequence[int]]) -> list[T]:
-            with torch.no_grad():
+            with torch.no_grad(), self.hardware.autocast(scoring=True):
                 return [value for piece in cut for value in read([items[index] for index in piece])]
 
         model.eval()
         for batch in sorted_batches(sizes, most):
-            yield from zip(batch, self._hardware.in_pieces(work, batch, sizes, most, model.cpu_piece), strict=True)
+            yield from zip(batch, self.hardware.in_pieces(work, batch, sizes, most, model.cpu_piece), strict=True)
 
     def gather(
         self, model: TorchModel, items: Sequence[Any], read: Callable[[Sequence[Any]], Iterable[T]], label: str
