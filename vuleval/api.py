@@ -14,10 +14,11 @@ from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.interfaces import Detector, Retriever, Setup
 from vuleval.core.progress import Progress
 from vuleval.core.records import Candidate, Failure, FailureKind, LabelledQuery, LabelledSample, Sample, Verdict
+from vuleval.core.spending import Budget
 from vuleval.methods.cards.card import Card
 from vuleval.methods.own.cards import object_card
 from vuleval.methods.registry import builtin_cards
-from vuleval.tasks.base.options import SEED
+from vuleval.tasks.base.options import MAX_COST, SEED
 from vuleval.tasks.registry import DEFAULT_TASK, run_options, task_named
 from vuleval.tasks.tables.scored import doubts
 
@@ -143,12 +144,14 @@ def evaluate(
     """Runs a method as `vuleval run` does, stores the run, and returns its rows of `scores.parquet`.
 
     `method` is a function, a class or an object, which is run afresh each time, or anything that `--method` takes.
+    `name` is what tables call such an object, and for any other method the name of the run, as with `--name`.
     `options` are those of `vuleval run`, which the signature lists.
     """
     import pandas as pd
 
     from vuleval.report.analysis.tables import runs_in
-    from vuleval.runs.planning import make_plans, request_for
+    from vuleval.runs.batch import check_name, ensembles_of, name_run, plans_of
+    from vuleval.runs.planning import request_for
     from vuleval.runs.run import gather, run
     from vuleval.runs.score import score, scores_of
     from vuleval.system.workers.resident import released
@@ -159,18 +162,23 @@ def evaluate(
     if not isinstance(params, Mapping | None):
         raise UsageError('params must be a dict, such as {"threshold": 0.8}.')
     if isinstance(method, str | PathLike):
-        if name is not None:
-            raise UsageError("name is for a Python object. To rename another method, write a card.")
         chosen: str | Card = str(method)
     else:
-        chosen = _live_card(method, kind, name)
+        chosen, name = _live_card(method, kind, name), None
     study = (dataset or load_dataset())._study()
-    rows = []
-    for plan in make_plans(study, request_for(task, [chosen], params, **values)):
+    request = request_for(task, [chosen], params, **values)
+    if name is not None:
+        check_name(study, request, checked("name", name, str))
+    budget, runs = Budget(request[MAX_COST]), []
+    for plan in plans_of(study, request, budget):
         if plan.method.card is chosen:
             plan = replace(plan, repeated_by=f"# {plan.method.card.name!r} was given to vuleval.evaluate() in Python")
         with released():
-            rows += scores_of(study, run(gather(study, plan)))
+            runs.append(run(gather(study, plan)))
+    runs += [ensemble.run(budget) for ensemble in ensembles_of(study, request)]
+    if name:
+        name_run(study, runs[0], name)
+    rows = [row for made in runs for row in scores_of(study, made)]
     score(study, announce=False)
     for text in doubts(runs_in(rows)):
         study.progress.warn(text)

@@ -12,7 +12,7 @@ from vuleval.cli.options import ENGINES, PROTOCOLS, in_dataset, open_study, shar
 from vuleval.cli.output import print_json, print_result, print_tables
 from vuleval.cli.progress import TerminalProgress
 from vuleval.core.choices import BUILTIN, SPLITS
-from vuleval.core.display import one_line, visible
+from vuleval.core.display import one_line, titled, visible
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.transcripts import passages
 from vuleval.datasets.auditing.checks import CAUTION, CHECKS, NOT_CHECKED
@@ -75,7 +75,7 @@ def _tables(found: Mapping[str, Any]) -> list[Table]:
     trials = any(row["trial"] for row in found["verdicts"])
     verdicts: list[list[Cell]] = [
         [
-            row["run"],
+            titled(row["run"], row["name"]),
             row["task"],
             row["part"],
             str(row["trial"]) if trials else "",
@@ -88,7 +88,7 @@ def _tables(found: Mapping[str, Any]) -> list[Table]:
     ]
     scans: list[list[Cell]] = [
         [
-            row["run"],
+            titled(row["run"], row["name"]),
             row["side"],
             str(row["trial"]) * any(each["trial"] for each in found["scans"]),
             f"line {row['line']}" if row["rank"] else "none" if row["status"] == "ok" else f"failed: {row['status']}",

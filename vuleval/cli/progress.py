@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import click
 from rich import console, progress
 
 from vuleval.core.display import one_line
@@ -42,6 +43,9 @@ class TerminalProgress(Progress):
 
     def warn(self, text: str) -> None:
         self.note(f"Warning: {text}")
+
+    def agrees(self, question: str) -> bool:
+        return sys.stdin.isatty() and sys.stderr.isatty() and click.confirm(one_line(question), err=True)
 
     @contextmanager
     def task(self, label: str, total: int) -> Iterator[Callable[[int], None]]:

@@ -16,7 +16,7 @@ from vuleval.cli.scoring import print_scores
 from vuleval.core.choices import SEEDS
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.progress import counted
-from vuleval.core.spending import dollars
+from vuleval.core.spending import Budget, dollars
 from vuleval.documents.document import Cell, Score, Table
 from vuleval.tasks.base.options import LIMIT, MAX_COST, SEED, TRAIN_LIMIT
 from vuleval.tasks.registry import DEFAULT_TASK, all_tasks, run_options, task_named
@@ -82,19 +82,23 @@ _HELP = "Train each method if it learns, run it on the test part, and print its 
     multiple=True,
     required=True,
     metavar="M...",
-    help="See 'vuleval methods'.",
+    help="See 'vuleval methods'. vote:RUN,RUN and stack:RUN,RUN combine stored runs.",
     shell_complete=complete_method,
 )
 @click.argument("more_methods", nargs=-1, metavar="", shell_complete=complete_method)
 @flags_for(*run_options().values())
+@click.option("--name", metavar="NAME", help="A name for the run, which serves wherever RUN does.")
+@click.option("--yes", is_flag=True, help="Let a stack's paid members judge the validation part without asking.")
 @click.option("--no-baselines", is_flag=True, help="Do not add the trivial baselines to the table.")
 @click.option("--dry-run", is_flag=True, help="Print the requests, tokens and cost to expect, and ask nothing.")
 @set_option
 @in_dataset
 def run(task: str, changes: dict[str, str], dry_run: bool, no_baselines: bool, **given: Any) -> None:
-    from vuleval.runs.planning import make_plans, request_for
-    from vuleval.runs.run import gather, run_request
+    from vuleval.runs.batch import ensembles_of, plans_of, run_request
+    from vuleval.runs.planning import request_for
+    from vuleval.runs.run import gather
 
+    name, yes = given.pop("name"), given.pop("yes")
     given[SEED.name], *more_seeds = _seeds(given[SEED.name])
     methods = _method_names(given.pop("methods") + given.pop("more_methods"))
     request = replace(request_for(task, methods, changes, **given), more_seeds=more_seeds)
@@ -102,10 +106,12 @@ def run(task: str, changes: dict[str, str], dry_run: bool, no_baselines: bool, *
     if dry_run:
         if task_named(task).method_kind != "detector":
             raise UsageError("--dry-run belongs to detectors. Leave it out, or change the task.")
-        found = [gather(study, plan).estimate() for plan in make_plans(study, request)]
+        budget = Budget(request[MAX_COST])
+        found = [gather(study, plan).estimate() for plan in plans_of(study, request, budget)]
+        found += [row for ensemble in ensembles_of(study, request) for row in ensemble.estimates(budget)]
         print_result(found, [estimates_table(found)])
         return
-    rows, errors = run_request(study, request, baselines=not no_baselines)
+    rows, errors = run_request(study, request, not no_baselines, name, yes)
     if rows:
         print_scores(rows)
     for error in errors[:-1]:

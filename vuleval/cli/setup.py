@@ -41,7 +41,7 @@ def _list_table(kind: str) -> Table:
         for card in (*builtin_cards(kind), *plugins(kind))
     ]
     own = ["'cmd:COMMAND {file}'"] * (kind == "detector") + ["py:MODULE:NAME", "CARD.toml"]
-    note = f"Your own: {', '.join(own)}."
+    note = f"Your own: {', '.join(own)}." + " Of stored runs: vote:RUN,RUN and stack:RUN,RUN." * (kind == "detector")
     return Table(f"{kind.capitalize()}s", ["Name", "What it is", "Runs here"], rows, notes=[note])
 
 
@@ -146,8 +146,8 @@ def demo() -> None:
     """
     from vuleval.datasets.stages.collect import CollectRequest, collect
     from vuleval.report.writing import write_report
+    from vuleval.runs.batch import run_request
     from vuleval.runs.planning import request_for
-    from vuleval.runs.run import run_request
     from vuleval.store.dataset import DEMO_NAME
     from vuleval.system.git.remotes import SYNTHETIC
 

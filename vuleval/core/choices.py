@@ -9,6 +9,8 @@ from vuleval.core.errors import UsageError, unknown_name
 SPLITS = ("time", "random", "project", "published")
 TRUSTED, DOUBTFUL = "trusted", "doubtful"
 PROTOCOLS = ("strict", "paper")
+# The two kinds of ensemble, and the entry of their cards.
+VOTE, STACK, ENSEMBLE = "vote", "stack", "ensemble"
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 COUNTS, SEEDS = range(1, 2**63), range(2**32)
 

@@ -11,5 +11,10 @@ def visible(text: str) -> str:
     return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n").removesuffix("\r"))
 
 
+def titled(run: str, name: str | None) -> str:
+    """A run as tables show it, with the name that its user gave it."""
+    return f"{name} ({run})" if name else run
+
+
 def one_line(text: str) -> str:
     return re.sub(r"\s*\n\s*", " ", visible(text))

@@ -13,6 +13,10 @@ class Progress:
     def warn(self, text: str) -> None:
         """A line about something that weakens the result."""
 
+    def agrees(self, question: str) -> bool:
+        """The user's answer, and no where nobody can be asked."""
+        return False
+
     @contextmanager
     def task(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
         """A bar with an estimate of the time left. Call the yielded function with each amount done."""

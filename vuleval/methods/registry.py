@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vuleval.core.choices import ENSEMBLE, STACK, VOTE
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.core.resources import configs_dir
 from vuleval.core.secrets import hidden
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 KINDS = ("detector", "retriever")
+# These have no adapter, as they combine stored runs. A vote that needs 0 alarms needs a majority.
+ENSEMBLE_CARDS = {
+    VOTE: Card(VOTE, ENSEMBLE, summary="A vote of stored runs.", params={"needed": 0}),
+    STACK: Card(STACK, ENSEMBLE, summary="Logistic regression on the answers of stored runs.", learns=True),
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,10 @@ def plugins(kind: str) -> list[Card | BrokenPlugin]:
     return found
 
 
+def is_ensemble(method: object) -> bool:
+    return isinstance(method, str) and ":" in method and method.partition(":")[0] in ENSEMBLE_CARDS
+
+
 def is_card_file(name: str) -> bool:
     return name.lower().endswith(".toml") and not name.startswith(("cmd:", "py:"))
 
@@ -101,6 +111,8 @@ def find_card(kind: str, name: str) -> Card:
     points = _entry_points(kind)
     if name in points:
         return _plugin(kind, name, points[name])
+    if (rule := name.partition(":")[0]) in ENSEMBLE_CARDS:
+        raise UsageError(f"{rule} combines stored runs of --task function or repo: vuleval run --method {rule}:RUN,RUN")
     if kind == "detector" and name in _builtin("retriever"):
         raise UsageError(f"'{name}' is a retriever: use --task dependency, or --task repo --retriever {name}.")
     if {"/", ":", " "} & set(name) or name.endswith(".py"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from vuleval.report.sections.options import Options
 from vuleval.runs import score as scoring
 from vuleval.store.artifacts import Artifact, mark_of, matches
 from vuleval.store.atomic import DamagedError, atomic_file, read_manifest, write_manifest
+from vuleval.store.run_names import run_names
 from vuleval.store.runs import FAILED, stored_runs
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.registry import task_named
@@ -88,8 +89,11 @@ def write_report(study: Study, options: Options | None = None) -> Report:
         is_small = "slice" in shown and shown["slice"].rows("functions") <= MOST_AUDITED
         audited = audit_shown(study, shown, build=is_small)
         manifests = [artifact.manifest for artifact in (*(shown[slot] for slot in sorted(shown)), *runs)]
+        names = run_names(folder)
+        by_name = {name: run for run, name in names.items()}
+        options = replace(options, vote=[by_name.get(text, text) for text in options.vote])
         # The scores follow from the runs, so a hit need not read them.
-        key = digest([VERSION, scoring.VERSION, __version__, manifests, audited, options.as_words()])
+        key = digest([VERSION, scoring.VERSION, __version__, manifests, audited, options.as_words(), names])
         written = _Written(folder)
         stale = [part for part in dict.fromkeys([_PAGE, *options.export]) if not written.is_current(part, key)]
         if _PAGE not in stale and (mark := written.parts[_PAGE]["scores"]) and not matches(folder / _SCORES, mark):

@@ -8,6 +8,7 @@ from vuleval.core.errors import UsageError, VulevalError, unknown_name
 from vuleval.metrics.names import CONSTANT
 from vuleval.metrics.resampling import difference, estimate
 from vuleval.store.artifacts import Artifact
+from vuleval.store.run_names import name_of, run_names
 from vuleval.store.runs import notes_of, superseded_by
 from vuleval.store.tables import Row
 from vuleval.tasks.registry import task_named
@@ -29,18 +30,20 @@ def score_rows(run: Artifact, tiers: Mapping[str, str] | None = None) -> Iterato
             yield sizes | {"metric": metric, **value._asdict()}
 
 
-def _named(runs: Sequence[Artifact], text: str) -> list[Artifact]:
-    """A run's name, its start or its folder, or the name of a method. A superseded run counts only if no other fits."""
+def runs_named(runs: Sequence[Artifact], text: str) -> list[Artifact]:
+    """A given name, a run's folder or its start, or a method. A superseded run counts only if no other fits."""
     text = text.rstrip("/").rpartition("/runs/")[2]
-    found = [run for run in runs if text in (run.folder.name, run.summary["method"])]
+    names = run_names(runs[0].folder.parents[1])
+    found = [run for run in runs if names.get(run.folder.name) == text]
+    found = found or [run for run in runs if text in (run.folder.name, run.summary["method"])]
     if found := found or [run for run in runs if run.folder.name.startswith(text)]:
         return [run for run in found if not superseded_by(run)] or found
-    raise unknown_name("run", text, [run.folder.name for run in runs])
+    raise unknown_name("run", text, [names.get(run.folder.name, run.folder.name) for run in runs])
 
 
 def choose_runs(runs: Sequence[Artifact], texts: Sequence[str]) -> list[Artifact]:
     """A name that fits several runs means the one on the other's sample, if there is just one."""
-    sides = [_named(runs, text) for text in texts]
+    sides = [runs_named(runs, text) for text in texts]
     shared = set.intersection(*({run.summary["sample"] for run in side} for side in sides))
     chosen = []
     for text, side in zip(texts, sides, strict=True):
@@ -72,5 +75,6 @@ def compare_runs(first: Artifact, second: Artifact) -> list[Row]:
                 | {"n": found.n, "positives": found.positives, "first_value": a, "second_value": b}
                 | {"difference": lead.value.value, "low": lead.value.low, "high": lead.value.high, "p": lead.p}
                 | {"reason": lead.value.reason, "first_notes": notes_of(first), "second_notes": notes_of(second)}
+                | {"first_name": name_of(first), "second_name": name_of(second)}
             )
     return rows

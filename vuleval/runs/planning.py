@@ -16,7 +16,7 @@ from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.binding import Method, changes_for, check_changes
 from vuleval.methods.cards.card import Card, backend_of
-from vuleval.methods.registry import find_card
+from vuleval.methods.registry import find_card, is_ensemble
 from vuleval.store.dataset import find_dataset, repositories
 from vuleval.system.isolation import sandbox
 from vuleval.tasks.base.job import Plan
@@ -51,6 +51,8 @@ class RunRequest:
     changes: Mapping[str, Any] = field(default_factory=dict)
     # Every method is run again with each of these.
     more_seeds: Sequence[int] = ()
+    # Such as `vote:RUN,RUN`. They have no plan, and are made after the methods.
+    ensembles: Sequence[str] = ()
 
     def __getitem__(self, option: Option[T]) -> T:
         return option.of(self.values)
@@ -130,7 +132,9 @@ def request_for(
             raise _misplaced(option)
         values[name] = checked(name, value, option.kind) if isinstance(option.kind, tuple) else value
     preset = values.pop(PRESET.name, None)
-    request = RunRequest(task, methods, values, changes or {})
+    ensembles = tuple(str(each) for each in methods if is_ensemble(each) and task_named(task).is_binary)
+    plain = tuple(each for each in methods if each not in ensembles)
+    request = RunRequest(task, plain, values, changes or {}, ensembles=ensembles)
     return _with_day(_with_preset(request, preset, given.get(TRIALS.name) is not None) if preset else request)
 
 
@@ -236,9 +240,9 @@ def check_runnable(study: Study, plan: Plan) -> None:
         study.progress.warn(f"{plan.method.card.name} is retired: {plan.method.card.retired}")
 
 
-def make_plans(study: Study, request: RunRequest) -> list[Plan]:
+def make_plans(study: Study, request: RunRequest, budget: Budget | None = None) -> list[Plan]:
     """All of them share one budget."""
-    budget, plans = Budget(request[MAX_COST]), []
+    budget, plans = budget or Budget(request[MAX_COST]), []
     for seed in dict.fromkeys([request[SEED], *request.more_seeds]):
         plans += plans_for(study, replace(request, values={**request.values, SEED.name: seed}), budget)
     for plan in plans:

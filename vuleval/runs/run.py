@@ -21,16 +21,13 @@ from vuleval.core.version import __version__
 from vuleval.datasets.study import Study, list_reasons
 from vuleval.methods.llm.backends.local import local_model
 from vuleval.runs.planning import RunRequest, baseline_requests, make_plans
-from vuleval.runs.score import score, scores_of
 from vuleval.store.artifacts import Artifact, Output, create_artifact, open_artifact
 from vuleval.store.atomic import DamagedError, NewerVersionError
 from vuleval.store.dataset import holding
 from vuleval.store.in_use import at_work
 from vuleval.store.runs import FAILED, FINISHED, PROVISIONAL, make_current
 from vuleval.store.schemas import TIERS
-from vuleval.store.tables import Row, read_rows
-from vuleval.system.gpu import free_gpu
-from vuleval.system.workers import resident
+from vuleval.store.tables import read_rows
 from vuleval.tasks.base.job import Job, Plan
 from vuleval.tasks.base.journals import Journals, SampleShard
 from vuleval.tasks.base.options import LIMIT, TRAIN_LIMIT, TRAIN_ON, TRIALS
@@ -135,16 +132,20 @@ def usage_text(usage: Mapping[str, Any]) -> str:
     return f"{usage['replies']:,} replies, {tokens}" + ("" if usage["cost"] is None else f", {dollars(usage['cost'])}")
 
 
-def _conclude(study: Study, run: Artifact, journals: Journals) -> None:
+def drop_if_done(journals: Journals, made: Artifact) -> None:
+    """If nothing at all worked, the cause is more likely the set-up than the samples, so none is held against them."""
+    if made.summary["state"] == FINISHED or sum(made.summary["failures"].values()) == made.summary["samples"]:
+        journals.remove()
+
+
+def conclude(study: Study, run: Artifact) -> None:
+    """Says what failed, and raises if that leaves the run without scores."""
     summary = run.summary
     failed = sum(summary["failures"].values())
     example = f", such as: {summary['example_failure'].rstrip('.')}" if summary["example_failure"] else ""
     failures = f"{failed:,} of {summary['samples']:,} samples failed ({list_reasons(summary['failures'])}{example})"
     if usage := summary.get("usage"):
         study.progress.note(f"{summary['method']}: {usage_text(usage)}")
-    # If nothing at all worked, the cause is more likely the set-up than the samples, so none is held against them.
-    if summary["state"] == FINISHED or failed == summary["samples"]:
-        journals.remove()
     if summary["state"] == FAILED:
         raise VulevalError(f"{summary['method']} has no scores: {failures}. Mend the cause and run it again.")
     if failed:
@@ -159,9 +160,9 @@ def _folder(job: Job) -> Path:
 
 
 @contextmanager
-def _writing(job: Job, shard: SampleShard | None = None, retry: bool = True) -> Iterator[Journals]:
+def writing(job: Job, shard: SampleShard | None = None, retry: bool = True, name: str = "") -> Iterator[Journals]:
     """The run's journals, of which no other process may write this one's."""
-    study, name = job.study, _folder(job).name
+    study, name = job.study, name or _folder(job).name
     journals = Journals(study.dataset.results_dir / ".cache" / "journals", name, shard, retry, job.plan.method.secrets)
     lock, waiting = FileLock(journals.own.with_suffix(".lock")), f"Waiting for another command that is running {name}."
     with at_work(study.dataset.workspace), holding(lock, lambda: study.progress.note(waiting)):
@@ -182,20 +183,21 @@ def finished_run(job: Job) -> Artifact | None:
 
 def run_shard(job: Job, shard: SampleShard) -> None:
     """Judges some of the run's samples, which `run` then finds done."""
-    with _writing(job, shard) as journals:
+    with writing(job, shard) as journals:
         job.plan.method.check_unchanged()
         job.execute_shard(journals)
 
 
 def run(job: Job, retry: bool = True) -> Artifact:
     """Raises if the run has too many failures to score; its rows are stored all the same."""
-    with _writing(job, retry=retry) as journals:
+    with writing(job, retry=retry) as journals:
         if stored := finished_run(job):
             make_current(stored)
             job.study.progress.note(f"run: cache hit, {stored.folder.name}")
             return stored
         made = create_artifact(_folder(job), job.key, lambda output: _execute(job, journals, output))
-        _conclude(job.study, made, journals)
+        drop_if_done(journals, made)
+        conclude(job.study, made)
     job.study.progress.note(f"run: {made.folder.name}")
     return made
 
@@ -231,27 +233,3 @@ def by_model(plans: Mapping[Name, Plan]) -> list[list[Name]]:
     for place, (name, plan) in enumerate(plans.items()):
         groups.setdefault(local_model(plan.method.setup.params) or place, []).append(name)
     return list(groups.values())
-
-
-def run_request(study: Study, request: RunRequest, baselines: bool = True) -> tuple[list[Row], list[VulevalError]]:
-    """The scores of the methods that ran, those asked for first, and why the others did not."""
-    plans, errors = dict(enumerate(make_plans(study, request))), dict[str, VulevalError]()
-    ended = {}
-    for group in by_model(plans):
-        with resident.released():
-            for place in group:
-                job = gather(study, plans[place])
-                try:
-                    ended[place] = run(job)
-                except VulevalError as error:
-                    # One method's failure stops no other. The frames that it came through would keep its model.
-                    error.__cause__ = error.__context__ = None
-                    errors.setdefault(str(error), error.with_traceback(None))
-                free_gpu()
-    runs = [ended[place] for place in sorted(ended)]
-    runs += baseline_runs(study, request) if runs and baselines else ()
-    distinct = {made.folder.name: made for made in runs}
-    rows = [row for made in distinct.values() for row in scores_of(study, made)]
-    if runs:
-        score(study, announce=False)
-    return rows, list(errors.values())

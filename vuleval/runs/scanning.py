@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Mapping
-from contextlib import chdir
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,9 +14,9 @@ from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.binding import changes_for
 from vuleval.methods.cards.card import Card, HeldCard
-from vuleval.methods.registry import find_card, is_card_file
 from vuleval.runs.measuring import choose_runs
 from vuleval.runs.planning import RunRequest, make_plans, plans_for, request_for
+from vuleval.runs.rebuilding import card_of
 from vuleval.runs.run import run
 from vuleval.runs.score import scored_runs
 from vuleval.runs.supplied import check_name
@@ -34,8 +33,6 @@ from vuleval.tasks.scan.pairs import tree_ids
 from vuleval.tasks.scan.task import TASK
 
 Given = Mapping[str, Any]
-# The entries of methods that existed only while their run was made.
-_HELD = ("predictions", "findings", "python")
 
 
 def scan_request(given: Given, *methods: str | Card, changes: Given | None = None) -> RunRequest:
@@ -69,18 +66,6 @@ def worker_of_method(study: Study, method: str | Card, given: Given, changes: Gi
     return Worker(plan.method, request.values)
 
 
-def _card_of(stored: Artifact) -> Card:
-    """A user's own method is looked for where the run found it."""
-    card, name = stored.summary["card"], stored.folder.name
-    if card["entry"] in _HELD:
-        raise UsageError(f"{name} was made of a file or of an object in Python, so it has no method to scan with.")
-    reference, folder = card.get("given_as") or card["name"], Path(card.get("folder") or ".")
-    if not folder.is_dir():
-        return find_card("detector", reference)
-    with chdir(folder):
-        return find_card("detector", Path(reference).name if is_card_file(reference) else reference)
-
-
 def worker_of_run(study: Study, name: str, given: Given, changes: Given) -> Worker:
     """With the run's parameters, seed and filters, unless others are given."""
     (stored,) = choose_runs(scored_runs(study), [name])
@@ -89,7 +74,7 @@ def worker_of_run(study: Study, name: str, given: Given, changes: Given) -> Work
         raise UsageError(
             f"{name} is a run of --task {task.name}. Name one of --task {FUNCTION_TASK.name} or {TASK.name}."
         )
-    card = task.adapted(_card_of(stored))
+    card = task.adapted(card_of(stored, "scan with"))
     kept = {option.name: facts.get(option.name) for option in (PROTOCOL, SEED, *FILTERS)}
     kept |= {key: value for key, value in given.items() if value not in (None, "")}
     defaults, params = hidden(card.resolve(facts["protocol"])), card.earlier | then["params"]

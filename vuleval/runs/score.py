@@ -10,6 +10,7 @@ from vuleval.datasets.study import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.publishing import published_artifact
+from vuleval.store.run_names import name_of
 from vuleval.store.runs import FAILED, notes_of, own_notes, stored_runs, superseded_by
 from vuleval.store.tables import Row, read_rows, replace_rows
 
@@ -40,7 +41,7 @@ def scores_of(study: Study, run: Artifact) -> list[Row]:
     folder = study.dataset.results_dir / ".cache" / "scores" / key.digest[:24]
     with study.exclusively():
         artifact = open_artifact(folder) or create_artifact(folder, key, partial(_build, run, tiers))
-    standing = {"notes": notes_of(run), "superseded": bool(superseded_by(run))}
+    standing = {"notes": notes_of(run), "superseded": bool(superseded_by(run)), "name": name_of(run)}
     return [row | standing for row in read_rows(artifact.path("scores"))]
 
 

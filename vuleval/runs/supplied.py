@@ -18,6 +18,7 @@ from vuleval.datasets.study import Study
 from vuleval.methods.cards.card import Card, HeldCard
 from vuleval.metrics.names import TRIVIAL
 from vuleval.metrics.thresholds import best_threshold
+from vuleval.runs.ensembles.validation import judge_validation
 from vuleval.runs.planning import RunRequest, plans_for, request_for
 from vuleval.runs.prediction_files import Prediction, read_predictions
 from vuleval.runs.run import gather, run
@@ -204,4 +205,8 @@ def store_predictions(study: Study, request: Supplied) -> Artifact:
     options |= {"--threshold": request.threshold, "--limit": request.limit}
     words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
     words += [f"--vulnerable={value}" for value in request.vulnerable]
-    return run(replace(job, plan=replace(plan, repeated_by=shlex.join(["vuleval", "score", *words]))))
+    made = run(replace(job, plan=replace(plan, repeated_by=shlex.join(["vuleval", "score", *words]))))
+    # A stack needs these rows, and the file may be gone by then.
+    if any(row["function_id"] in replay.rows for row in inputs.part("valid", request.limit)):
+        judge_validation(job, made)
+    return made

@@ -121,6 +121,7 @@ def _of_dataset(dataset: DatasetFolder) -> Iterator[tuple[str, Iterable[Path]]]:
     yield "unfinished", _inside(dataset.results_dir / ".cache", "journals/*.jsonl", "journals/*.parquet")
     yield "models", _inside(dataset.cache_dir, "models")
     yield "replies", _inside(dataset.cache_dir, "scans")
+    yield "replies", _inside(dataset.results_dir / ".cache", "validation")
 
 
 def _shared(folder: Path) -> Iterator[tuple[str, Iterable[Path]]]:

@@ -56,7 +56,7 @@ def _told_apart(runs: Sequence[Artifact]) -> list[Artifact]:
     return [own(run) if contents[run.summary["sample"]] > 1 else run for run in runs]
 
 
-def _question(run: Artifact, **instead: Any) -> str:
+def question_of(run: Artifact, **instead: Any) -> str:
     """Equal for runs of one method in one setting on one sample, whatever the method's files held at the time."""
     key, facts = run.manifest["key"], run.summary
     method, retriever, card = key["fingerprints"]["method"], key["fingerprints"]["retriever"], facts["card"]
@@ -90,8 +90,8 @@ def _editions(run: Artifact) -> Iterator[tuple[str, object]]:
     """Each group of runs that it is in, with what it must share with the group's newest to stay current."""
     prints, facts = run.manifest["key"]["fingerprints"], run.summary
     method, marks = prints["method"], prints["method"]["fingerprint"]
-    yield _question(run), run.folder.name
-    yield _question(run, seed=None), [_code_of(method), _code_of(prints["retriever"])]
+    yield question_of(run), run.folder.name
+    yield question_of(run, seed=None), [_code_of(method), _code_of(prints["retriever"])]
     # A user's code is the same in every setting, so an edit also overtakes those that are not run again.
     group = [method["name"], method["entry"], Path(facts["card"].get("given_as", "")).name, facts["sample"]]
     if method["entry"].startswith("py:"):

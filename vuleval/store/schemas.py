@@ -51,4 +51,5 @@ SCORES = table(
     run=TEXT, task=TEXT, method=TEXT, checkpoint=TEXT, stand_in=FLAG, split=TEXT, protocol=TEXT,
     context=TEXT, retriever=TEXT, k=INT, seed=INT, group=TEXT, n=INT, positives=INT, metric=TEXT,
     value=FLOAT, low=FLOAT, high=FLOAT, reason=TEXT, sample=TEXT, notes=TEXTS, setting=TEXT, superseded=FLAG,
+    name=TEXT,
 )  # fmt: skip

@@ -10,6 +10,7 @@ from vuleval.datasets.stages.split import split
 from vuleval.datasets.study import OutdatedTables, Study
 from vuleval.store.artifacts import Artifact
 from vuleval.store.publishing import publish, published, published_artifact
+from vuleval.store.run_names import name_of
 from vuleval.store.runs import notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows
 from vuleval.system.git.clones import UnreachableError
@@ -66,7 +67,7 @@ def _verdicts(study: Study, function_id: str) -> list[Row]:
     verdicts = []
     for run in stored_runs(study.dataset, study.progress.warn):
         facts = {key: run.summary[key] for key in ("task", "method", "checkpoint", "stand_in")}
-        facts["notes"] = notes_of(run)
+        facts |= {"notes": notes_of(run), "name": name_of(run)}
         stored = read_rows(run.path("replies"), where=("function_id", [function_id])) if run.has("replies") else []
         replies = {(row["variant"], row["trial"]): row for row in stored}
         for table, part in (("predictions", "test"), ("validation", "valid")):
@@ -82,10 +83,11 @@ def _scans(study: Study, function: Row) -> list[Row]:
     found = []
     for run in (run for run in stored_runs(study.dataset, lambda _: None) if run.has("targets")):
         scans = read_rows(run.path("scans"), ["side", "trial", "status"], ("fix_id", [function["fix_id"]]))
+        facts = {"run": run.folder.name, "name": name_of(run), "notes": notes_of(run)}
         by_tree = {(row["side"], row["trial"]): row for row in scans}
         rows = read_rows(run.path("targets"), where=("function_id", [function["function_id"]]))
         for row in sorted(rows, key=lambda row: (row["trial"], row["side"] != "before")):
-            found.append({"run": run.folder.name, "notes": notes_of(run)} | row | by_tree[row["side"], row["trial"]])
+            found.append(row | by_tree[row["side"], row["trial"]] | facts)
     return found
 
 

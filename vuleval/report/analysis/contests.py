@@ -250,7 +250,8 @@ def _entrants(scored: Sequence[ScoredRun], runs: Mapping[str, Artifact], metric:
         settings.setdefault(_setting(runs[run.facts["run"]]), {}).setdefault(run.facts["seed"], run)
     entrants = []
     for own in (list(seeds.values()) for seeds in settings.values()):
-        name = Marked.of(plain_name(own[0]), list(dict.fromkeys(mark for run in own for mark in run.marks)))
+        given = "".join(f"{run.facts['name']}: " for run in own if run.facts.get("name") and len(own) == 1)
+        name = Marked.of(given + plain_name(own[0]), list(dict.fromkeys(mark for run in own for mark in run.marks)))
         entrants.append(Entrant(name, own, [runs[run.facts["run"]] for run in own]))
     # At repository level, a method that reads no context only repeats itself.
     alone = {each.method_key for each in entrants if each.is_plain}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+from vuleval.core.display import titled
 from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Score, Table
 from vuleval.metrics.names import AMOUNTS, FEW_POSITIVES
@@ -89,6 +90,9 @@ def _compared(row: Row) -> list[Cell]:
 
 def comparison_table(task: Task, rows: Sequence[Row], earlier: Collection[str] = ()) -> Table:
     main = next(row for row in rows if row["metric"] == task.headline.metric)
+    title = " against ".join(titled(main[side], main.get(f"{side}_name")) for side in ("first", "second"))
+    title += f" ({EARLIER})" * (main["first"] in earlier and main["second"] in earlier)
+    main = main | {side: main.get(f"{side}_name") or main[side] for side in ("first", "second")}
     cells = [_compared(row) for row in rows if row["metric"] in task.compared or not task.compared]
     notes = [_conclusion(main), "Among this many metrics, one may pass 0.05 by chance: choose yours beforehand."]
     notes += [
@@ -101,6 +105,4 @@ def comparison_table(task: Task, rows: Sequence[Row], earlier: Collection[str] =
     if amounts := [row["metric"] for row in rows if row["metric"] in AMOUNTS]:
         caption += f" Not in percent: {', '.join(amounts)}."
     header = ["Metric", main["first"], main["second"], "Difference", "p"]
-    title = f"{main['first']} against {main['second']}"
-    title += f" ({EARLIER})" * (main["first"] in earlier and main["second"] in earlier)
     return Table(title, header, cells, caption, notes, warnings * (size < FEW_POSITIVES))

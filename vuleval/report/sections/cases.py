@@ -108,6 +108,8 @@ class _Texts:
 
 def _context(own: _Chosen, mistake: Mistake, texts: _Texts) -> tuple[str, list[Listing]]:
     facts, given = own.entrant.facts, own.context(mistake)
+    if facts["context"] and "members" in facts:
+        return "Each member had its own.", []
     if facts["context"] == "tree":
         return "The project's source tree.", []
     if not facts["context"] or facts["card"]["repo_input"] == "none":

@@ -25,6 +25,8 @@ def _members(contest: Contest, named: Sequence[str]) -> list[Entrant]:
         best.setdefault(each.facts["method"] + str(each.facts["checkpoint"]), each)
     if not named:
         varied = [each for each in best.values() if not each.is_blind and each.value("alarm_rate") not in (0, 1)]
+        # An ensemble would give its members a second vote.
+        varied = [each for each in varied if "members" not in each.facts]
         return [each.only(0) for each in varied[:_MOST_MEMBERS]]
     chosen = [
         each.only(place)

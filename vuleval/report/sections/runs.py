@@ -20,6 +20,7 @@ from vuleval.report.analysis.contests import plain_name
 from vuleval.report.analysis.tables import split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
+from vuleval.store.run_names import name_of
 from vuleval.store.runs import FAILED, PROVISIONAL, superseded_by
 from vuleval.store.tables import read_rows
 from vuleval.system.git.remotes import SYNTHETIC
@@ -142,6 +143,8 @@ def _run_commands(runs: Sequence[Artifact], functions: str) -> list[str]:
     # By stage, the command that last set it up.
     state: dict[str, str] = {}
     pairs = [(run, run.manifest["key"]["inputs"]["functions"] != functions) for run in runs if not superseded_by(run)]
+    # An ensemble needs its members, though they may have been asked for again since.
+    pairs.sort(key=lambda pair: pair[0].summary["ended"] if "members" in pair[0].summary else "")
     for run in (run for run, changed in pairs if not changed):
         for stored in run.summary["setup"]:
             # Runs of the first release name the engine by its id.
@@ -149,7 +152,8 @@ def _run_commands(runs: Sequence[Artifact], functions: str) -> list[str]:
             if state.get(stage := setup.split()[1]) != setup:
                 state[stage] = setup
                 commands.append(setup)
-        commands.append(run.summary["command"])
+        command, name = run.summary["command"], name_of(run)
+        commands.append(command + f" --name {name}" * bool(name and command.startswith("vuleval run ")))
     if earlier := [f"# {one_line(run.summary['command'])}" for run, changed in pairs if changed]:
         commands += ["# These ran on other functions than the dataset now has:", *earlier]
     if superseded := [run.folder.name for run in runs if superseded_by(run)]:

@@ -28,7 +28,7 @@ from vuleval.tasks.base.options import AFTER, LABELS, LIMIT, RETRIEVER, SEED, TR
 
 # The first release wrote these for every task, so each key and summary has them. Any other is there only if it is set.
 _ALWAYS_STORED = dict.fromkeys(("context", "retriever", "k", "limit", "train_limit"))
-_FIRST_RELEASE = _ALWAYS_STORED | {"seed": 0, "trials": 1, "pairs": False, "perturb": False}
+FIRST_RELEASE = _ALWAYS_STORED | {"seed": 0, "trials": 1, "pairs": False, "perturb": False}
 VERSION = 1
 
 
@@ -56,7 +56,7 @@ class Plan:
     def settings(self) -> dict[str, Any]:
         """As a run stores them."""
         named = {RETRIEVER.name: self.retriever.card.name} if self.retriever else {}
-        return {"task": self.task, **_FIRST_RELEASE, **self.values, **named}
+        return {"task": self.task, **FIRST_RELEASE, **self.values, **named}
 
     @property
     def flags(self) -> list[str]:

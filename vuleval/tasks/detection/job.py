@@ -89,6 +89,19 @@ class DetectionJob(Job):
             outcomes |= predict_all(name, ready(), pending, journals, progress)
         return ready, training.threshold(self, parts["valid"], [outcomes[row["function_id"]] for row in parts["valid"]])
 
+    def judge(self, rows: Sequence[Row], journals: Journals) -> dict[Unit, Outcome]:
+        """One trial on other functions of the run's dataset than it tests."""
+        name, progress = self.plan.method.card.name, self.study.progress
+        with ExitStack() as stack:
+            given = self.read(self.inputs, rows, stack, None)
+            asked = [shown for shown in given.values() if isinstance(shown, Sample)]
+            outcomes = journals.resume(name, asked, progress)
+            if pending := [sample for sample in asked if sample.id not in outcomes]:
+                parts = training.earlier_parts(self)
+                earlier = self._read_earlier(parts["valid"], stack) | self._read_earlier(parts["train"], stack)
+                outcomes |= predict_all(name, training.trained(self, parts, earlier), pending, journals, progress)
+        return {Unit(key): shown if isinstance(shown, Failure) else outcomes[key] for key, shown in given.items()}
+
     def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
         name, progress, parts = self.plan.method.card.name, self.study.progress, self._parts()
         work, valid_units = Work(self, parts["test"]), [Unit(row["function_id"]) for row in parts["valid"]]
@@ -135,11 +148,13 @@ class DetectionJob(Job):
             if pending := [sample for sample in asked if sample.id not in done]:
                 predict_all(name, self.plan.method.detector(), pending, journals, progress)
 
-    def estimate(self) -> Row:
-        method, test = self.plan.method, self._parts()["test"]
-        work = Work(self, test)
-        row = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": len(work.units)}
+    def estimate(self, others: Sequence[Row] = ()) -> Row:
+        """With `others`, of what `judge` would ask about those."""
+        method, rows = self.plan.method, others or self._parts()["test"]
+        work = Work(self, [] if others else rows)
+        units = [Unit(row["function_id"]) for row in others]
+        row = {"method": method.card.name, "checkpoint": method.checkpoint, "samples": len(units or work.units)}
         if not isinstance(detector := method.build(), Estimating):
             return row | dict.fromkeys(item.name for item in fields(Estimate))
         with ExitStack() as stack:
-            return row | asdict(detector.estimate(work.samples(self.read(self.inputs, test, stack, None))))
+            return row | asdict(detector.estimate(work.samples(self.read(self.inputs, rows, stack, None), units)))

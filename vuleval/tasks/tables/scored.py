@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from vuleval.core.display import titled
 from vuleval.core.progress import counted
 from vuleval.documents.document import Amount, Cell, Marked, Score, Table
 from vuleval.metrics.names import AMOUNTS, CONSTANT, FEW_POSITIVES, TRUSTED_GROUP
@@ -232,7 +233,7 @@ def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Colu
         cells = [_shown(own, metric, group) for group, metric in columns.values()]
         method = Marked.of(facts["method"], own[0].marks, spelled=False)
         row = method, facts["checkpoint"] or "", own[0].context or absent, *cells, "; ".join(remarks)
-        names.setdefault(row, []).extend(run.facts["run"] for run in own)
+        names.setdefault(row, []).extend(titled(run.facts["run"], run.facts.get("name")) for run in own)
     rows = [[*row, " ".join(own)] for row, own in names.items()]
     undefined: dict[str, dict[str, None]] = {}
     for name, cell in columns.items():

@@ -1,0 +1,111 @@
+"""All that one `run` command does: its methods, then its ensembles, the name, and the baselines beside them."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.spending import Budget
+from vuleval.datasets.study import Study
+from vuleval.methods.binding import changes_for, check_changes
+from vuleval.methods.registry import ENSEMBLE_CARDS, KINDS, builtin_cards
+from vuleval.runs.ensembles.ensemble import Ensemble
+from vuleval.runs.planning import RunRequest, make_plans, request_for
+from vuleval.runs.run import baseline_runs, by_model, gather, run
+from vuleval.runs.score import score, scores_of
+from vuleval.store.artifacts import Artifact
+from vuleval.store.run_names import give_name
+from vuleval.store.runs import on_earlier_data, stored_runs
+from vuleval.store.tables import Row
+from vuleval.system.workers import resident
+from vuleval.tasks.base.job import Plan
+from vuleval.tasks.base.options import MAX_COST, SEED
+from vuleval.tasks.registry import task_named
+
+
+def check_name(study: Study, request: RunRequest, name: str) -> None:
+    """A name must mean one thing wherever a run can be named."""
+    if not re.fullmatch(r"\w[\w.+-]*", name):
+        raise UsageError(f"--name '{name}': use letters, digits and . + - _ alone, and start with a letter or digit.")
+    if len(request.methods) + len(request.ensembles) > 1 or {*request.more_seeds} - {request[SEED]}:
+        raise UsageError("--name names one run. Give it one method and one seed.")
+    runs = stored_runs(study.dataset, lambda _: None)
+    taken = {*ENSEMBLE_CARDS, *(card.name for kind in KINDS for card in builtin_cards(kind))}
+    if name in taken.union(*((each.folder.name, each.summary["method"]) for each in runs)):
+        raise UsageError(f"--name {name} already means a method or a run. Choose another.")
+
+
+def name_run(study: Study, made: Artifact, name: str) -> None:
+    with study.exclusively():
+        if former := give_name(made, name):
+            study.progress.warn(f"the name '{name}' has moved from {former} to {made.folder.name}.")
+
+
+def plans_of(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
+    """Of its methods, which do not get the parameters that are meant for an ensemble."""
+    if not request.methods:
+        return []
+    cards = [ENSEMBLE_CARDS[text.partition(":")[0]] for text in request.ensembles]
+    theirs = {key for key, value in request.changes.items() if any(changes_for(it, {key: value}) for it in cards)}
+    changes = {key: value for key, value in request.changes.items() if key not in theirs}
+    return make_plans(study, replace(request, changes=changes), budget)
+
+
+def ensembles_of(study: Study, request: RunRequest, fresh: Collection[str] = ()) -> list[Ensemble]:
+    seeded = [request, *(replace(request, values={**request.values, SEED.name: seed}) for seed in request.more_seeds)]
+    found = [Ensemble.of(study, text, each, fresh) for text in request.ensembles for each in seeded]
+    if found and not request.methods:
+        check_changes([card for each in found for card in each.settable], request.changes)
+    return found
+
+
+def _beside(study: Study, ensemble: Ensemble) -> Iterator[Artifact]:
+    """Its members, and the baselines if the dataset still gives their sample."""
+    yield from ensemble.members
+    if not on_earlier_data(study.dataset, ensemble.members):
+        facts = ensemble.key.params
+        sample = {each.name: facts.get(each.name) for each in task_named(facts["task"]).options if each.picks_sample}
+        yield from baseline_runs(study, request_for(facts["task"], [], **sample))
+
+
+def _run_plans(study: Study, plans: Sequence[Plan], errors: dict[str, VulevalError]) -> dict[int, Artifact]:
+    ended = {}
+    for group in by_model(dict(enumerate(plans))):
+        with resident.released():
+            for place in group:
+                job = gather(study, plans[place])
+                try:
+                    ended[place] = run(job)
+                except VulevalError as error:
+                    # One method's failure stops no other.
+                    errors.setdefault(str(error), error)
+    return dict(sorted(ended.items()))
+
+
+def run_request(
+    study: Study, request: RunRequest, baselines: bool = True, name: str | None = None, yes: bool = False
+) -> tuple[list[Row], list[VulevalError]]:
+    """The scores of the methods that ran, those asked for first, and why the others did not."""
+    if name is not None:
+        check_name(study, request, name)
+    budget, errors = Budget(request[MAX_COST]), dict[str, VulevalError]()
+    ended = _run_plans(study, plans_of(study, request, budget), errors)
+    runs, combined = list(ended.values()), []
+    try:
+        # After a failure, a method's name would mean an older run of it.
+        for ensemble in () if errors else ensembles_of(study, request, [made.folder.name for made in runs]):
+            runs.append(ensemble.run(budget, yes))
+            combined.append(ensemble)
+    except VulevalError as error:
+        errors.setdefault(str(error), error)
+    # The controls of a method that failed do not get its name.
+    if name and (0 in ended or combined):
+        name_run(study, runs[0], name)
+    if baselines:
+        runs += baseline_runs(study, request) if ended else ()
+        runs += [each for ensemble in combined for each in _beside(study, ensemble)]
+    distinct = {made.folder.name: made for made in runs}
+    rows = [row for made in distinct.values() for row in scores_of(study, made)]
+    if runs:
+        score(study, announce=False)
+    return rows, list(errors.values())

@@ -1,0 +1,1 @@
+"""Votes and stacks of stored runs, which are stored as runs."""
