@@ -45,6 +45,12 @@ def _labels(source: Artifact, part: str) -> list[Row]:
     return [row | {"start_line": 1} for row in read_rows(source.path("labels"), where=("part", [part]))]
 
 
+def _is_tuned(run: Artifact) -> bool:
+    """Whether we chose its threshold: it learns, or is a file of scores with rows for the validation part."""
+    method = run.manifest["key"]["fingerprints"]["method"]
+    return run.summary["threshold"] is not None or bool(method["fingerprint"].get("validated"))
+
+
 @dataclass(frozen=True)
 class Ensemble:
     study: Study
@@ -122,7 +128,7 @@ class Ensemble:
                 "Leave out the member that failed most, or use vote:."
             )
         valid = rules.said(ballots, units)
-        stack = Stack(valid, [run.summary["threshold"] is not None for run in self.members], labels)
+        stack = Stack(valid, list(map(_is_tuned, self.members)), labels)
         scored = zip(*(each[stack.learned_from].tolist() for each in (labels, stack.scores(valid)[1])), strict=True)
         threshold = None if self.key.params["protocol"] == "paper" else best_threshold(scored)
         threshold = PAPER_THRESHOLD if threshold is None else threshold

@@ -48,18 +48,21 @@ def _preferences(request: RunRequest) -> list[Callable[[Artifact], bool]]:
     return [having(*each) for each in ({"task": request.task, SEED.name: request[SEED]} | {**request.values}).items()]
 
 
+def member_names(text: str) -> list[str]:
+    kind, _, listed = text.partition(":")
+    if len(names := [name.strip() for name in listed.split(",") if name.strip()]) < 2:
+        raise UsageError(f"{text} needs two runs or more, as in {kind}:tfidf,flawfinder. 'vuleval score' lists them.")
+    return names
+
+
 def choose_members(study: Study, text: str, request: RunRequest, fresh: Collection[str] = ()) -> list[Artifact]:
     """Where a method has several runs, this command's own (`fresh`) come first, and then those with its options."""
-    kind, _, listed = text.partition(":")
-    names = [name.strip() for name in listed.split(",") if name.strip()]
-    if len(names) < 2:
-        raise UsageError(f"{text} needs two runs or more, as in {kind}:tfidf,flawfinder. 'vuleval score' lists them.")
+    names = member_names(text)
     runs = scored_runs(study)
     sides = [_candidates(runs, name, request, fresh) for name in names]
     if not (shared := set.intersection(*({*map(_sample, side)} for side in sides))):
-        found = "; ".join(
-            "{}: {} split, {} protocol, sample {}".format(s[0].folder.name, *_sample(s[0])) for s in sides
-        )
+        words = "{}: {} split, {} protocol, sample {}"
+        found = "; ".join(words.format(side[0].folder.name, *_sample(side[0])) for side in sides)
         raise VulevalError(
             f"the members of {text} were scored on different samples ({found}). Run them all on the dataset as it "
             "now is, with the same --split, --protocol and --limit."
@@ -80,9 +83,7 @@ def choose_members(study: Study, text: str, request: RunRequest, fresh: Collecti
             study.progress.warn(f"the member {run.folder.name} is superseded by {newer}.")
     for name, value in () if request.methods or fresh else request.values.items():
         if name != MAX_COST.name and all(run.summary.get(name) != value for run in members.values()):
-            raise UsageError(
-                f"{run_options()[name].flag} fits no member of {text}, and so has no effect. Leave it out."
-            )
+            raise UsageError(f"{run_options()[name].flag} fits no member of {text}. Leave it out.")
     return [members[name] for name in sorted(members)]
 
 

@@ -12,7 +12,7 @@ from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.binding import changes_for, check_changes
 from vuleval.methods.cards.card import Card
-from vuleval.methods.registry import find_card, is_card_file
+from vuleval.methods.registry import ENSEMBLE_CARDS, find_card, is_card_file, is_ensemble
 from vuleval.runs.planning import RunRequest, baseline_requests, plans_for, request_for
 from vuleval.runs.sweeps.files import AXES, Entry, SweepFile, Values, placed
 from vuleval.tasks.base.job import Plan
@@ -44,7 +44,7 @@ class Cell:
     @property
     def method(self) -> str:
         """As it may be shown."""
-        return hidden(str(self.request.methods[0]))
+        return hidden(str((self.request.methods or self.request.ensembles)[0]))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -131,7 +131,8 @@ class _Expansion:
     def _card(self, kind: str, name: str) -> tuple[str, Card]:
         name = str(self._sweep.folder / Path(name).expanduser()) if is_card_file(name) else name
         if (kind, name) not in self._found:
-            self._found[kind, name] = find_card(kind, name)
+            rule = ENSEMBLE_CARDS[name.partition(":")[0]] if is_ensemble(name) else None
+            self._found[kind, name] = rule or find_card(kind, name)
         self._used_cards.append(self._found[kind, name])
         return name, self._found[kind, name]
 
@@ -171,6 +172,8 @@ class _Expansion:
         point = point | {key: own[key] for key in AXES if key in own}
         if not task_named(point["task"]).is_binary:
             raise UsageError("a contrast compares detectors. Use the task function or repo.")
+        if own.get("unseen") and is_ensemble(point.get("method")):
+            raise UsageError("an ensemble cannot be scored on unseen texts alone. Leave 'unseen' out.")
         changes = values.get("set", {}) | own.get("set", {})
         return Side(self._cell(point, values | {"set": changes}, where), own.get("unseen", False))
 

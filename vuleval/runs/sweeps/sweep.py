@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from vuleval.core.errors import SetupError, UsageError, VulevalError, unknown_name
 from vuleval.core.progress import Progress, counted
 from vuleval.core.spending import Budget
+from vuleval.runs.ensembles.members import member_names
 from vuleval.runs.run import gather
 from vuleval.runs.sweeps.datasets import Recipe
+from vuleval.runs.sweeps.ensembles import combine
 from vuleval.runs.sweeps.files import Entry, SweepFile, placed
 from vuleval.runs.sweeps.grid import CANNOT_RUN, FAILED, LEFT_OUT, Cell, Contrast, Ending, Overrides, expand
 from vuleval.runs.sweeps.work import Site, ending_of, foresee, foresee_on, in_turn, lacking, spread
@@ -32,6 +34,7 @@ class Sweep:
     cells: Sequence[Cell]
     contrasts: Sequence[Contrast]
     max_cost: float | None
+    ensembles: Sequence[Cell] = ()
 
 
 def _datasets_of(cell: Cell) -> list[str]:
@@ -54,6 +57,9 @@ def _check(site: Site, cell: Cell, known: Sequence[str]) -> None:
     with placed(f"{cell.where}: {cell.method}"):
         if cell.dataset not in known:
             raise unknown_name("dataset", cell.dataset, known)
+        if cell.request.ensembles:
+            member_names(cell.method)
+            return
         plan = cell.without_home().plan(replace(site, progress=Progress()).study(cell.dataset))
         for method in plan.methods:
             with suppress(SetupError):
@@ -93,7 +99,11 @@ def plan_sweep(file: SweepFile, site: Site, dataset: str | None, overrides: Over
     cells = [cell for cell in cells if not cell.baseline or _can_be_planned(site, cell)]
     used = {name for cell in cells for name in _datasets_of(cell)}
     recipes = {name: recipe for name, recipe in recipes.items() if name in used}
-    return Sweep(site, recipes, cells, [each for each in compared if each.first.cell in cells], MAX_COST.of(values))
+    compared = [each for each in compared if each.first.cell in cells]
+    ensembles = [cell for cell in cells if cell.request.ensembles]
+    return Sweep(
+        site, recipes, [cell for cell in cells if cell not in ensembles], compared, MAX_COST.of(values), ensembles
+    )
 
 
 def _homeless(sweep: Sweep) -> Endings:
@@ -115,7 +125,10 @@ def forecast(sweep: Sweep, cluster: Cluster | None = None) -> Endings:
     }
     found |= foresee_on(cluster, sweep.site, firsts) if cluster else {}
     found |= {cell: foresee(sweep.site, cell, first) for cell, first in firsts.items() if cell not in found}
-    return {cell: found[cell] for cell in sweep.cells if not (cell.baseline and found[cell].state == CANNOT_RUN)}
+    for cell in sweep.ensembles:
+        found[cell] = combine(sweep.site, cell, found, None)
+    listed = (*sweep.cells, *sweep.ensembles)
+    return {cell: found[cell] for cell in listed if not (cell.baseline and found[cell].state == CANNOT_RUN)}
 
 
 def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: Endings) -> dict[Cell, int]:
@@ -171,7 +184,9 @@ def run_sweep(sweep: Sweep, cluster: Cluster | None = None, worker_jobs: int = 1
             progress.warn(warning)
         reason = f": {ending.detail}" if ending.detail else ""
         progress.note(f"sweep: {number:,} of {len(sizes):,}, {ending.state}: {cell}{reason}")
-    listed = (cell for cell in sweep.cells if cell in sizes or not cell.baseline)
+    for cell in sweep.ensembles:
+        ended[cell] = combine(site, cell, ended, budget)
+    listed = (cell for cell in (*sweep.cells, *sweep.ensembles) if cell in sizes or not cell.baseline)
     return {cell: ended[cell] for cell in listed if ended[cell].state != LEFT_OUT}
 
 
