@@ -150,8 +150,9 @@ def evaluate(
     import pandas as pd
 
     from vuleval.report.analysis.tables import runs_in
-    from vuleval.runs.batch import check_name, ensembles_of, name_run, plans_of
     from vuleval.runs.planning import request_for
+    from vuleval.runs.requests.batch import ensembles_of, plans_of
+    from vuleval.runs.requests.naming import check_name, name_run
     from vuleval.runs.run import gather, run
     from vuleval.runs.score import score, scores_of
     from vuleval.system.workers.resident import released

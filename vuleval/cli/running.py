@@ -94,8 +94,8 @@ _HELP = "Train each method if it learns, run it on the test part, and print its 
 @set_option
 @in_dataset
 def run(task: str, changes: dict[str, str], dry_run: bool, no_baselines: bool, **given: Any) -> None:
-    from vuleval.runs.batch import ensembles_of, plans_of, run_request
     from vuleval.runs.planning import request_for
+    from vuleval.runs.requests.batch import ensembles_of, plans_of, run_request
     from vuleval.runs.run import gather
 
     name, yes = given.pop("name"), given.pop("yes")

@@ -146,8 +146,8 @@ def demo() -> None:
     """
     from vuleval.datasets.stages.collect import CollectRequest, collect
     from vuleval.report.writing import write_report
-    from vuleval.runs.batch import run_request
     from vuleval.runs.planning import request_for
+    from vuleval.runs.requests.batch import run_request
     from vuleval.store.dataset import DEMO_NAME
     from vuleval.system.git.remotes import SYNTHETIC
 

@@ -18,10 +18,10 @@ from vuleval.datasets.study import Study
 from vuleval.methods.cards.card import Card, HeldCard
 from vuleval.metrics.names import TRIVIAL
 from vuleval.metrics.thresholds import best_threshold
-from vuleval.runs.ensembles.validation import judge_validation
 from vuleval.runs.planning import RunRequest, plans_for, request_for
 from vuleval.runs.prediction_files import Prediction, read_predictions
 from vuleval.runs.run import gather, run
+from vuleval.runs.validation import judge_validation
 from vuleval.store.artifacts import Artifact
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.tables import read_rows

@@ -23,7 +23,8 @@ from vuleval.methods.cards.card import Card
 from vuleval.methods.registry import ENSEMBLE_CARDS
 from vuleval.metrics.stacking import Stack
 from vuleval.metrics.thresholds import best_threshold
-from vuleval.runs.ensembles import rules, validation
+from vuleval.runs import validation
+from vuleval.runs.ensembles import rules
 from vuleval.runs.ensembles.members import answers_of, choose_members, inherited, settings_of
 from vuleval.runs.planning import RunRequest
 from vuleval.runs.run import conclude

@@ -1,44 +1,25 @@
 """All that one `run` command does: its methods, then its ensembles, the name, and the baselines beside them."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.errors import VulevalError
 from vuleval.core.spending import Budget
 from vuleval.datasets.study import Study
 from vuleval.methods.binding import changes_for, check_changes
-from vuleval.methods.registry import ENSEMBLE_CARDS, KINDS, builtin_cards
+from vuleval.methods.registry import ENSEMBLE_CARDS
 from vuleval.runs.ensembles.ensemble import Ensemble
 from vuleval.runs.planning import RunRequest, make_plans, request_for
+from vuleval.runs.requests.naming import check_name, name_run
 from vuleval.runs.run import baseline_runs, by_model, gather, run
 from vuleval.runs.score import score, scores_of
 from vuleval.store.artifacts import Artifact
-from vuleval.store.run_names import give_name
-from vuleval.store.runs import on_earlier_data, stored_runs
+from vuleval.store.runs import on_earlier_data
 from vuleval.store.tables import Row
 from vuleval.system.workers import resident
 from vuleval.tasks.base.job import Plan
 from vuleval.tasks.base.options import MAX_COST, SEED
 from vuleval.tasks.registry import task_named
-
-
-def check_name(study: Study, request: RunRequest, name: str) -> None:
-    """A name must mean one thing wherever a run can be named."""
-    if not re.fullmatch(r"\w[\w.+-]*", name):
-        raise UsageError(f"--name '{name}': use letters, digits and . + - _ alone, and start with a letter or digit.")
-    if len(request.methods) + len(request.ensembles) > 1 or {*request.more_seeds} - {request[SEED]}:
-        raise UsageError("--name names one run. Give it one method and one seed.")
-    runs = stored_runs(study.dataset, lambda _: None)
-    taken = {*ENSEMBLE_CARDS, *(card.name for kind in KINDS for card in builtin_cards(kind))}
-    if name in taken.union(*((each.folder.name, each.summary["method"]) for each in runs)):
-        raise UsageError(f"--name {name} already means a method or a run. Choose another.")
-
-
-def name_run(study: Study, made: Artifact, name: str) -> None:
-    with study.exclusively():
-        if former := give_name(made, name):
-            study.progress.warn(f"the name '{name}' has moved from {former} to {made.folder.name}.")
 
 
 def plans_of(study: Study, request: RunRequest, budget: Budget) -> list[Plan]:
