@@ -16,6 +16,7 @@ from vuleval.runs.run import drop_if_done, usage_text, writing
 from vuleval.store.artifacts import Artifact, Key, Output, create_artifact, open_artifact
 from vuleval.store.runs import FAILED, FINISHED
 from vuleval.store.tables import Row, read_rows
+from vuleval.system.gpu import free_gpu
 from vuleval.system.workers import resident
 from vuleval.tasks.base.job import Job
 from vuleval.tasks.base.journals import tally
@@ -126,6 +127,7 @@ def validations(
         study.progress.note(f"stack: {run.folder.name} judges the validation part")
         with resident.released():
             judged[run.folder.name] = made = judge_validation(job, run)
+        free_gpu()
         facts = made.summary
         if facts["usage"]:
             study.progress.note(f"{run.summary['method']}: {usage_text(facts['usage'])}")

@@ -16,6 +16,7 @@ from vuleval.runs.score import score, scores_of
 from vuleval.store.artifacts import Artifact
 from vuleval.store.runs import on_earlier_data
 from vuleval.store.tables import Row
+from vuleval.system.gpu import free_gpu
 from vuleval.system.workers import resident
 from vuleval.tasks.base.job import Plan
 from vuleval.tasks.base.options import MAX_COST, SEED
@@ -58,8 +59,10 @@ def _run_plans(study: Study, plans: Sequence[Plan], errors: dict[str, VulevalErr
                 try:
                     ended[place] = run(job)
                 except VulevalError as error:
-                    # One method's failure stops no other.
-                    errors.setdefault(str(error), error)
+                    # One method's failure stops no other. The frames that it came through would keep its model.
+                    error.__cause__ = error.__context__ = None
+                    errors.setdefault(str(error), error.with_traceback(None))
+                free_gpu()
     return dict(sorted(ended.items()))
 
 
