@@ -70,3 +70,13 @@ def test_a_failure_spans_all_that_the_member_might_have_said():
     low, _, high = stack.scores([failed, sure])
     assert low < 0.01 and high > 0.99
     assert stack.scores([sure, failed])[0] > 0.9
+
+
+def test_a_failure_spans_no_pair_of_verdict_and_score_that_the_member_never_gave():
+    labels, valid = part(8, (1, 1))
+    # The verdicts go against the scores, so their weights have opposite signs.
+    valid[0] = Said(1 - valid[0].verdicts, valid[0].scores + valid[0].verdicts)
+    stack, same = Stack(valid, [False, True], labels), Said(np.ones(len(labels)), np.full(len(labels), 0.7))
+    answered = stack.scores([valid[0], same])[1]
+    low, _, high = stack.scores([Said(*np.full((2, len(labels)), np.nan)), same])
+    assert (low[0], high[0]) == pytest.approx((answered.min(), answered.max()))

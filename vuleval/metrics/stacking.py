@@ -43,27 +43,33 @@ class Stack:
         from sklearn.linear_model import LogisticRegression
 
         self._readers = [_reader(said, own) for said, own in zip(valid, tuned, strict=True)]
-        columns = self._columns(valid)
-        self._ends = np.array([np.nanmin(columns, axis=0), np.nanmax(columns, axis=0)])
+        columns = np.hstack(self._columns(valid))
         self.learned_from = ~np.isnan(columns).any(axis=1)
         whole = columns[self.learned_from]
         self._mean, spread = whole.mean(axis=0), np.where(np.ptp(whole, axis=0) > 0, whole.std(axis=0), np.inf)
         model = LogisticRegression(class_weight="balanced", tol=1e-8, max_iter=1000)
         model.fit((whole - self._mean) / spread, labels[self.learned_from])
         self._weights, self._bias = model.coef_[0] / spread, model.intercept_[0]
-        # For each member, how far its answers move the log odds: their standard deviation.
-        starts = np.cumsum([0, *(read(said).shape[1] for read, said in zip(self._readers, valid, strict=True))])
-        self.influence = np.add.reduceat(whole * self._weights, starts[:-1], axis=1).std(axis=0).tolist()
+        terms = self._terms(valid)
+        self._least, self._most = np.nanmin(terms, axis=0), np.nanmax(terms, axis=0)
+        # For each member, how far its answers move the log odds.
+        self.influence = terms[self.learned_from].std(axis=0).tolist()
 
-    def _columns(self, members: Sequence[Said]) -> Floats:
-        return np.hstack([read(said) for read, said in zip(self._readers, members, strict=True)])
+    def _columns(self, members: Sequence[Said]) -> list[Floats]:
+        return [read(said) for read, said in zip(self._readers, members, strict=True)]
+
+    def _terms(self, members: Sequence[Said]) -> Floats:
+        """What each member adds to the log odds."""
+        columns = self._columns(members)
+        starts = np.cumsum([0, *(own.shape[1] for own in columns[:-1])])
+        return np.add.reduceat((np.hstack(columns) - self._mean) * self._weights, starts, axis=1)
 
     def scores(self, members: Sequence[Said]) -> tuple[Floats, Floats, Floats]:
         """The lowest, the likely and the highest score, which differ by what failed members might have said."""
-        terms, ends = ((each - self._mean) * self._weights for each in (self._columns(members), self._ends))
+        terms = self._terms(members)
 
         def score(unknown: Floats | float) -> Floats:
             odds = self._bias + np.where(np.isnan(terms), unknown, terms).sum(axis=1)
             return np.exp(-np.logaddexp(0, -odds))
 
-        return score(ends.min(axis=0)), score(0.0), score(ends.max(axis=0))
+        return score(self._least), score(0.0), score(self._most)
