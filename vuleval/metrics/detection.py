@@ -1,6 +1,7 @@
 """Scores of verdicts against labels. The positive class is "vulnerable"."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,8 +49,10 @@ def verdict_scores(resamples: Resamples, rows: Indices, labels: Codes, verdicts:
     # The MCC of constant verdicts is 0 by convention, and not by measurement.
     if (tp + fp)[0] in (0, total[0]):
         mcc = Draws(mcc.values, one_class, (mcc.values, mcc.values))
+    # False alarms come in bursts, in a few fixes that a sample often lacks. So the unseen fix brings twice as many.
+    doubts = share(tp, tp + fp + 2 * alarms, "").values, share(tp + alarms, tp + fp + alarms, "").values
     return {
-        "precision": with_room(share(tp, tp + fp, "no alarm was raised"), with_alarms),
+        "precision": replace(share(tp, tp + fp, "no alarm was raised"), bounds=doubts),
         "recall": share(tp, positives, NO_POSITIVES),
         "f1": bounded(_f1, fp, positives > 0, NO_POSITIVES),
         "mcc": mcc,
