@@ -189,10 +189,13 @@ def test_an_analyser_reads_whole_files_once_and_its_findings_can_be_filtered(wor
             + "    strlen(s);\n}\n"
         )
 
-    project.commit({"a.c": text("strcpy(buffer, s)"), "tests/b.c": "void t(char *s) { gets(s); }\n"})
+    project.commit(
+        {"a.c": text("strcpy(buffer, s)"), "tests/b.c": "void t(char *s) { gets(s); }\n", "c.c": 'int c = "'}
+    )
     workspace.collect(project, project.commit({"a.c": text("buffer[0] = *s"), "tests/b.c": "int changed;\n"}))
     run, scores = scan(workspace, "flawfinder")
     assert values(scores, *PAIRED, "net_recall_line") == (0, 1, 1, 1)
+    assert any(note.startswith("no verdict on 1 of") for note in scores["recall"]["notes"])
     found = table(run, "findings").fillna("")
     assert found.query("side == 'before'")[["path", "line", "rule", "level", "function", "match"]].values.tolist() == [
         ["tests/b.c", 1, "gets", "error", "t", ""],

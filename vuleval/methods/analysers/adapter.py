@@ -24,6 +24,7 @@ from vuleval.system import process
 from vuleval.system.files.decoding import decode
 from vuleval.system.process import in_threads
 
+LACKING = "the clone lacks"
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 
 
@@ -197,7 +198,7 @@ class Analyser(Detector):
             results = self._scan(written, Path(name), stop) if written else {}
         outcomes = []
         for source, file in zip(batch, files, strict=True):
-            result = results[file] if file else NoVerdict(FailureKind.REJECTED, f"the clone lacks {source.path}")
+            result = results[file] if file else NoVerdict(FailureKind.REJECTED, f"{LACKING} {source.path}")
             outcomes += [
                 outcome_of(item.id, source.lines_of(item), result, self.scores, item.choices) for item in source.samples
             ]

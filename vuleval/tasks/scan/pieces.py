@@ -10,9 +10,10 @@ import numpy as np
 
 from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Detector
-from vuleval.core.records import Failure, FailureKind, Origin, Sample, Verdict
+from vuleval.core.records import Failure, FailureKind, Origin, Outcome, Sample, Verdict
 from vuleval.core.scans import LEVELS, Alarm, Scan, VersionedTree
 from vuleval.datasets.functions.summary_cache import Version
+from vuleval.methods.analysers.adapter import LACKING
 from vuleval.tasks.base.journals import ERROR_BUDGET, predict_all
 from vuleval.tasks.scan.asking import Answer, Asking, Share, Watched
 from vuleval.tasks.scan.outlines import Span, sources_of
@@ -180,6 +181,11 @@ class ByFile(ByPiece):
 
     # The score of each severity.
     scores: Mapping[str, float] = field(default_factory=dict)
+
+    def _stored(self, ids: Iterable[str]) -> dict[str, Outcome]:
+        """A file that the program cannot parse stays so. One that the clone lacked may have come."""
+        found = self.journals.outcomes(set(ids)).items()
+        return {key: it for key, it in found if not (isinstance(it, Failure) and it.detail.startswith(LACKING))}
 
     def _cut(
         self, tree: VersionedTree, version: Version, trial: int, watched: set[Span]
