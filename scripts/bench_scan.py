@@ -62,8 +62,10 @@ def check_out(clone: Path, commit: str, folder: Path) -> None:
     folder.mkdir()
     index = {"GIT_INDEX_FILE": str(folder.with_suffix(".index"))}
     folder.with_suffix(".index").unlink(missing_ok=True)
-    command = ["git", f"--git-dir={clone}", f"--work-tree={folder}", "read-tree", "--reset", "-u", commit]
-    subprocess.run(command, env=os.environ | index, check=True)
+    git = ["git", f"--git-dir={clone}", f"--work-tree={folder}"]
+    subprocess.run([*git, "read-tree", commit], env=os.environ | index, check=True)
+    # A mirror may lack a large file, which vuleval passes over too.
+    subprocess.run([*git, "checkout-index", "--all"], env=os.environ | index, stderr=subprocess.DEVNULL)
 
 
 def bare_findings(folder: Path) -> set[tuple[str, int, str]]:
