@@ -89,7 +89,11 @@ def names_tested(source):
             if named and "task" in ast.unparse(node).lower():
                 yield node.lineno
         items = getattr(node, "keys", None) or getattr(node, "elts", ())
-        if len({getattr(item, "value", None) for item in items} & {"function", "dependency", "type"}) > 1:
+        is_tool_of_a_model = "'type': 'function', 'function':" in ast.unparse(node) if items else False
+        if (
+            not is_tool_of_a_model
+            and len({getattr(item, "value", None) for item in items} & {"function", "dependency", "type"}) > 1
+        ):
             yield node.lineno
 
 

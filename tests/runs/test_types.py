@@ -176,7 +176,9 @@ def test_a_models_failures_are_misses_and_show_sets_its_reply_beside_the_cause(b
     assert re.search(rf"{BO} \(BO\) +5 +0 +5\n", bench("score").out)
 
     body = server.calls[0].body
-    assert (len(server.calls), len(body["messages"]), body["temperature"]) == (15, 12, 0.6)
+    # A rejection may be followed by one small request, which checks that the server takes any at all.
+    asked = [call for call in server.calls if "TYPE" in call.query]
+    assert (len(asked), len(body["messages"]), body["temperature"]) == (15, 12, 0.6)
     assert f": {BO}, {FS}, Integer-Overflow, {NONE}, Type-Confusion, Use-After-Free?" in server.calls[0].query
     assert CAUSE not in json.dumps([call.body for call in server.calls])
     shown = bench("show", "ctf_ida/shop/take").out
