@@ -267,3 +267,15 @@ def test_a_name_serves_wherever_a_run_does_and_leaves_the_run_alone(study, undra
 def test_a_name_that_would_be_ambiguous_is_refused_before_any_work(study, words):
     result = study.attempt("run", "-m", "coin", "--name", *words)
     assert (result.code, "--name" in result.error, list(study.results.glob("runs/*"))) == (2, True, [])
+
+
+def test_baselines_with_a_training_limit_neither_double_a_member_nor_stand_for_it(study, monkeypatch):
+    monkeypatch.setattr("vuleval.runs.run._MOST_TRAINING_FUNCTIONS", 20)
+    members = [study.run("-m", name).name for name in ("coin", "length")]
+    study.baselines = True
+    shown = study("run", "-m", "vote:length,coin", "--json").json
+    assert {row["method"] for row in shown} == {"vote", "coin", "length", "tfidf", "always", "never"}
+    assert len(list(study.results.glob("runs/length-*"))) == 1
+    study("run", "-m", "coin")
+    assert len(list(study.results.glob("runs/length-*"))) == 2
+    assert summary(study.run("-m", "vote:length,coin"))["members"] == members

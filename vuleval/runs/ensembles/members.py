@@ -15,7 +15,7 @@ from vuleval.store.artifacts import Artifact
 from vuleval.store.runs import superseded_by
 from vuleval.store.tables import read_rows
 from vuleval.tasks.base.job import FIRST_RELEASE
-from vuleval.tasks.base.options import MAX_COST, SEED
+from vuleval.tasks.base.options import MAX_COST, SEED, TRAIN_LIMIT
 from vuleval.tasks.detection.options import PAIRS, PERTURB
 from vuleval.tasks.detection.rows import Unit
 from vuleval.tasks.registry import run_options, task_named
@@ -45,7 +45,9 @@ def _preferences(request: RunRequest) -> list[Callable[[Artifact], bool]]:
     def having(name: str, value: object) -> Callable[[Artifact], bool]:
         return lambda run: run.summary.get(name) == value
 
-    return [having(*each) for each in ({"task": request.task, SEED.name: request[SEED]} | {**request.values}).items()]
+    # On a large dataset, a baseline that nobody asked for has a training limit.
+    usual = {"task": request.task, SEED.name: SEED.default, TRAIN_LIMIT.name: None}
+    return [having(*each) for each in (usual | {**request.values}).items()]
 
 
 def member_names(text: str) -> list[str]:

@@ -47,7 +47,9 @@ def _beside(study: Study, ensemble: Ensemble) -> Iterator[Artifact]:
     if not on_earlier_data(study.dataset, ensemble.members):
         facts = ensemble.key.params
         sample = {each.name: facts.get(each.name) for each in task_named(facts["task"]).options if each.picks_sample}
-        yield from baseline_runs(study, request_for(facts["task"], [], **sample))
+        plain = task_named(facts["task"]).plain.name
+        there = [each.summary["method"] for each in ensemble.members if each.summary["task"] == plain]
+        yield from baseline_runs(study, request_for(plain, there, **sample))
 
 
 def _run_plans(study: Study, plans: Sequence[Plan], errors: dict[str, VulevalError]) -> dict[int, Artifact]:
