@@ -27,16 +27,16 @@ def tiny_roberta(folder, extra=(), **config):
     return folder
 
 
-def tiny_bert(folder):
+def tiny_bert(folder, extra=(), **config):
     """As all-MiniLM-L6-v2: vocab.txt and safetensors."""
     import torch
     from transformers import BertConfig, BertModel
 
     letters = string.ascii_lowercase + string.digits
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "void", "strcpy", "strlcpy", *letters, *string.punctuation]
-    words += [f"##{letter}" for letter in letters]
+    words += [f"##{letter}" for letter in letters] + [word for word in extra if word not in words]
     torch.manual_seed(0)
-    BertModel(BertConfig(vocab_size=len(words), max_position_embeddings=128, **SIZES)).save_pretrained(folder)
+    BertModel(BertConfig(vocab_size=len(words), max_position_embeddings=128, **SIZES | config)).save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(words))
     (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": True}))
     return folder

@@ -59,7 +59,7 @@ def planted(count, seed, every=4):
     return made
 
 
-def tiny_codet5(folder):
+def tiny_codet5(folder, more_texts=()):
     """A byte-level vocabulary with sentinels stored as dicts, and weights in a .bin file. `true` is 4 tokens."""
     import torch
     from tokenizers import ByteLevelBPETokenizer
@@ -69,7 +69,7 @@ def tiny_codet5(folder):
     markers = {"pad": "<pad>", "bos": "<s>", "eos": "</s>", "unk": "<unk>", "mask": "<mask>"}
     sentinels = [f"<extra_id_{number}>" for number in range(99, -1, -1)]
     vocabulary = ByteLevelBPETokenizer()
-    texts = [item.sample.code for item in planted(50, 0)]
+    texts = [item.sample.code for item in planted(50, 0)] + list(more_texts)
     vocabulary.train_from_iterator(texts, special_tokens=[*markers.values(), *sentinels], show_progress=False)
     vocabulary.save_model(str(folder))
 
