@@ -116,6 +116,8 @@ def quick_recipe(name: str, encoder: str, t5: str) -> dict[str, Any]:
         return {"hidden": 64, "word_size": 32, "word_epochs": 30, "learning_rate": 3e-3, "batch_size": 16, "epochs": 30}
     recipe = {"checkpoint": encoder, "epochs": 1, "batch_size": 8, "accumulate": 1, "learning_rate": 2e-4}
     own: dict[str, dict[str, Any]] = {"codet5": {"checkpoint": t5, "learning_rate": 1e-3}, "pilot": {"rounds": 1}}
+    # At twenty times its own rate, PDBERT learns nothing without these.
+    own["pdbert"] = {"warmup": 0.1, "schedule": "linear", "clip_norm": 1.0}
     return recipe | own.get(name, {})
 
 
