@@ -24,6 +24,7 @@ from pathlib import Path
 import pandas as pd
 
 from vuleval.datasets.repositories import locate
+from vuleval.system.files.decoding import decode
 
 LEAST_GAIN, MOST_SHARE_OF_CHECKOUT, MOST_MIB = 20, 0.2, 2048
 FLOOD = """#!/bin/sh
@@ -84,6 +85,9 @@ def bare(run: Path, fixes: pd.DataFrame, count: int, folder: Path) -> tuple[floa
     for fix in chosen:
         theirs: set[tuple[str, int, str]] = set()
         checking += cpu_seconds(lambda: check_out(locate(fix.repo, offline=True), fix.parent, folder))  # noqa: B023
+        # Flawfinder stops at a file that is not UTF-8.
+        for path in folder.rglob("*.[ch]"):
+            path.write_bytes(decode(path.read_bytes()).encode())
         scanning += cpu_seconds(lambda: theirs.update(bare_findings(folder)))  # noqa: B023
         differing += theirs != set(ours[ours["fix_id"] == fix.fix_id][["path", "line", "rule"]].itertuples(index=False))
     return checking / len(chosen), scanning / len(chosen), differing
