@@ -1,5 +1,6 @@
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support import Project
 from vuleval.core.errors import SetupError
 from vuleval.datasets.dependencies.snapshots import TreeWalker
 from vuleval.system.git.repository import MissingFolder, MissingObjectError, Repository, empty_tree
+from vuleval.system.git.trees import Trees
 
 
 def test_missing_and_damaged_blobs_leave_the_others_in_their_places(project):
@@ -121,3 +123,16 @@ def test_differences_are_those_of_the_entries_in_any_order(first, second, backwa
         with Repository(project.path) as repository:
             assert sides(repository.differences(before, after)) == (only_in(old, new), only_in(new, old))
             assert sides(repository.differences(empty_tree(after), after)) == (set(), only_in(new, {}))
+
+
+def test_trees_listed_one_from_another_are_as_git_lists_them(project):
+    changes = [
+        {"b/x.c": "1", "c.c": "2"},
+        {"a.c": "3", "b/x.c": None},
+        {"c.c": None, "b.c": "4"},
+        {"c.c/y.c": "5", "a.c": "6"},
+    ]
+    commits = [project.commit(files) for files in changes]
+    with closing(Trees(Path)) as trees, Repository(project.path) as repository:
+        for commit in (commits[2], commits[0], commits[3], commits[1]):
+            assert list(trees.files(str(project.path), commit).items()) == list(repository.files(commit).items())

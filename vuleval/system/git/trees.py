@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from vuleval.core.hashing import opaque_id
-from vuleval.system.git.repository import MissingObjectError, Repository
+from vuleval.system.git.repository import MissingFolder, MissingObjectError, Repository, empty_tree
 
 
 def _can_check_out(path: str) -> bool:
@@ -22,6 +22,7 @@ class Trees:
     def __init__(self, locate: Callable[[str], Path]) -> None:
         self._locate = locate
         self._open: dict[str, Repository] = {}
+        self._last: dict[str, tuple[str, dict[str, str]]] = {}
         self._lock = threading.RLock()
         self.files = lru_cache(maxsize=32)(self._files)
 
@@ -36,9 +37,22 @@ class Trees:
         return self._open[repo]
 
     def _files(self, repo: str, commit: str) -> dict[str, str]:
+        """From the repository's last listing and what differs, as the next tree is usually a few files away."""
         with self._lock:
-            files = self._repository(repo).files(commit)
-        return {path: blob for path, blob in files.items() if _can_check_out(path)}
+            repository = self._repository(repo)
+            tree = found.tree if (found := repository.commit(commit)) else "0" * len(commit)
+            last_tree, last = self._last.get(repo) or (empty_tree(commit), {})
+            files, made = dict(last), {}
+            for change in repository.differences(last_tree, tree):
+                if isinstance(change, MissingFolder):
+                    raise MissingObjectError(f"{repo} lacks part of {commit}. Fetch its full history.", change.tree)
+                if change.new_path and change.new_blob and _can_check_out(change.new_path):
+                    made[change.new_path] = change.new_blob
+                elif change.old_path:
+                    files.pop(change.old_path, None)
+            files = files | made if made.keys() <= files.keys() else dict(sorted((files | made).items()))
+            self._last[repo] = tree, files
+            return files
 
     def read(self, repo: str, blob: str) -> bytes:
         with self._lock:

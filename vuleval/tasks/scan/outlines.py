@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import FileSummary
 
 Summarise = Callable[[Version, bytes], FileSummary]
+# Every tree of a project asks about the same paths.
+_language_of = lru_cache(maxsize=1 << 17)(language_of)
 
 
 def number_of(*names: object) -> int:
@@ -45,7 +48,7 @@ def sources_of(scan: Scan) -> Iterator[Version]:
     """The C and C++ files to look at."""
     versions = scan.tree.versions()
     for path in scan.files or versions:
-        if language := language_of(path):
+        if language := _language_of(path):
             yield Version(path, versions[path], language)
 
 
