@@ -62,7 +62,7 @@ def test_a_large_file_is_streamed():
     [
         (b"PK\x03\x04\x14\0\0\0", "a spreadsheet"),
         (b"\xd0\xcf\x11\xe0\0\0\0\0", "an Excel workbook"),
-        (gzip.compress(b"id\n"), "gzip"),
+        (gzip.compress(b"id\n", mtime=0), "gzip"),
         (b"PAR1\x15\0", "a parquet file"),
         (b"%PDF-1.7\n", "a PDF"),
         (b"\0\0\0\x18ftypmp42", "not valid UTF-32"),
