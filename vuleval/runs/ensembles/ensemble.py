@@ -13,7 +13,6 @@ import numpy as np
 
 from vuleval.core.choices import ENSEMBLE, STACK, VOTE
 from vuleval.core.errors import UsageError, VulevalError
-from vuleval.core.hashing import digest
 from vuleval.core.records import Verdict
 from vuleval.core.spending import Budget
 from vuleval.core.version import __version__
@@ -35,7 +34,7 @@ from vuleval.store.schemas import TIERS
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.base.journals import tally
 from vuleval.tasks.base.options import TRAIN_ON
-from vuleval.tasks.detection.rows import Answers, write_rows
+from vuleval.tasks.detection.rows import Answers, sample_digest, write_rows
 from vuleval.tasks.detection.training import PAPER_THRESHOLD
 
 VERSION = 1
@@ -165,7 +164,7 @@ class Ensemble:
             "members": names,
             **self.key.params,
             TRAIN_ON.name: None,
-            "sample": digest([[row["function_id"], row["label"]] for row in parts["test"]])[:12],
+            "sample": sample_digest(parts["test"]),
             "threshold": threshold,
             "trained_on": 0,
             **totals,

@@ -140,11 +140,16 @@ class Journals:
 def predict_all(
     name: str, detector: Detector, samples: Sequence[Sample], journals: Journals, progress: Progress
 ) -> dict[str, Outcome]:
-    """Exactly one outcome for every sample, each saved as it arrives."""
-    waiting, outcomes = {sample.id for sample in samples}, {}
-    stream = detector.predict(samples)
+    return save_all(name, detector.predict(samples), [sample.id for sample in samples], journals, progress)
+
+
+def save_all(
+    name: str, stream: Iterator[Outcome], ids: Sequence[str], journals: Journals, progress: Progress
+) -> dict[str, Outcome]:
+    """Exactly one outcome for every id, each saved as it arrives."""
+    waiting, outcomes = set(ids), {}
     try:
-        with journal_writer(journals.own) as save, progress.task(name, len(samples)) as advance:
+        with journal_writer(journals.own) as save, progress.task(name, len(ids)) as advance:
             for outcome in map(journals.storable, map(_checked, stream)):
                 if outcome.id not in waiting:
                     raise VulevalError(f"{name} answered for '{outcome.id}' twice or unasked. Mend its predict().")
@@ -153,7 +158,7 @@ def predict_all(
                 save(outcome)
                 advance(1)
     finally:
-        # After Ctrl-C the detector must end its threads and programs now, not when it is collected.
+        # After Ctrl-C the method must end its threads and programs now, not when it is collected.
         if isinstance(stream, Generator):
             stream.close()
     return outcomes | {key: Failure(key, FailureKind.CRASH, "the method gave no answer") for key in waiting}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from vuleval.core.choices import TRUSTED
@@ -24,6 +25,11 @@ class Measured:
 def resamples_for(rows: Sequence[Row]) -> Resamples:
     """Where an import names no fix, a pair or else a function stands for one."""
     return Resamples([row["fix_id"] or row.get("pair_id") or row["function_id"] for row in rows])
+
+
+def cutoff_group(date: datetime, cutoff: str) -> str:
+    """`cutoff` is the last day that the method's model may have read."""
+    return "cutoff=before" if date.date().isoformat() <= cutoff else "cutoff=after"
 
 
 def trusted_among(rows: Sequence[Row], tiers: Mapping[str, str]) -> list[int] | None:

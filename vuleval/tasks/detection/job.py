@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 from vuleval.core.errors import VulevalError
-from vuleval.core.hashing import digest
 from vuleval.core.interfaces import Detector, Estimating
 from vuleval.core.progress import counted
 from vuleval.core.records import Failure, Outcome, Sample, SourceTree
@@ -22,7 +21,7 @@ from vuleval.tasks.base.options import LIMIT
 from vuleval.tasks.base.samples import executable_tables, read_samples, with_executables
 from vuleval.tasks.detection import training
 from vuleval.tasks.detection.options import VIEW
-from vuleval.tasks.detection.rows import Given, Unit, Work, described, write_rows
+from vuleval.tasks.detection.rows import Given, Unit, Work, described, sample_digest, write_rows
 
 
 class DetectionJob(Job):
@@ -129,7 +128,7 @@ class DetectionJob(Job):
             notes.append(f"{counted(totals['unscored'], 'verdict')} without a score, so no curves")
         return {
             **tally(list(test.values()), also=list(valid.values())),
-            "sample": digest([[row["function_id"], row["label"]] for row in parts["test"]])[:12],
+            "sample": sample_digest(parts["test"]),
             "threshold": threshold,
             "trained_on": len(parts["train"]),
             "leaked": leaked,

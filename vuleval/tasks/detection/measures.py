@@ -12,7 +12,7 @@ from vuleval.metrics.names import ABLATIONS, LINE_CUTS, MEANS, TRUSTED_GROUP
 from vuleval.metrics.resampling import RESAMPLES, Draws, Indices, share, weighted_sum
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row
-from vuleval.tasks.base.measured import Measured, trusted_among
+from vuleval.tasks.base.measured import Measured, cutoff_group, trusted_among
 from vuleval.tasks.detection.rows import FIXED, PERTURBED
 from vuleval.tasks.detection.verdicts import Judged, verdicts_of
 
@@ -63,7 +63,7 @@ def _groups_of(row: Row, cutoff: str | None) -> Iterator[str]:
     if row["sole_change"] is not None and (row["sole_change"] or not row["label"]):
         yield "labels=sole_change"
     if cutoff and row["date"]:
-        yield f"cutoff={'before' if row['date'].date().isoformat() <= cutoff else 'after'}"
+        yield cutoff_group(row["date"], cutoff)
 
 
 def groups_in(functions: Sequence[Row], cutoff: str | None) -> dict[str, list[int]]:

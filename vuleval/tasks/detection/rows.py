@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from vuleval.core.hashing import opaque_id
+from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.records import Failure, Outcome, Sample, Verdict
 from vuleval.store.artifacts import Output
 from vuleval.store.schemas import DATE, FLAG, FLOAT, INT, INTS, TEXT, TEXTS, table
@@ -166,6 +166,11 @@ def _unscored(predictions: Sequence[Row]) -> int:
     """Verdicts without a score, if others have one. A single one costs the run its curves."""
     scores = [row["score"] for row in predictions if row["status"] == "ok" and row["variant"] == ORIGINAL]
     return scores.count(None) if any(score is not None for score in scores) else 0
+
+
+def sample_digest(test: Sequence[Row]) -> str:
+    """Equal for runs that may be compared."""
+    return digest([[row["function_id"], row["label"]] for row in test])[:12]
 
 
 def write_rows(

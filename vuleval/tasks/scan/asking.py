@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -14,7 +15,7 @@ from vuleval.core.scans import Scan, Scanned, Scanner, VersionedTree
 from vuleval.datasets.functions.summary_cache import Version
 from vuleval.languages.c.paths import language_of
 from vuleval.store.tables import read_table, table_writer
-from vuleval.tasks.base.journals import Journals, journal_writer
+from vuleval.tasks.base.journals import Journals, save_all
 from vuleval.tasks.scan.outlines import Outlines, Span
 from vuleval.tasks.scan.walking import ALARMS, alarms_table, placed
 
@@ -107,24 +108,18 @@ class ByTree(Asking):
         for key, outcome in self._stored(scan.id for scan in scans).items():
             if isinstance(outcome, Failure) or not outcome.predicted or self._file(key).exists():
                 self.outcomes[key] = outcome
-        if not (pending := [scan for scan in scans if scan.id not in self.outcomes]):
-            return
-        stream = self.scanner.scan(pending)
-        try:
-            with journal_writer(self.journals.own) as save, self.progress.task(self.name, len(pending)) as advance:
-                for found in stream:
-                    if not isinstance(found, Failure) and found.alarms:
-                        with table_writer(self._file(found.id), ALARMS) as writer:
-                            writer.add_batch(alarms_table(found.alarms).to_batches()[0])
-                    done = found if isinstance(found, Failure) else _verdict(found)
-                    save(self.outcomes.setdefault(found.id, self.journals.storable(done)))
-                    advance(1)
-        finally:
-            # After Ctrl-C the scanner must end its programs now, not when it is collected.
-            if isinstance(stream, Generator):
-                stream.close()
-        for scan in pending:
-            self.outcomes.setdefault(scan.id, Failure(scan.id, FailureKind.CRASH, "the method gave no answer"))
+        if pending := [scan for scan in scans if scan.id not in self.outcomes]:
+            ids = [scan.id for scan in pending]
+            self.outcomes |= save_all(self.name, self._scanned(pending), ids, self.journals, self.progress)
+
+    def _scanned(self, scans: Sequence[Scan]) -> Iterator[Outcome]:
+        stream = self.scanner.scan(scans)
+        with closing(stream) if isinstance(stream, Generator) else nullcontext():
+            for found in stream:
+                if not isinstance(found, Failure) and found.alarms:
+                    with table_writer(self._file(found.id), ALARMS) as writer:
+                        writer.add_batch(alarms_table(found.alarms).to_batches()[0])
+                yield found if isinstance(found, Failure) else _verdict(found)
 
     def answer(self, scan: Scan) -> Answer:
         outcome = self.outcomes[scan.id]

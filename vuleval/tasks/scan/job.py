@@ -136,8 +136,12 @@ class ScanJob(Job):
         plain = Plan(FUNCTION_TASK.name, method, FUNCTION_TASK.options, without(plan.values, LIMIT, TRIALS, *own))
         return DetectionJob(plain, self.inputs, self.home)
 
+    @cached_property
+    def _learned_from(self) -> dict[str, list[Row]]:
+        return training.earlier_parts(self._training)
+
     def _leaked(self, targets: Sequence[str]) -> int | None:
-        parts = training.earlier_parts(self._training) | {"test": [{"function_id": key} for key in targets]}
+        parts = self._learned_from | {"test": [{"function_id": key} for key in targets]}
         return training.leaked(self._training, parts)
 
     def _asking(self, journals: Journals) -> tuple[Callable[..., Asking], float | None]:
@@ -211,7 +215,7 @@ class ScanJob(Job):
         output.write("scans", SCANS, grader.scans)
         output.write("targets", TARGETS, grader.targets)
         if self.plan.method.card.learns:
-            output.write("training", TRAINING, chain(*training.earlier_parts(self._training).values()))
+            output.write("training", TRAINING, chain(*self._learned_from.values()))
         targets = sorted({row["function_id"] for row in grader.targets})
         notes = _notes(grader.scans, answered, "file" if isinstance(asking, ByFile) else "function")
         if self.home and (leaked := self._leaked(targets)):

@@ -13,7 +13,7 @@ from vuleval.metrics.names import TRUSTED_GROUP
 from vuleval.metrics.resampling import Draws, Floats, Indices, Resamples, share, unseen
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
-from vuleval.tasks.base.measured import Measured
+from vuleval.tasks.base.measured import Measured, cutoff_group
 from vuleval.tasks.scan.options import BUDGET, BUDGETS, SIDES
 from vuleval.tasks.scan.rows import OK
 
@@ -100,7 +100,7 @@ def _groups(scanned: Scanned) -> dict[str, list[int]]:
         names = [f"project={fix['repo']}", *(f"cwe={cwe}" for cwe in fix["cwes"] or ["unknown"])]
         names += ["labels=sole_change"] * fix["sole_change"]
         if cutoff:
-            names.append("cutoff=after" if fix["date"].date().isoformat() > cutoff else "cutoff=before")
+            names.append(cutoff_group(fix["date"], cutoff))
         for name in names:
             groups[name].append(at)
     return groups

@@ -1,18 +1,18 @@
 """Where the functions of a tree's files stand. Trees share most files, and each is parsed once."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
 from vuleval.core.scans import Scan, VersionedTree
 from vuleval.datasets.functions.labelling import Excerpt, functions_of
+from vuleval.datasets.functions.slicing import Summarise
 from vuleval.datasets.functions.summary_cache import Version
 from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import FileSummary
 
-Summarise = Callable[[Version, bytes], FileSummary]
 # Every tree of a project asks about the same paths.
 _language_of = lru_cache(maxsize=1 << 17)(language_of)
 
