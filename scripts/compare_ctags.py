@@ -5,6 +5,11 @@
 
 A function agrees if ctags' line, which is that of its name, is at most 8 lines into our span and both end on the same
 line. A tag is set aside only by a rule that reads ctags' own output and the source, never our result.
+
+The manual's figures are from zlib v1.2.11, libexpat R_2_4_3, tcpdump tcpdump-4.9.2 and 39b50f7667, exiv2 v0.27.2 and
+e84cb9db06, vim b3526a91b8 and 4f246a9a2a, ImageMagick b66b0750b9, curl 5c61e16869, qpdf dfd251125c, squid
+7c20a8a787, krb5 473b51b640, openexr cfa2502daa and assimp 21bea12f12, which were used to find faults, and from
+jasper 4a78dfa4b9, libgd 22d1379e64, libde265 4d45a6b367 and OpenImageIO a1045a432f, which were not.
 """
 
 import argparse

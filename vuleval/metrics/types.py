@@ -1,4 +1,8 @@
-"""Scores of named types against true ones, as VulBench computes them."""
+"""Scores of named types against true ones, as VulBench computes them.
+
+Any of a sample's types is right, and a miss counts against the last. A resample that lacks a rare type keeps the
+sample's score for it.
+"""
 
 from collections.abc import Sequence
 

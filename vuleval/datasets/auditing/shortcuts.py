@@ -1,4 +1,9 @@
-"""Shallow traits that give the label away. Each is learned alone, and scored on functions it was not learned from."""
+"""Shallow traits that give the label away. Each is learned alone, and scored on functions it was not learned from.
+
+A trait is a leak if its ROC AUC is 90% or more and its interval lies above 80%. It is a caution from 55%, if p is
+under 0.01 or the whole interval lies above 55%. That needs each label in ten fixes on either side; failing that, two
+halves of the fixes are used. Oracle context is never a leak, as only runs marked as oracles see it.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -2,6 +2,8 @@
 
 Each text needs only one near-copy as a witness. So a family of thousands costs no more than as many strangers,
 where listing every pair would be quadratic.
+
+Texts need 20 tokens. A pair at the threshold is proposed with probability 99.9%, and none that is found is false.
 """
 
 from collections import defaultdict

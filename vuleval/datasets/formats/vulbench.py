@@ -1,4 +1,9 @@
-"""VulBench: seven views of five subsets, with the texts and the counts that its authors' loader gives."""
+"""VulBench: seven views of five subsets, with the texts and the counts that its authors' loader gives.
+
+Functions (vulnerable): ctf_ida 769 (124), ctf_reversed 704 (124), magma_src 218 (103), magma_bin 214 (100), big-vul
+108 (38), devign 70 (56), d2a 69 (20). Whole programs: 108 (108) in each CTF view, 66 (33) in magma_src and 58 (29)
+in magma_bin. 33 vulnerable samples have no known type.
+"""
 
 import json
 import re

@@ -1,4 +1,9 @@
-"""Turns a file, folder or archive of OSV, CVE JSON 5 or NVD records into claims."""
+"""Turns a file, folder or archive of OSV, CVE JSON 5 or NVD records into claims.
+
+Only the newest version of a record counts. One with no fix commit is listed as skipped, unless another record gives
+one for its CVE. The top folder of a git clone is mined instead, so a clone of advisories is read by a folder inside
+it.
+"""
 
 import json
 import re

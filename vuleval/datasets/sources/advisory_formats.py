@@ -1,4 +1,9 @@
-"""What one OSV, CVE JSON 5 or NVD record says."""
+"""What one OSV, CVE JSON 5 or NVD record says.
+
+A fix is a linked commit, or the commit at which a range of git versions stops being affected. An OSV record gets its
+CVEs from its id, `aliases` and `upstream`, and not from `related`. Its `fixed` events count only in a project's own
+record, or where their `source` is `REFERENCES`. Links to tags, pull requests and issues are no fixes.
+"""
 
 import re
 import unicodedata

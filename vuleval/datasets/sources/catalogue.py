@@ -1,4 +1,14 @@
-"""The built-in lists of fixes, and what else is known of their repositories and CVEs."""
+"""The built-in lists of fixes, and what else is known of their repositories and CVEs.
+
+A checked commit lies on a branch or tag. Against its first parent it touches at most 30 C or C++ files, and changes
+more than comments or spacing in one that is not a test, a fuzzer, a document or a version file. Releases are left
+out, as are CVEs that still had over five commits. Among rival commits, the default branch was preferred to
+backports, ordinary commits to merges and clean-ups, and curl's advisories to other sources.
+
+A CVE's rows may include a partial fix, a preparation or a follow-up, most likely where the only source is `oe`,
+`ubuntu` or `msg`. Some repositories are mirrors or downstream copies, and the sizes are estimates from mirrors. Of
+the fixes of 2025 and 2026, 1% have no CWE in the default list, and 34% in the other projects.
+"""
 
 import csv
 from collections.abc import Iterable, Sequence

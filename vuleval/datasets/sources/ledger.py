@@ -1,4 +1,8 @@
-"""Remembers which source gave each claim and each of its ids, so that a corrected source can take its word back."""
+"""Remembers which source gave each claim and each of its ids, so that a corrected source can take its word back.
+
+A file is known by its path, and is recognised after it has been moved or renamed. With `--repo`, only those
+repositories are replaced. Without `--replace`, a file that has lost or changed rows gets a warning.
+"""
 
 import csv
 import io

@@ -1,4 +1,9 @@
-"""Finds the collected merges that are no fix of their own. The answer does not depend on the order of collecting."""
+"""Finds the collected merges that are no fix of their own. The answer does not depend on the order of collecting.
+
+A merge that brings just one collected fix is skipped, and that fix gets its ids. One that brings a collected fix and
+other commits is skipped too, so any other fix in it must be listed by its own commit. So is a merge of the main
+branch into another branch, which is known by the main branch's history or by git's usual subject.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence

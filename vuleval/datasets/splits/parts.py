@@ -1,4 +1,9 @@
-"""Assigns functions to the training, validation and test parts."""
+"""Assigns functions to the training, validation and test parts.
+
+Under the strict protocol, fixes of one date stay together in a time split, and fixes that share a CVE in a random
+one. An import is divided by commit, or else by pair or function. A pair is kept or removed whole, and a published
+split only loses its copies: nothing moves to another part.
+"""
 
 import math
 from collections import Counter, defaultdict

@@ -2,6 +2,11 @@
 
 A fixed function comes back as a safe sample with the next fix to its file. If both versions stayed, whoever sees the
 whole part could tell the vulnerable ones by counting names or by comparing texts.
+
+Two functions are versions if they have the same project, path and name. A fork counts as the same project in the
+files that they share. A safe function also goes if it shares 70% of its tokens with a namesake elsewhere, or with a
+function of its file that seems to have been renamed. Overloads all stay. The first release kept every version, and
+its lock files still rebuild their own split, with a warning.
 """
 
 from collections import defaultdict

@@ -1,4 +1,10 @@
-"""The `export` command's work: one row a function, in the layouts that `import table` and `import vuleval` read."""
+"""The `export` command's work: one row a function, in the layouts that `import table` and `import vuleval` read.
+
+Without a split, a protocol or a part, every function is written. The authors' layout always takes a split. Fixes
+that have no function are not carried, and an import does not read the tiers back. Without labels, rows go in the
+order of hashed ids, dependencies are left out if having them would give the label away, and the file cannot be
+imported.
+"""
 
 import csv
 import json

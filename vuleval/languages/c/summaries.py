@@ -1,4 +1,10 @@
-"""What an engine says about one file. It depends on the file's bytes and language alone, so it is kept by blob id."""
+"""What an engine says about one file. It depends on the file's bytes and language alone, so it is kept by blob id.
+
+`slice` and `deps` keep only a file's outline, with its repaired bodies as text, and ask a body for its calls to
+certain names. In C these are found without the grammar if spelling leaves no doubt: every use of the name is
+`name(...)` where neither a declarator nor a member can stand. Otherwise the whole body is parsed, once. Both ways
+give the same calls.
+"""
 
 import string
 from dataclasses import dataclass, field

@@ -1,4 +1,9 @@
-"""What all static analysers share: files in, batches on all cores, findings back to their functions."""
+"""What all static analysers share: files in, batches on all cores, findings back to their functions.
+
+Functions that share a line are first put on lines of their own. A batch that fails is halved until the file to blame
+stands alone. A file fails as `cut_off` if the program prints over 256 MB for it, and a function as `rejected` if the
+clone lacks its file or the program passed over it.
+"""
 
 import math
 import re

@@ -7,6 +7,9 @@ nothing.
 A file gets its headers without a build. Each `#include` is pointed at a copy of the header that it most likely
 means, or switched off. So no include folder has to be guessed, and the code cannot make the tool read a file outside
 its tree. No line moves.
+
+A constructor, destructor or conversion cut from its class is put in an empty one. That has no members, so
+`selfInitialization` is off at function level.
 """
 
 import posixpath

@@ -2,6 +2,9 @@
 
 RATS's text output is read, not its XML, which gives a whole group of findings the severity of the first, and loses
 closing tags when `-w` leaves a member out.
+
+No registry has RATS, so most of its tests use a script that answers in its format. One runs the real program where
+it is installed, and has passed with RATS 2.4 built from source.
 """
 
 import csv

@@ -1,4 +1,7 @@
-"""Semgrep: pattern rules over syntax trees. It runs on local rules alone, and reports to no one."""
+"""Semgrep: pattern rules over syntax trees. It runs on local rules alone, and reports to no one.
+
+Files are renamed, so a rule's `paths` cannot be relied on.
+"""
 
 import json
 import re

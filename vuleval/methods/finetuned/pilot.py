@@ -1,4 +1,11 @@
-"""PILOT: learns from positive and unlabelled functions, in five steps."""
+"""PILOT: learns from positive and unlabelled functions, in five steps.
+
+1. Fine-tune with the labelled positives against all other functions.
+2. Take as reliable negatives those farthest from their nearest positives, by two distances.
+3. Fine-tune afresh on the positives and the reliable negatives.
+4. For up to five rounds, train an epoch and label more of the rest. Later labels weigh less.
+5. Fine-tune afresh on all labels so far, with two contrastive losses that pull each class together.
+"""
 
 import random
 from collections.abc import Callable, Mapping, Sequence

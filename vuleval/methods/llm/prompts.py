@@ -1,4 +1,9 @@
-"""Makes the prompt for a sample, from a template in `configs/prompts/` or a user's own, within a number of tokens."""
+"""Makes the prompt for a sample, from a template in `configs/prompts/` or a user's own, within a number of tokens.
+
+Code is fenced by more backticks than it holds in a row. Two things in it are changed: a chat control token gains a
+space, and the colon of anything like `VULNERABLE: NO` becomes a semicolon. A user's prompt that mentions neither the
+answer line nor JSON gets a sentence that asks for it, unless it sets `reasons_first`.
+"""
 
 import os
 import re

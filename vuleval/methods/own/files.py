@@ -1,4 +1,8 @@
-"""Finds and digests the files that a user's method stands on, so that an edit changes its runs' keys."""
+"""Finds and digests the files that a user's method stands on, so that an edit changes its runs' keys.
+
+Files over 64 MiB, and folders of over 2,000 files, are compared by size and time. Libraries in `site-packages` do
+not count, but a package installed in editable mode does.
+"""
 
 import ast
 import os

@@ -1,4 +1,11 @@
-"""Reads the log of an analyser. Section numbers are those of the OASIS standard for SARIF 2.1.0."""
+"""Reads the log of an analyser. Section numbers are those of the OASIS standard for SARIF 2.1.0.
+
+A result goes to the function that holds the start of its first location. Where functions share a line its column
+decides; with none, or column 1, it goes to them all. Its CWEs come from its taxa, its rule's taxa and tags. It does
+not count if its `kind` is not `fail`, its `baselineState` is `absent`, or it is suppressed. If there are results and
+none can be placed in the given files, that is a failure. In a scan, `rank` or else `security-severity` comes before
+the level as the score.
+"""
 
 import json
 import re

@@ -1,4 +1,10 @@
-"""How the members' answers become one. Under both rules, a function fails where a failed member could have decided."""
+"""How the members' answers become one. Under both rules, a function fails where a failed member could have decided.
+
+A vote's score is the share of alarms, in which a failure counts half. A stack is a logistic regression with balanced
+classes, fitted to the validation functions that every member judged. Of a member whose threshold was chosen on that
+part it reads only the score, as those verdicts look better there than they are. A network that chose its best epoch
+there is still trusted a little too much.
+"""
 
 from collections.abc import Mapping, Sequence
 

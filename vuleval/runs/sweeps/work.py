@@ -1,4 +1,9 @@
-"""What is done for each cell, on this machine or a cluster, whole or in shards. A failure is an ending, not raised."""
+"""What is done for each cell, on this machine or a cluster, whole or in shards. A failure is an ending, not raised.
+
+On a cluster, a method that learns or a retriever is one task. Any other is cut into shards of `shard_size` samples
+(2,000 functions, or 20 fixes). A worker takes the shards of one local LLM in a row, and loads it once. A run that
+uses a GPU asks for the resource `GPU`, unless `device=cpu`.
+"""
 
 import math
 import traceback

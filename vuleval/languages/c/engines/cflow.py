@@ -1,6 +1,9 @@
 """The paper's engine: GNU cflow says which functions a file defines and what they call.
 
 cflow gives no spans, so those and the names come from the builtin engine, and both engines share function ids.
+
+A function that cflow does not report is left out and recorded as unparsed. Its calls include any mention of a
+function's name, and no macros or classes reach the linker. A crash or a time-out is the file's failure.
 """
 
 import re

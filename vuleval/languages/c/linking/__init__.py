@@ -1,0 +1,16 @@
+"""Resolves calls to definitions, for both engines. Every `#if` branch but `#if 0` counts.
+
+- An include means the file beside the includer, or else the nearest whose path ends as written. A system header's
+  name matches only a file beside the includer.
+- Macros are expanded if the file sees them through its includes, by each of their definitions. A call inside one
+  counts where the macro is used. One that takes over 2,000 steps is unresolved, with 0 definitions.
+- A `static` or inline function is sought in the caller's file, then in those it includes, then in its includers.
+- A call to a function in several `#if` branches goes to each variant that takes that many arguments.
+- Among several programs in one tree, prefer a definition that takes that many arguments, is not in another file with
+  `main`, shares a header with the caller, and is in the nearest folder. A single definition that may be unrelated,
+  such as a port of `getopt` in another folder, stays unresolved.
+- A name of the C library is linked only within the caller's unit, or to a file in its folder without `main`.
+- A constructor is a callee of `new T(x)`, `T t(x)` and `T(x)`. A method of an object of unknown type is linked only
+  if the classes in view have exactly one, and the standard library has no common method of that name.
+- `graph` covers tests, fuzzers and examples, but never links other code to them.
+"""

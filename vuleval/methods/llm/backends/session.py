@@ -1,4 +1,11 @@
-"""Sends requests to an endpoint from many threads: within the budget, again after a fault, and never in vain."""
+"""Sends requests to an endpoint from many threads: within the budget, again after a fault, and never in vain.
+
+The first request goes alone. An unexplained HTTP 4xx is held against a prompt only once the server has answered a
+later request. A delay that the server names pauses every request, and one over 15 minutes stops the run.
+
+Before it is sent, a request holds the most that it could cost. One that times out, is dropped or reports no usage is
+charged that much. Some providers let a model think past its limit, so near the budget it gets one request at a time.
+"""
 
 import json
 import random

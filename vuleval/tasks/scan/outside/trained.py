@@ -1,4 +1,8 @@
-"""Brings back the model of a stored run, from the functions that it learned from and not from the dataset as it is."""
+"""Brings back the model of a stored run, from the functions that it learned from and not from the dataset as it is.
+
+A method that keeps no model, such as `tfidf`, learns again, and so does one whose model `clean` has removed.
+Parameters that cannot change an answer, such as prices or `device`, are not stored and must be given again.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
