@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/environment.sh
 
+checkout=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 "$(find_python)" -m venv "$scratch/venv"
@@ -22,3 +23,9 @@ test -s results/demo/report.html
 vuleval sweep smoke >/dev/null
 vuleval collect --dry-run --repo zlib | grep 'Repositories: 1\.'
 vuleval methods codet5 | grep 'vuleval\[torch\]'
+
+mkdir "$scratch/study"
+cd "$scratch/study"
+"${pip[@]}" install flawfinder
+python "$checkout/scripts/check_tutorial.py" >/dev/null
+test -s results/default/report.html
