@@ -265,7 +265,7 @@ def test_mining_takes_only_commits_that_fix_a_function(workspace, project):
     ]
     skipped = reasons(workspace)
     assert (skipped[undone], skipped[backport]) == ("reverted later", "same change as an earlier fix")
-    assert skipped.get(changelog, "no function changed") == skipped.get(test, "no function changed")
+    assert (skipped[changelog], skipped[test]) == ("no changed file has a known C or C++ suffix", "no function changed")
     assert "cache hit" in workspace("collect", project.path).err
 
 

@@ -41,6 +41,11 @@ def called(definition):
         ("static int CALLCONV PREFIX( scan )(const Enc *e, int n)", "PREFIX(scan)", (2, 2)),
         ("int f PROTO((int a, int b))", "f", (2, 2)),
         ("void f P2((a, b), int a, int b)", "f", (2, 2)),
+        ("int f ___((int a, char *b), (a, b), (int a; char *b;))", "f", (2, 2)),
+        ("static T *f P((int a), (a), (int a;))", "f", (1, 1)),
+        ("int f STD_ARGLIST", "f", (0, -1)),
+        ("static struct s *f ARGS", "f", (0, -1)),
+        ("int requires(int a)", "requires", (1, 1)),
         ("EXPORT(void, f, (int a), NORETURN)", "f", (1, 1)),
         ("int (f)(int a)", "f", (1, 1)),
         ("static Result (CALLCONV f)(int a)", "f", (1, 1)),
@@ -90,6 +95,19 @@ def test_c_heads(head, name, arity):
         ("[[nodiscard]] auto f(Options o = {}) -> decltype(h(o))", "f"),
         ('extern "C" int f(int) throw()', "f"),
         ("template <class T> requires Small<T> void f(T)", "f"),
+        ("template <class T> requires (sizeof(T) > 1) && Small<T> void f(T)", "f"),
+        ("template <class T> int f(T t) requires requires { t.x; }", "f"),
+        ("template <class T> int f(T t) requires requires (T u) { { u.x() } -> Small; } || requires { t.y; }", "f"),
+        ("template <class T> int f(T t) requires (requires { t.x; })", "f"),
+        ("template <class T> int f(T t) requires (A<T>) && requires (T u) { u.x; }", "f"),
+        ("template <class T> requires requires (T u) { u.x(); } T f(T t)", "f"),
+        ("template <class T> requires A<T> int B<T>::f() && requires (C<T>)", "B::f"),
+        ("template <class T> B<T>::B(T t) requires requires { t.x; } : n{1}", "B::B"),
+        ("template <class T, bool B = requires { T::x; }> int f(T t)", "f"),
+        ("template <class T, T N = T{}, enable_if_t<Small<T>{}, int> = 0> int f(T t)", "f"),
+        ("template <int N, bool Low = N < 8> int f(int n)", "f"),
+        ("template <int N, bool A = N < 8, bool B = kMost < N, class U = vector<int>> vector<U> f(int n)", "f"),
+        ("template <int N, int M = N << 1, enable_if_t<N < 8, int> X = 0> bool operator>(A<N>, A<M>)", "operator>"),
     ],
 )
 def test_cpp_heads(head, name):
@@ -123,6 +141,34 @@ def test_what_comes_before_is_no_part_of_a_function(before):
     assert len(spans(code)) == 1
     found = only(code)
     assert code[found.start_byte : found.end_byte] == "void w(void) { }"
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        "int hits GUARDED_BY(mu){0};",
+        "std::atomic<int> hits ABSL_GUARDED_BY(a->mu){};",
+        "Page *pages[4] GUARDED_BY(mu) ALIGNED(8){first, last};",
+        "int hits guarded_by(mu){0};",
+        "Count hits UNUSED{start};",
+        "static constexpr bool has = requires (T t) { t.x(); };",
+    ],
+)
+def test_a_member_with_a_value_in_braces_is_no_function(member):
+    assert spans(f"struct Stat {{\n{member}\nint get() LOCKS(mu) {{ }};\n}};", "c++") == [("Stat::get", 3, 3)]
+
+
+def test_a_concept_is_no_unread_code():
+    code = "template <class T> concept A = B<T> && requires (T t) { t.x(); };\nexport { int f() { } }"
+    assert spans(code, "c++") == [("f", 2, 2)]
+
+
+@pytest.mark.parametrize(
+    "head", ["HIDDEN codec", "codec HIDDEN", 'VISIBLE("no") codec', "__attribute__((a)) codec", "[[a]] LOCAL codec"]
+)
+def test_a_macro_is_no_name_of_a_namespace(head):
+    found = only(f"namespace {head} {{ int put() {{ }} }}", "c++")
+    assert (found.name, found.static) == ("codec::put", False)
 
 
 def test_braces_split_by_a_conditional():

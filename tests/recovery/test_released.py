@@ -113,6 +113,7 @@ def uncorrected(monkeypatch, uncorrected_cards):
     """Without their new versions, the corrected stages have the release's keys."""
     for stage, version in CORRECTED.items():
         monkeypatch.setattr(f"vuleval.datasets.stages.{stage}.VERSION", version)
+    monkeypatch.setattr("vuleval.languages.c.syntax.fingerprint.RULES", "e15e14209022")
 
 
 @pytest.mark.usefixtures("uncorrected_cards")

@@ -90,8 +90,15 @@ def _alike(olds: Sequence[Excerpt], news: Sequence[Excerpt], least: float) -> li
     if not olds or not news or (len(olds) == len(news) == 1 and not least):
         return list(zip(olds, news, strict=False))
     words = {function: function.tokens.split("\0") for function in (*olds, *news)}
-    scored = [(Indel.normalized_similarity(words[old], words[new]), old, new) for old in olds for new in news]
-    return [(old, new) for score, old, new in sorted(scored, key=lambda item: -item[0]) if score >= least]
+    scored = [
+        (score, old, new)
+        for old in olds
+        for new in news
+        # Lengths alone rule most pairs out.
+        if 2 * min(len(words[old]), len(words[new])) >= least * (len(words[old]) + len(words[new]))
+        and (score := Indel.normalized_similarity(words[old], words[new])) >= least
+    ]
+    return [(old, new) for _, old, new in sorted(scored, key=lambda item: -item[0])]
 
 
 def changed_functions(
@@ -115,6 +122,8 @@ def changed_functions(
     changed |= matcher.pair(lambda f: f.name, 0.0)
     _forgive_unseen(matcher, old, new_files)
     changed |= matcher.pair(lambda f: f.file, _RENAME_SIMILARITY)
+    # Renamed and moved at once.
+    changed |= matcher.pair(lambda _: None, _RENAME_SIMILARITY)
     return changed | dict.fromkeys(matcher.old)
 
 

@@ -23,10 +23,12 @@ from vuleval.languages.c.tokens import text_hash
 from vuleval.system.git.repository import Change, MissingObjectError, Repository
 
 NO_FUNCTION_CHANGED = "no function changed"
+NO_KNOWN_SUFFIX = "no changed file has a known C or C++ suffix"
 AUXILIARY = "test, fuzzer or example file"
 _OUTSIDE_TESTS = "outside tests, fuzzers and examples, which 'slice --include-tests' cuts too"
 UNPARSED = "part of the file could not be parsed"
 UNPARSED_CHANGE = "the fix changes code that could not be parsed"
+_MOST_NAMED = 3
 
 Summarise = Callable[[Version, bytes], FileSummary]
 
@@ -123,6 +125,17 @@ class _Slicer:
         }
 
 
+def _why_nothing_changed(slicer: _Slicer, changes: Sequence[Change]) -> tuple[str, str | None]:
+    if slicer.obstacle:
+        return slicer.obstacle, None
+    if any(row.reason == AUXILIARY for row in slicer.skipped):
+        return NO_FUNCTION_CHANGED, _OUTSIDE_TESTS
+    paths = [change.old_path or change.new_path or "" for change in changes]
+    unread = [path for path in paths if not language_of(path)]
+    detail = f"not read: {', '.join(unread[:_MOST_NAMED])}{', …' * (len(unread) > _MOST_NAMED)}" if unread else None
+    return NO_KNOWN_SUFFIX if unread and unread == paths else NO_FUNCTION_CHANGED, detail
+
+
 def slice_fix(repository: Repository, summarise: Summarise, fix: Mapping[str, Any], include_tests: bool) -> SlicedFix:
     """A fix that changes no function gives no functions, and a skipped row whose item is its commit."""
     slicer = _Slicer(repository, summarise, fix)
@@ -142,7 +155,6 @@ def slice_fix(repository: Repository, summarise: Summarise, fix: Mapping[str, An
             slicer.skip(path, AUXILIARY)
     changed = slicer.changed(uncut)
     if not changed:
-        passed_over = not slicer.obstacle and any(row.reason == AUXILIARY for row in slicer.skipped)
-        slicer.skip(None, slicer.obstacle or NO_FUNCTION_CHANGED, _OUTSIDE_TESTS if passed_over else None)
+        slicer.skip(None, *_why_nothing_changed(slicer, changes))
         return SlicedFix([], slicer.skipped)
     return SlicedFix([slicer.row(function, changed) for function in slicer.old], slicer.skipped)

@@ -21,7 +21,7 @@ from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.tables import Row, read_rows
 from vuleval.system.git.repository import Repository
 
-VERSION = 3
+VERSION = 4
 # Each batch has a fixed cost, which one batch a fix would make a tenth of the stage's time.
 _ROWS_PER_BATCH = 1024
 

@@ -3,7 +3,9 @@
 import re
 
 _C = {"c", "h"}
-_CPP = {"cc", "cpp", "cxx", "c++", "cp", "hh", "hpp", "hxx", "h++", "inl", "ipp", "tcc", "tpp", "txx"}
+# With modules, CUDA and Arduino. `.inc` is left out, as assembly, PHP and makefiles have it too.
+_CPP_SOURCES = {"cc", "cpp", "cxx", "c++", "cp", "ixx", "cppm", "ccm", "cxxm", "c++m", "mpp", "cu", "ino"}
+_CPP = _CPP_SOURCES | {"hh", "hpp", "hxx", "h++", "inl", "ipp", "tcc", "tpp", "txx", "cuh"}
 
 _AUXILIARY_WORD = (
     r"(?:unit_?|self_?|lib|g)?tests?|tst|test_?(?:suites?|code)|fuzz(?:ers?|ing)?|(?:oss|lib)_?fuzz(?:er)?"
@@ -24,6 +26,11 @@ def language_of(path: str) -> str | None:
     if suffix in ("C", "H") or suffix.lower() in _CPP:
         return "c++"
     return "c" if suffix in _C else None
+
+
+def is_header(path: str) -> bool:
+    """Whether the file is made to be included, and not to be compiled."""
+    return (suffix := path.rpartition(".")[2].lower()) != "c" and suffix not in _CPP_SOURCES
 
 
 def is_auxiliary(path: str) -> bool:

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
-from vuleval.languages.c.paths import is_auxiliary
+from vuleval.languages.c.paths import is_auxiliary, is_header
 from vuleval.languages.c.summaries import Body, Class, Definition, FileSummary, Macro, UnreadBody
 from vuleval.languages.c.words import words_in
 
@@ -84,7 +84,7 @@ class SourceFile:
         self.summary = summary
         self.folders: tuple[str, ...] = previous.folders if previous else tuple(path.split("/")[:-1])
         self.auxiliary: bool = previous.auxiliary if previous else is_auxiliary(path)
-        self.header = path.rpartition(".")[2].lower() not in ("c", "cc", "cp", "cpp", "cxx", "c++")
+        self.header = is_header(path)
         self.cpp = summary.language == "c++"
         self.positions: dict[str, list[int]] = {}
         for position, definition in enumerate(summary.definitions):

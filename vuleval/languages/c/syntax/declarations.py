@@ -18,6 +18,7 @@ from vuleval.languages.c.words import (
 _SMART_POINTER = re.compile(r"(?:ptr|pointer|holder|ref|optional)$", re.IGNORECASE)
 _POINTERS = ("*", "&", "&&", "^")
 _LONGEST_OPERATOR = 12
+_MOST_LISTS = 8
 
 
 class Item(NamedTuple):
@@ -44,14 +45,28 @@ def _closers(tokens: Sequence[str]) -> dict[int, int]:
             if at and is_word(tokens[at - 1]) and tokens[at - 1] != "operator":
                 stack.append(at)
         elif token == ">":
-            if stack and tokens[stack[-1]] == "<":
+            if stack and tokens[stack[-1]] == "<" and "operator" not in tokens[max(at - 2, 0) : at]:
                 closers[stack.pop()] = at
         elif token in ")]":
             while stack and tokens[stack[-1]] == "<":
                 stack.pop()
             if stack:
                 closers[stack.pop()] = at
+    for at in stack[:_MOST_LISTS]:
+        if at and tokens[at - 1] == "template" and (end := _list_end(tokens, at, closers)):
+            closers[at] = end
     return closers
+
+
+def _list_end(tokens: Sequence[str], at: int, closers: dict[int, int]) -> int | None:
+    """For template parameters among which a `<` compares: the first `>` that a declaration follows."""
+    while (at := at + 1) + 2 < len(tokens):
+        token, after, then = tokens[at : at + 3]
+        if token == "(":
+            at = closers.get(at, at)
+        elif token == ">" and (is_word(after) or after == "[") and then not in ("=", ">", ","):
+            return at
+    return None
 
 
 def joined(tokens: Sequence[str]) -> str:

@@ -102,7 +102,9 @@ def _candidate(items: Sequence[Item], at: int, nesting: int) -> Declarator | Non
     if group.inner and group.inner[0] == "(" and at > 1 and items[at - 2].is_name:
         # `name PROTO((int a))` or `name P1((a), int a)`, from the days when a compiler might lack prototypes.
         first, *others = items_of(group.inner)
-        listed = group.inner[others[0].at + 1 :] if others else first.inner
+        # `name P((int a), (a), (int a;))` gives the new form first.
+        is_flat = len(others) > 1 and others[1].text != "("
+        listed = group.inner[others[0].at + 1 :] if is_flat else first.inner
         return Declarator(items[at - 2].text, Parameters(listed), at - 2, at + 1)
     return Declarator(owner.text, Parameters(group.inner), at - 1, at + 1)
 
@@ -187,3 +189,14 @@ def declaration_start(items: Sequence[Item], name: int, needs_type: bool) -> int
         start = at
         at -= 1
     return start
+
+
+def follows_variable(items: Sequence[Item], at: int) -> bool:
+    """Whether a type and a name come before an item, as before the macro in `int hits GUARDED_BY(lock)`."""
+    while at > 1 and (
+        items[at - 1].text == "[" or (items[at - 1].text == "(" and looks_like_macro(items[at - 2].text))
+    ):
+        at -= 1 if items[at - 1].text == "[" else 2
+    if at < 2 or not items[at - 1].is_name or looks_like_macro(items[at - 1].text):
+        return False
+    return items[at - 1].text not in SPECIFIERS and items[at - 2].text != "template" and has_type_before(items, at - 1)

@@ -4,10 +4,13 @@ from functools import cache
 from importlib.metadata import version
 
 # Change it whenever any file's tokens or summary change. Every dataset is then built again.
-RULES = "e15e14209022"
+RULES = "7c1b0a52d3e8"
 
 
 @cache
+def grammars() -> str:
+    return ", ".join(f"{name} {version(name)}" for name in ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp"))
+
+
 def fingerprint() -> str:
-    packages = ", ".join(f"{name} {version(name)}" for name in ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp"))
-    return f"{packages}, rules {RULES}"
+    return f"{grammars()}, rules {RULES}"

@@ -1,14 +1,23 @@
 """Says what the tokens before a `{` or a `;` declare: a function, a class, a namespace, or none of these."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from vuleval.languages.c.syntax.constraints import without_constraints
 from vuleval.languages.c.syntax.declarations import Item, Parameters, declared, items_of, joined, split_at_commas
-from vuleval.languages.c.syntax.declarators import Declarator, declaration_start, find_declarator, has_type_before
+from vuleval.languages.c.syntax.declarators import (
+    Declarator,
+    declaration_start,
+    find_declarator,
+    follows_variable,
+    has_type_before,
+)
 from vuleval.languages.c.words import C_KEYWORDS, CLASS_KEYS, STATEMENTS, is_word, looks_like_macro, spelled, words
 
 _ACCESS = words("public private protected signals slots")
+_VISIBILITY = re.compile("hidden|visib|export|deprecat|attr|(?:^|_)api(?:_|$)", re.IGNORECASE)
 _MOST_OLD_STYLE_TRIES = 8
 _MOST_REMEMBERED_TOKENS = 80
 
@@ -26,6 +35,8 @@ class FunctionHead(NamedTuple):
     # Without a return type it may as well be a loop made by a macro.
     typed: bool
     cpp: bool
+    # It may as well be a variable with an annotation and a value in braces.
+    may_be_variable: bool = False
 
 
 class ScopeHead(NamedTuple):
@@ -50,7 +61,7 @@ def _remembering_short(read: Callable[..., Value]) -> Callable[..., Value]:
 
 def _own_items(tokens: Sequence[str]) -> list[Item]:
     """Without access labels, and without what is left of an earlier statement."""
-    items = items_of(tokens)
+    items = without_constraints(items_of(tokens)) if "requires" in tokens else items_of(tokens)
     start, may_be_label = 0, True
     for at, item in enumerate(items):
         if item.text == "(" or item.text in CLASS_KEYS or item.text == "interface":
@@ -67,7 +78,7 @@ def _index(texts: Sequence[str], *wanted: str, start: int = 0) -> int:
 
 
 def _declarator_end(texts: Sequence[str]) -> int:
-    return _index(texts, ":", "->", "requires", "=", ",", start=_index(texts, "("))
+    return _index(texts, ":", "->", "=", ",", start=_index(texts, "("))
 
 
 def _namespace(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
@@ -79,7 +90,13 @@ def _namespace(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
         return None
     if at and texts[at - 1] == "inline":
         return ScopeHead("linkage")
-    return ScopeHead("namespace", spelled(after[0].text) if after and after[0].is_name else "")
+    names = [
+        it.text
+        for it, then in zip(after, [*after[1:], None], strict=False)
+        if it.is_name and not (then and then.text == "(")
+    ]
+    name = min(names, key=lambda name: (looks_like_macro(name), bool(_VISIBILITY.search(name))), default="")
+    return ScopeHead("namespace", spelled(name))
 
 
 def _class(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
@@ -158,6 +175,9 @@ def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = Fa
         variables=() if made else found.parameters.variables(old_style),
         typed=typed or special,
         cpp=cpp,
+        may_be_variable=looks_like_macro(last)
+        and not found.parameters.are_declarations
+        and follows_variable(items, found.first),
     )
 
 
@@ -172,6 +192,12 @@ def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | Sc
         return None if scope.kind == "enum" else scope
     if "(" in texts:
         return _function(items, owner, cpp)
+    if texts and looks_like_macro(texts[-1]) and follows_variable(items, len(items) - 1):
+        # As in `int handle ARGUMENTS`, where a macro stands for the parameters and their brackets.
+        head = _function([*items[:-1], Item("(", items[-1].at, texts[-1:])], owner, cpp)
+        return head and head._replace(may_be_variable=True)
+    if texts == ["export"]:
+        return ScopeHead("linkage")
     if texts and not owner and all(text.isupper() for text in texts):
         return MacroHead(spelled(texts[-1]), items[-1].at)
     return None

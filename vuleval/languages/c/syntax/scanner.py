@@ -7,10 +7,18 @@ from collections.abc import Callable
 
 from vuleval.languages.c.summaries import Body, Class, Code, Definition, UnreadBody
 from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, Repair, TooDeepError, repaired
+from vuleval.languages.c.syntax.constraints import opens_requirements
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
 from vuleval.languages.c.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_alias, read_head, read_member
 from vuleval.languages.c.syntax.state import ClassMembers, Conditional, Findings, Nesting, Scope, State
-from vuleval.languages.c.syntax.stretches import Statement, Stretch, extended, old_style_head, statement_of
+from vuleval.languages.c.syntax.stretches import (
+    Statement,
+    Stretch,
+    extended,
+    old_style_head,
+    statement_of,
+    with_its_opening,
+)
 from vuleval.languages.c.tokens import declaration_tokens, match_at, pattern, skip_gap, text_without, token_at
 from vuleval.languages.c.words import STATEMENTS, spelled
 
@@ -177,8 +185,10 @@ class Scanner:
             self._forget_pending()
             return self._enter(ScopeHead("linkage"), brace)
         if pending.depth or (pending.in_initialisers and pending.ends_in_name):
-            return self._pass_over(brace, pending, pending.ends_in_struct)
-        statement = statement_of(pending)
+            return self._pass_over(brace, pending, pending.ends_in_struct, "requires" not in (pending.tokens or ()))
+        statement = with_its_opening(self._text, statement_of(pending))
+        if opens_requirements(statement.tokens) or self._in_template_arguments(statement, brace):
+            return self._pass_over(brace, pending, is_code=False)
         inside = self._scopes[-1] if self._scopes else None
         owner = (inside.head.name.rpartition("::")[2] or "?") if inside and inside.members else ""
         head = read_head(statement.tokens, owner, self._in_cpp())
@@ -197,7 +207,23 @@ class Scanner:
             return self._pass_over(brace, None, pending.ends_in_struct)
         if head.code is not None and ":" in statement.tokens[head.code :] and pending.ends_in_name:
             return self._pass_over(brace, pending._replace(in_initialisers=True))
+        if head.may_be_variable and not self._holds_statements(brace) and self._after_block(brace) in (";", ","):
+            return self._pass_over(brace, None)
         return self._define(head, statement, brace, adopted, in_class=bool(owner))
+
+    def _in_template_arguments(self, statement: Statement, brace: int) -> bool:
+        """As in `template <class T, T N = T{}>`."""
+        is_open = statement.tokens.count("<") > statement.tokens.count(">")
+        return is_open and self._after_block(brace) in (">", ",", "&&", "|", ".")
+
+    def _after_block(self, brace: int) -> str:
+        block = Block(self._text)
+        if not block.read(brace):
+            self._seen = len(self._text) + 1
+            return ""
+        following = token_at(self._text, block.resume)
+        self._seen = max(self._seen, block.seen, following.end() + 1)
+        return following[1]
 
     def _holds_statements(self, brace: int) -> bool:
         end = match_at(_TO_ANY_BRACE, self._text, brace + 1).end()
@@ -233,13 +259,13 @@ class Scanner:
         self._pending = None
         return brace + 1 if self._unclosed < _MOST_UNCLOSED else len(self._text)
 
-    def _pass_over(self, brace: int, pending: Stretch | None, is_struct: bool = False) -> int:
+    def _pass_over(self, brace: int, pending: Stretch | None, is_struct: bool = False, is_code: bool = True) -> int:
         """Skips a block that is no function's body. If it holds statements, they are code that goes unread."""
         block = self._block(brace, brace)
         if block is None:
             return self._after_unclosed(brace)
         self._pending = pending and extended(pending, self._text, block.end - 1, block.end)
-        if self._text.find(";", brace, block.end) >= 0:
+        if is_code and self._text.find(";", brace, block.end) >= 0:
             source = repaired(self._text, brace, block.end, [edit for edit in block.edits if edit.drop])
             if ";" in source and ("(" in source or not is_struct):
                 self._unparsed.append((brace, block.end - 1))
@@ -274,7 +300,7 @@ class Scanner:
             self._unparsed.pop()
         source = repaired(self._text, code_start, block.end, self._edits)
         self._edits = []
-        if not head.typed and _TABLE_ROW.fullmatch(source):
+        if _TABLE_ROW.fullmatch(source):
             return block.resume
         code = Code(source, self.line(code_start) - first_line, head.variables, head.cpp or in_class)
         if code.shows_cpp:

@@ -79,3 +79,16 @@ def old_style_head(text: str, pending: Stretch) -> tuple[FunctionHead, Statement
         if head := read_old_style_head(statement.tokens):
             return head, statement
     return None
+
+
+def with_its_opening(text: str, statement: Statement) -> Statement:
+    """Goes back over semicolons that stand within brackets, as in `int f P((int a), (a), (int a;))`."""
+    whole = statement
+    for _ in range(_MOST_OLD_STYLE_PARAMETERS):
+        if whole.tokens.count("(") >= whole.tokens.count(")"):
+            return whole
+        if (ended := whole.stretches[0].previous) is None:
+            break
+        before = statement_of(extended(ended.previous, text, ended.start, ended.end))
+        whole = Statement(before.tokens + whole.tokens, before.stretches + whole.stretches)
+    return statement

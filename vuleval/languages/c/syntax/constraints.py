@@ -1,0 +1,54 @@
+"""Tells the braces and the constraints that may stand in the head of a C++ template from the body that follows."""
+
+from collections.abc import Sequence
+
+from vuleval.languages.c.syntax.declarations import Item, items_of
+from vuleval.languages.c.words import CLASS_KEYS
+
+_JOINS = ("&&", "|", "and", "or", "!", "not")
+
+
+def opens_requirements(tokens: Sequence[str]) -> bool:
+    """Whether a brace after these tokens belongs to a requires-expression."""
+    if "requires" not in tokens:
+        return False
+    if tokens[-1] == "requires":
+        return len(tokens) > 1 and tokens[-2] not in CLASS_KEYS
+    texts = [item.text for item in items_of(tokens) if item.text not in ("const", "volatile")]
+    if len(texts) < 3 or texts[-2:] != ["requires", "("]:
+        return False
+    if texts[-3] != "&&":
+        return texts[-3] in ("requires", "=", "<", ",", *_JOINS)
+    # In `f() && requires (…) {`, the `&&` qualifies the method and the brace opens its body.
+    qualifies = len(texts) > 4 and texts[-4] == "(" and texts[-5] not in ("requires", "=", *_JOINS)
+    return not qualifies and not {"requires", "="}.isdisjoint(texts[:-3])
+
+
+def without_constraints(items: list[Item]) -> list[Item]:
+    """Leaves out each requires-clause. In C, `requires` is an ordinary name."""
+    kept: list[Item] = []
+    at = 0
+    while at < len(items):
+        if items[at].text == "requires" and any(item.text in ("template", "(") for item in kept):
+            at = _clause_end(items, at + 1)
+        else:
+            kept.append(items[at])
+            at += 1
+    return kept
+
+
+def _clause_end(items: Sequence[Item], at: int) -> int:
+    wants_term = True
+    while at < len(items):
+        text = items[at].text
+        if text == "requires":
+            # The scanner has left only its closing brace.
+            at += at + 1 < len(items) and items[at + 1].text == "("
+        elif text in _JOINS:
+            wants_term = True
+        elif wants_term:
+            wants_term = False
+        elif text != "}":
+            break
+        at += 1
+    return at
