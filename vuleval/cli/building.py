@@ -1,7 +1,6 @@
-"""The commands that make a dataset, from fixes or a published one, and those that hand it on to others."""
+"""The commands that make a dataset, from fixes or a published one, and the one that locks it."""
 
 import math
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, in_dataset, open_study, shared
-from vuleval.cli.output import print_json, print_result
+from vuleval.cli.output import print_result
 from vuleval.cli.progress import TerminalProgress
 from vuleval.core.choices import DATE_ORDERS, SPLITS
-from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
-from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Table
 
 if TYPE_CHECKING:
@@ -260,66 +257,3 @@ def import_(format_: str, columns: tuple[str, ...], max_unpacked: float | None, 
     settings = study.dataset.settings
     summary = {"dataset": study.dataset.name, **made.summary, "split": settings["by"], "protocol": settings["protocol"]}
     print_result(summary, _import_tables(summary))
-
-
-def _export_trees(limit: int | None, options: Mapping[str, Any]) -> None:
-    from vuleval.runs.scanning import sample_job
-    from vuleval.tasks.scan.outside.trees import export_trees
-
-    if options["part"] not in (None, "test") or options["dependencies"] or options["replace"]:
-        raise UsageError(
-            "--format trees writes the test part's source files, and replaces nothing. "
-            "Leave out --part, --dependencies and --replace."
-        )
-    study = open_study()
-    job = sample_job(study, {"split": options["split"], "protocol": options["protocol"], "limit": limit})
-    summary = export_trees(job, options["path"])
-    if shared().json:
-        print_json(summary)
-        return
-    sample = shlex.join(job.plan.flags)
-    trees = f"{counted(summary['trees'], 'tree')} of {counted(summary['fixes'], 'fix', 'fixes')}"
-    print(
-        one_line(f"{summary['folder']} holds the {trees}. Save each one's findings as TREE_ID.sarif or TREE_ID.jsonl.")
-    )
-    print(f"Then: vuleval score -d {study.dataset.name} --findings DIR --name NAME {sample}")
-
-
-@click.command(short_help="Write the dataset out, with or without labels.")
-@click.argument("path", type=click.Path(path_type=Path))
-@click.option(
-    "--format",
-    type=click.Choice(["jsonl", "csv", "parquet", "vuleval", "trees"]),
-    help="'vuleval' fills the folder PATH in the authors' layout, and 'trees' with the source trees that a scan reads."
-    "  [default: by PATH's suffix]",
-)
-@click.option("--labels/--no-labels", default=True, help="Without, nothing that reveals a label is written.")
-@click.option("--split", type=click.Choice([*SPLITS, "none"]), help="Write this split's functions, with their parts.")
-@click.option("--protocol", type=PROTOCOLS, help="[default: the last split's]")
-@click.option("--part", type=click.Choice(["train", "valid", "test"]), help="Write this part of the split alone.")
-@click.option("--dependencies/--no-dependencies", default=None, help="[default: if the dataset has them]")
-@click.option("--replace", is_flag=True, help="Replace a file that exists.")
-@click.option("--limit", type=COUNT, metavar="N", help="With --format trees: the fixes that 'run --limit N' scans.")
-@in_dataset
-def export(limit: int | None, **options: Any) -> None:
-    """Write the dataset out, one row a function.
-
-    With labels, 'import table' or 'import vuleval' reads it back unchanged. Without, rows have the ids that
-    'score --predictions' takes. With --format trees, PATH gets two source trees for each fix of the test part, and
-    'score --findings' takes what a scanner finds in them.
-    """
-    if options["format"] == "trees":
-        _export_trees(limit, options)
-        return
-    if limit:
-        raise UsageError("--limit belongs to --format trees.")
-    from vuleval.datasets.stages import exporting
-
-    summary = exporting.export(open_study(), exporting.ExportRequest(**options))
-    if shared().json:
-        print_json(summary)
-        return
-    held = "dependencies and " * summary["dependencies"] + ("labels" if summary["labels"] else "no labels")
-    print(one_line(f"Wrote {counted(summary['functions'], 'function')} with {held} to {', '.join(summary['files'])}"))
-    if summary["left_out"]:
-        print(f"The other {summary['left_out']:,} are outside the chosen parts of the {summary['split']} split.")

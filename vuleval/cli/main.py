@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from vuleval.cli import building, inspecting, running, scanning, scoring, setup
+from vuleval.cli import building, exporting, inspecting, running, scanning, scoring, setup
 from vuleval.cli.options import place_options
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -49,7 +49,7 @@ for _command in (
     scoring.report,
     inspecting.show,
     scanning.scan,
-    building.export,
+    exporting.export,
     building.lock,
     setup.clean,
     inspecting.graph,

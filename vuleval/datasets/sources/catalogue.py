@@ -11,7 +11,7 @@ the fixes of 2025 and 2026, 1% have no CWE in the default list, and 34% in the o
 """
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from vuleval.core.errors import unknown_name
 from vuleval.core.progress import counted
@@ -21,8 +21,9 @@ from vuleval.datasets.sources.fix_lists import read_fix_list
 from vuleval.system.git.clones import clone_path, clones_root
 
 CATALOGUE = "catalogue:"
+_CHECKED, _UNCHECKED = ("fixes", "more"), "unchecked"
 # Each source's files, the smallest first. The first is what no source at all means.
-SOURCES = {CATALOGUE: ("fixes",), f"{CATALOGUE}all": ("fixes", "more"), f"{CATALOGUE}unchecked": ("unchecked",)}
+SOURCES = {CATALOGUE: ("fixes",), f"{CATALOGUE}all": _CHECKED, f"{CATALOGUE}unchecked": (_UNCHECKED,)}
 
 
 def read_catalogue(source: str = CATALOGUE) -> list[Claim]:
@@ -32,14 +33,21 @@ def read_catalogue(source: str = CATALOGUE) -> list[Claim]:
     return [claim for name in SOURCES[source] for claim in read_fix_list(configs_dir() / "catalogue" / f"{name}.csv")]
 
 
-def _two_columns(name: str) -> dict[str, str]:
-    _, *rows = csv.reader((configs_dir() / "catalogue" / f"{name}.csv").read_text().splitlines())
-    return dict(rows)
+def _rows(*names: str) -> Iterator[dict[str, str]]:
+    for name in names:
+        yield from csv.DictReader((configs_dir() / "catalogue" / f"{name}.csv").read_text().splitlines())
+
+
+def credits_for(commits: Collection[str]) -> set[tuple[str, str]]:
+    """The (source, licence) of each source from which the catalogue has one of the commits."""
+    credit = {row["key"]: (row["source"], row["licence"]) for row in _rows("credits")}
+    rows = (row for row in _rows(*_CHECKED, _UNCHECKED) if row["commit"] in commits)
+    return {credit[key] for row in rows for key in row["source"].split(";")}
 
 
 def described_names() -> dict[str, list[str]]:
     """For each CVE, the functions and files that its public description names."""
-    return {cve: names.split() for cve, names in _two_columns("names").items()}
+    return {row["cve"]: row["names"].split() for row in _rows("names")}
 
 
 def where_else(text: str, tried: Sequence[str]) -> str:
@@ -52,7 +60,7 @@ def where_else(text: str, tried: Sequence[str]) -> str:
 
 def download_note(repos: Iterable[str]) -> str:
     """How much it takes to clone those of the catalogue's repositories that are not at hand. Empty if none is."""
-    sizes = _two_columns("sizes")
+    sizes = {row["repo"]: row["megabytes"] for row in _rows("sizes")}
     if not (wanted := [int(sizes[repo]) for repo in repos if repo in sizes and not clone_path(repo).is_dir()]):
         return ""
     size = f"{sum(wanted) / 1000:.1f} GB" if sum(wanted) >= 1000 else f"{sum(wanted)} MB"

@@ -1,149 +1,37 @@
-"""The `export` command's work: one row a function, in the layouts that `import table` and `import vuleval` read.
+"""The `export` command's work: which functions are written, and with what.
 
-Without a split, a protocol or a part, every function is written. The authors' layout always takes a split. Fixes
-that have no function are not carried, and an import does not read the tiers back. Without labels, rows go in the
-order of hashed ids, dependencies are left out if having them would give the label away, and the file cannot be
+Without a split, a protocol or a part, every function is written. The two layouts that fill a folder always take a
+split. Fixes that have no function are not carried, and an import does not read the tiers back. Without labels, rows go
+in the order of hashed ids, dependencies are left out if having them would give the label away, and the file cannot be
 imported.
 """
 
-import csv
-import json
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from vuleval.core.errors import UsageError, VulevalError
-from vuleval.core.hashing import opaque_id
-from vuleval.datasets.formats.reposvul import OUR_FIELD, RELATED_SUFFIX, THEIR_FIELD
-from vuleval.datasets.formats.rows import EXPORT_MARK
+from vuleval.datasets.formats import hugging_face
+from vuleval.datasets.formats.exported import authors_name, export_schema, narrowed, write_authors_layout, write_table
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.imported import imported, uneven_dependencies
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.stages.split import PART_NAMES, split
 from vuleval.datasets.study import Study
-from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact
 from vuleval.store.atomic import atomic_file
 from vuleval.store.publishing import published, published_artifact
 from vuleval.store.tables import Row, read_rows
 
-# Any other column comes from the fix, or would let the fix be looked up.
-_BLIND = ("function_id", "language", "code")
-_BLIND_DEPENDENCY = ("kind", "name", "code")
-_BATCH_ROWS = 512
 _ROWS_AT_ONCE = 8192
-AUTHORS = "vuleval"
-# A spreadsheet runs a cell that begins so, even after white space.
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|['\t\r\n]|\Z")
+AUTHORS, HUGGING_FACE = "vuleval", "hf"
 
-
-def _export_schema(labels: bool, dependencies: bool, tiers: bool) -> pa.Schema:
-    functions = [field for field in schemas.IMPORTED_FUNCTIONS if labels or field.name in _BLIND]
-    functions += [field for field in schemas.TIERS if labels and tiers and field.name != "function_id"]
-    fixes = [field for field in schemas.FIXES if labels and field.name != "fix_id"]
-    inner = [f for f in schemas.DEPENDENCIES if (f.name != "function_id" if labels else f.name in _BLIND_DEPENDENCY)]
-    nested = [pa.field("dependencies", pa.list_(pa.struct(inner)))] * dependencies
-    return pa.schema([*functions, *fixes, ("part", pa.string()), *nested, (EXPORT_MARK, pa.int64())])
-
-
-def _narrowed(row: Row, schema: pa.Schema) -> Row:
-    """The schema's columns and no other, in its order."""
-    found = {name: row.get(name) for name in schema.names} | {EXPORT_MARK: schemas.FORMAT_VERSION}
-    listed = row["dependencies"]
-    if "label" not in found:
-        # An import may list related dependencies first.
-        listed = sorted(listed or [], key=lambda item: opaque_id("export", item["dependency_id"]))
-    if "dependencies" in found and listed is not None:
-        names = [field.name for field in schema.field("dependencies").type.value_type]
-        found["dependencies"] = [{name: item[name] for name in names} for item in listed]
-    return found
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, default=datetime.isoformat)
-
-
-def _cell(value: object) -> str:
-    """Null is an empty cell. An apostrophe goes before a formula, an empty text, and any other apostrophe."""
-    if isinstance(value, str):
-        return f"'{value}" if _FORMULA.match(value) else value
-    return "" if value is None else value.isoformat() if isinstance(value, datetime) else _json(value)
-
-
-def _write_table(path: Path, name: str, schema: pa.Schema, rows: Iterator[Row]) -> None:
-    if name == "jsonl":
-        with path.open("w", encoding="ascii", newline="\n") as file:
-            file.writelines(_json(row) + "\n" for row in rows)
-    elif name == "csv":
-        # Excel takes a file for UTF-8 only if it has the mark.
-        with path.open("w", encoding="utf-8-sig", newline="") as file:
-            writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-            writer.writerow(schema.names)
-            writer.writerows(map(_cell, row.values()) for row in rows)
-    else:
-        with pq.ParquetWriter(path, schema, compression="zstd") as parquet:
-            while batch := list(islice(rows, _BATCH_ROWS)):
-                parquet.write_batch(pa.RecordBatch.from_pylist(batch, schema))
-
-
-def _maps(dependencies: Sequence[Row], labels: bool) -> tuple[dict[str, dict[str, str]], list[Row]]:
-    """The authors' four fields, and for each dependency what they leave out."""
-    suffixes = ("", RELATED_SUFFIX) if labels else ("",)
-    maps: dict[str, dict[str, str]] = {field + suffix: {} for suffix in suffixes for field in THEIR_FIELD}
-    rest = []
-    for item in dependencies:
-        field = THEIR_FIELD[item["kind"]]
-        file = re.sub(r"\.[^./]*$", "", item.get("path") or "").replace("/", ".")
-        key = f"{file}.{item['name'] or ''}"
-        if key in maps[field]:
-            # Overloads share a name.
-            key = f"{file}#{len(maps[field])}.{item['name'] or ''}"
-        maps[field][key] = item["code"]
-        if item.get("related"):
-            maps[field + RELATED_SUFFIX][key] = item["code"]
-        rest.append({name: value for name, value in item.items() if name != "code"} | {"key": key})
-    return maps, rest
-
-
-def _authors_row(row: Row) -> Row:
-    labels, listed = "label" in row, row.get("dependencies")
-    maps, rest = ({}, None) if listed is None else _maps(listed, labels)
-    theirs: dict[str, Any] = {
-        "function_id": "_".join(filter(None, (row.get("commit"), row["function_id"]))),
-        "function": row["code"],
-        "cve_language": (row["language"] or "c").title(),
-        **maps,
-    }
-    if not labels:
-        return theirs
-    ours = {name: value for name, value in row.items() if name not in ("code", "label", "part")}
-    return theirs | {"target": row["label"], OUR_FIELD: ours | {"dependencies": rest}}
-
-
-def _authors_name(part: str) -> str:
-    return f"{part}_c_cpp.jsonl"
-
-
-def _write_authors_layout(folder: Path, rows: Iterable[Row]) -> Collection[Path]:
-    """One file a part, opened when its first row comes. Returns those that it wrote."""
-    with ExitStack() as stack:
-        files = {}
-        for row in rows:
-            if (path := folder / _authors_name(row["part"])) not in files:
-                temporary = stack.enter_context(atomic_file(path))
-                files[path] = stack.enter_context(temporary.open("w", encoding="ascii", newline="\n"))
-            files[path].write(_json(_authors_row(row)) + "\n")
-    return files.keys()
+# The text of a dataset card, from the split and from the file of each part that was written.
+Describe = Callable[[Study, Artifact, Mapping[str, Path]], str]
 
 
 @dataclass(frozen=True)
@@ -160,23 +48,36 @@ class ExportRequest:
     replace: bool = False
 
 
-def _check_target(study: Study, request: ExportRequest, files: Sequence[Path]) -> None:
+def _targets(study: Study, request: ExportRequest, name: str) -> list[Path]:
+    """The files that may be written or replaced."""
     if request.path.resolve().is_relative_to(study.dataset.data_dir.resolve()):
         raise UsageError(f"{request.path} is among the dataset's own files. Export to another folder.")
+    files = [request.path]
+    if name in (AUTHORS, HUGGING_FACE):
+        if request.path.is_file():
+            raise VulevalError(f"{request.path} is a file, and --format {name} fills a folder. Name another path.")
+        files = [request.path / authors_name(part) for part in ([request.part] if request.part else PART_NAMES)]
+        files = files if name == AUTHORS else hugging_face.own_files(request.path)
     for file in files:
         if file.is_dir() or (file.exists() and not request.replace):
             raise VulevalError(f"{file} exists. Name another path" + ("." if file.is_dir() else ", or pass --replace."))
+    return files
 
 
-def _parts(study: Study, request: ExportRequest, by_part: bool) -> tuple[dict[str, str], str | None]:
+def _split(study: Study, request: ExportRequest) -> Artifact:
+    settings = study.dataset.settings
+    return split(study, request.split or settings["by"], request.protocol or settings["protocol"])
+
+
+def _parts(study: Study, request: ExportRequest, name: str) -> tuple[dict[str, str], str | None]:
     """Each function's part, and the name of the split if only its functions are wanted."""
-    found, settings = imported(study), study.dataset.settings
+    found = imported(study)
     given = read_rows(found.path("parts")) if found else []
-    if request.split or request.protocol or request.part or (by_part and not given):
-        made = split(study, request.split or settings["by"], request.protocol or settings["protocol"])
+    if request.split or request.protocol or request.part or name == HUGGING_FACE or (name == AUTHORS and not given):
+        made = _split(study, request)
         rows = read_rows(made.path("split"), where=("part", [request.part]) if request.part else None)
         return {row["function_id"]: row["part"] for row in rows}, made.summary["name"]
-    return {row["function_id"]: row["part"] for row in given}, "published-paper" if by_part else None
+    return {row["function_id"]: row["part"] for row in given}, "published-paper" if name == AUTHORS else None
 
 
 def _dependencies(study: Study, request: ExportRequest, name: str) -> Artifact | None:
@@ -212,40 +113,62 @@ def _rows(study: Study, ids: Sequence[str], parts: Mapping[str, str], dependenci
             yield fixes.get(rows[key]["fix_id"], {}) | rows[key] | tiers.get(key, {}) | own
 
 
-def export(study: Study, request: ExportRequest) -> dict[str, Any]:
+def _by_part(
+    study: Study, request: ExportRequest, ids: Sequence[str], parts: Mapping[str, str]
+) -> dict[str, list[str]]:
+    """Without the empty parts, as `datasets` refuses a folder that has one."""
+    by_part = {part: own for part in PART_NAMES if (own := [key for key in ids if parts[key] == part])}
+    if not request.part and (empty := [PART_NAMES[part] for part in PART_NAMES if part not in by_part]):
+        study.progress.warn(f"this split has no {' or '.join(empty)} functions, so the folder has no such part.")
+    return by_part
+
+
+def export(study: Study, request: ExportRequest, describe: Describe) -> dict[str, Any]:
     name = request.format or request.path.suffix.lower().removeprefix(".")
     if not request.format and name not in ("jsonl", "csv", "parquet"):
-        raise UsageError(f"end {request.path} in .jsonl, .csv or .parquet, or pass --format.")
-    wanted = [request.part] if request.part else PART_NAMES
-    files = [request.path / _authors_name(part) for part in wanted] if name == AUTHORS else [request.path]
-    _check_target(study, request, files)
+        raise UsageError(f"end {request.path} in .jsonl, .csv or .parquet, or pass --format, such as --format hf.")
+    files = _targets(study, request, name)
     study.only_read()
     with study.exclusively():
         every = [row["function_id"] for row in read_rows(sliced(study).path("functions"), ["function_id"])]
-        parts, split_name = _parts(study, request, name == AUTHORS)
+        parts, split_name = _parts(study, request, name)
         ids = [key for key in every if key in parts or not split_name]
         if not ids:
             raise VulevalError(f"the {split_name} split has nothing in that part. Pick another --part or --split.")
-        if not (request.labels or split_name or study.dataset.is_imported):
+        # Only one part of a strict split is sure to hold no function twice.
+        blind = split_name == "none" or (request.part and not (split_name or "").endswith("-paper"))
+        if not (request.labels or blind or study.dataset.is_imported):
             study.progress.warn(
-                "without a split, the file has functions both before and after their fix, so comparing those of one "
-                "name gives the labels away. For a blind test, pass --part test."
+                "this export may have functions both before and after their fix, so comparing those of one name "
+                "gives the labels away. For a blind test, pass --part test --protocol strict."
             )
         dependencies = _dependencies(study, request, name)
-        schema = _export_schema(request.labels, dependencies is not None, "labels" in published(study.dataset))
+        schema = export_schema(request.labels, dependencies is not None, "labels" in published(study.dataset))
         # Ids are hashes, so their order says nothing, where a source's order may be by label.
-        joined = _rows(study, ids if request.labels else sorted(ids), parts, dependencies)
-        rows = (_narrowed(row, schema) for row in joined)
-        if name == AUTHORS:
-            written = _write_authors_layout(request.path, rows)
-            for stale in set(files).difference(written):
-                stale.unlink(missing_ok=True)
-            files = [file for file in files if file in written]
+        ids = ids if request.labels else sorted(ids)
+
+        def rows(own: Sequence[str]) -> Iterator[Row]:
+            return (narrowed(row, schema) for row in _rows(study, own, parts, dependencies))
+
+        if name == HUGGING_FACE:
+            by_part = {part: rows(own) for part, own in _by_part(study, request, ids, parts).items()}
+            card = partial(describe, study, _split(study, request))
+            written = hugging_face.write_folder(request.path, schema, by_part, card)
+        elif name == AUTHORS:
+            written = write_authors_layout(request.path, rows(ids))
         else:
             with atomic_file(request.path) as temporary:
-                _write_table(temporary, name, schema, rows)
+                write_table(temporary, name, schema, rows(ids))
+            written = files
+            if not request.part and request.split != "none":
+                study.progress.note(
+                    "export: Hugging Face's datasets loads a single file as one 'train' split, test functions "
+                    "included. To keep the parts apart there, export with --format hf."
+                )
+        for stale in set(files).difference(written):
+            stale.unlink(missing_ok=True)
     return {
-        "files": list(map(str, files)),
+        "files": [str(file) for file in files if file in written],
         "format": name,
         "functions": len(ids),
         "left_out": len(every) - len(ids),
