@@ -177,3 +177,16 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding, end):
 def test_builtin_sweeps_are_listed_and_a_near_name_is_suggested(workspace):
     assert {row["name"] for row in workspace("sweep", "--json").json} >= {"smoke", "laptop", "vuleval", "vulbench"}
     assert "Did you mean 'laptop'?" in workspace.attempt("sweep", "labtop").error
+
+
+@pytest.mark.parametrize("dates", ["none", "2019-01-01,2021-01-01"])
+def test_the_laptop_sweep_goes_on_with_the_dataset_of_an_earlier_release(workspace, undrawn, dates):
+    workspace("collect", "synthetic:", "-d", "laptop")
+    workspace("split", "--dates", dates)
+    before = [(workspace.path / "data/laptop" / name).read_bytes() for name in ("dataset.json", "claims.parquet")]
+
+    assert "used as it is" in workspace("sweep", "laptop", "--method", "coin").err
+    assert [
+        (workspace.path / "data/laptop" / name).read_bytes() for name in ("dataset.json", "claims.parquet")
+    ] == before
+    assert len(list((workspace.path / "results/laptop/runs").glob("coin-*"))) == 3

@@ -1,7 +1,7 @@
 """Makes the datasets that a sweep describes. It never changes the settings of one that it did not make."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,19 @@ class Recipe:
             except UsageError:
                 raise UsageError("write 'dates' like [2018-03-21, 2022-07-21], the earlier first.") from None
         return settings
+
+    def for_workspace(self) -> "Recipe":
+        """With `keep_existing`, a dataset that an earlier form of the sweep made with other settings stays as it is."""
+        dataset = self.study.dataset
+        if not (self.entry.values.get("keep_existing") and dataset.exists):
+            return self
+        if all(dataset.settings[setting] == value for setting, value in self._settings().items()):
+            return self
+        self.study.progress.warn(
+            f"the dataset '{dataset.name}' was made with other settings, and is used as it is. "
+            "To get the one that this sweep describes, use a new workspace."
+        )
+        return replace(self, entry=replace(self.entry, values={}))
 
     def check(self) -> None:
         """Raises if the recipe is wrong, or would change what an existing dataset remembers."""

@@ -33,7 +33,7 @@ _SIDE = {**AXES, "set": dict, "unseen": bool}
 _COLLECTED = {"sources": str, "repos": str, "limit": COUNTS, "offline": bool}
 _BUILT = {"engine": ENGINES, "include_tests": bool}
 _IMPORTED = {"import": str, "paths": str, "columns": dict, "vulnerable": str, "date_order": DATE_ORDERS}
-_DATASET = {**_COLLECTED, **_BUILT, **_IMPORTED, "dates": str, "split_seed": SEEDS}
+_DATASET = {**_COLLECTED, **_BUILT, **_IMPORTED, "dates": str, "split_seed": SEEDS, "keep_existing": bool}
 _DATASET_LISTS = ("sources", "repos", "paths", "dates", "vulnerable")
 _TOP = {
     "summary": str,

@@ -86,7 +86,7 @@ def plan_sweep(file: SweepFile, site: Site, dataset: str | None, overrides: Over
     recipes = {}
     for name, entry in file.datasets.items():
         with placed(entry.where):
-            recipes[name] = Recipe(site.study(name), entry, file.folder)
+            recipes[name] = Recipe(site.study(name), entry, file.folder).for_workspace()
             recipes[name].check()
     known = [*dataset_names(site.workspace), *(name for name, recipe in recipes.items() if recipe.has_source)]
     cells = [cell for cell in cells if dataset in (None, cell.dataset)]
