@@ -6,6 +6,7 @@ source scripts/environment.sh
 
 # Without a program its tests are skipped, except in CI, where they fail.
 need_programs bwrap:bubblewrap cflow cppcheck flawfinder ctags:universal-ctags gcc g++ chromium chromedriver:chromium-driver || [ -z "${CI:-}" ]
+kpsewhich booktabs.sty >/dev/null 2>&1 || install_packages --no-install-recommends texlive-latex-recommended || [ -z "${CI:-}" ]
 make_venv
 install_into_venv test -c scripts/constraints.txt -e ".[torch,graph,openai,cluster,dev]"
 export PATH="$PWD/.venv/bin:$PATH"

@@ -9,6 +9,8 @@ os.environ["GIT_ALLOW_PROTOCOL"] = "file"
 os.environ.pop("OPENAI_API_KEY", None)
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_UPDATE_CHECK"] = "1"
+# Tables fit the terminal, and the tests must not depend on the one that they are started in.
+os.environ["COLUMNS"] = "80"
 # Models are too large to fetch per test, so they stay in the real cache while ours is moved aside.
 os.environ.setdefault(
     "HF_HOME", os.environ.get("XDG_CACHE_HOME", os.environ.get("HOME", "") + "/.cache") + "/huggingface"

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from inspect import Parameter, signature
 from os import PathLike
@@ -41,8 +41,12 @@ __all__ = [
     "Setup",
     "Verdict",
     "VulevalError",
+    "compare",
     "evaluate",
+    "list_runs",
     "load_dataset",
+    "load_predictions",
+    "make_table",
 ]
 
 
@@ -118,11 +122,90 @@ class Dataset:
 
 
 def load_dataset(name: str | None = None, *, workspace: str | PathLike[str] = ".") -> Dataset:
-    """The named dataset of a workspace, or its only one."""
+    """The named dataset of a workspace, or else the one named `default`, or its only one."""
     from vuleval.store.dataset import find_dataset
 
     found = find_dataset(Path(workspace), name)
     return Dataset(found.workspace, found.name)
+
+
+def _study_of(dataset: Dataset | None) -> "Study":
+    if not isinstance(dataset, Dataset | None):
+        raise UsageError("dataset must come from vuleval.load_dataset().")
+    return (dataset or load_dataset())._study()
+
+
+def _texts(name: str, given: str | Iterable[str]) -> list[str]:
+    """One text, or several, such as a column of a DataFrame."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [checked(name, each, str) for each in (given if several else [given])]
+
+
+def list_runs(dataset: Dataset | None = None) -> "pd.DataFrame":
+    """The stored runs, oldest first, as `vuleval runs --json` lists them."""
+    import pandas as pd
+
+    from vuleval.runs.stored import LISTED, listed_runs
+
+    return pd.DataFrame(listed_runs(_study_of(dataset)), columns=LISTED)
+
+
+def load_predictions(run: str, dataset: Dataset | None = None, *, part: str = "test") -> "pd.DataFrame":
+    """A run's `predictions.parquet`, with the `label` that each row was scored on and its `fix_id`.
+
+    A failure has no verdict. `part` may also be `valid`. A retriever gives its rankings, and a scan its findings.
+    """
+    from vuleval.runs.measuring import choose_runs
+    from vuleval.runs.stored import answers_frame
+    from vuleval.store.runs import stored_runs
+
+    study = _study_of(dataset)
+    with study.exclusively():
+        (found,) = choose_runs(stored_runs(study.dataset, study.progress.warn), [checked("run", run, str)])
+        return answers_frame(found, checked("part", part, ("test", "valid")))
+
+
+def compare(first: str, second: str, dataset: Dataset | None = None, *, group: str = "all") -> "pd.DataFrame":
+    """The paired test of `vuleval compare`, with a row for each metric. `group` is such as `trusted` or `CWE-787`."""
+    import pandas as pd
+
+    from vuleval.runs.comparing import compare_runs
+    from vuleval.runs.measuring import choose_runs
+    from vuleval.runs.score import scored_runs
+
+    study = _study_of(dataset)
+    with study.exclusively():
+        one, other = choose_runs(scored_runs(study), [checked("first", first, str), checked("second", second, str)])
+        return pd.DataFrame(compare_runs(study, one, other, checked("group", group, str)))
+
+
+def make_table(
+    runs: str | Iterable[str] | Mapping[str, str] = (),
+    dataset: Dataset | None = None,
+    *,
+    metrics: str | Iterable[str] = (),
+    groups: str | Iterable[str] = (),
+    format: str = "text",
+    caption: str = "",
+    label: str | None = None,
+    intervals: bool = True,
+    task: str | None = None,
+    split: str | None = None,
+    protocol: str | None = None,
+) -> str:
+    """What `vuleval table` prints, as `text`, `md`, `csv` or `tex`. A dict gives each run the label of its row."""
+    from vuleval.documents.formats.exports import FORMATS, format_named, table_as
+    from vuleval.documents.formats.latex import check_label
+    from vuleval.report import tabling
+
+    name = format_named(checked("format", format, str), FORMATS)
+    check_label(label and checked("label", label, str))
+    if isinstance(runs, Mapping):
+        runs = [f"{run}={text}" for run, text in runs.items()]
+    chosen = _texts("runs", runs), _texts("metrics", metrics), _texts("groups", groups)
+    having = {"task": task, "split": split, "protocol": protocol}
+    request = tabling.TableRequest(*chosen, having, caption and checked("caption", caption, str), intervals)
+    return table_as(tabling.make_table(_study_of(dataset), request).table, name, label)
 
 
 def _live_card(target: Any, kind: str, name: str | None) -> Card:
@@ -158,15 +241,13 @@ def evaluate(
     from vuleval.system.workers.resident import released
 
     kind, values = task_named(checked("task", task, str)).method_kind, _run_values(options)
-    if not isinstance(dataset, Dataset | None):
-        raise UsageError("dataset must come from vuleval.load_dataset().")
     if not isinstance(params, Mapping | None):
         raise UsageError('params must be a dict, such as {"threshold": 0.8}.')
     if isinstance(method, str | PathLike):
         chosen: str | Card = str(method)
     else:
         chosen, name = _live_card(method, kind, name), None
-    study = (dataset or load_dataset())._study()
+    study = _study_of(dataset)
     request = request_for(task, [chosen], params, **values)
     if name is not None:
         check_name(study, request, checked("name", name, str))

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from tests.commands import Workspace
+from vuleval import load_dataset
 
 SCORE_COLUMNS = "run task method checkpoint stand_in split protocol context retriever k seed group n positives metric"
 
@@ -33,9 +34,11 @@ def test_a_dataset_is_chosen_by_name_when_there_are_several(workspace):
     workspace("collect", "synthetic:", "--limit", 1, "-d", "demo")
     workspace("-d", "mine", "collect", "synthetic:", "--limit", 2)
     assert workspace("slice", "--json").json["dataset"] == "mine"
+    workspace("-d", "other", "collect", "synthetic:", "--limit", 1)
+    assert "Pick one with -d: demo, mine, other" in workspace.attempt("slice").error
     workspace("collect", "synthetic:", "--limit", 3)
-    assert "Pick one with -d: default, demo, mine" in workspace.attempt("slice").error
-    assert workspace("slice", "-d", "default", "--json").json["fixes"] == 3
+    assert workspace("slice", "--json").json["dataset"] == load_dataset(workspace=workspace.path).name == "default"
+    assert workspace("slice", "-d", "mine", "--json").json["fixes"] == 2
 
 
 @pytest.mark.parametrize(

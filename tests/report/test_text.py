@@ -29,7 +29,8 @@ from vuleval.documents.document import (
     Table,
 )
 from vuleval.documents.drawing import figure_file, inline_svg
-from vuleval.documents.formats.exports import to_csv, to_latex
+from vuleval.documents.formats.exports import to_csv
+from vuleval.documents.formats.latex import to_latex
 from vuleval.documents.formats.markdown import to_markdown
 
 PIECES = ["</script>", "=cmd()", "|", "\\input{/etc/passwd}", "\x1b[2J", "$\\frac{$", "$x^2$", "_a_", "*", "[b](c)"]

@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from vuleval.cli.options import ENGINES, PROTOCOLS, in_dataset, open_study, shared
-from vuleval.cli.output import print_json, print_result, print_tables
+from vuleval.cli.output import print_json, print_result, print_tables, print_text
 from vuleval.cli.progress import TerminalProgress
 from vuleval.core.choices import BUILTIN, SPLITS
-from vuleval.core.display import one_line, titled, visible
+from vuleval.core.display import titled, visible
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.transcripts import passages
 from vuleval.datasets.auditing.checks import CAUTION, CHECKS, NOT_CHECKED
@@ -41,7 +41,7 @@ def _print_heading(found: Mapping[str, Any]) -> None:
     }
     facts |= {"Source": found["key"]} if found["key"] else {}
     for name, text in facts.items():
-        print(f"{name:<9} {one_line(text)}")
+        print_text(text, f"{name:<9} ")
 
 
 def _print_code(found: Mapping[str, Any]) -> None:

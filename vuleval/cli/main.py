@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from vuleval.cli import building, exporting, inspecting, running, scanning, scoring, setup
+from vuleval.cli import building, exporting, inspecting, managing, running, scanning, scoring, setup, tabling
 from vuleval.cli.options import place_options
 from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
@@ -44,8 +44,10 @@ for _command in (
     inspecting.audit,
     running.run,
     running.sweep,
+    managing.runs,
     scoring.score,
     scoring.compare,
+    tabling.table,
     scoring.report,
     inspecting.show,
     scanning.scan,

@@ -91,6 +91,11 @@ def in_dataset(command: Command) -> Command:
     return place_options(json_option(command), hidden=True)
 
 
+def listed(texts: Sequence[str]) -> list[str]:
+    """The values of an option that may be repeated, or hold several between commas."""
+    return list(dict.fromkeys(word.strip() for text in texts for word in text.split(",") if word.strip()))
+
+
 def _changes(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     for text in given:
         if "=" not in text and not context.resilient_parsing:

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vuleval.cli.options import complete_method, flags_for, in_dataset, open_study, set_option, shared
-from vuleval.cli.output import print_json, print_result, print_tables
+from vuleval.cli.output import print_json, print_result, print_tables, print_text
 from vuleval.cli.progress import TerminalProgress
 from vuleval.cli.running import estimates_table
-from vuleval.core.display import one_line
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.resources import user_cache_dir
 from vuleval.languages.c.paths import language_of
@@ -87,12 +86,13 @@ def scan(path: Path, sarif: Path | None, dry_run: bool, changes: dict[str, str],
     if shared().json:
         print_json(result)
     else:
-        print(one_line(showing.heading(result)), end="\n\n")
+        print_text(showing.heading(result))
+        print()
         print_tables(showing.tables(result))
     if failed := result["failed"]:
         reason = f"{failed['kind']}: {failed['detail'].rstrip('.')}"
         raise VulevalError(f"{result['method']} failed to scan {path} ({reason}). Mend the cause and scan again.")
     if not shared().json:
-        print(showing.totals(result))
+        print_text(showing.totals(result))
     else:
         (study.progress.warn if result["failures"] else study.progress.note)(showing.totals(result))

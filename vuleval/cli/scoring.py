@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vuleval.cli.options import COUNT, flags_for, in_dataset, open_study, shared
+from vuleval.cli.options import COUNT, flags_for, in_dataset, listed, open_study, shared
 from vuleval.cli.output import print_result
 from vuleval.cli.progress import TerminalProgress
-from vuleval.core.errors import UsageError, unknown_name
+from vuleval.core.choices import TRUSTED
+from vuleval.core.errors import UsageError
+from vuleval.documents.formats.exports import format_named
+from vuleval.metrics.names import TRUSTED_GROUP
 from vuleval.report.sections.options import CASES, FIGURE_FORMATS, TABLE_FORMATS, Options
-from vuleval.tasks.base.options import PROTOCOL, SPLIT
+from vuleval.tasks.base.options import LABELS, PROTOCOL, SPLIT
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.scan.options import BUDGET, FILTERS
 from vuleval.tasks.tables.scored import doubts
@@ -20,10 +23,10 @@ from vuleval.tasks.tables.scored import doubts
 if TYPE_CHECKING:
     from vuleval.datasets.study import Study
 
-_SPELLED = {"markdown": "md", "latex": "tex"}
 _PREDICTIONS, _FINDINGS = "--predictions FILE", "--findings DIR"
 # The options of `score` that only one of the two takes.
-_OWNERS = {"threshold": _PREDICTIONS, "vulnerable": _PREDICTIONS} | {it.name: _FINDINGS for it in (BUDGET, *FILTERS)}
+_OWNERS = dict.fromkeys(("threshold", "vulnerable", LABELS.name), _PREDICTIONS)
+_OWNERS |= {it.name: _FINDINGS for it in (BUDGET, *FILTERS)}
 
 
 def print_scores(rows: Sequence[dict[str, Any]], study: "Study | None" = None) -> None:
@@ -53,7 +56,7 @@ def print_scores(rows: Sequence[dict[str, Any]], study: "Study | None" = None) -
     help="A scanner's TREE_ID.sarif or TREE_ID.jsonl for each tree of 'export --format trees'.",
 )
 @click.option("--name", metavar="NAME", help="What tables call the method.")
-@flags_for(SPLIT, PROTOCOL)
+@flags_for(SPLIT, PROTOCOL, LABELS)
 @click.option("--threshold", type=float, metavar="T", help="A score of T or more is an alarm.")
 @click.option("--vulnerable", multiple=True, metavar="VALUE", help="The verdict that means vulnerable, such as 2.")
 @click.option("--limit", type=COUNT, metavar="N", help="Score on the sample that 'run --limit N' uses.")
@@ -101,31 +104,35 @@ def score(path: Path | None, findings: Path | None, **options: Any) -> None:
 
 @click.command(short_help="Test whether one run really beats another.")
 @click.argument("names", nargs=2, metavar="RUN RUN")
+@click.option("--group", metavar="G", help="Only this part of the sample, such as CWE-787 or lines=1-10.")
+@click.option("--labels", type=click.Choice(["all", TRUSTED]), help="'trusted' is the same as --group trusted.")
 @in_dataset
-def compare(names: tuple[str, str]) -> None:
+def compare(names: tuple[str, str], group: str | None, labels: str | None) -> None:
     """Print the first run's scores less the second's, each with a 95% interval and a p-value.
 
     A RUN is a name from any table, its start, or a method's name. Both must have been scored on the same sample.
     """
     from vuleval.report.analysis.tables import comparison_table
-    from vuleval.runs.measuring import choose_runs, compare_runs
+    from vuleval.runs.comparing import compare_runs
+    from vuleval.runs.measuring import choose_runs
     from vuleval.runs.score import scored_runs
     from vuleval.store.runs import on_earlier_data
 
+    if labels == TRUSTED and group not in (None, "all", TRUSTED, TRUSTED_GROUP):
+        raise UsageError("--labels trusted is a group itself, and a comparison takes one. Leave one of them out.")
     study = open_study()
     first, second = choose_runs(scored_runs(study), names)
     earlier = on_earlier_data(study.dataset, [first, second])
-    rows = compare_runs(first, second)
+    rows = compare_runs(study, first, second, TRUSTED_GROUP if labels == TRUSTED else group or "all")
     print_result(rows, [comparison_table(task_named(first.summary["task"]), rows, earlier)])
-
-
-def _listed(texts: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(word.strip() for text in texts for word in text.split(",") if word.strip()))
 
 
 @click.command(short_help="Write report.html and report.md, and print the headline table.")
 @click.option(
     "--export", multiple=True, metavar="FORMAT[,...]", help="Tables as md, csv or tex; figures as svg or pdf."
+)
+@click.option(
+    "--only", multiple=True, metavar="WORDS", help="Export only what has these words in its title, such as 'by CWE'."
 )
 @click.option(
     "--vote", multiple=True, metavar="RUN,RUN[,...]", help="The runs or methods that vote.  [default: the best]"
@@ -138,15 +145,16 @@ def _listed(texts: Sequence[str]) -> list[str]:
     help=f"Wrong verdicts to show of each run. With 0 the page holds no source code.  [default: {CASES}]",
 )
 @in_dataset
-def report(export: tuple[str, ...], vote: tuple[str, ...], cases: int) -> None:
+def report(export: tuple[str, ...], only: tuple[str, ...], vote: tuple[str, ...], cases: int) -> None:
     """Write report.html and report.md in results/NAME/, and print the headline table.
 
-    Exported tables and figures go to results/NAME/export/, one file each.
+    Exported tables and figures go to results/NAME/export/, one file each. For one table of your own
+    choosing, see 'vuleval table'.
     """
     from vuleval.report.writing import write_report
 
-    formats = [_SPELLED.get(name.lower(), name.lower()) for name in _listed(export)]
-    if unknown := [name for name in formats if name not in TABLE_FORMATS + FIGURE_FORMATS]:
-        raise unknown_name("format", unknown[0], TABLE_FORMATS + FIGURE_FORMATS)
+    formats = [format_named(name, TABLE_FORMATS + FIGURE_FORMATS) for name in listed(export)]
+    if only and not formats:
+        raise UsageError("--only belongs to --export. Add a format, as in --export tex.")
     study = open_study()
-    print_scores(write_report(study, Options(cases, _listed(vote), formats)).headline, study)
+    print_scores(write_report(study, Options(cases, listed(vote), formats, only)).headline, study)

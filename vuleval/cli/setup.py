@@ -1,5 +1,7 @@
 """The commands about the installation itself: what it can do, and the space that it takes."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import click
@@ -9,6 +11,7 @@ from vuleval.cli.options import in_dataset, json_option, open_study, shared
 from vuleval.cli.output import print_json, print_result, print_tables
 from vuleval.cli.scoring import print_scores
 from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Table
 from vuleval.methods.cards.card import Card
 from vuleval.methods.registry import (
@@ -33,16 +36,30 @@ def _card_table(card: Card) -> Table:
     return Table(card.name, ["Field", "Value"], [*rows, ["runs here", card.missing() or "yes"]])
 
 
-def _list_table(kind: str) -> Table:
-    rows: list[list[Cell]] = [
-        [card.name, "A plugin.", f"no: {card.problem}"]
-        if isinstance(card, BrokenPlugin)
-        else [card.name, card.summary + " (reimplementation)" * card.reimplementation, card.missing() or "yes"]
-        for card in (*builtin_cards(kind), *plugins(kind))
+def _list_tables(with_retired: bool) -> Iterator[Table]:
+    """First the methods that run here, and then the others by what they lack."""
+    groups: dict[tuple[bool, str], list[list[Cell]]] = {}
+    retired = []
+    for kind in KINDS:
+        for card in (*builtin_cards(kind), *plugins(kind)):
+            if isinstance(card, BrokenPlugin):
+                groups.setdefault((True, "Plugins that do not load"), []).append([card.name, card.problem])
+                continue
+            lack = "were retired by their provider" if card.retired else card.missing()
+            title = f"{kind.capitalize()}s that {re.sub('^needs', 'need', lack or 'run here')}"
+            words = card.summary + " (reimplementation)" * card.reimplementation
+            if card.retired and not with_retired:
+                retired.append(card.name)
+            else:
+                groups.setdefault((bool(lack), title), []).append([card.name, f"{words} {card.retired}".strip()])
+    notes = [
+        "Your own: 'cmd:COMMAND {file}', py:MODULE:NAME or CARD.toml.",
+        "Of stored runs: vote:RUN,RUN and stack:RUN,RUN.",
+        *[f"--all adds {counted(len(retired), 'retired model')}."] * bool(retired),
     ]
-    own = ["'cmd:COMMAND {file}'"] * (kind == "detector") + ["py:MODULE:NAME", "CARD.toml"]
-    note = f"Your own: {', '.join(own)}." + " Of stored runs: vote:RUN,RUN and stack:RUN,RUN." * (kind == "detector")
-    return Table(f"{kind.capitalize()}s", ["Name", "What it is", "Runs here"], rows, notes=[note])
+    order = sorted(groups, key=lambda group: (group[0], "retired" in group[1]))
+    for group in order:
+        yield Table(group[1], ["Name", "What it is"], groups[group], notes=notes * (group == order[-1]))
 
 
 def _as_json(card: Card | BrokenPlugin) -> dict[str, object]:
@@ -68,8 +85,11 @@ def _named(name: str) -> list[Card]:
 
 @click.command(short_help="List the methods, and whether each can run here.")
 @click.argument("name", required=False)
+@click.option(
+    "--all", "--retired", "with_retired", is_flag=True, help="Also list retired models, as --json always does."
+)
 @json_option
-def methods(name: str | None) -> None:
+def methods(name: str | None, with_retired: bool) -> None:
     """List the methods and whether each can run here, or show the card and parameters of one, your own included.
 
     A checkpoint is fetched when a run first needs it, so this does not check for one.
@@ -78,7 +98,7 @@ def methods(name: str | None) -> None:
         cards = _named(name) if name else [card for kind in KINDS for card in (*builtin_cards(kind), *plugins(kind))]
         print_json(list(map(_as_json, cards)))
     else:
-        print_tables(map(_card_table, _named(name)) if name else map(_list_table, KINDS))
+        print_tables(map(_card_table, _named(name)) if name else _list_tables(with_retired))
 
 
 @click.command()

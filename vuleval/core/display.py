@@ -1,6 +1,7 @@
 """Makes a user's text safe to look at."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters, which drive a terminal, and the marks that reorder text around them.
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -18,3 +19,8 @@ def titled(run: str, name: str | None) -> str:
 
 def one_line(text: str) -> str:
     return re.sub(r"\s*\n\s*", " ", visible(text))
+
+
+def twin_numbers(names: Sequence[str]) -> list[str]:
+    """What to put after each name, so that equal ones can be told apart."""
+    return [f" #{names[: at + 1].count(name)}" * (names.count(name) > 1) for at, name in enumerate(names)]

@@ -1,11 +1,14 @@
 """What a report is made of, before it has a format. Every string here is plain text."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Self
 
 # A column with a cell longer than this wraps.
 _PROSE = 45
+_LONGEST_SLUG = 120
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,8 @@ class Score:
     low: float | None = None
     high: float | None = None
     spread: float | None = None
+    # In its column.
+    is_best: bool = False
 
     @property
     def span(self) -> tuple[float, float]:
@@ -59,6 +64,10 @@ class Marked(str):
 Cell = str | int | float | Score | Amount | None
 
 
+def is_best(cell: Cell) -> bool:
+    return isinstance(cell, Score) and cell.is_best
+
+
 @dataclass(frozen=True)
 class Table:
     """A float is a fraction and shows as percent. None is an undefined number."""
@@ -69,6 +78,10 @@ class Table:
     caption: str = ""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def has_best(self) -> bool:
+        return any(map(is_best, chain(*self.rows)))
 
     def is_numeric(self, column: int) -> bool:
         return not any(isinstance(row[column], str) and row[column] for row in self.rows)
@@ -269,3 +282,8 @@ def cell_text(cell: Cell) -> str:
 
 def joined(separator: str, *parts: object) -> str:
     return separator.join(str(part) for part in parts if part)
+
+
+def slug(text: str) -> str:
+    """For a file's name or a label."""
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))[:_LONGEST_SLUG].rstrip("-")

@@ -46,21 +46,25 @@ class _Written:
         with suppress(DamagedError):
             self.parts = read_manifest(self._stamp).get("parts", {})
 
-    def is_current(self, part: str, key: str) -> bool:
+    def is_current(self, part: str, key: str, only: Sequence[str]) -> bool:
         stored = self.parts.get(part, {"key": None})
-        return stored["key"] == key and all(
-            matches(self._folder / name, mark) for name, mark in stored["files"].items()
-        )
+        is_same = stored["key"] == key and (part == _PAGE or stored.get("only", []) == list(only))
+        return is_same and all(matches(self._folder / name, mark) for name, mark in stored["files"].items())
 
     def write(self, part: str, key: str, files: Iterable[tuple[str, bytes]], **more: object) -> None:
-        """A file of the last report that this one lacks is removed, unless someone has edited it."""
-        marks = {}
+        """A file of the last report that this one lacks is removed, unless it was edited or just not chosen."""
+        marks, before = {}, self.parts.get(part, {})
         for name, content in files:
             with atomic_file(self._folder / name) as temporary:
                 temporary.write_bytes(content)
             marks[name] = mark_of(self._folder / name)
-        for name, mark in self.parts.get(part, {}).get("files", {}).items():
-            if name not in marks and matches(self._folder / name, mark):
+        more["written"] = len(marks)
+        for name, mark in before.get("files", {}).items():
+            if name in marks or not matches(self._folder / name, mark):
+                continue
+            if more.get("only"):
+                marks[name], key = mark, before["key"]
+            else:
                 (self._folder / name).unlink()
         self.parts[part] = {"key": key, "files": marks, **more}
         write_manifest(self._stamp, {"parts": self.parts})
@@ -95,17 +99,19 @@ def write_report(study: Study, options: Options | None = None) -> Report:
         # The scores follow from the runs, so a hit need not read them.
         key = digest([VERSION, scoring.VERSION, __version__, manifests, audited, options.as_words(), names])
         written = _Written(folder)
-        stale = [part for part in dict.fromkeys([_PAGE, *options.export]) if not written.is_current(part, key)]
+        parts = dict.fromkeys([_PAGE, *options.export])
+        stale = [part for part in parts if not written.is_current(part, key, options.only)]
         if _PAGE not in stale and (mark := written.parts[_PAGE]["scores"]) and not matches(folder / _SCORES, mark):
             stale.insert(0, _PAGE)
         if stale:
-            from vuleval.documents.formats.exports import exported
+            from vuleval.documents.formats.exports import check_choice, exported
             from vuleval.documents.formats.markdown import to_markdown
             from vuleval.documents.formats.page import to_html
             from vuleval.report.sections.outline import compose
 
             scores = scoring.score(study) if any(run.summary["state"] != FAILED for run in runs) else []
             document, texts = compose(study.dataset, shown, runs, scores, audited, options)
+            check_choice(document, options.export, options.only)
             for part in stale:
                 if part == _PAGE:
                     texts |= {html.name: to_html(document), markdown.name: to_markdown(document)}
@@ -113,15 +119,20 @@ def write_report(study: Study, options: Options | None = None) -> Report:
                     mark = mark_of(folder / _SCORES) if scores else None
                     written.write(part, key, files, headline=_headline(runs, scores), scores=mark)
                 else:
-                    written.write(part, key, ((f"export/{name}", data) for name, data in exported(document, part)))
+                    files = ((f"export/{name}", data) for name, data in exported(document, part, options.only))
+                    written.write(part, key, files, only=list(options.only))
         study.progress.note(f"report: {'' if _PAGE in stale else 'cache hit, '}{html}")
         for part, stored in written.parts.items():
             if part in options.export:
-                files_there = f"{counted(len(stored['files']), f'{part} file')} in {folder / 'export'}"
+                number = stored.get("written", len(stored["files"]))
+                files_there = f"{counted(number, f'{part} file')} in {folder / 'export'}"
                 study.progress.note(f"export: {'' if part in stale else 'cache hit, '}{files_there}")
-            elif stored["key"] != key and any((folder / name).exists() for name in stored["files"]):
+            if stored["key"] != key and any((folder / name).exists() for name in stored["files"]):
+                which, remedy = (
+                    ("other ", "Leave out --only") if part in options.export else ("", f"Add --export {part}")
+                )
                 study.progress.warn(
-                    f"the {part} files in {folder / 'export'} are of an earlier report. Add --export {part}."
+                    f"the {which}{part} files in {folder / 'export'} are of an earlier report. {remedy}."
                 )
         # Given the runs to filter by, pyarrow would import pandas, which takes as long as the rest of a cache hit.
         headline = written.parts[_PAGE]["headline"]

@@ -1,15 +1,15 @@
-"""Scores one run, or compares two, whatever their task."""
+"""Scores one run, whatever its task, and finds the runs that a user names."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
-from vuleval.core.errors import UsageError, VulevalError, unknown_name
+from vuleval.core.errors import UsageError, unknown_name
 from vuleval.metrics.names import CONSTANT
-from vuleval.metrics.resampling import difference, estimate
+from vuleval.metrics.resampling import estimate
 from vuleval.store.artifacts import Artifact
-from vuleval.store.run_names import name_of, run_names
-from vuleval.store.runs import notes_of, superseded_by
+from vuleval.store.run_names import run_names
+from vuleval.store.runs import superseded_by
 from vuleval.store.tables import Row
 from vuleval.tasks.registry import task_named
 
@@ -30,51 +30,41 @@ def score_rows(run: Artifact, tiers: Mapping[str, str] | None = None) -> Iterato
             yield sizes | {"metric": metric, **value._asdict()}
 
 
-def runs_named(runs: Sequence[Artifact], text: str) -> list[Artifact]:
-    """A given name, a run's folder or its start, or a method. A superseded run counts only if no other fits."""
-    text = text.rstrip("/").rpartition("/runs/")[2]
-    names = run_names(runs[0].folder.parents[1])
+def _fitting(runs: Sequence[Artifact], text: str) -> list[Artifact]:
+    """A given name, a run's folder or its start, or a method."""
+    names = run_names(runs[0].folder.parents[1]) if runs else {}
     found = [run for run in runs if names.get(run.folder.name) == text]
-    found = found or [run for run in runs if text in (run.folder.name, run.summary["method"])]
-    if found := found or [run for run in runs if run.folder.name.startswith(text)]:
-        return [run for run in found if not superseded_by(run)] or found
-    raise unknown_name("run", text, [names.get(run.folder.name, run.folder.name) for run in runs])
+    found = found or [run for run in runs if text == run.summary["method"]]
+    start = re.sub(r"^(?:.*/)?runs/", "", text.rstrip("/"))
+    found = found or [run for run in runs if start in (run.folder.name, run.summary["method"])]
+    if found := found or [run for run in runs if start and run.folder.name.startswith(start)]:
+        return found
+    known = {each for run in runs for each in (run.summary["method"], names.get(run.folder.name, run.folder.name))}
+    raise unknown_name("run", text, known)
+
+
+def runs_named(runs: Sequence[Artifact], text: str) -> list[Artifact]:
+    """A superseded run counts only if no other fits."""
+    found = _fitting(runs, text)
+    return [run for run in found if not superseded_by(run)] or found
+
+
+def _the_one(found: Sequence[Artifact], text: str) -> Artifact:
+    if len(found) > 1:
+        raise UsageError(f"'{text}' fits several runs. Name one: {', '.join(run.folder.name for run in found)}.")
+    return found[0]
+
+
+def only_run(runs: Sequence[Artifact], text: str) -> Artifact:
+    """For what cannot be undone: no other run may fit, not even a superseded one."""
+    return _the_one(_fitting(runs, text), text)
 
 
 def choose_runs(runs: Sequence[Artifact], texts: Sequence[str]) -> list[Artifact]:
     """A name that fits several runs means the one on the other's sample, if there is just one."""
     sides = [runs_named(runs, text) for text in texts]
     shared = set.intersection(*({run.summary["sample"] for run in side} for side in sides))
-    chosen = []
-    for text, side in zip(texts, sides, strict=True):
-        side = [run for run in side if run.summary["sample"] in shared] or side
-        if len(side) > 1:
-            raise UsageError(f"'{text}' fits several runs. Name one: {', '.join(run.folder.name for run in side)}.")
-        chosen.append(side[0])
-    return chosen
-
-
-def compare_runs(first: Artifact, second: Artifact) -> list[Row]:
-    """Each metric that both have: the first's value less the second's, with its interval and p-value."""
-    one, other = first.summary, second.summary
-    task = task_named(one["task"]).plain
-    if one["sample"] != other["sample"] or task is not task_named(other["task"]).plain:
-        raise VulevalError(
-            f"{first.folder.name} and {second.folder.name} were scored on different samples, so a difference would "
-            "say nothing about the methods. Run both on the dataset as it now is, with the same --split, --protocol "
-            "and --limit."
-        )
-    theirs = {metric: draws for found in task.measure(second, groups=False) for metric, draws in found.draws.items()}
-    rows = []
-    for found in task.measure(first, groups=False):
-        for metric in filter(theirs.get, found.draws):
-            lead = difference(found.draws[metric], theirs[metric], found.clusters)
-            a, b = (estimate(draws, 0).value for draws in (found.draws[metric], theirs[metric]))
-            rows.append(
-                {"first": first.folder.name, "second": second.folder.name, "metric": metric}
-                | {"n": found.n, "positives": found.positives, "first_value": a, "second_value": b}
-                | {"difference": lead.value.value, "low": lead.value.low, "high": lead.value.high, "p": lead.p}
-                | {"reason": lead.value.reason, "first_notes": notes_of(first), "second_notes": notes_of(second)}
-                | {"first_name": name_of(first), "second_name": name_of(second)}
-            )
-    return rows
+    return [
+        _the_one([run for run in side if run.summary["sample"] in shared] or side, text)
+        for text, side in zip(texts, sides, strict=True)
+    ]

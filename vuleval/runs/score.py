@@ -1,10 +1,10 @@
 """The `score` stage. A run holds its own labels, so scoring needs neither the dataset nor a clone."""
 
 from functools import partial
-from pathlib import Path
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest
+from vuleval.core.progress import Progress
 from vuleval.datasets.stages.labels import tiered
 from vuleval.datasets.study import Study
 from vuleval.store import schemas
@@ -17,7 +17,7 @@ from vuleval.store.tables import Row, read_rows, replace_rows
 VERSION = 5
 
 
-def _build(run: Artifact, tiers: Path | None, output: Output) -> dict[str, str]:
+def _build(study: Study, run: Artifact, output: Output) -> dict[str, str]:
     from vuleval.runs.measuring import score_rows
 
     key = run.manifest["key"]
@@ -25,28 +25,40 @@ def _build(run: Artifact, tiers: Path | None, output: Output) -> dict[str, str]:
     setting = digest(key | {"params": key["params"] | {"seed": None}})[:12]
     shared = {column: run.summary[column] for column in schemas.SCORES.names if column in run.summary}
     shared |= {"run": run.folder.name, "notes": own_notes(run), "setting": setting}
-    tier_of = {row["function_id"]: row["tier"] for row in read_rows(tiers)} if tiers else None
-    output.write("scores", schemas.SCORES, (shared | row for row in score_rows(run, tier_of)))
+    output.write("scores", schemas.SCORES, (shared | row for row in score_rows(run, tiers_of(study, run))))
     return {}
+
+
+def _tiers(study: Study, run: Artifact) -> tuple[Artifact, str] | None:
+    """What holds them, and in which table. A run that was stored without tiers takes the dataset's."""
+    if run.has("tiers"):
+        return run, "tiers"
+    return (labels, "labels") if (labels := published_artifact(study.dataset, "labels")) else None
+
+
+def tiers_of(study: Study, run: Artifact) -> dict[str, str] | None:
+    """By vulnerable function."""
+    found = _tiers(study, run)
+    return {row["function_id"]: row["tier"] for row in read_rows(found[0].path(found[1]))} if found else None
 
 
 def scores_of(study: Study, run: Artifact) -> list[Row]:
     inputs = {table: run.digest(table) for table in run.manifest["tables"]}
-    tiers = run.path("tiers") if run.has("tiers") else None
-    # A run that was stored without tiers takes the dataset's.
-    if not tiers and (labels := published_artifact(study.dataset, "labels")):
-        tiers, inputs["tiers"] = labels.path("labels"), labels.digest("labels")
+    if tiers := _tiers(study, run):
+        inputs["tiers"] = tiers[0].digest(tiers[1])
     params = {"run": run.folder.name, "notes": own_notes(run), "sample": run.summary["sample"]}
     key = Key("score", VERSION, inputs, params)
     folder = study.dataset.results_dir / ".cache" / "scores" / key.digest[:24]
     with study.exclusively():
-        artifact = open_artifact(folder) or create_artifact(folder, key, partial(_build, run, tiers))
+        artifact = open_artifact(folder) or create_artifact(folder, key, partial(_build, study, run))
     standing = {"notes": notes_of(run), "superseded": bool(superseded_by(run)), "name": name_of(run)}
     return [row | standing for row in read_rows(artifact.path("scores"))]
 
 
-def scored_runs(study: Study) -> list[Artifact]:
-    runs = [run for run in stored_runs(study.dataset, study.progress.warn) if run.summary["state"] != FAILED]
+def scored_runs(study: Study, quiet: bool = False) -> list[Artifact]:
+    """`quiet` is for a command that has already warned of damaged runs."""
+    warn = Progress().warn if quiet else study.progress.warn
+    runs = [run for run in stored_runs(study.dataset, warn) if run.summary["state"] != FAILED]
     if not runs:
         raise VulevalError("there is no run to score. Try: vuleval run --task function --method tfidf")
     return sorted(runs, key=lambda run: run.folder.name)

@@ -46,9 +46,12 @@ class Supplied:
     limit: int | None = None
     # The verdicts that mean vulnerable, where the file leaves that open.
     vulnerable: Sequence[str] = ()
+    labels: str | None = None
 
     def run_of(self, *methods: Card) -> RunRequest:
-        return request_for(DEFAULT_TASK, methods, split=self.split, protocol=self.protocol, limit=self.limit)
+        return request_for(
+            DEFAULT_TASK, methods, split=self.split, protocol=self.protocol, limit=self.limit, labels=self.labels
+        )
 
 
 @dataclass
@@ -202,7 +205,7 @@ def store_predictions(study: Study, request: Supplied) -> Artifact:
 
     options: dict[str, object] = {"-d": study.dataset.name, "--predictions": request.path, "--name": request.name}
     options |= {"--split": plan[SPLIT], "--protocol": plan[PROTOCOL]}
-    options |= {"--threshold": request.threshold, "--limit": request.limit}
+    options |= {"--threshold": request.threshold, "--limit": request.limit, "--labels": request.labels}
     words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
     words += [f"--vulnerable={value}" for value in request.vulnerable]
     made = run(replace(job, plan=replace(plan, repeated_by=shlex.join(["vuleval", "score", *words]))))

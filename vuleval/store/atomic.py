@@ -80,6 +80,14 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(old.rename(_sibling(path)), ignore_errors=True)
 
 
+def remove_folder(path: Path) -> None:
+    """A kill leaves nothing under its name. A link is removed, and never followed."""
+    if path.is_symlink():
+        path.unlink()
+    else:
+        shutil.rmtree(path.rename(_sibling(path)))
+
+
 def set_aside(path: Path) -> Path:
     """A file that is not as we wrote it may hold someone's work."""
     names = (path.with_name(f"{path.name}.changed-{number}") for number in itertools.count(1))

@@ -171,12 +171,14 @@ def repositories(workspace: Path) -> set[str]:
 
 
 def find_dataset(workspace: Path, name: str | None) -> DatasetFolder:
-    """The named dataset, or the only one. The demo's does not count once the user has one of their own."""
+    """The named dataset, or `default`, or the only one. The demo's does not count beside one of the user's own."""
     names = dataset_names(workspace)
     if not names:
         raise VulevalError(
             f"no dataset in {workspace.absolute()}. Run 'vuleval collect' first, or 'vuleval import', or pass -w DIR."
         )
+    if name is None and DEFAULT_NAME in names:
+        name = DEFAULT_NAME
     if name is None:
         own = [found for found in names if found != DEMO_NAME] or names
         if len(own) > 1:

@@ -25,3 +25,10 @@ def give_name(run: Artifact, name: str) -> str | None:
     kept = {other: own for other, own in names.items() if other != former}
     write_manifest(run.folder.parents[1] / _FILE, {"names": kept | {run.folder.name: name}})
     return former
+
+
+def drop_name(folder: Path) -> None:
+    """That of the run in this folder, if it has one."""
+    names = run_names(folder.parents[1])
+    if names.pop(folder.name, None):
+        write_manifest(folder.parents[1] / _FILE, {"names": names})

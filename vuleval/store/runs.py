@@ -11,9 +11,10 @@ from typing import Any
 from vuleval.core.choices import engine_named
 from vuleval.core.hashing import digest
 from vuleval.store.artifacts import Artifact, open_artifact
-from vuleval.store.atomic import DamagedError, read_manifest, write_manifest
+from vuleval.store.atomic import DamagedError, read_manifest, remove_folder, write_manifest
 from vuleval.store.dataset import DatasetFolder
 from vuleval.store.publishing import published_digests
+from vuleval.store.run_names import drop_name
 
 # Every sample has its last outcome, and the run never changes again.
 FINISHED = "finished"
@@ -100,14 +101,14 @@ def _editions(run: Artifact) -> Iterator[tuple[str, object]]:
         yield digest([group, method["params"].get("files")]), marks["files"]
 
 
-def _reuse_file(run: Artifact) -> Path:
+def _reuse_file(folder: Path) -> Path:
     """Beside the runs, as a finished one never changes."""
-    return run.folder.parents[1] / ".reused" / f"{run.folder.name}.json"
+    return folder.parents[1] / ".reused" / f"{folder.name}.json"
 
 
 def _last_asked(run: Artifact) -> str:
     with suppress(DamagedError):
-        return max(run.summary["ended"], read_manifest(_reuse_file(run))["at"])
+        return max(run.summary["ended"], read_manifest(_reuse_file(run.folder))["at"])
     return run.summary["ended"]
 
 
@@ -143,7 +144,14 @@ def make_current(run: Artifact) -> None:
     namesakes = run.folder.parent.glob(f"{run.folder.name.rpartition('-')[0]}-*/")
     runs = _in_order(list(filter(None, map(open_artifact, namesakes))))
     if any(superseded_by(each) for each in runs if each.folder == run.folder):
-        write_manifest(_reuse_file(run), {"at": datetime.now(UTC).isoformat()})
+        write_manifest(_reuse_file(run.folder), {"at": datetime.now(UTC).isoformat()})
+
+
+def remove_run(folder: Path) -> None:
+    """With its name, and the mark that it was asked for again. No command may be at work."""
+    drop_name(folder)
+    _reuse_file(folder).unlink(missing_ok=True)
+    remove_folder(folder)
 
 
 def on_earlier_data(dataset: DatasetFolder, runs: Sequence[Artifact]) -> set[str]:

@@ -1,39 +1,23 @@
-"""Each table or figure of a report as a file of its own."""
+"""A table in any format, and each table or figure of a report as a file of its own."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
 
 from vuleval.core.display import one_line
-from vuleval.documents.document import Amount, Cell, Document, Figure, Score, Table, cell_text, percent, unfolded
+from vuleval.core.errors import UsageError, unknown_name
+from vuleval.documents.document import Amount, Cell, Document, Figure, Score, Table, is_best, slug, unfolded
+from vuleval.documents.formats.latex import to_latex
 from vuleval.documents.formats.markdown import markdown_table
 
-_LONGEST_NAME = 120
+FORMATS = ("text", "md", "csv", "tex")
+_SPELLED = {"markdown": "md", "latex": "tex", "txt": "text"}
 # Some locales cut a line at semicolons too, whatever the quotes.
 _FORMULA = re.compile(r"(^|[;\t])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _CSV_PARTS = {"low": "low", "high": "high", "spread": "SD"}
-_TEX_SPELLED = {
-    **{char: f"\\{char}" for char in "{}$&#_%"},
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-    '"': r"\texttt{\char34}",
-    # At the start of a row these would be read as part of the line break before it.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"\textpm{}",
-    "\t": " ",
-}
-# Western letters that every engine and font encoding has.
-_TEX_LETTERS = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 
 
 def _csv_text(text: str) -> str:
@@ -63,72 +47,72 @@ def to_csv(table: Table) -> str:
     shared = {"Table": _csv_text(table.title)}
     if table.warnings:
         shared["Warnings"] = _csv_text(" ".join(table.warnings))
-    writer.writerow([*(_csv_text(name) for _, _, name in columns), *shared])
-    writer.writerows([*(_csv_value(row[at], part) for at, part, _ in columns), *shared.values()] for row in table.rows)
+    writer.writerow([*(_csv_text(name) for _, _, name in columns), *["Best in"] * table.has_best, *shared])
+    for row in table.rows:
+        best = [_csv_text("; ".join(compress(table.header, map(is_best, row))))] * table.has_best
+        writer.writerow([*(_csv_value(row[at], part) for at, part, _ in columns), *best, *shared.values()])
     return text.getvalue()
-
-
-def _tex_character(char: str) -> str:
-    # pdflatex stops at a character that it has no font for.
-    return _TEX_SPELLED.get(char) or (char if _TEX_LETTERS.match(char) else f"{{[}}U+{ord(char):04X}{{]}}")
-
-
-def _tex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", "".join(map(_tex_character, one_line(text))))
-
-
-def _tex_cell(cell: Cell) -> str:
-    if isinstance(cell, Score | float):
-        score = cell if isinstance(cell, Score) else Score(cell)
-        doubt = rf" {{\scriptsize {_tex_text(score.doubt)}}}" * bool(score.doubt)
-        return (percent(score.value) + doubt).replace("-", "$-$")
-    return _tex_text(cell_text(cell))
-
-
-def to_latex(table: Table) -> str:
-    """For a document that loads booktabs and graphicx."""
-    columns = range(len(table.header))
-    layout = "".join("r" if table.is_numeric(at) else "p{7cm}" if table.is_prose(at) else "l" for at in columns)
-    notes = " ".join([*(f"Warning: {text}" for text in table.warnings), *table.notes])
-    lines = [
-        r"% Needs \usepackage{booktabs,graphicx}",
-        r"\begin{table}[htbp]",
-        r"\centering",
-        rf"\caption{{{_tex_text(f'{table.title}. {table.caption}'.strip())}}}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{layout}}}",
-        r"\toprule",
-        " & ".join(map(_tex_text, table.header)) + r" \\",
-        r"\midrule",
-        *(" & ".join(map(_tex_cell, row)) + r" \\" for row in table.rows),
-        r"\bottomrule",
-        r"\end{tabular}}",
-        *([rf"\par\smallskip{{\footnotesize\raggedright {_tex_text(notes)}\par}}"] if notes else []),
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
 
 
 _WRITERS = {"md": lambda table: markdown_table(table) + "\n", "csv": to_csv, "tex": to_latex}
 
 
+def format_named(text: str, known: Sequence[str]) -> str:
+    if (name := _SPELLED.get(text.lower(), text.lower())) not in known:
+        raise unknown_name("format", text, known)
+    return name
+
+
+def table_as(table: Table, name: str, label: str | None = None) -> str:
+    """`name` is one of FORMATS. Only LaTeX has a use for the label."""
+    if name == "text":
+        from vuleval.documents.formats.terminal import to_text
+
+        return to_text(table)
+    return to_latex(table, label) if name == "tex" else _WRITERS[name](table)
+
+
 def _stem(block: Table | Figure) -> str:
     """From the title, so that a document which includes the file finds it again after more runs."""
     sample = block.subtitle.rpartition(":")[0] if isinstance(block, Figure) else ""
-    return "-".join(re.findall(r"[a-z0-9]+", f"{block.title} {sample}".lower()))[:_LONGEST_NAME].rstrip("-")
+    return slug(f"{block.title} {sample}")
 
 
-def exported(document: Document, suffix: str) -> Iterator[tuple[str, bytes]]:
-    """Each file's name and content."""
+def _named(document: Document, suffix: str) -> Iterator[tuple[str, Table | Figure]]:
     uses: Counter[str] = Counter()
     for block in unfolded(chain(document.opening, *(section.blocks for section in document.sections))):
-        if isinstance(block, Table) and suffix in _WRITERS:
-            content = _WRITERS[suffix](block).encode()
-        elif isinstance(block, Figure) and suffix not in _WRITERS:
+        if isinstance(block, Table | Figure) and isinstance(block, Table) == (suffix in _WRITERS):
+            uses[stem := _stem(block)] += 1
+            yield stem + f"--{uses[stem]}" * (uses[stem] > 1), block
+
+
+def _fits(stem: str, text: str) -> bool:
+    """The text's words stand in the name in their order. A file's own name means that file alone."""
+    if found := re.fullmatch(r"(?:.*/)?(.+)\.(?:md|csv|tex|svg|pdf)", text):
+        return stem == found[1]
+    words = iter(stem.split("-"))
+    return bool(slug(text)) and all(word in words for word in slug(text).split("-"))
+
+
+def check_choice(document: Document, suffixes: Sequence[str], only: Sequence[str]) -> None:
+    blocks = [each for suffix in suffixes for each in _named(document, suffix)]
+    for text in only:
+        if not any(_fits(stem, text) for stem, _ in blocks):
+            kinds = dict.fromkeys(re.split(r"[:,(]", block.title)[0].strip() for _, block in blocks)
+            raise UsageError(
+                f"--only '{text}' fits nothing that --export {','.join(suffixes)} writes. Give words of a title in "
+                f"the report: {'; '.join(kinds) or 'it has none of that kind'}."
+            )
+
+
+def exported(document: Document, suffix: str, only: Sequence[str] = ()) -> Iterator[tuple[str, bytes]]:
+    """Each file's name and content. With `only`, of those that one of its texts fits."""
+    for stem, block in _named(document, suffix):
+        if only and not any(_fits(stem, text) for text in only):
+            continue
+        if isinstance(block, Table):
+            yield f"{stem}.{suffix}", table_as(block, suffix, f"tab:{stem}").encode()
+        else:
             from vuleval.documents.drawing import figure_file
 
-            content = figure_file(block, suffix)
-        else:
-            continue
-        uses[stem := _stem(block)] += 1
-        yield stem + f"--{uses[stem]}" * (uses[stem] > 1) + f".{suffix}", content
+            yield f"{stem}.{suffix}", figure_file(block, suffix)

@@ -4,8 +4,20 @@ import re
 from collections.abc import Iterable, Iterator
 
 from vuleval.core.display import one_line, visible
-from vuleval.documents.document import Block, Cases, Document, Intervals, Table, cell_text, unfolded
+from vuleval.documents.document import (
+    Block,
+    Cases,
+    Cell,
+    Document,
+    Intervals,
+    Score,
+    Table,
+    cell_text,
+    percent,
+    unfolded,
+)
 
+IN_BOLD = "The best of each column is in bold."
 _IN_THE_PAGE = "Figures, and the code behind each wrong verdict, are in report.html."
 
 
@@ -19,11 +31,18 @@ def _paragraph(text: str) -> str:
     return re.sub(r"^(?:\d+(?=[.)](?:\s|$))|(?=[-+=]))", r"\g<0>\\", _escaped(text))
 
 
+def _cell(cell: Cell) -> str:
+    if isinstance(cell, Score) and cell.is_best:
+        return f"**{percent(cell.value)}** {_escaped(cell.doubt)}".rstrip()
+    return _escaped(cell_text(cell))
+
+
 def markdown_table(table: Table) -> str:
     rule = ["--:" if table.is_numeric(column) else ":--" for column in range(len(table.header))]
-    lines = [map(_escaped, table.header), rule, *([_escaped(cell_text(cell)) for cell in row] for row in table.rows)]
+    lines = [map(_escaped, table.header), rule, *(map(_cell, row) for row in table.rows)]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    blocks = [f"### {_escaped(table.title)}", _paragraph(table.caption), grid, *map(_paragraph, table.notes)]
+    caption = table.caption + f" {IN_BOLD}" * table.has_best
+    blocks = [f"### {_escaped(table.title)}", _paragraph(caption), grid, *map(_paragraph, table.notes)]
     blocks += [f"**Warning:** {_escaped(text)}" for text in table.warnings]
     return "\n\n".join(filter(None, blocks))
 

@@ -213,7 +213,7 @@ class Contest:
         return [Lead(other, self.between(best, other), min(values(best)) > max(values(other))) for other in others]
 
 
-def _setting(run: Artifact) -> str:
+def setting_of(run: Artifact) -> str:
     """Judging other versions of the functions as well leaves a method what it was."""
     key = run.manifest["key"]
     return digest(key | {"params": key["params"] | dict.fromkeys(("seed", "pairs", "perturb"))})
@@ -247,7 +247,7 @@ def _told_apart(entrants: Sequence[Entrant]) -> list[Entrant]:
 def _entrants(scored: Sequence[ScoredRun], runs: Mapping[str, Artifact], metric: str) -> list[Entrant]:
     settings: dict[str, dict[int, ScoredRun]] = {}
     for run in sorted(scored, key=lambda run: (run.facts["seed"], run.facts["run"])):
-        settings.setdefault(_setting(runs[run.facts["run"]]), {}).setdefault(run.facts["seed"], run)
+        settings.setdefault(setting_of(runs[run.facts["run"]]), {}).setdefault(run.facts["seed"], run)
     entrants = []
     for own in (list(seeds.values()) for seeds in settings.values()):
         given = "".join(f"{run.facts['name']}: " for run in own if run.facts.get("name") and len(own) == 1)

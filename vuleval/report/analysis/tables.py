@@ -12,6 +12,7 @@ from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun, amount
 
 LEVEL = 0.05
+_LONGEST_HEADING = 24
 EARLIER = "on an earlier state of the dataset or its split"
 SampleKey = tuple[str, str, str, str]
 
@@ -89,8 +90,9 @@ def _compared(row: Row) -> list[Cell]:
 
 
 def comparison_table(task: Task, rows: Sequence[Row], earlier: Collection[str] = ()) -> Table:
-    main = next(row for row in rows if row["metric"] == task.headline.metric)
+    main = next((row for row in rows if row["metric"] == task.headline.metric), rows[0])
     title = " against ".join(titled(main[side], main.get(f"{side}_name")) for side in ("first", "second"))
+    title += f", on {main['group']}" * (main["group"] != "all")
     title += f" ({EARLIER})" * (main["first"] in earlier and main["second"] in earlier)
     main = main | {side: main.get(f"{side}_name") or main[side] for side in ("first", "second")}
     cells = [_compared(row) for row in rows if row["metric"] in task.compared or not task.compared]
@@ -101,8 +103,14 @@ def comparison_table(task: Task, rows: Sequence[Row], earlier: Collection[str] =
     notes += [f"--json has {len(rows) - len(cells)} more metrics."] * (len(cells) < len(rows))
     size, nouns = task.evidence(main)
     warnings = [f"With only {counted(size, *nouns)}, intervals and p-values are themselves rough."]
-    caption = "In percent, with 95% intervals from resampling whole fixes."
+    caption = f"{task.size(main)}. In percent, with 95% intervals from resampling whole fixes."
     if amounts := [row["metric"] for row in rows if row["metric"] in AMOUNTS]:
         caption += f" Not in percent: {', '.join(amounts)}."
-    header = ["Metric", main["first"], main["second"], "Difference", "p"]
+    sides = [main["first"], main["second"]]
+    header = [
+        "Metric",
+        *(sides if max(map(len, sides)) <= _LONGEST_HEADING else ("First", "Second")),
+        "Difference",
+        "p",
+    ]
     return Table(title, header, cells, caption, notes, warnings * (size < FEW_POSITIVES))

@@ -15,6 +15,8 @@ class Options:
     # The runs or methods that vote. With none, the best few do.
     vote: Sequence[str] = ()
     export: Sequence[str] = ()
+    # Words of the titles to export. With none, everything is.
+    only: Sequence[str] = ()
 
     def as_words(self) -> list[str]:
         """The options that shape the page, as the command line spells them."""

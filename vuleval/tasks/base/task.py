@@ -66,6 +66,8 @@ class Task(ABC):
     # Trivial methods that run on each of its samples, asked for or not.
     baselines: Sequence[str] = ()
     headline: Headline
+    # The metrics that `table` shows unless it is asked for others, if more than the headline.
+    tabled: Sequence[str] = ()
     # The metrics in the table of `compare`, if all would be too many.
     compared: Sequence[str] = ()
     # Whether it stores a yes or no for each function. Curves, votes and contrasts are made of those.

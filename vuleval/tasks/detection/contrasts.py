@@ -37,7 +37,7 @@ def scored(run: Artifact, unseen_by: Job | None) -> Scored:
     return judged, judged.rows_of(_unseen(unseen_by, judged)) if unseen_by else np.arange(len(judged.labels))
 
 
-def contrast(sides: Sequence[Scored]) -> Iterator[Row]:
+def contrast(sides: Sequence[Scored], metrics: Sequence[str] = METRICS) -> Iterator[Row]:
     """Both samples are resampled as one, by fix. So the fixes that they share are paired, and the rest independent."""
     resamples = Resamples([fix for judged, _ in sides for fix in judged.fixes])
     labels = np.concatenate([judged.labels for judged, _ in sides])
@@ -53,7 +53,7 @@ def contrast(sides: Sequence[Scored]) -> Iterator[Row]:
         clusters.append(resamples.clusters_among(vulnerable))
         kept = judged.vulnerable[np.unique(judged.function_of[own])]
         facts.append({"run": judged.run.folder.name, "n": len(kept), "positives": int(kept.sum())})
-    for metric in (name for name in METRICS if all(name in found for found in draws)):
+    for metric in (name for name in metrics if all(name in found for found in draws)):
         row: Row = {"metric": metric}
         for side, name in enumerate(("first", "second")):
             value = estimate(draws[side][metric], clusters[side])

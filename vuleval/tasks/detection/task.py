@@ -122,6 +122,7 @@ class FunctionTask(Task):
     options: Sequence[shared.Option[Any]] = (*shared.SPLITTING, shared.SEED, VIEW, *shared.JUDGING, PAIRS, PERTURB)
     baselines = BASELINES
     headline = Headline("mcc", "MCC")
+    tabled: Sequence[str] = tuple(_DETECTION.values())
     is_binary = True
 
     def job(self) -> JobClass:

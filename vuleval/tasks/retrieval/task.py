@@ -25,6 +25,7 @@ class DependencyTask(Task):
     method_kind = "retriever"
     options = (*SPLITTING, SEED, LIMIT, TRAIN_LIMIT, MAX_COST)
     headline = Headline("pre@1", "pre@1")
+    tabled = tuple(f"{name}@{k}" for name in ("pre", "rec") for k in RETRIEVAL_CUTS)
 
     def told(self, setup: Setup) -> Setup:
         return replace(setup, ranking_is_scored=True)

@@ -85,6 +85,7 @@ class ScanTask(Task):
     options = (*SPLITTING, SEED, SCOPE, BUDGET, *FILTERS, *JUDGING)
     baselines = ("always", "length", "coin")
     headline = Headline("net_recall", "net recall", needs_proof=True)
+    tabled = ("net_recall", "recall", "recall_fixed", "findings_per_kloc")
     compared = ("net_recall", "recall", "recall_fixed", "findings_per_kloc", "cost_per_fix", "coverage")
 
     def adapted(self, card: Card) -> Card:

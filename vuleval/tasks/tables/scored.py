@@ -59,6 +59,10 @@ class ScoredRun:
         return bool(self.facts.get("superseded"))
 
     @property
+    def has_low_coverage(self) -> bool:
+        return (self.value("coverage") or 0) < LOW_COVERAGE
+
+    @property
     def is_near_perfect(self) -> bool:
         """Where that calls for doubt: on real data, and in a run that is not marked as unfit already."""
         if self.is_oracle or self.is_superseded or "synthetic data" in self.facts["notes"]:
@@ -133,7 +137,7 @@ def amount(value: float, low: float | None = None, high: float | None = None) ->
     return Amount(value, text(value) + ("" if low is None or high is None else f" [{text(low)}, {text(high)}]"))
 
 
-def _shown(runs: Sequence[ScoredRun], metric: str, group: str) -> Cell:
+def shown_cell(runs: Sequence[ScoredRun], metric: str, group: str) -> Cell:
     if metric not in AMOUNTS:
         return summary_cell(runs, metric, group)
     return None if (value := mean_of(runs, metric, group)) is None else amount(value)
@@ -230,7 +234,7 @@ def run_table(runs: Sequence[ScoredRun], title: str, caption: str, columns: Colu
         facts, seeds = own[0].facts, [run.facts["seed"] for run in own]
         remarks = list(dict.fromkeys(note for run in own for note in run.notes if note not in common))
         remarks += [f"seed{'s' * (len(own) > 1)} {', '.join(map(str, seeds))}"] if seeds != [0] else []
-        cells = [_shown(own, metric, group) for group, metric in columns.values()]
+        cells = [shown_cell(own, metric, group) for group, metric in columns.values()]
         method = Marked.of(facts["method"], own[0].marks, spelled=False)
         row = method, facts["checkpoint"] or "", own[0].context or absent, *cells, "; ".join(remarks)
         names.setdefault(row, []).extend(titled(run.facts["run"], run.facts.get("name")) for run in own)

@@ -69,6 +69,7 @@ class TypeTask(FunctionTask):
     qualifier = "type task, "
     options = (*SPLITTING, SEED, VIEW, SCOPE, *JUDGING)
     headline = Headline("macro_f1", "macro F1")
+    tabled = ("macro_f1", "macro_precision", "macro_recall", "accuracy")
     is_binary = False
 
     def check(self, values: Values, card: Card) -> None:
