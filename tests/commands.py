@@ -23,6 +23,11 @@ class Result:
         return json.loads(self.out)
 
     @property
+    def prose(self):
+        """The output without the line breaks that fit it into 80 columns."""
+        return " ".join(self.out.split())
+
+    @property
     def error(self):
         """The one line that a failed command ends with."""
         assert self.code != 0

@@ -76,9 +76,9 @@ def test_a_damaged_run_can_be_deleted(study):
 def test_paid_replies_outlive_their_run(study, server):
     command = server.command("--limit", 3)
     first = study(*command, "--json").json
-    asked = len(server.requests)
+    asked = len(server.calls)
     study("runs", "rm", "llm")
-    assert study(*command, "--json").json == first and len(server.requests) == asked > 0
+    assert study(*command, "--json").json == first and len(server.calls) == asked > 0
 
 
 def test_predictions_of_every_task_load_in_python(study):

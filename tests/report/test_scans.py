@@ -67,7 +67,7 @@ def test_a_scan_is_not_hidden_by_a_winner_on_functions(flawed):
 def test_a_real_lead_is_found_and_a_method_that_could_cheat_is_doubted(flawed):
     for method in ("always", OWN + "blind", OWN + "knows"):
         scan(flawed, method)
-    printed = flawed("report").out
+    printed = flawed("report").prose
     best, lead, _ = answers(flawed)
     assert best.startswith(f"{OWN}knows (not isolated). net recall 100.00")
     assert "It could have looked up the answers. So high a score" in best

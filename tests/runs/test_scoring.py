@@ -77,7 +77,7 @@ def test_a_constant_model_is_scored_as_such_and_warned_of(workspace):
     found = cells(workspace(*command, "--json").json)
     expected = {"f1": 0.058, "mcc": 0, "roc_auc": 0.5, "vds": 1}
     assert {name: found["all", name]["value"] for name in expected} == pytest.approx(expected, abs=0.0005)
-    shown = workspace(*command).out
+    shown = workspace(*command).prose
     assert "is constant: it calls every function vulnerable" in shown
     assert "Warning: Only 3 vulnerable functions" in shown
 
@@ -178,7 +178,7 @@ def test_baselines_join_every_detection_table(study):
 def test_seeds_show_as_mean_and_spread(study):
     command = ["run", "-m", "coin", "--split", "none", "--seed", "1,2,3"]
     scores = pd.DataFrame(study(*command, "--json").json).query("group == 'all' and metric == 'mcc'").value * 100
-    (line,) = [line for line in study(*command).out.splitlines() if line.startswith("coin")]
+    line = next(line for line in study(*command).out.splitlines() if line.startswith("coin"))
     assert f"{scores.mean():.2f} ± {scores.std():.1f}" in line
 
 

@@ -38,13 +38,15 @@ def listed_runs(study: Study) -> list[Row]:
 
 def answers_frame(run: Artifact, part: str) -> "pd.DataFrame":
     """What the method answered: its verdicts with their labels, or else its rankings or its findings."""
+    import pandas as pd
+
     if part == "valid" and not (run.has("validation") and run.rows("validation")):
         raise UsageError(f"{run.folder.name} has no answers on the validation part, as only a method that learns does.")
     if not run.has("predictions"):
-        return read_frame(run.path("rankings" if run.has("rankings") else "findings"))
+        return pd.read_parquet(run.path("rankings" if run.has("rankings") else "findings"))
     labels = read_frame(run.path("labels"), ["function_id", "part", "label", "fix_id"])
     labels = labels[labels.pop("part") == part]
-    rows = read_frame(run.path("validation" if part == "valid" else "predictions")).merge(labels, how="left")
+    rows = pd.read_parquet(run.path("validation" if part == "valid" else "predictions")).merge(labels, how="left")
     return rows.assign(label=rows["label"].where(rows["variant"] != FIXED, 0))
 
 

@@ -165,7 +165,7 @@ def read_table(path: Path, columns: Sequence[str], where: Where = None) -> pa.Ta
     return pa.Table.from_batches(batches) if batches else pq.read_schema(path).empty_table().select(columns)
 
 
-def read_frame(path: Path, columns: Sequence[str] | None = None) -> Any:
+def read_frame(path: Path, columns: Sequence[str]) -> Any:
     """The columns as a pandas DataFrame."""
     return read_table(path, columns).to_pandas()
 

@@ -56,9 +56,9 @@ _TEX_LETTERS = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 def _tex_character(char: str) -> str:
     if char in _TEX_SPELLED or _TEX_LETTERS.match(char):
         return _TEX_SPELLED.get(char, char)
-    letter, *accents = unicodedata.normalize("NFD", char)
-    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
-        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", char)
+    if re.match("[A-Za-z]", parts) and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     # pdflatex stops at a character that it has no font for.
     return f"{{[}}U+{ord(char):04X}{{]}}"
 

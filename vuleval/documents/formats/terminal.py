@@ -4,6 +4,7 @@ Text wraps first. A table of numbers then goes on in further blocks, each of whi
 cell that has no room gets a line of its own.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -20,6 +21,7 @@ _GAP = "  "
 _NARROWEST = 24
 # The most that the names of rows may take from the other columns.
 _NAMES = 36
+_CLAUSE_END = re.compile(r"(?<=[.;:]) +")
 
 
 def wrapped(text: str, width: int, indent: str = "") -> list[str]:
@@ -28,11 +30,13 @@ def wrapped(text: str, width: int, indent: str = "") -> list[str]:
     if cell_len(text) <= width:
         return [text]
     lines: list[str] = []
-    for word in text.split():
-        if lines and cell_len(f"{lines[-1]} {word}") <= width:
-            lines[-1] += f" {word}"
-        else:
-            lines.append(indent * (bool(lines) and cell_len(indent + word) <= width) + word)
+    # A sentence or a note that fits on one line is not spread over two.
+    for clause in _CLAUSE_END.split(text.strip()):
+        for piece in [clause] if cell_len(indent * bool(lines) + clause) <= width else clause.split():
+            if lines and cell_len(f"{lines[-1]} {piece}") <= width:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(indent * (bool(lines) and cell_len(indent + piece) <= width) + piece)
     return lines
 
 
@@ -45,7 +49,8 @@ class _Column:
     def needs(self, cell: str) -> int:
         if self.is_numeric:
             return cell_len(cell)
-        return max([min(cell_len(cell), _NARROWEST), *map(cell_len, cell.split())])
+        short = (size for size in map(cell_len, cell.split("; ")) if size < _NAMES)
+        return max([min(cell_len(cell), _NARROWEST), *map(cell_len, cell.split()), *(n + (";" in cell) for n in short)])
 
     def least(self, most: float = float("inf")) -> int:
         """The width that holds each cell which needs no more than `most`."""
