@@ -155,7 +155,7 @@ def test_an_analysers_types_scores_and_tables(bench):
     ):
         for words in ("Real-world F1", "Real-world macro F1", "F1 by view", "CTF: raw, reversed", "Confusion of flawf"):
             assert words in text
-    ablations = bench("score").out.split(": ablations, ")[1:]
+    ablations = bench("score").prose.split(": ablations, ")[1:]
     assert [bool(re.search(r"MAGMA: source, decompiled +always", text)) for text in ablations] == [True, True]
 
 
