@@ -156,7 +156,7 @@ def test_an_analysers_types_scores_and_tables(bench):
         for words in ("Real-world F1", "Real-world macro F1", "F1 by view", "CTF: raw, reversed", "Confusion of flawf"):
             assert words in text
     ablations = bench("score").prose.split(": ablations, ")[1:]
-    assert [bool(re.search(r"MAGMA: source, decompiled +always", text)) for text in ablations] == [True, True]
+    assert [bool(re.search(r"MAGMA: source, decompiled (#\d )?always", text)) for text in ablations] == [True, True]
 
 
 def test_a_models_failures_are_misses_and_show_sets_its_reply_beside_the_cause(bench, server):

@@ -161,15 +161,15 @@ def _blocks(table: Table, width: int) -> list[list[_Column]]:
 def styled_lines(table: Table, width: int = WIDTH) -> Iterator[tuple[str, str]]:
     """Each line, with its style for a terminal that has any."""
 
-    def prose(texts: Sequence[str], style: str) -> Iterator[tuple[str, str]]:
-        return ((line, style) for text in texts if text for line in wrapped(text, width, _GAP))
+    def prose(texts: Sequence[str], style: str, indent: str = "") -> Iterator[tuple[str, str]]:
+        return ((line, style) for text in texts if text for line in wrapped(text, width, indent))
 
     yield from prose([table.title], "bold")
     yield from prose([table.caption], "")
     for at, block in enumerate(_blocks(table, width)):
         yield from ((line, "") for line in [*[""] * bool(at), *_grid(block, width)])
-    yield from prose([f"Warning: {text}" for text in table.warnings], "yellow")
-    yield from prose(["A star marks the best of a column."] * table.has_best + table.notes, "dim")
+    yield from prose([f"Warning: {text}" for text in table.warnings], "yellow", _GAP)
+    yield from prose(["A star marks the best of a column."] * table.has_best + table.notes, "dim", _GAP)
 
 
 def to_text(table: Table) -> str:
