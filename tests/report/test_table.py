@@ -105,6 +105,12 @@ def test_runs_on_different_samples_are_never_ranked_together(study):
     assert list(frame(study, "coin", "never").index) == ["coin", "never"]
 
 
+def test_a_scan_that_shows_nothing_says_so(study):
+    study("run", "--task", "scan", "-m", "always", "length", "--limit", 3)
+    assert all("No method is shown to have a net recall above 0" in text for text in prose(study))
+    assert {"Net recall", "Findings/kloc"} <= set(frame(study).columns)
+
+
 def test_seeds_share_a_row_and_settings_are_told_apart(study):
     rows = study("run", "-m", "coin", "--seed", "1,2,3", "--json").json
     values = pd.Series([100 * row["value"] for row in rows if (row["group"], row["metric"]) == ("all", "f1")])

@@ -128,12 +128,19 @@ def table_notes(task: Task, rows: Sequence[Entrant], columns: Sequence[Column], 
     yield from [f"n/a: {'; '.join(map(str, reasons))}."] * bool(reasons)
 
 
+def _is_above_zero(row: Entrant, metric: str) -> bool:
+    """A trivial baseline could be only by luck."""
+    return not row.is_baseline and all((score := run.score(metric)) and (score.low or 0) > 0 for run in row.scored)
+
+
 def table_warnings(task: Task, rows: Sequence[Entrant], columns: Sequence[Column]) -> Iterator[str]:
     size, nouns = task.evidence(rows[0].scored[0].facts)
     yield from (few := few_warning(size, *nouns))
     for column in () if few else _by_group(columns):
         size, nouns = min(map(task.evidence, _sizes(column, rows).values()))
         yield from (f"In '{group_heading(column.group)}', o{text[1:]}" for text in few_warning(size, *nouns))
+    if task.headline.needs_proof and not any(_is_above_zero(row, task.headline.metric) for row in rows):
+        yield f"No method is shown to have a {task.headline.words} above 0, so their order may be chance."
     if uneven := [column.heading() for column in columns if len(_sizes(column, rows)) > 1]:
         yield f"The methods were scored on different samples under {'; '.join(uneven)}, so none is marked as the best."
     for row in rows:

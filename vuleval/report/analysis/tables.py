@@ -12,7 +12,8 @@ from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun, amount
 
 LEVEL = 0.05
-_LONGEST_HEADING = 24
+# What a comparison has left of 80 columns for a metric and the names of its two runs.
+_ROOM = 45
 EARLIER = "on an earlier state of the dataset or its split"
 SampleKey = tuple[str, str, str, str]
 
@@ -107,10 +108,6 @@ def comparison_table(task: Task, rows: Sequence[Row], earlier: Collection[str] =
     if amounts := [row["metric"] for row in rows if row["metric"] in AMOUNTS]:
         caption += f" Not in percent: {', '.join(amounts)}."
     sides = [main["first"], main["second"]]
-    header = [
-        "Metric",
-        *(sides if max(map(len, sides)) <= _LONGEST_HEADING else ("First", "Second")),
-        "Difference",
-        "p",
-    ]
+    fits = max(len(str(row[0])) for row in cells) + len("".join(sides)) <= _ROOM
+    header = ["Metric", *(sides if fits else ("First", "Second")), "Difference", "p"]
     return Table(title, header, cells, caption, notes, warnings * (size < FEW_POSITIVES))

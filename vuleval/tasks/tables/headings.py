@@ -21,9 +21,11 @@ _METRICS = {
     "findings_per_kloc": "Findings/kloc",
     "cost_per_fix": "Dollars per fix found",
 }
-_LOWER_IS_BETTER = re.compile(r"vds\w*|fpr_valid|flip_rate|recall_fixed|pair_both_\w+|pair_reversed|after_only|neither")
+_LOWER_IS_BETTER = re.compile(r"vds\w*|fpr_valid|flip_rate|pair_both_\w+|pair_reversed|after_only|neither")
 # These describe a run, and have no best value.
-_DESCRIBING = re.compile(r"coverage\w*|truncated|unstable|pair_failed|alarm_rate|off_threshold|both|said=.*")
+_DESCRIBING = re.compile(
+    r"coverage\w*|truncated|unstable|pair_failed|alarm_rate|off_threshold|recall_fixed|both|said=.*"
+)
 _MOST_LISTED = 12
 
 
