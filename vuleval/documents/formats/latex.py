@@ -69,13 +69,20 @@ def _tex_text(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", "".join(map(_tex_character, letters)))
 
 
-def _tex_cell(cell: Cell) -> str:
+def _tex_cell(cell: Cell, room: int) -> str:
+    """An interval takes the `room` of that many characters, so that the values stand under each other."""
     if isinstance(cell, Score | float):
         score = cell if isinstance(cell, Score) else Score(cell)
-        doubt = rf" {{\scriptsize {_tex_text(score.doubt)}}}" * bool(score.doubt)
+        doubt = rf"\makebox[{0.45 * room:.1f}em][l]{{{_tex_text(score.doubt)}}}" if room else _tex_text(score.doubt)
         value = rf"\textbf{{{percent(score.value)}}}" if score.is_best else percent(score.value)
-        return (value + doubt).replace("-", "$-$")
+        return (value + rf" {{\scriptsize {doubt}}}" * bool(doubt)).replace("-", "$-$")
     return _tex_text(cell_text(cell))
+
+
+def _room(table: Table, column: int) -> int:
+    """None is needed where all intervals are equally long."""
+    lengths = {len(cell.doubt) for row in table.rows if isinstance(cell := row[column], Score)}
+    return max(lengths) if len(lengths) > 1 else 0
 
 
 def check_label(label: str | None) -> None:
@@ -90,18 +97,20 @@ def to_latex(table: Table, label: str | None = None) -> str:
     layout = "".join("r" if table.is_numeric(at) else "p{7cm}" if table.is_prose(at) else "l" for at in columns)
     notes = " ".join([*(f"Warning: {text}" for text in table.warnings), *table.notes])
     caption = f"{table.title}. {table.caption}".strip() + f" {IN_BOLD}" * table.has_best
+    rooms = [_room(table, at) for at in columns]
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}[htbp]",
         r"\centering",
         rf"\caption{{{_tex_text(caption)}}}",
         rf"\label{{{label or f'tab:{slug(table.title)}'}}}",
+        r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{layout}}}",
         r"\toprule",
         " & ".join(map(_tex_text, table.header)) + r" \\",
         r"\midrule",
-        *(" & ".join(map(_tex_cell, row)) + r" \\" for row in table.rows),
+        *(" & ".join(map(_tex_cell, row, rooms)) + r" \\" for row in table.rows),
         r"\bottomrule",
         r"\end{tabular}}",
         *([rf"\par\smallskip{{\footnotesize\raggedright {_tex_text(notes)}\par}}"] if notes else []),

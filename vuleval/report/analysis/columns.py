@@ -1,5 +1,6 @@
 """The columns of the table that `vuleval table` prints, and what a reader must know of its rows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -42,6 +43,8 @@ class Column(NamedTuple):
         return [run.cells[self.group, self.metric] for run in runs if (self.group, self.metric) in run.cells]
 
     def heading(self) -> str:
+        if self.group == TRUSTED_GROUP:
+            return "Trusted " + re.sub("^[A-Z](?=[a-z])", lambda first: first[0].lower(), metric_heading(self.metric))
         return metric_heading(self.metric) + f", {group_heading(self.group)}" * (self.group != _ALL)
 
 
@@ -106,10 +109,16 @@ def _by_group(columns: Sequence[Column]) -> list[Column]:
     return [next(column for column in columns if column.group == group) for group in groups]
 
 
+def _subject(column: Column) -> str:
+    if column.group == TRUSTED_GROUP:
+        return "The part with trusted labels"
+    return f"The group {group_heading(column.group)}"
+
+
 def table_notes(task: Task, rows: Sequence[Entrant], columns: Sequence[Column], intervals: bool) -> Iterator[str]:
     for column in _by_group(columns):
         sizes = " or ".join(map(task.size, _sizes(column, rows).values()))
-        yield f"The group '{group_heading(column.group)}' has {sizes}."
+        yield f"{_subject(column)}: {sizes}."
     if amounts := dict.fromkeys(metric_heading(each.metric) for each in columns if each.metric in AMOUNTS):
         yield f"Not in percent: {', '.join(amounts)}."
     if lower := dict.fromkeys(metric_heading(each.metric) for each in columns if direction(each.metric, _ALL) < 0):
@@ -138,7 +147,7 @@ def table_warnings(task: Task, rows: Sequence[Entrant], columns: Sequence[Column
     yield from (few := few_warning(size, *nouns))
     for column in () if few else _by_group(columns):
         size, nouns = min(map(task.evidence, _sizes(column, rows).values()))
-        yield from (f"In '{group_heading(column.group)}', o{text[1:]}" for text in few_warning(size, *nouns))
+        yield from (f"{_subject(column)} has o{text[1:]}" for text in few_warning(size, *nouns))
     if task.headline.needs_proof and not any(_is_above_zero(row, task.headline.metric) for row in rows):
         yield f"No method is shown to have a {task.headline.words} above 0, so their order may be chance."
     if uneven := [column.heading() for column in columns if len(_sizes(column, rows)) > 1]:

@@ -60,7 +60,7 @@ def _short(group: str) -> str:
 
 def group_heading(group: str) -> str:
     kind = group.partition("=")[0]
-    if group == TRUSTED_GROUP or kind in ("lines", "cutoff", "mean"):
+    if kind in ("lines", "cutoff", "mean"):
         return f"{_short(group)} {kind}"
     return _short(group) if kind in ("project", "view") or _short(group).startswith("CWE-") else group
 
