@@ -1,81 +1,29 @@
-import os
 import signal
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.git_server import allow_loopback, serving
 from tests.support import Project
 from vuleval.system import process
-from vuleval.system.git import clones
-from vuleval.system.git.clones import UnreachableError, clone_path, ensure_clone, update_clone
+from vuleval.system.git import transfers
+from vuleval.system.git.clones import clone_path, ensure_clone, update_clone
 from vuleval.system.git.remotes import normalise_repo
 from vuleval.system.git.repository import Repository
-
-
-class Handler(BaseHTTPRequestHandler):
-    """Git's smart HTTP protocol. Each request for a pack meets the next of the server's `faults`."""
-
-    def log_message(self, *_):
-        pass
-
-    def answer(self, kind, body, length=None):
-        self.send_response(200)
-        self.send_header("Content-Type", f"application/x-git-upload-pack-{kind}")
-        self.send_header("Content-Length", str(length or len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def upload_pack(self, *options, request=b""):
-        command = ["git", "upload-pack", "--stateless-rpc", *options, self.server.project.path]
-        environment = os.environ | {"GIT_PROTOCOL": "version=2"}
-        environment.pop("GIT_DIR", None)
-        return subprocess.run(command, input=request, capture_output=True, env=environment).stdout
-
-    def do_GET(self):
-        if self.path.startswith("/private"):
-            self.send_response(401)
-            self.send_header("WWW-Authenticate", 'Basic realm="test"')
-            self.end_headers()
-        elif self.path.startswith(("/team/zip/", "/suffixed.git/")):
-            self.answer("advertisement", self.upload_pack("--advertise-refs"))
-        else:
-            self.send_error(404)
-
-    def do_POST(self):
-        request = self.rfile.read(int(self.headers["Content-Length"]))
-        body, fault = self.upload_pack(request=request), None
-        if b"command=fetch" in request:
-            self.server.packs += 1
-            fault = self.server.faults.pop(0) if self.server.faults else None
-        self.answer("result", body[:-40] if fault else body, len(body))
-        if callable(fault):
-            fault()
-            self.server.finished.wait()
+from vuleval.system.git.transfers import UnreachableError
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
-    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("VULEVAL_CLONES", str(tmp_path / "clones"))
-    monkeypatch.setattr(clones, "PAUSES_S", (0, 0))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.project = Project(tmp_path / "origin")
-        server.first = server.project.commit({"a.c": "int a;"})
-        server.head = server.project.commit({"a.c": "int b;"})
-        server.faults, server.packs, server.finished = [], 0, threading.Event()
-        server.root = f"http://127.0.0.1:{server.server_port}"
-        server.url = f"{server.root}/team/zip"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    allow_loopback(monkeypatch, tmp_path)
+    project = Project(tmp_path / "origin")
+    with serving(dict.fromkeys(["/team/zip", "/suffixed.git"], project.path)) as server:
+        server.project, server.url = project, f"{server.root}/team/zip"
+        server.first = project.commit({"a.c": "int a;"})
+        server.head = project.commit({"a.c": "int b;"})
         yield server
-        server.finished.set()
-        server.shutdown()
 
 
 def has(path, commit):
@@ -128,8 +76,8 @@ def test_giving_up_leaves_nothing(server):
 
 
 def test_a_stalled_clone_is_ended(server, monkeypatch):
-    monkeypatch.setattr(clones, "STALL_S", 0.5)
-    monkeypatch.setattr(clones, "PAUSES_S", ())
+    monkeypatch.setattr(transfers, "STALL_S", 0.5)
+    monkeypatch.setattr(transfers, "PAUSES_S", ())
     server.faults = [lambda: None]
     assert "no progress for 0.5 s" in str(failure(server.url))
     assert leftovers(server.url) == []
@@ -153,7 +101,7 @@ def test_a_clone_ended_from_another_thread_is_not_retried(server):
 
 
 def test_the_pause_before_another_try_can_be_ended(server, monkeypatch):
-    monkeypatch.setattr(clones, "PAUSES_S", (600,))
+    monkeypatch.setattr(transfers, "PAUSES_S", (600,))
     server.faults = ["drop"]
     with ThreadPoolExecutor(1) as pool:
         cloning = pool.submit(failure, server.url)

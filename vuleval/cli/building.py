@@ -43,7 +43,7 @@ def _print_counts(study: "Study", made: Mapping[str, Any], *keys: str) -> None:
     print_result(summary, [_counts_table(summary, [*keys, "skipped", "skipped_files"], _WORDS)])
 
 
-def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None) -> None:
+def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, full_clones: bool) -> None:
     from vuleval.datasets.sources.catalogue import download_note
     from vuleval.datasets.sources.reading import read_sources
     from vuleval.datasets.study import count_reasons, list_reasons
@@ -54,7 +54,7 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
         TerminalProgress().warn(text)
     if named.skipped:
         click.echo(f"collect: would skip {list_reasons(count_reasons(map(asdict, named.skipped)))}", err=True)
-    if size := download_note(named.repos):
+    if size := download_note(named.repos, full_clones):
         click.echo(f"collect: {size}", err=True)
     mined = [(repo, None, (), ()) for repo in named.to_mine]
     records = [dict(zip(("repo", "commit", "cves", "cwes"), row, strict=True)) for row in (*listed, *mined)]
@@ -69,12 +69,19 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @click.option("--repo", "repos", multiple=True, metavar="TEXT", help="Keep repositories whose URL contains TEXT.")
 @click.option("--limit", type=COUNT, metavar="N", help="Stop after N fixes.")
-@click.option("--offline", is_flag=True, help="Use only the clones at hand.")
+@click.option("--offline", is_flag=True, help="Use only the clones at hand, in later stages too.")
+@click.option("--full-clones", is_flag=True, help="Download everything now, so that no later stage needs the network.")
 @click.option("--replace", is_flag=True, help="Take each source as it now stands, in place of what it gave before.")
 @click.option("--dry-run", is_flag=True, help="List what the sources name; clone and store nothing.")
 @in_dataset
 def collect(
-    sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, offline: bool, replace: bool, dry_run: bool
+    sources: tuple[str, ...],
+    repos: tuple[str, ...],
+    limit: int | None,
+    offline: bool,
+    full_clones: bool,
+    replace: bool,
+    dry_run: bool,
 ) -> None:
     """Add CVE fixes to a dataset.
 
@@ -85,7 +92,7 @@ def collect(
     with the result.
     """
     if dry_run:
-        _dry_run(sources, repos, limit)
+        _dry_run(sources, repos, limit, full_clones)
         return
     from vuleval.datasets.sources.lock_files import is_lock_file
     from vuleval.datasets.stages import collect as stage
@@ -96,9 +103,10 @@ def collect(
     if len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0])):
         if replace:
             raise UsageError("a lock file stands for a whole dataset. Leave --replace out, and name a new one with -d.")
-        _print_comparison(rebuild(study, Path(sources[0]), offline), Path(sources[0]))
+        _print_comparison(rebuild(study, Path(sources[0]), offline, full_clones), Path(sources[0]))
         return
-    summary = stage.collect(study, stage.CollectRequest(sources, repos, limit, offline, replace=replace)).summary
+    request = stage.CollectRequest(sources, repos, limit, offline, replace=replace, full_clones=full_clones)
+    summary = stage.collect(study, request).summary
     _print_counts(study, summary, "fixes", "repositories", "cves")
 
 

@@ -16,7 +16,7 @@ from vuleval.core.version import __version__
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.methods.cards.card import EXTRAS, Card
 from vuleval.methods.registry import builtin_cards
-from vuleval.system.git.clones import clones_root
+from vuleval.system.git.places import clones_root
 from vuleval.system.isolation import sandbox
 from vuleval.system.process import run_program
 

@@ -13,6 +13,7 @@ from vuleval.core.progress import Progress
 from vuleval.store.artifacts import Key
 from vuleval.store.dataset import DatasetFolder, holding
 from vuleval.store.in_use import at_work
+from vuleval.system.git.transfers import Network
 from vuleval.system.workers.cluster import Cluster
 
 
@@ -44,6 +45,11 @@ class Study:
     cluster: Cluster | None = None
     # Whether `slice` must do with the clones at hand.
     offline: bool = False
+
+    @property
+    def network(self) -> Network:
+        """A dataset that was last collected offline stays so."""
+        return Network(self.progress, self.offline or self.dataset.settings.get("offline", False))
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:

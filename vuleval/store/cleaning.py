@@ -16,7 +16,8 @@ from vuleval.store.atomic import REPLACED, TEMPORARY
 from vuleval.store.dataset import DatasetFolder, dataset_names, find_dataset
 from vuleval.store.in_use import alone, has_been_used
 from vuleval.store.publishing import published_folders
-from vuleval.system.git.clones import clones_root, own_clones, remove_clone
+from vuleval.system.git.clones import own_clones, remove_clone
+from vuleval.system.git.places import clones_root
 
 # Where stages write. A walk of the whole workspace would also list each of a million stored replies.
 _PLACES = (

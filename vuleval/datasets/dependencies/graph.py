@@ -20,7 +20,9 @@ from vuleval.languages.c.linking.linker import Linker
 from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import FileSummary
 from vuleval.system.files.decoding import decode
+from vuleval.system.git.downloads import Downloads
 from vuleval.system.git.repository import Repository, git_dir_of
+from vuleval.system.git.transfers import Network, UnreachableError
 from vuleval.system.workers.pool import run_tasks
 
 UNREADABLE = "file could not be read"
@@ -49,10 +51,17 @@ def _folder_files(root: Path, faults: dict[str, str]) -> list[Version]:
     return [Version(name_of(path), os.fspath(path), found) for path, found in languages if found and path.is_file()]
 
 
-def _commit_files(root: Path, revision: str, faults: dict[str, str]) -> list[Version]:
+def _commit_files(root: Path, revision: str, faults: dict[str, str], progress: Progress) -> list[Version]:
     with Repository(root) as repository:
         if not (commit := repository.commit(revision)):
             raise VulevalError(f"{root} has no commit '{revision}'. Give --rev a branch, a tag or a hash that it has.")
+        try:
+            Downloads(repository, str(root), Network(progress)).trees([commit.id], lambda path: bool(language_of(path)))
+        except UnreachableError as error:
+            if repository.is_in_part:
+                raise
+            # The user's own partial clone is read as it is, and each file that it lacks is named below.
+            progress.warn(f"what {root} lacks could not be downloaded ({error.reason})")
         walker = TreeWalker(repository, include_tests=True)
         versions = list(filter(None, walker.step(commit.id).values()))
     faults.update(dict.fromkeys(walker.missing, MISSING_OBJECT))
@@ -81,7 +90,9 @@ def _index_of(root: Path, revision: str | None, engine: str, jobs: int, progress
     root = root.absolute()
     revision = "HEAD" if revision is None and git_dir_of(root) == root else revision
     faults: dict[str, str] = {}
-    versions = sorted(_folder_files(root, faults) if revision is None else _commit_files(root, revision, faults))
+    versions = sorted(
+        _folder_files(root, faults) if revision is None else _commit_files(root, revision, faults, progress)
+    )
     if not versions:
         raise VulevalError(f"no C or C++ file in {root}. Give a folder of sources, or a repository and --rev.")
     batches = [versions[at : at + _FILES_PER_TASK] for at in range(0, len(versions), _FILES_PER_TASK)]

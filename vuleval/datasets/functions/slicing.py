@@ -39,6 +39,10 @@ def _text_hash(code: str) -> str:
     return text_hash(code)
 
 
+def is_cut(path: str, include_tests: bool) -> bool:
+    return bool(language_of(path)) and (include_tests or not is_auxiliary(path))
+
+
 @dataclass
 class SlicedFix:
     functions: list[dict[str, Any]]
@@ -147,7 +151,7 @@ def slice_fix(repository: Repository, summarise: Summarise, fix: Mapping[str, An
     for file, change in enumerate(sorted(changes, key=lambda change: change.old_path or "")):
         path = change.old_path or change.new_path or ""
         language = language_of(path)
-        if language and (include_tests or not is_auxiliary(path)):
+        if language and is_cut(path, include_tests):
             slicer.add(file, change, language)
             continue
         uncut.append(change)

@@ -11,6 +11,7 @@ the fixes of 2025 and 2026, 1% have no CWE in the default list, and 34% in the o
 """
 
 import csv
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from vuleval.core.errors import unknown_name
@@ -18,12 +19,15 @@ from vuleval.core.progress import counted
 from vuleval.core.resources import configs_dir
 from vuleval.datasets.claims import Claim
 from vuleval.datasets.sources.fix_lists import read_fix_list
-from vuleval.system.git.clones import clone_path, clones_root
+from vuleval.system.git.clones import clone_path
+from vuleval.system.git.places import clones_root
 
 CATALOGUE = "catalogue:"
 _CHECKED, _UNCHECKED = ("fixes", "more"), "unchecked"
 # Each source's files, the smallest first. The first is what no source at all means.
 SOURCES = {CATALOGUE: ("fixes",), f"{CATALOGUE}all": _CHECKED, f"{CATALOGUE}unchecked": (_UNCHECKED,)}
+# Of a full clone, what the commits and the fixes' files come to.
+_PARTIAL_SHARE = 0.1
 
 
 def read_catalogue(source: str = CATALOGUE) -> list[Claim]:
@@ -58,10 +62,11 @@ def where_else(text: str, tried: Sequence[str]) -> str:
     return ""
 
 
-def download_note(repos: Iterable[str]) -> str:
+def download_note(repos: Iterable[str], full_clones: bool = False) -> str:
     """How much it takes to clone those of the catalogue's repositories that are not at hand. Empty if none is."""
     sizes = {row["repo"]: row["megabytes"] for row in _rows("sizes")}
     if not (wanted := [int(sizes[repo]) for repo in repos if repo in sizes and not clone_path(repo).is_dir()]):
         return ""
-    size = f"{sum(wanted) / 1000:.1f} GB" if sum(wanted) >= 1000 else f"{sum(wanted)} MB"
+    megabytes = sum(wanted) if full_clones else math.ceil(sum(wanted) * _PARTIAL_SHARE)
+    size = f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{megabytes} MB"
     return f"about {size} to download, for {counted(len(wanted), 'repository', 'repositories')}, into {clones_root()}"

@@ -9,13 +9,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from vuleval.core.errors import VulevalError
 from vuleval.datasets.repositories import locate
 from vuleval.languages.c.paths import is_auxiliary, language_of
 from vuleval.store.tables import Row
-from vuleval.system.git.repository import Commit, Repository
+from vuleval.system.git.downloads import Downloads, Step
+from vuleval.system.git.repository import Commit, MissingObjectError, Repository
+from vuleval.system.git.transfers import Network
 
 BACKWARDS = "merge of the main branch into another"
 # Its detail is that fix's commit, which takes over the merge's CVEs and CWEs.
@@ -62,20 +65,28 @@ def merges_backwards(commit: Commit, repo: str, main: set[str]) -> bool:
     return by_history or _says_backwards(commit.message.partition("\n")[0], repo)
 
 
-def _changes_source(repository: Repository, name: str) -> bool:
+def _step(repository: Repository, name: str) -> list[Step]:
     commit = repository.commit(name)
-    changes = repository.changes(commit.parents[0], name) if commit and commit.parents else []
+    return [(commit.parents[0], name)] if commit and commit.parents else []
+
+
+def _changes_source(repository: Repository, name: str) -> bool:
+    """A renamed file counts as a deleted one does, so no file need be read."""
+    changes = (change for step in _step(repository, name) for change in repository.changes(*step, renames=False))
     return any(language_of(path) and not is_auxiliary(path) for path in filter(None, (c.old_path for c in changes)))
 
 
-def _merges(repo: str, commits: Collection[str]) -> Iterator[_Merge]:
-    with Repository(locate(repo, offline=True)) as repository:
+def _merges(repo: str, path: Path, commits: Collection[str], network: Network) -> Iterator[_Merge]:
+    with Repository(path) as repository:
         merges = [commit for commit in map(repository.commit, commits) if commit and len(commit.parents) > 1]
         main = main_line(repository) if merges else set()
+        forwards = (merge for merge in merges if not merges_backwards(merge, repo, main))
+        brought = {it.id: repository.history("--no-merges", it.id, f"^{it.parents[0]}") for it in forwards}
+        steps = (step for names in brought.values() for name in names for step in _step(repository, name))
+        Downloads(repository, repo, network).changed_folders(steps)
         for merge in merges:
-            backwards = merges_backwards(merge, repo, main)
-            brought = [] if backwards else repository.history("--no-merges", merge.id, f"^{merge.parents[0]}")
-            yield _Merge(merge, frozenset(name for name in brought if _changes_source(repository, name)), backwards)
+            own = frozenset(name for name in brought.get(merge.id, ()) if _changes_source(repository, name))
+            yield _Merge(merge, own, merge.id not in brought)
 
 
 def _verdicts(merges: Sequence[_Merge], plain: Collection[str]) -> Iterator[tuple[str, Row]]:
@@ -97,13 +108,18 @@ def _verdicts(merges: Sequence[_Merge], plain: Collection[str]) -> Iterator[tupl
             brought_by[commit.id] = brought
 
 
-def with_merges_judged(claims: Sequence[Row]) -> list[Row]:
+def with_merges_judged(claims: Sequence[Row], network: Network) -> list[Row]:
     """All of a dataset's claims, in order of repository. Those of one that is not at hand stay as they are."""
     fixes = [claim for claim in claims if claim["reason"] in (None, BACKWARDS, SAME, OVERLAPPING)]
     merges: dict[str, _Merge] = {}
     for repo, own in groupby(fixes, lambda claim: claim["repo"]):
-        with suppress(VulevalError):
-            merges |= {merge.commit.id: merge for merge in _merges(repo, {claim["commit"] for claim in own})}
+        try:
+            path = locate(repo, offline=True)
+        except VulevalError:
+            continue
+        # A download that fails is raised, or its merges would pass for fixes.
+        with suppress(MissingObjectError):
+            merges |= {it.commit.id: it for it in _merges(repo, path, {claim["commit"] for claim in own}, network)}
     plain = {claim["commit"] for claim in fixes if claim["reason"] is None} - merges.keys()
     verdicts = {commit: {"reason": None, "detail": None} for commit in merges}
     verdicts |= _verdicts(list(merges.values()), plain)

@@ -44,6 +44,14 @@ def candidates(repository: Repository, repo: str) -> list[Claim]:
     return [Claim(repo, commit, cves, mined=True) for commit, message in found if (cves := fixed_cves(message))]
 
 
+def to_slice(repository: Repository, rows: Sequence[Row]) -> list[Row]:
+    """The candidates whose files `judge` may read. A merge of the main branch into another changes very many."""
+    merges = [it for row in rows if (it := repository.commit(row["revision"])) and len(it.parents) > 1]
+    main = main_line(repository) if merges else set()
+    backwards = {merge.id for merge in merges if merges_backwards(merge, rows[0]["repo"], main)}
+    return [row for row in rows if row["reason"] is None and row["commit"] not in backwards]
+
+
 def judge(repository: Repository, rows: list[Row], summarise: Summarise, include_tests: bool) -> Iterator[Row]:
     """Each candidate's row of `claims.parquet`, with the reason if it is no fix of its own."""
     undone, main = _undone(repository), main_line(repository)

@@ -6,17 +6,20 @@ from pathlib import Path
 
 from vuleval.core.hashing import digest
 from vuleval.datasets.claims import Claim, Description, SourceClaims
+from vuleval.datasets.functions.downloading import download_fixes
 from vuleval.datasets.functions.summarising import slicing_engine, summariser
-from vuleval.datasets.repositories import locate
+from vuleval.datasets.repositories import CLONES_AT_ONCE, locate
 from vuleval.datasets.sources.messages import is_announcement
-from vuleval.datasets.sources.mining import candidates, judge
+from vuleval.datasets.sources.mining import candidates, judge, to_slice
 from vuleval.datasets.study import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Key, Output, create_artifact, open_artifact
 from vuleval.store.tables import Row, read_rows
 from vuleval.system import process
-from vuleval.system.git.clones import UnreachableError, update_clone
+from vuleval.system.git.clones import update_clone
+from vuleval.system.git.downloads import Downloads
 from vuleval.system.git.repository import MissingObjectError, Repository
+from vuleval.system.git.transfers import Network, UnreachableError
 
 NOT_FOUND = "commit not found"
 NO_PARENT = "parent missing from the clone"
@@ -26,7 +29,6 @@ RELEASE = "release commit"
 DESCRIBED = "description of a CVE"
 
 MINING_VERSION = 3
-_CLONES_AT_ONCE = 4
 
 Stored = Mapping[tuple[str, str, bool], Row]
 
@@ -73,14 +75,14 @@ def _look_up(path: Path, claims: Sequence[Claim]) -> list[Row]:
         return [_resolve(repository, claim) for claim in claims]
 
 
-def _resolve_listed(repo: str, claims: Sequence[Claim], offline: bool) -> list[Row]:
+def _resolve_listed(repo: str, claims: Sequence[Claim], network: Network) -> list[Row]:
     try:
-        path = locate(repo, offline=offline)
+        path = locate(repo, offline=network.offline, network=network)
     except UnreachableError as error:
         return [_claim_row(claim, error.reason, str(error)) for claim in claims]
     rows = _look_up(path, claims)
     missing = [row["revision"] for row in rows if row["reason"] in (NOT_FOUND, NO_PARENT)]
-    if not missing or offline:
+    if not missing or network.offline:
         return rows
     try:
         update_clone(repo, missing)
@@ -90,19 +92,24 @@ def _resolve_listed(repo: str, claims: Sequence[Claim], offline: bool) -> list[R
     return _look_up(path, claims)
 
 
-def _listed(repo: str, claims: Sequence[Claim], stored: Stored, offline: bool) -> list[Row]:
+def _listed(repo: str, claims: Sequence[Claim], stored: Stored, network: Network) -> list[Row]:
     known = {
         claim: row | {"cves": list(claim.cves), "cwes": list(claim.cwes)}
         for claim in claims
         if (row := stored.get((repo, claim.revision, False))) and row["commit"]
     }
     if pending := [claim for claim in claims if claim not in known]:
-        known |= dict(zip(pending, _resolve_listed(repo, pending, offline), strict=True))
+        known |= dict(zip(pending, _resolve_listed(repo, pending, network), strict=True))
     return [known[claim] for claim in claims]
 
 
-def _mine(study: Study, repo: str, repository: Repository, include_tests: bool, output: Output) -> dict[str, int]:
+def _mine(
+    study: Study, repo: str, repository: Repository, network: Network, include_tests: bool, output: Output
+) -> dict[str, int]:
     resolved, rows = [_resolve(repository, claim) for claim in candidates(repository, repo)], []
+    download_fixes(study, network, to_slice(repository, resolved), include_tests)
+    # Git is to start again, and so see what has come.
+    repository.close()
     with (
         study.progress.task(f"mining {repo.rpartition('/')[2]}", len(resolved)) as advance,
         summariser(study.dataset.shared_cache_dir, repo) as summarise,
@@ -118,49 +125,54 @@ def _whole_repository(repo: str, reason: str, detail: str | None = None) -> Row:
     return _claim_row(Claim(repo, "", mined=True), reason, detail)
 
 
-def _mined(study: Study, repo: str, path: Path | UnreachableError) -> list[Row]:
+def _mined(study: Study, repo: str, path: Path | UnreachableError, network: Network) -> list[Row]:
     if isinstance(path, UnreachableError):
         return [_whole_repository(repo, path.reason, str(path))]
     include_tests = study.dataset.settings["include_tests"]
     try:
         with Repository(path) as repository:
             params = {"repo": repo, "include_tests": include_tests}
+            params |= {"offline": True} if Downloads(repository, repo, network).goes_without else {}
             engine = {"engine": slicing_engine().fingerprint()}
             key = Key("mine", MINING_VERSION, {"tips": digest(repository.tips())}, params, engine)
             folder = study.folder_of(key)
             artifact = open_artifact(folder) or create_artifact(
-                folder, key, lambda output: _mine(study, repo, repository, include_tests, output)
+                folder, key, lambda output: _mine(study, repo, repository, network, include_tests, output)
             )
     except MissingObjectError as error:
         return [_whole_repository(repo, "history unreadable", str(error))]
+    except UnreachableError as error:
+        return [_whole_repository(repo, error.reason, str(error))]
     return read_rows(artifact.path("claims"))
 
 
-def _located(repo: str, offline: bool) -> Path | UnreachableError:
+def _located(repo: str, network: Network) -> Path | UnreachableError:
     try:
-        return locate(repo, offline=offline)
+        return locate(repo, offline=network.offline, network=network)
     except UnreachableError as error:
         return error
 
 
-def resolve_sources(study: Study, claimed: SourceClaims, stored: Stored, limit: int | None, offline: bool) -> list[Row]:
+def resolve_sources(
+    study: Study, claimed: SourceClaims, stored: Stored, limit: int | None, network: Network
+) -> list[Row]:
     """In the sources' order. With a `limit`, stops once that many fixes are found, and clones nothing beyond them."""
     by_repo: dict[str, list[Claim]] = {}
     for claim in claimed.claims:
         by_repo.setdefault(claim.repo, []).append(claim)
 
     def prepare(repo: str) -> tuple[list[Row], Path | UnreachableError | None]:
-        listed = _listed(repo, by_repo.get(repo, []), stored, offline)
-        return listed, _located(repo, offline) if repo in claimed.to_mine else None
+        listed = _listed(repo, by_repo.get(repo, []), stored, network)
+        return listed, _located(repo, network) if repo in claimed.to_mine else None
 
     found = [_claim_row(Claim("", item.item), item.reason, item.detail) for item in claimed.skipped]
     commits: set[str] = set()
-    pool = ThreadPoolExecutor(_CLONES_AT_ONCE)
+    pool = ThreadPoolExecutor(CLONES_AT_ONCE)
     try:
         with study.progress.task("collect", len(claimed.repos)) as advance:
             prepared = pool.map(prepare, claimed.repos) if limit is None else map(prepare, claimed.repos)
             for repo, (listed, path) in zip(claimed.repos, prepared, strict=True):
-                for row in listed + (_mined(study, repo, path) if path else []):
+                for row in listed + (_mined(study, repo, path, network) if path else []):
                     found.append(row)
                     # A merge that is skipped later counts too, so that collecting again stops at the same place.
                     if row["reason"] is None or (row["commit"] and not row["mined"]):

@@ -1,6 +1,6 @@
 """The `collect` stage: what sources claim, kept in `claims.parquet`, and the fixes that follow from it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,8 @@ from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.progress import counted
 from vuleval.core.records import Skipped
 from vuleval.datasets.claims import SourceClaims
-from vuleval.datasets.repositories import is_synthetic
+from vuleval.datasets.functions.downloading import download_fixes
+from vuleval.datasets.repositories import download, is_synthetic, locate
 from vuleval.datasets.sources.advisories import NO_COMMIT
 from vuleval.datasets.sources.catalogue import download_note
 from vuleval.datasets.sources.ledger import Ledger, key_of
@@ -24,7 +25,11 @@ from vuleval.datasets.stages.runner import Stage
 from vuleval.datasets.study import Study, count_reasons, list_reasons
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output
-from vuleval.store.tables import Row, read_table
+from vuleval.store.publishing import published_artifact
+from vuleval.store.tables import Row, read_rows, read_table
+from vuleval.system.git.downloads import Downloads
+from vuleval.system.git.remotes import is_remote
+from vuleval.system.git.transfers import Network
 
 VERSION = 1
 
@@ -129,6 +134,8 @@ class CollectRequest:
     exact: bool = False
     # Take back what these sources gave before and no longer give.
     replace: bool = False
+    # Download all of each repository now, so that no later stage needs the network.
+    full_clones: bool = False
 
 
 def _stored(study: Study) -> dict[tuple[str, str, bool], Row]:
@@ -166,11 +173,26 @@ def _warn_of_second_names(study: Study, named: Sequence[str], claims: Sequence[R
             )
 
 
+def _download_ahead(study: Study, network: Network, artifact: Artifact, named: Collection[str]) -> None:
+    """So that a function-level study needs the network only for `collect`."""
+    fixes = read_rows(artifact.path("fixes"), ["repo", "commit", "parent"])
+    if network.full_clones:
+        repos = dict.fromkeys(fix["repo"] for fix in fixes)
+        # Fixes that were collected before may have lost their clone since.
+        for repo in filter(is_remote, repos):
+            locate(repo, offline=network.offline, network=network)
+        download(network, repos, "full clones", Downloads.everything)
+    elif not network.offline and not published_artifact(study.dataset, "slice"):
+        own = (fix for fix in fixes if fix["repo"] in named)
+        download_fixes(study, network, own, study.dataset.settings["include_tests"])
+
+
 def collect(study: Study, request: CollectRequest) -> Artifact:
     """Add what the sources name to the dataset."""
     dataset = study.dataset
     if dataset.is_imported:
         raise VulevalError(f"the dataset '{dataset.name}' holds an import. Name a new one with -d.")
+    network = Network(study.progress, request.offline, request.full_clones)
     claimed = read_sources(request.sources, request.repos, request.base)
     for text in claimed.warnings:
         study.progress.warn(text)
@@ -179,9 +201,9 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
         stored = _stored(study)
         if request.alone and not {repo for repo, _, _ in stored}.issubset(claimed.repos):
             raise VulevalError(f"the dataset '{dataset.name}' holds other fixes. Name a new one with -d.")
-        if not request.offline and (size := download_note(claimed.repos)):
+        if not request.offline and (size := download_note(claimed.repos, request.full_clones)):
             study.progress.note(f"collect: {size}{', or less with --limit' * bool(request.limit)}")
-        found = resolve_sources(study, claimed, stored, request.limit, request.offline)
+        found = resolve_sources(study, claimed, stored, request.limit, network)
         # A clone that was just made may stand in for a folder that is gone.
         if follow_moves(study, claimed.repos):
             stored = _stored(study)
@@ -202,10 +224,11 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
         elif not request.exact:
             ledger.warn_of_losses()
         claims = [stored[key] for key in sorted(stored)]
-        dataset.write_claims(claims := claims if request.exact else with_merges_judged(claims))
+        dataset.write_claims(claims := claims if request.exact else with_merges_judged(claims, network))
         ledger.save()
-        dataset.remember()
+        dataset.remember(**{"offline": request.offline} if request.offline or "offline" in dataset.settings else {})
         artifact = _stage(study)
+        _download_ahead(study, network, artifact, claimed.repos)
     _check_some_use(study, claimed, found, claims)
     _warn_of_second_names(study, claimed.repos, claims)
     return artifact

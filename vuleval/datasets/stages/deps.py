@@ -17,8 +17,9 @@ from vuleval.core.progress import counted
 from vuleval.core.records import Skipped
 from vuleval.datasets.dependencies.finding import DependencyFinder, Target
 from vuleval.datasets.dependencies.snapshots import Codebase, Snapshot, in_history_order, parse_snapshots
+from vuleval.datasets.functions.slicing import is_cut
 from vuleval.datasets.functions.summarising import collect_now, engine_here, rare_collections
-from vuleval.datasets.repositories import locate
+from vuleval.datasets.repositories import download_trees, locate
 from vuleval.datasets.stages.collect import collected
 from vuleval.datasets.stages.imported import imported, lacking
 from vuleval.datasets.stages.runner import Shard, Stage, run_shards, runs_of_fixes
@@ -142,6 +143,8 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
         stage = Stage(study, key)
         if not (artifact := stage.cached):
             shards, commits = _shards(study, key, fixes, functions)
+            is_source = partial(is_cut, include_tests=params["include_tests"])
+            download_trees(study.network, {codebase.repo: own for codebase, own in commits.items()}, is_source)
             parsed = parse_snapshots(study, commits)
             try:
                 parts = run_shards(study, "deps", shards)

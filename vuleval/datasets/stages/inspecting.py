@@ -13,7 +13,7 @@ from vuleval.store.publishing import publish, published, published_artifact
 from vuleval.store.run_names import name_of
 from vuleval.store.runs import notes_of, stored_runs
 from vuleval.store.tables import Row, read_rows
-from vuleval.system.git.clones import UnreachableError
+from vuleval.system.git.transfers import UnreachableError
 
 _MOST_LISTED = 8
 

@@ -19,8 +19,8 @@ from vuleval.datasets.tiers.trust import rules, tiers_of
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.tables import Row, read_rows
-from vuleval.system.git.clones import UnreachableError
 from vuleval.system.git.repository import MissingObjectError, Repository
+from vuleval.system.git.transfers import UnreachableError
 
 VERSION = 1
 _COLUMNS = ["function_id", "fix_id", "path", "name", "code", "fixed_code", "sole_change"]

@@ -274,7 +274,7 @@ def check(study: Study, path: Path) -> Comparison:
         return _compare(study, locked, path)
 
 
-def rebuild(study: Study, path: Path, offline: bool) -> Comparison:
+def rebuild(study: Study, path: Path, offline: bool, full_clones: bool = False) -> Comparison:
     locked = read_lock(path)
     commits = {fix["commit"] for fixes in locked["repositories"].values() for fix in fixes}
     with study.exclusively():
@@ -284,7 +284,7 @@ def rebuild(study: Study, path: Path, offline: bool) -> Comparison:
                 f"or compare them with 'vuleval lock --check {path}'."
             )
         before = study.dataset.settings if study.dataset.exists else locked["settings"]
-        collect(study, CollectRequest([str(path)], offline=offline, exact=True))
+        collect(study, CollectRequest([str(path)], offline=offline, exact=True, full_clones=full_clones))
         for name in (name for name in _SETTINGS if before[name] != locked["settings"][name]):
             study.progress.warn(f"the dataset's '{name}' was {before[name]}, and is now that of {path}.")
         study.dataset.remember(**{name: locked["settings"][name] for name in _SETTINGS})

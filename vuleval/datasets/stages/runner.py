@@ -15,14 +15,18 @@ from vuleval.datasets.study import OutdatedTables, Study, list_reasons
 from vuleval.store.artifacts import Artifact, Build, Key, create_artifact, open_artifact
 from vuleval.store.publishing import publish, published_artifact
 from vuleval.store.tables import Row, read_rows
+from vuleval.system.git.partial import promisor
 from vuleval.system.git.repository import Repository
 from vuleval.system.workers.pool import run_tasks
 
 _FIXES_PER_SHARD = 16
 
 
-def _open_unless_incomplete(folder: Path) -> Artifact | None:
-    """None if the artifact is absent or damaged, or if a clone has gained an object that it was built without."""
+def _open_unless_incomplete(study: Study, folder: Path) -> Artifact | None:
+    """None if the artifact is absent or damaged, or if a clone has gained an object that it was built without.
+
+    `slice` and `deps` themselves also try again where a partial clone could download one.
+    """
     artifact = open_artifact(folder)
     if artifact is None or not artifact.has("skipped") or not artifact.rows("skipped"):
         return artifact
@@ -34,7 +38,8 @@ def _open_unless_incomplete(folder: Path) -> Artifact | None:
     for repo, objects in missing.items():
         # Without its clone, the result is the best there is. Some clones lack objects for good.
         with suppress(VulevalError), Repository(locate(repo, offline=True)) as repository:
-            if any(map(repository.has, objects)):
+            may_download = study.outdated is OutdatedTables.REBUILD and not study.network.offline
+            if (may_download and promisor(repository)) or any(map(repository.has, objects)):
                 return None
     return artifact
 
@@ -79,7 +84,7 @@ class Stage:
         self._study, self._key, self._slot = study, key, slot or key.stage
         stored = published_artifact(study.dataset, self._slot)
         stays = stored and _stays_though_outdated(study, stored, key)
-        self.cached = stored if stays else _open_unless_incomplete(study.folder_of(key))
+        self.cached = stored if stays else _open_unless_incomplete(study, study.folder_of(key))
         if not self.cached:
             about_to(key.stage)
 
@@ -105,7 +110,7 @@ class Shard:
     def __init__(self, study: Study, key: Key, build: Build, size: int) -> None:
         self.key, self.build, self.size = key, build, size
         self.folder = study.dataset.cache_dir / "shards" / key.stage / key.digest[:24]
-        self.cached = _open_unless_incomplete(self.folder)
+        self.cached = _open_unless_incomplete(study, self.folder)
 
 
 def runs_of_fixes(fixes: Sequence[Row]) -> Iterator[list[Row]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.progress import counted
+from vuleval.datasets.functions.downloading import download_fixes
 from vuleval.datasets.functions.slicing import slice_fix
 from vuleval.datasets.functions.summarising import rare_collections, slicing_engine, summariser
 from vuleval.datasets.repositories import locate
@@ -56,7 +57,7 @@ def _shard(study: Study, key: Key, fixes: list[Row]) -> Shard:
     shard = Shard(study, replace(key, inputs={}, params=params), partial(build, Path()), len(fixes))
     # What was cut before needs no clone.
     if not shard.cached:
-        shard.build = partial(build, locate(fixes[0]["repo"], offline=study.offline))
+        shard.build = partial(build, locate(fixes[0]["repo"], offline=study.offline, network=study.network))
     return shard
 
 
@@ -84,7 +85,10 @@ def sliced(study: Study, include_tests: bool | None = None) -> Artifact:
         key = Key("slice", VERSION, {"fixes": fixes.digest("fixes")}, params, fingerprints)
         stage = Stage(study, key)
         if not (artifact := stage.cached):
-            shards = [_shard(study, key, run) for run in runs_of_fixes(read_rows(fixes.path("fixes")))]
+            runs = list(runs_of_fixes(read_rows(fixes.path("fixes"))))
+            shards = [_shard(study, key, run) for run in runs]
+            pending = (fix for run, shard in zip(runs, shards, strict=True) if not shard.cached for fix in run)
+            download_fixes(study, study.network, pending, params["include_tests"])
             parts = run_shards(study, "slice", shards)
             artifact = stage.create(partial(_join, parts))
         totals = artifact.summary

@@ -143,9 +143,8 @@ class Recipe:
         if not {row["repo"] for row in dataset.read_claims()}.issubset(named.repos):
             raise VulevalError("the dataset holds fixes of other repositories. Give it a new name there.")
         sources, repos, offline = values.get("sources", ()), values.get("repos", ()), values.get("offline", False)
-        collect.collect(
-            self.study, collect.CollectRequest(sources, repos, values.get("limit"), offline, self.folder, True)
-        )
+        request = collect.CollectRequest(sources, repos, values.get("limit"), offline, self.folder, True)
+        collect.collect(self.study, replace(request, full_clones=values.get("full_clones", False)))
         self._warn_of_more(named)
         if self._lock_file and not locking.check(self.study, self._lock_file).identical:
             self.study.progress.warn(

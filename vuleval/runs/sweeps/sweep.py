@@ -24,7 +24,9 @@ from vuleval.tasks.base.options import MAX_COST, SEED, TRAIN_ON, without
 from vuleval.tasks.detection import contrasts
 
 Endings = dict[Cell, Ending]
-_SOURCES = ("sources", "repos", "limit", "offline", "import", "paths", "columns", "vulnerable", "date_order")
+_SOURCES = (
+    "sources", "repos", "limit", "offline", "full_clones", "import", "paths", "columns", "vulnerable", "date_order",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,10 @@ def _build(sweep: Sweep, site: Site, cells: Sequence[Cell], ended: Endings) -> d
                 card = plan.method.card
                 need = cell.dataset, plan.task, *without(plan.values, SEED).items(), card.repo_input, card.executable
                 if need not in built:
-                    built[need] = gather(study, plan).count()
+                    job = gather(study, plan)
+                    if site.cluster:
+                        job.download()
+                    built[need] = job.count()
                 found = built[need]
         except (VulevalError, OSError) as error:
             found = built[need] = ending_of(error, site.progress)

@@ -1,121 +1,37 @@
-"""The cache of bare clones. A folder appears in it only once it is complete.
-
-Over the network git never asks a question, is ended when it stalls, and is tried again when dropped.
-"""
+"""The cache of bare clones. A folder appears in it only once all its commits have arrived."""
 
 import os
 import re
-import select
 import shutil
-import signal
-import subprocess
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import cast
 from urllib.parse import quote
 
 from filelock import FileLock
 
-from vuleval.core.errors import VulevalError
-from vuleval.core.resources import user_cache_dir
-from vuleval.system import process
+from vuleval.core.progress import Progress
+from vuleval.system.git.partial import Remote, promisor
+from vuleval.system.git.places import IN_PART, OURS, clones_root
 from vuleval.system.git.remotes import is_remote, without_credentials
 from vuleval.system.git.repository import Repository, git_dir_of, require_git
-
-STALL_S = 120.0
-PAUSES_S = (1.0, 4.0)
-
-UNREACHABLE = "repository unreachable"
-NOT_FOUND = "repository not found"
-NEEDS_LOGIN = "repository needs a login"
-INTERRUPTED = "transfer interrupted"
-
-_REASONS = (
-    (NEEDS_LOGIN, r"could not read (?:Username|Password)|Authentication failed|Permission denied \(|Host key verif"),
-    (NOT_FOUND, r"not found|error: 404|not appear to be a git repo|not exported|is this a git repo|redirection"),
+from vuleval.system.git.transfers import (
+    FETCH,
+    NOT_FOUND,
+    REFUSED,
+    Meter,
+    Network,
+    UnreachableError,
+    can_filter,
+    clear_leftovers,
+    transfer,
 )
-_DROPPED = re.compile(
-    r"(?i)early EOF|hung up|disconnect|RPC failed|reset by|empty reply|timed out|error: (?:429|5\d\d)|transfer closed"
-    r"|index-pack|broken pipe|Recv failure|Temporary failure|TLS connection|EOF|no progress|closed by|end of response"
-)
-_REMEDIES = {
-    NEEDS_LOGIN: "If it is private, set up a git credential helper or an ssh key, or give the path of a clone.",
-    NOT_FOUND: "Check the address.",
-    UNREACHABLE: "Check the address and the network, then collect again.",
-}
-# Set inside a git hook, these would turn our commands on the user's own repository.
-_LOCATING = r"GIT_(?:DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES)"
-_NO_QUESTIONS = {
-    "GIT_TERMINAL_PROMPT": "0",
-    # An empty value, unlike none, also overrides core.askPass.
-    "GIT_ASKPASS": "",
-    "SSH_ASKPASS": "",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GCM_INTERACTIVE": "never",
-}
-# A file in each clone that we made.
-_OURS = "cloned-by-vuleval"
-# No collection of garbage may run on after us. A pack is always kept, as only then is its progress shown.
-_FETCH = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "fetch.unpackLimit=1", "--git-dir=.", "fetch")
 
-
-class UnreachableError(VulevalError):
-    """A repository cannot be had. `reason` is a fixed phrase; the message has git's own words."""
-
-    def __init__(self, reason: str, message: str = "") -> None:
-        super().__init__(without_credentials(message or reason))
-        self.reason = reason
-
-
-def _last_words(stderr: bytes) -> str:
-    lines = re.split(r"[\r\n]+", stderr.decode(errors="replace"))
-    chatter = re.compile(r"\d+% \(|^Cloning into|^remote: (?:Enumerating|Counting|Total)")
-    return " ".join(" ".join([line for line in lines if line.strip() and not chatter.search(line)][-5:]).split())
-
-
-def _attempt(arguments: Sequence[str], cwd: Path) -> str | None:
-    """Git's complaint, or None if it succeeded."""
-    import git
-
-    # GitPython can add to the environment, but not take from it.
-    unset = [word for name in os.environ if re.fullmatch(_LOCATING, name) for word in ("-u", name)]
-    command = ["env", *unset, "git", *arguments] if unset else ["git", *arguments]
-    env = _NO_QUESTIONS | {"GIT_ALLOW_PROTOCOL": os.environ.get("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file")}
-    # In a session of its own, neither git nor ssh has a terminal to ask on.
-    handle = git.Git(cwd).execute(command, as_process=True, with_stdout=False, start_new_session=True, env=env)
-    child, said = cast("subprocess.Popen[bytes]", handle.proc), b""
-    assert child.stderr is not None
-    with child, process.tracked(child.pid):
-        while select.select([child.stderr], [], [], STALL_S)[0]:
-            if not (chunk := os.read(child.stderr.fileno(), 65536)):
-                break
-            said = (said + chunk)[-65536:]
-        else:
-            return f"no progress for {STALL_S:g} s"
-        if child.wait() == -signal.SIGKILL:
-            raise UnreachableError(INTERRUPTED)
-    return _last_words(said) or f"git exited with {child.returncode}" if child.returncode else None
-
-
-def _transfer(repo: str, arguments: Sequence[str], cwd: Path, reset: Callable[[], None]) -> None:
-    """Run a git command that reports its progress. `reset` clears away what an earlier try left."""
-    for pause in (*PAUSES_S, None):
-        reset()
-        if (complaint := _attempt(arguments, cwd)) is None:
-            return
-        reason = next((reason for reason, words in _REASONS if re.search(words, complaint)), UNREACHABLE)
-        if pause is None or reason != UNREACHABLE or not _DROPPED.search(complaint):
-            raise UnreachableError(reason, f"{repo}: {complaint.rstrip('.')}. {_REMEDIES[reason]}")
-        with process.tracked() as ended:
-            if ended.wait(pause):
-                raise UnreachableError(INTERRUPTED)
-
-
-def clones_root() -> Path:
-    chosen = os.environ.get("VULEVAL_CLONES")
-    return Path(chosen).expanduser().absolute() if chosen else user_cache_dir() / "clones"
+# The first that the server takes. Folders alone are a tenth of a project, and a study reads few of them.
+_FILTERS = ("tree:0", "blob:none", None)
+# A ref here keeps a commit that no branch holds from being collected as garbage.
+_KEPT = "refs/vuleval"
 
 
 def _child(folder: Path, name: str) -> Path:
@@ -138,51 +54,87 @@ def clone_path(repo: str) -> Path:
 
 
 @contextmanager
-def _writing(repo: str) -> Iterator[None]:
+def _locked(lock: Path, repo: str) -> Iterator[None]:
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock):
+            yield
+    except OSError as error:
+        raise UnreachableError(
+            "clone cache not writable",
+            f"{repo}: cannot write under {clones_root()}: {error.strerror}. Set VULEVAL_CLONES to another folder.",
+        ) from None
+
+
+def _writing(repo: str) -> AbstractContextManager[None]:
     """One writer per clone, across threads and processes, however its name is cased."""
     name = quote(clone_path(repo).relative_to(clones_root()).as_posix().lower(), safe="")[-200:]
-    with ExitStack() as stack:
-        try:
-            (clones_root() / ".locks").mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(clones_root() / ".locks" / name))
-            yield
-        except OSError as error:
-            raise UnreachableError(
-                "clone cache not writable",
-                f"{repo}: cannot write under {clones_root()}: {error.strerror}. Set VULEVAL_CLONES to another folder.",
-            ) from None
+    return _locked(clones_root() / ".locks" / name, repo)
+
+
+def adding_to(store: Path, repo: str) -> AbstractContextManager[None]:
+    """One download at a time into a partial clone, by whichever path it was reached."""
+    return _locked(store / "downloading", repo)
 
 
 def _transfer_from(
-    repo: str, before: Sequence[str], after: Sequence[str], cwd: Path, reset: Callable[[], None]
+    repo: str, before: Sequence[str], after: Sequence[str], run: Callable[[str, Sequence[str]], None]
 ) -> None:
     try:
-        _transfer(repo, [*before, "--progress", "--", repo, *after], cwd, reset)
+        run(repo, [*before, "--progress", "--", repo, *after])
     except UnreachableError as error:
         if error.reason != NOT_FOUND:
             raise
         # Our spelling drops the suffix, and some servers insist on it.
-        _transfer(repo, [*before, "--progress", "--", f"{repo}.git", *after], cwd, reset)
+        run(repo, [*before, "--progress", "--", f"{repo}.git", *after])
 
 
-def _clone(repo: str, path: Path) -> None:
-    unfinished = path.with_name(f".{path.name}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
+@contextmanager
+def _cloned(repo: str, beside: Path, spec: str | None, progress: Progress) -> Iterator[Path]:
+    """A clone under a name that nobody reads. It is removed on the way out."""
+    unfinished = beside.with_name(f".{beside.name}.partial")
+    beside.parent.mkdir(parents=True, exist_ok=True)
     # We hold the lock, so anything found there was left by a process that was killed.
     reset = partial(shutil.rmtree, unfinished, ignore_errors=True)
+    # From a folder, git would otherwise link the files as they lie, packed or not.
+    command = ["clone", "--bare", "--no-local", "--template=", *([f"--filter={spec}"] if spec else [])]
     try:
-        _transfer_from(repo, ["clone", "--bare", "--template="], [str(unfinished)], path.parent, reset)
-        (unfinished / _OURS).touch()
-        unfinished.rename(path)
+        with progress.task(f"cloning {repo.rstrip('/').rpartition('/')[2]}", 100) as advance:
+            run = partial(transfer, cwd=beside.parent, reset=reset, watch=Meter(advance, 100))
+            _transfer_from(repo, command, [str(unfinished)], run)
+        yield unfinished
     finally:
         reset()
+
+
+def _clone(repo: str, path: Path, network: Network) -> None:
+    for spec in _FILTERS if can_filter() and not network.full_clones else (None,):
+        try:
+            with _cloned(repo, path, spec, network.progress) as unfinished:
+                for name in (OURS, IN_PART) if spec else (OURS,):
+                    (unfinished / name).touch()
+                unfinished.rename(path)
+                return
+        except UnreachableError as error:
+            if error.reason != REFUSED or not spec:
+                raise
+
+
+@contextmanager
+def full_copy(address: str, store: Path, repository: Repository, progress: Progress) -> Iterator[Path]:
+    """A full clone for the time being, with the commits that the repository holds outside any branch."""
+    with _cloned(address, store, None, progress) as copy:
+        _fetch_commits(
+            address, copy, repository.output("for-each-ref", "--format=%(objectname)", _KEPT).decode().split()
+        )
+        yield copy
 
 
 def _own_under(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
         if path.is_symlink():
             continue
-        if (path / _OURS).exists() or re.fullmatch(r"\..+\.git\.partial", path.name):
+        if (path / OURS).exists() or re.fullmatch(r"\..+\.git\.partial", path.name):
             yield path
         elif not (path / "HEAD").exists() and not (path / ".git").exists():
             yield from _own_under(path)
@@ -201,17 +153,31 @@ def remove_clone(path: Path) -> None:
     shutil.rmtree(path)
 
 
-def _fetch(repo: str, git_dir: Path, options: Sequence[str], refspecs: Sequence[str]) -> None:
-    def reset() -> None:
-        # What a fetch leaves when it is killed. The lock would stop every later one.
-        for leftover in (git_dir / "shallow.lock", *git_dir.glob("objects/pack/tmp_pack_*")):
-            leftover.unlink(missing_ok=True)
+def _fetch(repo: str, git_dir: Path, options: Sequence[str], refspecs: Sequence[str], remote: Remote | None) -> None:
+    """Only from its `remote` does git fetch into a partial clone with the clone's filter."""
+    run = partial(transfer, cwd=git_dir, reset=partial(clear_leftovers, git_dir))
+    if remote:
+        run(repo, [*FETCH, *options, "--progress", "--", remote.name, *refspecs])
+    else:
+        _transfer_from(repo, [*FETCH, *options], refspecs, run)
 
-    _transfer_from(repo, [*_FETCH, *options], refspecs, git_dir, reset)
+
+def _fetch_commits(repo: str, path: Path, hashes: Iterable[str], remote: Remote | None = None) -> None:
+    with Repository(path) as repository:
+        missing = sorted(found for found in hashes if repository.commit(found) is None)
+    for found in missing:
+        try:
+            _fetch(repo, repository.git_dir, ["--no-tags"], [f"+{found}:{_KEPT}/{found}"], remote)
+        except UnreachableError as error:
+            if error.reason != REFUSED and not re.search(r"couldn't find remote ref|Cannot obtain", str(error)):
+                raise
 
 
-def ensure_clone(repo: str, *, offline: bool) -> Path:
-    """The folder of a normalised repository, cloned first if it is not at hand."""
+def ensure_clone(repo: str, *, offline: bool, network: Network | None = None) -> Path:
+    """The folder of a normalised repository, cloned first if it is not at hand.
+
+    With a `network`, the clone may hold only commits, and `Downloads` gets the rest as it is needed.
+    """
     require_git()
     path = clone_path(repo)
     if os.path.isdir(path) and git_dir_of(path):  # noqa: PTH112
@@ -229,7 +195,7 @@ def ensure_clone(repo: str, *, offline: bool) -> Path:
         if not git_dir_of(path):
             if path.exists() and any(path.iterdir()):
                 raise UnreachableError("clone damaged", f"{path} is not a git repository. Delete it and try again.")
-            _clone(repo, path)
+            _clone(repo, path, network or Network(full_clones=True))
     return path
 
 
@@ -239,18 +205,12 @@ def update_clone(repo: str, revisions: Sequence[str]) -> None:
         return
     path = ensure_clone(repo, offline=False)
     git_dir = git_dir_of(path) or path
-    with _writing(repo):
+    with Repository(path) as repository:
+        remote = promisor(repository)
+    with _writing(repo), adding_to(git_dir, repo) if repository.is_in_part else nullcontext():
         deepen = ["--unshallow"] if (git_dir / "shallow").exists() else []
         # A work tree's branches are its owner's.
         branches = "refs/heads/*" if git_dir == path else "refs/remotes/origin/*"
-        _fetch(repo, git_dir, deepen, [f"+refs/heads/*:{branches}", "+refs/tags/*:refs/tags/*"])
+        _fetch(repo, git_dir, deepen, [f"+refs/heads/*:{branches}", "+refs/tags/*:refs/tags/*"], remote)
         hashes = {text.lower() for text in revisions if re.fullmatch(r"(?i)[0-9a-f]{40}|[0-9a-f]{64}", text)}
-        with Repository(path) as repository:
-            missing = sorted(found for found in hashes if repository.commit(found) is None)
-        for found in missing:
-            try:
-                # The ref keeps a commit that no branch holds from being collected as garbage.
-                _fetch(repo, git_dir, ["--no-tags"], [f"+{found}:refs/vuleval/{found}"])
-            except UnreachableError as error:
-                if not re.search(r"not our ref|unadvertised object|couldn't find remote ref|Cannot obtain", str(error)):
-                    raise
+        _fetch_commits(repo, path, hashes, remote)

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ from typing import IO, NamedTuple, Self, TypeVar
 
 from vuleval.core.errors import SetupError, VulevalError
 from vuleval.system.files.decoding import decode
+from vuleval.system.git.places import IN_PART, store_of
 
 Answer = TypeVar("Answer")
 
@@ -21,6 +22,8 @@ _REGULAR_MODES = (b"100644", b"100755", b"100664")
 _FOLDER_MODES = (b"040000",)
 # Git may run for a whole build, and its default cache is three times this without being quicker.
 _SMALL_CACHE = ("-c", "core.deltaBaseCacheLimit=32m")
+# Git 2.43 and 2.44 would read the .gitattributes of a bare clone's HEAD, which a partial clone lacks.
+_NO_ATTRIBUTES = ("-c", "attr.tree=")
 # diff-tree does not say where an answer ends, but echoes a line that names no object. No path holds this one.
 _END = b"//\n"
 _RAW_RECORD = re.compile(rb":(\d+) (\d+) (\w+) (\w+) (?:R\d+\0([^\0]*)|\w)\0([^\0]*)\0")
@@ -32,6 +35,10 @@ class MissingObjectError(VulevalError):
     def __init__(self, message: str, name: str | None = None) -> None:
         super().__init__(message)
         self.name = name
+
+
+class NotDownloadedError(VulevalError):
+    """A partial clone of ours lacks what `Downloads` was to get. The server has it, so it is never left out."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +122,7 @@ class Repository:
         git_dir = git_dir_of(path)
         if git_dir is None:
             raise VulevalError(f"{path} is not a git repository. Give the top folder of a clone.")
-        self.path = path
+        self.path, self.git_dir, self._store = path, git_dir, store_of(git_dir)
         self._environment = os.environ | {
             "GIT_DIR": os.fspath(git_dir.absolute()),
             "GIT_NO_REPLACE_OBJECTS": "1",
@@ -138,16 +145,23 @@ class Repository:
             with suppress(BrokenPipeError), self._running.popitem()[1] as git:
                 git.kill()
 
-    def _start(self, *arguments: str, stderr: int) -> "subprocess.Popen[bytes]":
+    @property
+    def is_in_part(self) -> bool:
+        """Whether it is a clone of ours that has only the objects that were asked for."""
+        return self._store == self.git_dir and (self.git_dir / IN_PART).exists()
+
+    def start(self, *arguments: str, stderr: int) -> "subprocess.Popen[bytes]":
         pipe, environment = subprocess.PIPE, self._environment
-        return subprocess.Popen(
-            ["git", *arguments], cwd=self.path, env=environment, stdin=pipe, stdout=pipe, stderr=stderr
-        )
+        if self._store != self.git_dir and self._store.exists():
+            quoted = re.sub(r'["\\]', r"\\\g<0>", os.fspath(self._store / "objects"))
+            environment = environment | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
+        command = ["git", *_NO_ATTRIBUTES, *arguments]
+        return subprocess.Popen(command, cwd=self.path, env=environment, stdin=pipe, stdout=pipe, stderr=stderr)
 
     def _ask(self, command: tuple[str, ...], question: bytes, read: Callable[[IO[bytes]], Answer]) -> Answer | None:
         """None if git dies of the question, as it does of a damaged object. The next question starts another."""
         if command not in self._running:
-            self._running[command] = self._start(*_SMALL_CACHE, *command, stderr=subprocess.DEVNULL)
+            self._running[command] = self.start(*_SMALL_CACHE, *command, stderr=subprocess.DEVNULL)
         git = self._running[command]
         assert git.stdin and git.stdout
         try:
@@ -166,10 +180,22 @@ class Repository:
         """(id, content), or None for an object that is missing or damaged."""
         return self._ask(("cat-file", "--batch"), f"{name}\n".encode(errors="replace"), _read_object)
 
-    def _object(self, name: str) -> tuple[str, bytes]:
-        if found := self._find(name):
-            return found
-        raise self._lacks(name)
+    def _may_lack(self, name: str) -> None:
+        """Raises unless the object is missing for good. No object has the id that is all zeros."""
+        if self.is_in_part and name.strip("0"):
+            raise NotDownloadedError(
+                f"{self.path} lacks {name}, or has it damaged. Collect again with --full-clones, or delete the clone."
+            )
+
+    def _content(self, blob: str) -> bytes | None:
+        if not (found := self._find(blob)):
+            self._may_lack(blob)
+        return found[1] if found else None
+
+    def _tree_of(self, revision: str) -> str:
+        if found := self.commit(revision):
+            return found.tree
+        raise self._lacks(f"{revision}^{{tree}}")
 
     def _lacks(self, name: str) -> MissingObjectError:
         return MissingObjectError(f"{self.path} lacks object {name}. Fetch its full history.", name)
@@ -179,9 +205,9 @@ class Repository:
         question = f"{old_tree} {new_tree}\n".encode() + _END
         return self._ask(("diff-tree", "--stdin", "-z", "--no-abbrev", *options), question, _read_diff) or None
 
-    def _output(self, *arguments: str) -> bytes:
-        with self._start(*arguments, stderr=subprocess.PIPE) as process:
-            stdout, stderr = process.communicate()
+    def output(self, *arguments: str, given: Iterable[str] = ()) -> bytes:
+        with self.start(*arguments, stderr=subprocess.PIPE) as process:
+            stdout, stderr = process.communicate("".join(f"{line}\n" for line in given).encode())
         if process.returncode:
             raise MissingObjectError(f"git {arguments[0]} failed in {self.path}: {' '.join(decode(stderr).split())}")
         return stdout
@@ -191,11 +217,13 @@ class Repository:
         return self._find(name) is not None
 
     def read(self, blob: str) -> bytes:
-        return self._object(blob)[1]
+        if (data := self._content(blob)) is None:
+            raise self._lacks(blob)
+        return data
 
     def read_all(self, blobs: Sequence[str]) -> Iterator[bytes | None]:
         """None stands for a blob that the clone lacks."""
-        return (found and found[1] for found in map(self._find, blobs))
+        return map(self._content, blobs)
 
     def commit(self, revision: str) -> Commit | None:
         """The commit that a hash, a short hash, a tag or a branch names; None if there is not exactly one."""
@@ -217,15 +245,16 @@ class Repository:
 
     def files(self, commit: str) -> dict[str, str]:
         """Path to blob id, for every regular file of a commit."""
-        listing = self._output("ls-tree", "-r", "-z", "--full-tree", commit)
+        listing = self.output("ls-tree", "-r", "-z", "--full-tree", commit)
         found = re.findall(rb"(\d+) \w+ (\w+)\t([^\0]*)\0", listing)
         return {decode(path): blob.decode() for mode, blob, path in found if mode in _REGULAR_MODES}
 
-    def changes(self, parent: str, commit: str) -> list[Change]:
-        """The regular files that differ, following renames."""
-        old, new = (self._object(f"{name}^{{tree}}")[0] for name in (parent, commit))
-        if diff := self._diff(old, new, "-r", "-M", "-l0"):
+    def changes(self, parent: str, commit: str, renames: bool = True) -> list[Change]:
+        """The regular files that differ."""
+        old, new = self._tree_of(parent), self._tree_of(commit)
+        if diff := self._diff(old, new, "-r", *(("-M", "-l0") if renames else ())):
             return list(_changes_in(diff))
+        self._may_lack(f"part of {commit}")
         # Finding renames reads every added and deleted file, and the missing one may be of no interest.
         changes = []
         for found in self.differences(old, new):
@@ -242,9 +271,11 @@ class Repository:
         # Git gives up at the first missing folder, so go down a level at a time until that is met.
         empty = empty_tree(old_tree)
         if not self._diff(empty, old_tree):
+            self._may_lack(old_tree)
             yield MissingFolder(folder, old_tree, in_old_tree=True)
             old_tree = empty
         if not self._diff(empty, new_tree):
+            self._may_lack(new_tree)
             yield MissingFolder(folder, new_tree, in_old_tree=False)
             new_tree = empty
         diff = self._diff(old_tree, new_tree) or b""
@@ -253,9 +284,14 @@ class Repository:
             path = f"{inner.old_path or inner.new_path}/"
             yield from self.differences(inner.old_blob or empty, inner.new_blob or empty, path)
 
+    def changed_folders(self, old_tree: str, new_tree: str) -> list[tuple[str, str]]:
+        """Both versions of each that differs and lies directly in these. What is in them is not read."""
+        changes, empty = _changes_in(self._diff(old_tree, new_tree) or b"", _FOLDER_MODES), empty_tree(old_tree)
+        return [(inner.old_blob or empty, inner.new_blob or empty) for inner in changes]
+
     def history(self, *arguments: str) -> list[str]:
         """The commits that `git rev-list` gives for these revisions and options."""
-        return self._output("rev-list", *arguments, "--").decode().split()
+        return self.output("rev-list", *arguments, "--").decode().split()
 
     def search_messages(self, *patterns: str) -> Iterator[tuple[str, str]]:
         """(commit, message) on any branch or tag whose message matches an extended expression, oldest first."""
@@ -270,5 +306,5 @@ class Repository:
     def tips(self) -> str:
         """Where every branch and tag stands. It changes when the history does."""
         head = self.commit("HEAD")
-        listing = self._output("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/tags", "refs/remotes")
+        listing = self.output("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/tags", "refs/remotes")
         return listing.decode() + (head.id if head else "")

@@ -10,7 +10,8 @@ from pathlib import Path
 from vuleval.core.errors import SetupError, UsageError
 from vuleval.core.interfaces import Isolation
 from vuleval.core.resources import user_cache_dir
-from vuleval.system.git.clones import clone_path, clones_root
+from vuleval.system.git.clones import clone_path
+from vuleval.system.git.places import clones_root
 from vuleval.system.isolation.installations import Needs
 from vuleval.system.process import run_program
 

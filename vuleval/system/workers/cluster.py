@@ -19,7 +19,7 @@ from vuleval.core.errors import SetupError, UsageError, VulevalError
 from vuleval.core.progress import Progress, counted, duration
 from vuleval.core.resources import how_to_install, user_cache_dir
 from vuleval.core.version import __version__
-from vuleval.system.git.clones import clones_root
+from vuleval.system.git.places import clones_root
 from vuleval.system.workers.resident import lingering
 
 GPU = "GPU"

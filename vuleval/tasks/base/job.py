@@ -178,6 +178,9 @@ class Job(ABC):
         """Of its samples."""
         return len(self.inputs.part("test", self.plan[LIMIT]))
 
+    def download(self) -> None:  # noqa: B027
+        """Gets the source trees that the run reads, where partial clones lack them. Workers may have no network."""
+
     def estimate(self) -> Row:
         """What the run would ask and cost. Nothing is trained, asked or stored."""
         raise UsageError(f"--dry-run has nothing to count in --task {self.plan.task}. Leave it out.")

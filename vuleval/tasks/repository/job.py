@@ -9,7 +9,7 @@ from typing import Any
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.records import Candidate
-from vuleval.datasets.repositories import locate
+from vuleval.datasets.repositories import download_trees, locate, parents_of
 from vuleval.datasets.stages.deps import deps
 from vuleval.datasets.stages.imported import imported, lacking, uneven_dependencies
 from vuleval.datasets.study import Study
@@ -49,6 +49,10 @@ def _contexts(dependencies: Artifact, ranked: Sequence[Row]) -> dict[str, tuple[
     return found
 
 
+def _fixes_of(inputs: Inputs, rows: Sequence[Row]) -> list[Row]:
+    return read_rows(inputs.fixes.path("fixes"), where=("fix_id", {row["fix_id"] for row in rows}))
+
+
 class RepositoryJob(DetectionJob):
     @classmethod
     def check_dataset(cls, study: Study, plan: Plan) -> None:
@@ -76,11 +80,18 @@ class RepositoryJob(DetectionJob):
         oracle = "oracle control" if self.plan.method.card.name == ORACLE_CONTROL else "oracle context"
         return [oracle] if self.plan[CONTEXT] == UPPER else []
 
+    def download(self) -> None:
+        if _context(self.plan) == TREE:
+            download_trees(self.study.network, parents_of(_fixes_of(self.inputs, self.test_part())))
+
     def read(self, inputs: Inputs, rows: Sequence[Row], stack: ExitStack, output: Output | None) -> Given:
         """A function whose retriever failed fails too. The run stores the rankings, cut to what was given."""
         if _context(self.plan) == TREE:
             trees = stack.enter_context(closing(Trees(locate)))
-            fixes = read_rows(inputs.fixes.path("fixes"))
+            fixes = _fixes_of(inputs, rows)
+            for repo in dict.fromkeys(fix["repo"] for fix in fixes):
+                locate(repo, network=inputs.study.network)
+            download_trees(inputs.study.network, parents_of(fixes))
             of_fix = {fix["fix_id"]: GitTree(trees, fix["repo"], fix["parent"]) for fix in fixes}
             return self.samples(inputs, rows, {row["function_id"]: of_fix[row["fix_id"]] for row in rows})
         if inputs.dependencies is None:

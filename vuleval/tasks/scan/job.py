@@ -34,7 +34,7 @@ from vuleval.tasks.detection.task import TASK as FUNCTION_TASK
 from vuleval.tasks.scan import projects
 from vuleval.tasks.scan.asking import Asking, ByTree, Share, Watched
 from vuleval.tasks.scan.options import BUDGET, FILES, FILTERS, LEVEL, RULES, SCOPE, SIDES, SKIPPED_RULES
-from vuleval.tasks.scan.pairs import Pair
+from vuleval.tasks.scan.pairs import Pair, download_pairs
 from vuleval.tasks.scan.pieces import ByFile, ByFunction, ByPiece
 from vuleval.tasks.scan.projects import Project, by_project, opened
 from vuleval.tasks.scan.rows import FINDINGS, FIXES, OK, SCANS, TARGETS, TRAINING, Grader
@@ -184,8 +184,13 @@ class ScanJob(Job):
         self.warn_if_few(self.count(), "fix" if self.count() == 1 else "fixes")
         return self.chosen.fixes
 
+    def download(self) -> None:
+        download_pairs(self.study.network, self.chosen.fixes)
+
     def execute(self, journals: Journals, output: Output) -> dict[str, Any]:
         fixes, journals = self.fixes(), self._kept_journals(journals)
+        # All at once, so that a network that is down shows before anything is paid for.
+        self.download()
         make, threshold = self._asking(journals)
         whole: list[Outcome] = []
         pieces: list[Outcome] = []

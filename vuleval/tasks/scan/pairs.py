@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -10,11 +11,15 @@ from rapidfuzz.distance import Indel
 from vuleval.core.hashing import opaque_id, uniform
 from vuleval.core.scans import Scan
 from vuleval.datasets.functions.labelling import Excerpt, changed_functions, functions_of
+from vuleval.datasets.functions.slicing import is_cut
 from vuleval.datasets.functions.summarising import slicing_engine
+from vuleval.datasets.repositories import download
 from vuleval.languages.c.comments import lost_comments, without_new_comments
-from vuleval.languages.c.paths import is_auxiliary, language_of
+from vuleval.languages.c.paths import language_of
 from vuleval.store.tables import Row
+from vuleval.system.git.downloads import Downloads
 from vuleval.system.git.repository import MissingObjectError, Repository
+from vuleval.system.git.transfers import Network
 from vuleval.system.git.trees import GitTree, Trees
 from vuleval.tasks.scan.options import AFTER, BEFORE, SIDES
 from vuleval.tasks.scan.outlines import Span
@@ -76,12 +81,23 @@ def _differences(one: Excerpt, other: Excerpt) -> list[int]:
     return sorted({numbers[min(step.src_pos, len(numbers) - 1)] for step in steps})
 
 
+def download_pairs(network: Network, fixes: Sequence[Row]) -> None:
+    """What `pair_of` reads, and every file of the trees, where a partial clone lacks them."""
+
+    def get(downloads: Downloads) -> None:
+        own = [fix for fix in fixes if fix["repo"] == downloads.repo]
+        downloads.trees(fix["parent"] for fix in own)
+        downloads.changes([(fix["parent"], fix["commit"]) for fix in own], partial(is_cut, include_tests=False))
+
+    download(network, dict.fromkeys(fix["repo"] for fix in fixes), "source trees", get)
+
+
 def _source_changes(repository: Repository, fix: Row) -> Iterator[tuple[str | None, bytes, str | None, bytes]]:
     """The old path and text, and the new. Tests and comments would tell a reader what was wrong, and stay out."""
     files, moved = [], Counter[str]()
     for change in sorted(repository.changes(fix["parent"], fix["commit"]), key=lambda change: change.old_path or ""):
         path = change.old_path or change.new_path or ""
-        if not language_of(path) or is_auxiliary(path):
+        if not is_cut(path, include_tests=False):
             continue
         try:
             old, new = (repository.read(blob) if blob else b"" for blob in (change.old_blob, change.new_blob))

@@ -24,7 +24,7 @@ from vuleval.system.git.repository import Repository
 from vuleval.system.git.trees import GitTree, Trees
 from vuleval.tasks.scan.options import BEFORE
 from vuleval.tasks.scan.outlines import Outlines
-from vuleval.tasks.scan.pairs import Pair, pair_of
+from vuleval.tasks.scan.pairs import Pair, download_pairs, pair_of
 
 # Raise it when the trees, or what is worked out from them, change.
 VERSION = 1
@@ -68,7 +68,8 @@ class Project:
 
     def __init__(self, study: Study, repo: str, fixes: Sequence[Row], stack: ExitStack) -> None:
         self.repo, self._study, self._stack = repo, study, stack
-        self._path = locate(repo)
+        self._path = locate(repo, network=study.network)
+        download_pairs(study.network, fixes)
         trees = stack.enter_context(closing(Trees(locate)))
         with Repository(self._path) as repository:
             in_order = in_history_order(repository, fixes)

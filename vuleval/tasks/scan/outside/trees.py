@@ -87,6 +87,10 @@ def export_trees(job: ScanJob, folder: Path) -> Row:
     if there:
         progress.note(f"export: {counted(len(there), 'tree')} found in {folder}, and left unchanged")
     wanted = set(ids) - there
+    if wanted:
+        for own in by_project(fixes):
+            locate(own[0]["repo"], network=job.study.network)
+        job.download()
     sizes = _measured(trees, fixes if wanted else [], wanted, progress)
     files, size = (sum(each[name] for each in sizes.values()) for name in ("files", "bytes"))
     folder.mkdir(parents=True, exist_ok=True)
