@@ -124,6 +124,7 @@ def test_cpp_heads(head, name):
     [
         "DECLARE_HOOK(a, (int x))\nDECLARE_HOOK(b, (int x))",
         "BEGIN_DECLS",
+        'static PATH_OF(head, "HEAD")',
         "define_getter(size)",
         '_Pragma("once")',
         "SOMETHING\n#include <a.h>",

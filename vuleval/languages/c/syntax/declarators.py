@@ -156,6 +156,11 @@ def find_declarator(items: Sequence[Item]) -> Declarator | None:
     return found if sure and all(item.is_name for item in odd) else None
 
 
+def _names_something(group: Item) -> bool:
+    first, *rest = group.inner or ("",)
+    return rest[:1] == [","] and first.isidentifier() and first not in BASIC_TYPES and not looks_like_macro(first)
+
+
 def declaration_start(items: Sequence[Item], name: int, needs_type: bool) -> int:
     """The first item of the declaration, leaving out macros before it that are statements of their own."""
     typed = not needs_type
@@ -175,6 +180,8 @@ def declaration_start(items: Sequence[Item], name: int, needs_type: bool) -> int
                 break
             if owner.is_name and not _ATTRIBUTE_MACRO.search(owner.text):
                 continues = at > 0 and (items[at - 1].text in SPECIFIERS or items[at - 1].text in BASIC_TYPES)
+                # As in `static GETTER(size, "n")`, which is a whole definition.
+                continues &= not ("static" in (each.text for each in items[at:name]) or _names_something(item))
                 if typed and not continues and not (at > 0 and items[at - 1].text in CLASS_KEYS):
                     break
                 typed = True
