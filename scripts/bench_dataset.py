@@ -1,6 +1,6 @@
 """Times a cold `collect`, `slice` and `deps` against a baseline in the same run.
 
-The baseline checks out the sources of each fix's parent and runs cflow over them once. Clones must be present
+The baseline checks out the sources of each fix's parent and runs cflow over them once. Full clones must be present
 already, so that the network is not measured. Memory is sampled from /proc, and so needs Linux.
 
     python scripts/bench_dataset.py --repo tcpdump

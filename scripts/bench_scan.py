@@ -5,7 +5,7 @@
 
 Everything runs on one core, from cold caches, and is timed in CPU seconds with those of the programs started. The bare
 side is timed on N random fixes and scaled up, and its findings are compared with vuleval's on those. It exits 1 if a
-target is missed.
+target is missed. It needs a full clone, as `collect --full-clones` makes.
 """
 
 import argparse

@@ -2,6 +2,8 @@
 """Checks a built dataset against plain git, using none of vuleval's own reading code.
 
 Usage: scripts/check_dataset.py data/NAME
+
+Collect with --full-clones, or git will download one file at a time.
 """
 
 import re

@@ -1,18 +1,18 @@
 """A study on partial clones gives what it gives on the project itself, and downloads little, in batches."""
 
 import json
-import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
-import pyarrow.parquet as pq
 import pytest
 
+from tests import partial_clones
+from tests.cluster import running_cluster
 from tests.commands import Workspace
-from tests.git_server import FILTERS, allow_loopback, serving
-from tests.runs.scanning import function, scan, table
+from tests.git_server import FILTERS
+from tests.partial_clones import CALLER, asked, built, collect, files_in, noise, source, tables
+from tests.runs.scanning import scan, table
 from tests.support import Project
 from vuleval.datasets.repositories import locate
 from vuleval.system.git import downloads
@@ -21,78 +21,7 @@ from vuleval.system.git.downloads import Downloads
 from vuleval.system.git.repository import NotDownloadedError, Repository, empty_tree
 from vuleval.system.git.transfers import Network
 
-TABLES = "functions", "labels", "dependencies", "unresolved"
-CALLER = "void use(void)\n{\n    flaw0(1);\n    flaw5(1);\n}\n"
-
-
-def source(number, mended=False):
-    return function(f"safe{number}", 12) + function(f"flaw{number}", 6, True, mended)
-
-
-def noise(seed):
-    return random.Random(seed).randbytes(60_000)
-
-
-def tables(workspace, names=TABLES):
-    found = {name: pq.read_table(workspace.data / f"{name}.parquet").to_pylist() for name in names}
-    return found | {"skipped": sorted(workspace.table("skipped")[["stage", "item", "reason"]].values.tolist())}
-
-
-def files_in(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture(scope="module")
-def origin(tmp_path_factory):
-    """Its fixes rename a file, move a function out of the sources, add a large input, and come in a merge."""
-    project = Project(tmp_path_factory.mktemp("origin") / "zip")
-    files = {f"src/part{at % 2}/{at}.c": source(at) for at in range(6)}
-    project.commit(files | {"app/use.c": CALLER, "doc/logo.png": noise(0), "tests/check.c": function("check")})
-    changes = [
-        {"src/part0/0.c": source(0, True), "tests/crash.bin": noise(1)},
-        {"src/part1/1.c": None, "lib/one.c": source(1, True)},
-        {"src/part0/2.c": function("flaw2", 6, True, True), "src/safe.inc": function("safe2", 12)},
-        {"src/part1/3.c": source(3, True), "tests/check.c": function("check", 9)},
-    ]
-    fixes = [project.commit(files, f"Fix CVE-2020-{1000 + at}") for at, files in enumerate(changes)]
-    project.git("checkout", "-qb", "side")
-    project.commit({"doc/deep/notes": "Notes.\n"})
-    fixes.append(project.commit({"src/part0/4.c": source(4, True)}, "Fix CVE-2020-1004"))
-    project.git("checkout", "-q", "main")
-    project.commit({"doc/logo.png": noise(2)})
-    project.git("merge", "-q", "--no-ff", "side", "-m", "Merge")
-    fixes.append(project.git("rev-parse", "HEAD"))
-    local = Workspace(project.path.parent / "local")
-    assert local.collect(project, *fixes).code == 0
-    local("deps")
-    changed = local.table("functions").query("label == 1")
-    assert sorted(changed.name) == [f"flaw{at}" for at in range(5)] and len(local.table("dependencies")) == 1
-    return SimpleNamespace(project=project, fixes=fixes, local=local, tables=tables(local))
-
-
-@pytest.fixture
-def server(origin, tmp_path, monkeypatch):
-    allow_loopback(monkeypatch, tmp_path)
-    with serving(dict.fromkeys(["/team/zip", "/private/zip"], origin.project.path)) as server:
-        server.url = f"{server.root}/team/zip"
-        yield server
-
-
-def collect(workspace, repo, fixes, *options):
-    workspace.path.mkdir(exist_ok=True)
-    (workspace.path / "list.csv").write_text("repo,commit\n" + "".join(f"{repo},{fix}\n" for fix in fixes))
-    return workspace.attempt("collect", workspace.path / "list.csv", *options)
-
-
-def built(workspace, repo, fixes, *options):
-    done = collect(workspace, repo, fixes, *options)
-    assert done.code == 0, done.err
-    workspace("deps")
-    return tables(workspace)
-
-
-def asked(server, origin, *names):
-    return [origin.project.git("rev-parse", name) in {it for pack in server.wanted for it in pack} for name in names]
+origin, server = partial_clones.origin, partial_clones.server
 
 
 def test_each_stage_downloads_in_batches_only_what_it_reads(workspace, server, origin):
@@ -299,6 +228,36 @@ def test_methods_that_read_trees_get_every_file(workspace, server, origin, tmp_p
             read(each)
             found.append((sorted(seen.read_text().splitlines()), files_in(each.path / "trees")))
         assert found[0] == found[1] and any(found[0]) and server.packs - packs <= 7, name
+
+
+def test_a_sweep_downloads_for_workers_that_have_no_network(workspace, server, origin, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    collect(workspace, server.url, origin.fixes)
+    (tmp_path / "s.toml").write_text('baselines = false\n[[runs]]\ntask = "scan"\nsplit = "none"\nmethod = "length"\n')
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    with running_cluster(tmp_path / "dask", 0) as cluster:
+        monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "http")
+        assert "1 of 1, ran" in workspace("sweep", tmp_path / "s.toml", "--scheduler", cluster.address).err
+
+
+@pytest.mark.parametrize("hash_name", ["sha1", "sha256"])
+def test_a_fix_that_moves_the_whole_project_into_a_folder(workspace, server, tmp_path, monkeypatch, hash_name):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", hash_name)
+    project = Project(tmp_path / "moved")
+    project.commit({"README": "Read me.\n"})
+    fixes = [project.commit({"a.c": source(0)}), project.commit({"a.c": source(0, True)})]
+    moved = {"a.c": None, "README": None, "lib/a.c": source(0, True), "lib/README": "Read me.\n"}
+    fixes += [project.commit(moved), project.commit({"lib/a.c": source(0)})]
+    project.commit({"logo.png": noise(0)})
+    server.repositories["/team/zip"] = project.path
+    project.git("clone", "-q", "--bare", "--filter=tree:0", server.url, tmp_path / "mine.git")
+    expected = built(Workspace(tmp_path / "local"), project.path, fixes)
+    assert (
+        built(workspace, server.url, fixes)
+        == expected
+        == built(Workspace(tmp_path / "w"), tmp_path / "mine.git", fixes)
+    )
+    assert server.bytes < len(noise(0))
 
 
 def test_graph_reads_a_partial_clone(workspace, server, origin):

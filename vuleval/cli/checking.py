@@ -17,6 +17,7 @@ from vuleval.languages.c.engines.registry import open_engine
 from vuleval.methods.cards.card import EXTRAS, Card
 from vuleval.methods.registry import builtin_cards
 from vuleval.system.git.places import clones_root
+from vuleval.system.git.transfers import can_filter
 from vuleval.system.isolation import sandbox
 from vuleval.system.process import run_program
 
@@ -35,7 +36,9 @@ def _git() -> Diagnosis:
     if shutil.which("git") is None:
         return Diagnosis("git", False, "not on PATH. Install it, for example with: apt-get install git", required=True)
     done = run_program(["git", "--version"], timeout_s=30)
-    return Diagnosis("git", done.returncode == 0, (done.stdout or done.stderr).decode(errors="replace").strip(), True)
+    said = (done.stdout or done.stderr).decode(errors="replace").strip()
+    advice = "" if done.returncode or can_filter() else ". From 2.29 on, vuleval would download far less."
+    return Diagnosis("git", done.returncode == 0, said + advice, True)
 
 
 def _engine(name: str) -> Diagnosis:
