@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from vuleval.cli.options import COUNT, ENGINES, PROTOCOLS, in_dataset, open_stud
 from vuleval.cli.output import print_result
 from vuleval.cli.progress import TerminalProgress
 from vuleval.core.choices import DATE_ORDERS, SPLITS
+from vuleval.core.dates import parse_date
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.documents.document import Cell, Table
 
@@ -43,17 +45,27 @@ def _print_counts(study: "Study", made: Mapping[str, Any], *keys: str) -> None:
     print_result(summary, [_counts_table(summary, [*keys, "skipped", "skipped_files"], _WORDS)])
 
 
-def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, full_clones: bool) -> None:
+def _dry_run(
+    sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None, since: datetime | None, full_clones: bool
+) -> None:
     from vuleval.datasets.sources.catalogue import download_note
     from vuleval.datasets.sources.reading import read_sources
+    from vuleval.datasets.sources.screening import RULED_OUT, Screen
     from vuleval.datasets.study import count_reasons, list_reasons
+    from vuleval.system.git.transfers import Network
 
-    named = read_sources(sources, repos, Path())
+    named, screen = (
+        read_sources(sources, repos, Path(), progress=TerminalProgress()),
+        Screen(since, Network(offline=True)),
+    )
+    by_repo = (screen.ruled_out(repo, own) for repo, own in named.by_repo().items())
+    verdicts = {claim: verdict for own in by_repo for claim, verdict in own.items() if verdict["reason"] in RULED_OUT}
+    named.claims = [claim for claim in named.claims if claim not in verdicts]
     listed = [(claim.repo, claim.revision, claim.cves, claim.cwes) for claim in named.claims[:limit]]
     for text in named.warnings:
         TerminalProgress().warn(text)
-    if named.skipped:
-        click.echo(f"collect: would skip {list_reasons(count_reasons(map(asdict, named.skipped)))}", err=True)
+    if reasons := count_reasons([*map(asdict, named.skipped), *verdicts.values()]):
+        click.echo(f"collect: would skip {list_reasons(reasons)}", err=True)
     if size := download_note(named.repos, full_clones):
         click.echo(f"collect: {size}", err=True)
     mined = [(repo, None, (), ()) for repo in named.to_mine]
@@ -61,6 +73,8 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
     rows: list[list[Cell]] = [[repo, commit, " ".join(cves), " ".join(cwes)] for repo, commit, cves, cwes in listed]
     rows += [[repo, "(its messages would be mined)", "", ""] for repo in named.to_mine]
     note = f"Commits: {len(listed):,}. Repositories: {len({row[0] for row in rows}):,}. Nothing was cloned or stored."
+    if since or any(claim.advised for claim in named.claims):
+        note += " Commits of projects with no clone at hand may yet be skipped, for their date or their language."
     table = Table("What the sources name", ["Repository", "Commit", "CVEs", "CWEs"], rows, notes=[note])
     print_result(records, [table])
 
@@ -68,6 +82,7 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
 @click.command(short_help="Add CVE fixes to a dataset.")
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @click.option("--repo", "repos", multiple=True, metavar="TEXT", help="Keep repositories whose URL contains TEXT.")
+@click.option("--since", metavar="DATE", help="Only fixes committed on or after DATE, such as 2025-06-30 or 2025.")
 @click.option("--limit", type=COUNT, metavar="N", help="Stop after N fixes.")
 @click.option("--offline", is_flag=True, help="Use only the clones at hand, in later stages too.")
 @click.option("--full-clones", is_flag=True, help="Download everything now, so that no later stage needs the network.")
@@ -77,6 +92,7 @@ def _dry_run(sources: tuple[str, ...], repos: tuple[str, ...], limit: int | None
 def collect(
     sources: tuple[str, ...],
     repos: tuple[str, ...],
+    since: str | None,
     limit: int | None,
     offline: bool,
     full_clones: bool,
@@ -87,12 +103,15 @@ def collect(
 
     A SOURCE is a fix list (CSV with repo and commit, optionally cve and cwe), advisories (OSV, CVE JSON 5 or
     NVD; a file, folder or archive), a link to a commit, or a git URL or path whose messages are mined for CVE ids.
+    Of advisories, only the fixes that change C or C++ files are kept.
+
     No source means the built-in catalogue of 40 projects. 'catalogue:all' has 219, and 'catalogue:unchecked' has
-    Linux and ten other giants, whose commits were not checked. A lock file alone is rebuilt in full, and compared
-    with the result.
+    Linux and ten other giants, whose commits were not checked. A CVE id stands for its fixes in any of these.
+    A lock file alone is rebuilt in full, and compared with the result.
     """
+    start = None if since is None else parse_date("--since", since)
     if dry_run:
-        _dry_run(sources, repos, limit, full_clones)
+        _dry_run(sources, repos, limit, start, full_clones)
         return
     from vuleval.datasets.sources.lock_files import is_lock_file
     from vuleval.datasets.stages import collect as stage
@@ -100,14 +119,15 @@ def collect(
     from vuleval.store.dataset import DEFAULT_NAME
 
     study = open_study(create=DEFAULT_NAME)
-    if len(sources) == 1 and not repos and not limit and is_lock_file(Path(sources[0])):
+    if len(sources) == 1 and not (repos or limit or start) and is_lock_file(Path(sources[0])):
         if replace:
             raise UsageError("a lock file stands for a whole dataset. Leave --replace out, and name a new one with -d.")
         _print_comparison(rebuild(study, Path(sources[0]), offline, full_clones), Path(sources[0]))
         return
-    request = stage.CollectRequest(sources, repos, limit, offline, replace=replace, full_clones=full_clones)
-    summary = stage.collect(study, request).summary
-    _print_counts(study, summary, "fixes", "repositories", "cves")
+    request = stage.CollectRequest(
+        sources, repos, limit, offline, replace=replace, full_clones=full_clones, since=start
+    )
+    _print_counts(study, stage.collect(study, request).summary, "fixes", "repositories", "cves")
 
 
 @click.command("slice")

@@ -1,9 +1,12 @@
 """What a source says about a fix, before any repository has been asked."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from vuleval.core.records import Skipped
+from vuleval.languages.c.mentions import names_in
 
 
 @dataclass(frozen=True)
@@ -17,15 +20,24 @@ class Claim:
     mined: bool = False
     # An advisory links to the commit, perhaps only as the release that holds the fix.
     advised: bool = False
+    # The commit is older than this, as the advisory already linked to it.
+    before: datetime | None = None
 
 
 @dataclass(frozen=True)
 class Description:
-    """What an advisory says of a CVE, whichever commit fixed it. `names` are of functions and files."""
+    """What an advisory says of a CVE, whichever commit fixed it."""
 
     cve: str
     cwes: tuple[str, ...]
-    names: frozenset[str]
+    prose: str
+    # The functions and files that are listed as affected.
+    places: frozenset[str]
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Of functions and files. Finding them is slow, and most of a database is about other projects."""
+        return self.places | names_in(self.prose)
 
 
 @dataclass
@@ -44,3 +56,9 @@ class SourceClaims:
     @property
     def repos(self) -> list[str]:
         return list(dict.fromkeys([*(claim.repo for claim in self.claims), *self.to_mine]))
+
+    def by_repo(self) -> dict[str, list[Claim]]:
+        grouped: dict[str, list[Claim]] = {}
+        for claim in self.claims:
+            grouped.setdefault(claim.repo, []).append(claim)
+        return grouped

@@ -134,7 +134,7 @@ def _licence(study: Study, made_up: bool, rows: Sequence[Row]) -> Section:
     # Without labels the rows name no commit, and the credit is that of the whole dataset.
     fixes = rows if "label" in rows[0] else read_rows(collected(study).path("fixes"))
     cells: list[list[Cell]] = [list(credit) for credit in sorted(credits_for({fix["commit"] for fix in fixes}))]
-    caption = "vuleval's catalogue lists some or all of the fixes. It has their ids and commits from these sources."
+    caption = "vuleval's catalogue lists some or all of the fixes. It has their CVEs and commits from these sources."
     return Section(title, text, [Table("Credits", ["Source", "Licence"], cells, caption)] if cells else [])
 
 

@@ -1,22 +1,25 @@
 """Turns a file, folder or archive of OSV, CVE JSON 5 or NVD records into claims.
 
 Only the newest version of a record counts. One with no fix commit is listed as skipped, unless another record gives
-one for its CVE. The top folder of a git clone is mined instead, so a clone of advisories is read by a folder inside
-it.
+one for its CVE. Which of the commits change C or C++ is for `screening` to say.
 """
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from vuleval.core.errors import VulevalError
+from vuleval.core.progress import Progress
 from vuleval.core.records import Skipped
 from vuleval.datasets.claims import Claim, Description, SourceClaims
 from vuleval.datasets.sources.advisory_formats import Advisory, advisories_in
+from vuleval.languages.c.paths import language_of
 from vuleval.system.files.archives import Member, open_members
 from vuleval.system.files.text_files import as_text, bare_json
+from vuleval.system.git.repository import MissingObjectError, Repository
 
 WITHDRAWN = "advisory withdrawn"
 NO_COMMIT = "advisory names no fix commit"
@@ -37,6 +40,14 @@ def holds_advisories(path: Path) -> bool:
             return True
         with members[0].open() as stream, as_text(stream, path) as file:
             return bool(re.match(r'\s*(?:\[\s*[{\]]|\{\s*["}])', bare_json(file.read(4096))))
+
+
+def is_database_clone(path: Path) -> bool:
+    """Whether a git repository is mostly JSON files and has no C or C++, so that mining it would be in vain."""
+    with suppress(MissingObjectError), Repository(path) as repository:
+        files = repository.files("HEAD")
+        return 2 * sum(name.endswith(_SUFFIXES) for name in files) > len(files) and not any(map(language_of, files))
+    return False
 
 
 def _documents(member: Member) -> Iterator[object]:
@@ -91,11 +102,27 @@ def _cves_of(records: Sequence[Advisory]) -> list[tuple[str, ...]]:
     return found
 
 
-def read_advisories(path: Path) -> SourceClaims:
-    advised = SourceClaims()
-    with open_members([path]) as members:
+def _all_records(path: Path, skipped: list[Skipped], progress: Progress) -> list[Advisory]:
+    with ExitStack() as stack:
+        members = stack.enter_context(open_members([path]))
+        # The CVE list is published as a zip file inside a zip file.
+        for packed in [member for member in members if not member.named and member.name.lower().endswith(".zip")]:
+            try:
+                inner = stack.enter_context(open_members([stack.enter_context(packed.on_disk())]))
+                members += [member for member in inner if not member.named]
+            except VulevalError:
+                skipped.append(Skipped("collect", packed.name, "unreadable archive"))
         wanted = [member for member in members if member.named or member.name.lower().endswith(_SUFFIXES)]
-        records = [record for member in wanted for record in _records(member, advised.skipped)]
+        advance, records = stack.enter_context(progress.task("reading advisories", len(wanted))), []
+        for member in wanted:
+            records += _records(member, skipped)
+            advance(1)
+    return records
+
+
+def read_advisories(path: Path, progress: Progress | None = None) -> SourceClaims:
+    advised = SourceClaims()
+    records = _all_records(path, advised.skipped, progress or Progress())
     if not records:
         raise VulevalError(
             f"{path} holds no OSV, CVE JSON 5 or NVD record. Give such files, a fix list (CSV), "
@@ -113,12 +140,15 @@ def read_advisories(path: Path) -> SourceClaims:
             about[cve].append(record)
     cwes = {cve: {cwe for record in own for cwe in record.cwes} for cve, own in about.items()}
     for cve, own in about.items():
-        names = frozenset(name for record in own for name in record.mentions)
-        advised.descriptions.append(Description(cve, tuple(sorted(cwes[cve])), names))
+        prose = "\n".join(text for record in own for text in record.descriptions)
+        places = frozenset(place for record in own for place in record.places if place)
+        advised.descriptions.append(Description(cve, tuple(sorted(cwes[cve])), prose, places))
     fixed = {cve for _, cves, fixes in read if fixes for cve in cves}
     for record, cves, fixes in read:
         types = tuple(sorted(record.cwes.union(*(cwes.get(cve, ()) for cve in cves))))
-        advised.claims += [Claim(repo, commit, cves, types, advised=True) for repo, commit in fixes]
+        advised.claims += [
+            Claim(repo, commit, cves, types, advised=True, before=record.written_by) for repo, commit in fixes
+        ]
         if not fixes and not (cves and fixed.issuperset(cves)):
             advised.skipped.append(Skipped("collect", record.id, NO_COMMIT))
     return advised

@@ -8,12 +8,14 @@ record, or where their `source` is `REFERENCES`. Links to tags, pull requests an
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from vuleval.languages.c.mentions import file_name, names_in
+from vuleval.languages.c.mentions import file_name
 from vuleval.system.git.links import split_commit_url
 from vuleval.system.git.remotes import is_remote, normalise_repo
 
@@ -25,6 +27,7 @@ _INTRODUCED = re.compile(
     r"(?:https?://\S*?[/=])?([0-9a-f]{7,64})\b"
 )
 _HASH = re.compile(r"(?i)[0-9a-f]{7,64}")
+_HEX = re.compile(r"[0-9a-fA-F]{6}")
 # Tags of a link that is about another fault, or about none.
 _ASIDE = {"related", "not-applicable", "x_introduced", "x_introduced-by"}
 
@@ -51,18 +54,27 @@ class Advisory:
     upstream: Sequence[str] = ()
     # The functions and files that it lists as affected.
     places: Sequence[str] = ()
+    # When its parts were changed, which may be after `modified`.
+    amended: Sequence[str] = ()
 
     @property
     def cwes(self) -> set[str]:
         return {f"CWE-{int(n)}" for text in self.weaknesses for n in re.findall(r"(?i)\bCWE-(\d{1,9})\b", text)}
 
     @property
-    def mentions(self) -> set[str]:
-        return names_in("\n".join(self.descriptions)).union(filter(None, self.places))
+    def written_by(self) -> datetime | None:
+        """A time after its last change, with a day to spare for time zones."""
+        with suppress(ValueError, OverflowError):
+            day = datetime.fromisoformat(max([self.modified, *self.amended])[:10]).replace(tzinfo=UTC)
+            # Year 1 and 1970 are how programs write that they have no date.
+            return day + timedelta(days=2) if day.year > 1970 else None
+        return None
 
     @property
     def fixes(self) -> list[Commit]:
         """Each once, by its longest hash."""
+        if not self.commits:
+            return []
         blamed = {cause.lower() for cause in chain(self.causes, *map(_INTRODUCED.findall, self.descriptions))}
         named = sorted(set(self.commits))
         return [
@@ -77,13 +89,24 @@ def _same_commit(first: str, second: str) -> bool:
     return min(len(first), len(second)) >= 7 and (first.startswith(second) or second.startswith(first))
 
 
+def _flat(values: list[Any]) -> list[Any]:
+    found = []
+    for value in values:
+        if isinstance(value, list):
+            found += _flat(value)
+        elif value is not None:
+            found.append(value)
+    return found
+
+
 def dig(value: Any, *path: str) -> list[Any]:
     """Every value at a path of keys, through lists at any depth. Advisories leave out, null and mask fields freely."""
-    if isinstance(value, list):
-        return [found for item in value for found in dig(item, *path)]
-    if not path:
-        return [] if value is None else [value]
-    return dig(value.get(path[0]), *path[1:]) if isinstance(value, dict) else []
+    found = _flat([value])
+    for key in path:
+        if not (found := [item[key] for item in found if isinstance(item, dict) and key in item]):
+            break
+        found = _flat(found)
+    return found
 
 
 def texts(value: Any, *path: str) -> list[str]:
@@ -97,7 +120,7 @@ def _word(value: Any, *path: str) -> str:
 
 def commits_in(urls: Iterable[str]) -> list[Commit]:
     """Links are often cut out of prose, punctuation and all. One to a tag or a branch names a release, not a fix."""
-    links = (split_commit_url(url.strip().rstrip(".,;:)]>'\"")) for url in urls)
+    links = (split_commit_url(url.strip().rstrip(".,;:)]>'\"")) for url in urls if _HEX.search(url))
     return [link for link in links if link and re.fullmatch(r"[0-9a-f]{6,64}", link[1])]
 
 
@@ -150,8 +173,8 @@ def _tagged(links: Sequence[Any], wanted: set[str]) -> set[str]:
 
 def _aside(links: Sequence[Any], doubtful: Iterable[str] = ()) -> list[str]:
     """The commits that are no fix, by their tags or as they are `doubtful`, unless a link calls them a patch."""
-    patches = _tagged(links, {"patch"})
     named = _tagged(links, _ASIDE).union(map(str.lower, doubtful))
+    patches = _tagged(links, {"patch"}) if named else ()
     return [commit for commit in named if not any(_same_commit(commit, patch) for patch in patches)]
 
 
@@ -197,6 +220,7 @@ def _cve5(record: dict[str, Any]) -> Advisory:
         commits,
         causes + _aside(links, last_affected),
         places=[*map(file_name, texts(products, "programFiles")), *(words[-1] for words in routines if words)],
+        amended=texts(containers, "providerMetadata", "dateUpdated"),
     )
 
 

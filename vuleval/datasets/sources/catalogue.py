@@ -13,11 +13,12 @@ the fixes of 2025 and 2026, 1% have no CWE in the default list, and 34% in the o
 import csv
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime
 
-from vuleval.core.errors import unknown_name
-from vuleval.core.progress import counted
+from vuleval.core.errors import UsageError, unknown_name
+from vuleval.core.progress import counted, some
 from vuleval.core.resources import configs_dir
-from vuleval.datasets.claims import Claim
+from vuleval.datasets.claims import Claim, SourceClaims
 from vuleval.datasets.sources.fix_lists import read_fix_list
 from vuleval.system.git.clones import clone_path
 from vuleval.system.git.places import clones_root
@@ -47,6 +48,33 @@ def credits_for(commits: Collection[str]) -> set[tuple[str, str]]:
     credit = {row["key"]: (row["source"], row["licence"]) for row in _rows("credits")}
     rows = (row for row in _rows(*_CHECKED, _UNCHECKED) if row["commit"] in commits)
     return {credit[key] for row in rows for key in row["source"].split(";")}
+
+
+def commit_dates() -> dict[str, datetime]:
+    """Of the checked commits, each of which changes C or C++ code."""
+    return {row["commit"]: datetime.fromisoformat(row["date"]) for row in _rows(*_CHECKED)}
+
+
+def repositories() -> list[str]:
+    return [row["repo"] for row in _rows("sizes")]
+
+
+def claims_of_cves(cves: Sequence[str]) -> dict[str, SourceClaims]:
+    """Each CVE's fixes, which keep any other CVE that they also fix."""
+    found: dict[str, SourceClaims] = {}
+    for source in list(SOURCES)[1:]:
+        wanted = set(cves) - found.keys()
+        claims = read_catalogue(source) if wanted else []
+        for cve in wanted:
+            if commits := {claim.revision for claim in claims if cve in claim.cves}:
+                doubt = [f"{cve} is only in {source}, whose commits were not checked."] * source.endswith(_UNCHECKED)
+                found[cve] = SourceClaims([claim for claim in claims if claim.revision in commits], warnings=doubt)
+    if unknown := [cve for cve in cves if cve not in found]:
+        raise UsageError(
+            f"the built-in catalogue has no fix for {some(unknown, 20)}, so nothing was collected. For such a CVE, "
+            "give its advisory, or a fix list with its repo, commit and cve."
+        )
+    return {cve: found[cve] for cve in cves}
 
 
 def described_names() -> dict[str, list[str]]:

@@ -36,6 +36,12 @@ def _words(cell: str) -> list[str]:
     return [word for word in words if word and not _NOTHING.fullmatch(word)]
 
 
+def typed_cves(text: str) -> list[str]:
+    """The ids of an argument that holds nothing but CVE ids, in any letter case."""
+    found = [re.fullmatch(r"(?ai)CVE-(\d{4})[-_](\d{4,})\.?", word) for word in _words(text)]
+    return [f"CVE-{match[1]}-{match[2]}" for match in found if match] if all(found) else []
+
+
 def _cves(row: DelimitedRow) -> tuple[str, ...]:
     found = set()
     for word in _words(row["cve"]):

@@ -9,6 +9,7 @@ import io
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from vuleval.core.progress import counted
@@ -53,10 +54,15 @@ def _rows_of(source: SourceClaims, found: Sequence[Row]) -> Iterator[Row]:
 
 
 class Ledger:
-    """For one `collect`. `claims` are the dataset's, which `take_back` changes. `wanted` is as `--repo` gives it."""
+    """For one `collect`. `claims` are the dataset's, which `take_back` changes.
 
-    def __init__(self, study: Study, claims: dict[ClaimKey, Row], wanted: Sequence[str]) -> None:
-        self._study, self._claims, self._wanted = study, claims, wanted
+    `wanted` and `since` are as `--repo` and `--since` give them. Nothing outside them is taken back.
+    """
+
+    def __init__(
+        self, study: Study, claims: dict[ClaimKey, Row], wanted: Sequence[str], since: datetime | None
+    ) -> None:
+        self._study, self._claims, self._wanted, self._since = study, claims, wanted, since
         self._workspace = study.dataset.workspace.resolve()
         rows = [row for row in study.dataset.read_sources(study.progress.warn) if key_of(row) in claims]
         grouped = defaultdict(list)
@@ -118,6 +124,8 @@ class Ledger:
         )
 
     def _is_wanted(self, key: ClaimKey) -> bool:
+        if self._since and (not key[0] or (self._claims.get(key, {}).get("date") or self._since) < self._since):
+            return False
         return not self._wanted or not key[0] or any(text.lower() in key[0].lower() for text in self._wanted)
 
     def _lost(self, said: Said, keepers: Iterable[Said]) -> list[ClaimKey]:
@@ -132,6 +140,7 @@ class Ledger:
         """What a file may have given the first release: the listed commits of its repositories, if they overlap."""
         repos = {key[0] for key in self._says[name] if key[0] and self._is_wanted(key)} if name in self._files else ()
         old = {key: values for key, values in self._given[_UNKNOWN].items() if key[0] in repos and not key[2]}
+        old = {key: values for key, values in old.items() if self._is_wanted(key)}
         before, now = set(map(self._commit, old)), set(map(self._commit, self._says[name]))
         return old if surely or 2 * len(before & now) >= min(len(before), len(now)) else {}
 

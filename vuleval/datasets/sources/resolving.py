@@ -1,6 +1,6 @@
 """Turns what sources name into rows of `claims.parquet`, cloning and fetching only where it must."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,8 +9,8 @@ from vuleval.datasets.claims import Claim, Description, SourceClaims
 from vuleval.datasets.functions.downloading import download_fixes
 from vuleval.datasets.functions.summarising import slicing_engine, summariser
 from vuleval.datasets.repositories import CLONES_AT_ONCE, locate
-from vuleval.datasets.sources.messages import is_announcement
 from vuleval.datasets.sources.mining import candidates, judge, to_slice
+from vuleval.datasets.sources.screening import Screen, Stored
 from vuleval.datasets.study import Study
 from vuleval.store import schemas
 from vuleval.store.artifacts import Key, Output, create_artifact, open_artifact
@@ -24,13 +24,10 @@ from vuleval.system.git.transfers import Network, UnreachableError
 NOT_FOUND = "commit not found"
 NO_PARENT = "parent missing from the clone"
 ROOT = "root commit"
-RELEASE = "release commit"
 # A row with this reason names no commit. It keeps what advisories say of a CVE, with the names as its detail.
 DESCRIBED = "description of a CVE"
 
 MINING_VERSION = 3
-
-Stored = Mapping[tuple[str, str, bool], Row]
 
 
 def _claim_row(claim: Claim, reason: str | None = None, detail: str | None = None) -> Row:
@@ -61,8 +58,6 @@ def _resolve(repository: Repository, claim: Claim) -> Row:
     commit = repository.commit(claim.revision)
     if commit is None:
         return _claim_row(claim, NOT_FOUND, f"{claim.repo} has no one commit named {claim.revision}")
-    if claim.advised and is_announcement(commit.message):
-        return _claim_row(claim, RELEASE, commit.message.strip().partition("\n")[0])
     if not commit.parents:
         return _claim_row(claim, ROOT, f"{commit.id} has no parent to compare with")
     if repository.commit(commit.parents[0]) is None:
@@ -92,15 +87,18 @@ def _resolve_listed(repo: str, claims: Sequence[Claim], network: Network) -> lis
     return _look_up(path, claims)
 
 
-def _listed(repo: str, claims: Sequence[Claim], stored: Stored, network: Network) -> list[Row]:
+def _listed(repo: str, claims: Sequence[Claim], screen: Screen, network: Network) -> list[Row]:
     known = {
         claim: row | {"cves": list(claim.cves), "cwes": list(claim.cwes)}
         for claim in claims
-        if (row := stored.get((repo, claim.revision, False))) and row["commit"]
+        if (row := screen.stored.get((repo, claim.revision, False))) and row["commit"]
     }
-    if pending := [claim for claim in claims if claim not in known]:
+    verdicts = screen.ruled_out(repo, [claim for claim in claims if claim not in known])
+    if pending := [claim for claim in claims if claim not in known and claim not in verdicts]:
         known |= dict(zip(pending, _resolve_listed(repo, pending, network), strict=True))
-    return [known[claim] for claim in claims]
+        # Some may have come to light only now.
+        verdicts |= screen.ruled_out(repo, pending, may_glance=False)
+    return [_claim_row(claim) | verdicts[claim] if claim in verdicts else known[claim] for claim in claims]
 
 
 def _mine(
@@ -154,15 +152,13 @@ def _located(repo: str, network: Network) -> Path | UnreachableError:
 
 
 def resolve_sources(
-    study: Study, claimed: SourceClaims, stored: Stored, limit: int | None, network: Network
+    study: Study, claimed: SourceClaims, screen: Screen, limit: int | None, network: Network
 ) -> list[Row]:
     """In the sources' order. With a `limit`, stops once that many fixes are found, and clones nothing beyond them."""
-    by_repo: dict[str, list[Claim]] = {}
-    for claim in claimed.claims:
-        by_repo.setdefault(claim.repo, []).append(claim)
+    by_repo = claimed.by_repo()
 
     def prepare(repo: str) -> tuple[list[Row], Path | UnreachableError | None]:
-        listed = _listed(repo, by_repo.get(repo, []), stored, network)
+        listed = _listed(repo, by_repo.get(repo, []), screen, network)
         return listed, _located(repo, network) if repo in claimed.to_mine else None
 
     found = [_claim_row(Claim("", item.item), item.reason, item.detail) for item in claimed.skipped]
@@ -172,7 +168,7 @@ def resolve_sources(
         with study.progress.task("collect", len(claimed.repos)) as advance:
             prepared = pool.map(prepare, claimed.repos) if limit is None else map(prepare, claimed.repos)
             for repo, (listed, path) in zip(claimed.repos, prepared, strict=True):
-                for row in listed + (_mined(study, repo, path, network) if path else []):
+                for row in screen.recent(listed + (_mined(study, repo, path, network) if path else [])):
                     found.append(row)
                     # A merge that is skipped later counts too, so that collecting again stops at the same place.
                     if row["reason"] is None or (row["commit"] and not row["mined"]):

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from vuleval.core.dates import date_text
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, opaque_id
 from vuleval.core.progress import counted
@@ -19,6 +21,7 @@ from vuleval.datasets.sources.ledger import Ledger, key_of
 from vuleval.datasets.sources.merges import SAME, with_merges_judged
 from vuleval.datasets.sources.reading import read_sources
 from vuleval.datasets.sources.resolving import DESCRIBED, description_row, resolve_sources
+from vuleval.datasets.sources.screening import RULED_OUT, Screen
 from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.stages.moving import carried_over, follow_moves, is_gone
 from vuleval.datasets.stages.runner import Stage
@@ -136,10 +139,31 @@ class CollectRequest:
     replace: bool = False
     # Download all of each repository now, so that no later stage needs the network.
     full_clones: bool = False
+    # Leave out the fixes that were committed before this.
+    since: datetime | None = None
 
 
 def _stored(study: Study) -> dict[tuple[str, str, bool], Row]:
     return {key_of(row): row for row in study.dataset.read_claims()}
+
+
+def known_repos(study: Study) -> set[str]:
+    if not study.dataset.exists:
+        return set()
+    with study.exclusively():
+        return {repo for repo, _, _ in _stored(study)}
+
+
+def _describe_only_recent(claimed: SourceClaims, screen: Screen, found: Sequence[Row]) -> None:
+    """Older fixes keep their CWEs and their label tiers."""
+    recent = [row for row in (*found, *screen.stored.values()) if row["commit"] and not screen.is_old(row["date"])]
+    cves = set(_merged(recent, "cves"))
+    for own in (claimed, *claimed.by_source.values()):
+        own.descriptions = [said for said in own.descriptions if said.cve in cves]
+
+
+def _fixes_in(claims: Iterable[Row]) -> set[str]:
+    return {claim["commit"] for claim in claims if claim["reason"] is None}
 
 
 def _check_some_use(study: Study, claimed: SourceClaims, found: Sequence[Row], claims: Sequence[Row]) -> None:
@@ -193,7 +217,7 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
     if dataset.is_imported:
         raise VulevalError(f"the dataset '{dataset.name}' holds an import. Name a new one with -d.")
     network = Network(study.progress, request.offline, request.full_clones)
-    claimed = read_sources(request.sources, request.repos, request.base)
+    claimed = read_sources(request.sources, request.repos, request.base, known_repos(study), study.progress)
     for text in claimed.warnings:
         study.progress.warn(text)
     with study.exclusively():
@@ -201,17 +225,23 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
         stored = _stored(study)
         if request.alone and not {repo for repo, _, _ in stored}.issubset(claimed.repos):
             raise VulevalError(f"the dataset '{dataset.name}' holds other fixes. Name a new one with -d.")
-        if not request.offline and (size := download_note(claimed.repos, request.full_clones)):
+        screen, earlier = Screen(request.since, network, stored), _fixes_in(stored.values())
+        needed = {claim.repo for claim in claimed.claims if not screen.presumed(claim)}.union(claimed.to_mine)
+        if not request.offline and (size := download_note(needed, request.full_clones)):
             study.progress.note(f"collect: {size}{', or less with --limit' * bool(request.limit)}")
-        found = resolve_sources(study, claimed, stored, request.limit, network)
+        found = resolve_sources(study, claimed, screen, request.limit, network)
+        if request.since:
+            _describe_only_recent(claimed, screen, found)
+        # A dataset that is up to date is no failure.
+        up_to_date = request.since and earlier and all(row["reason"] in RULED_OUT for row in found if row["repo"])
         # A clone that was just made may stand in for a folder that is gone.
         if follow_moves(study, claimed.repos):
             stored = _stored(study)
         # An empty revision stands for a repository that could not be mined, and the new attempt replaces it.
         for repo in {row["repo"] for row in found if row["mined"]}:
             stored.pop((repo, "", True), None)
-        ledger = Ledger(study, stored, request.repos)
-        if request.replace:
+        ledger = Ledger(study, stored, request.repos, request.since)
+        if request.replace and not up_to_date:
             _check_replaceable(claimed, found)
         for row in found + [description_row(said, stored) for said in claimed.descriptions]:
             both = [row, stored.get(key_of(row), row)]
@@ -229,6 +259,10 @@ def collect(study: Study, request: CollectRequest) -> Artifact:
         dataset.remember(**{"offline": request.offline} if request.offline or "offline" in dataset.settings else {})
         artifact = _stage(study)
         _download_ahead(study, network, artifact, claimed.repos)
-    _check_some_use(study, claimed, found, claims)
+    if not up_to_date:
+        _check_some_use(study, claimed, found, claims)
+    if request.since:
+        new = counted(len(_fixes_in(claims) - earlier), "new fix", "new fixes")
+        study.progress.note(f"collect: {new}, committed on or after {date_text(request.since)}")
     _warn_of_second_names(study, claimed.repos, claims)
     return artifact

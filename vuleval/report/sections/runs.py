@@ -15,6 +15,7 @@ from vuleval.core.spending import dollars
 from vuleval.core.version import __version__
 from vuleval.datasets.sources.catalogue import CATALOGUE
 from vuleval.datasets.sources.reading import read_sources
+from vuleval.datasets.sources.screening import OLD
 from vuleval.documents.document import Amount, Cell, Marked, Section, Table, folded
 from vuleval.report.analysis.contests import plain_name
 from vuleval.report.analysis.tables import split_title
@@ -100,7 +101,8 @@ def run_sections(runs: Sequence[Artifact], samples: Sequence[str]) -> list[Secti
 
 def _built_in(dataset: DatasetFolder, synthetic: bool) -> list[str] | None:
     """The arguments of `collect`, if the dataset is some whole repositories of the catalogue or the fixture."""
-    claims = {(row["repo"], row["revision"], *row["cves"], *row["cwes"]) for row in dataset.read_claims()}
+    rows = [row for row in dataset.read_claims() if row["reason"] != OLD]
+    claims = {(row["repo"], row["revision"], *row["cves"], *row["cwes"]) for row in rows}
     repos = sorted({claim[0] for claim in claims})
     for sources, wanted in product([[SYNTHETIC]] if synthetic else [[], [f"{CATALOGUE}all"]], ([], repos)):
         try:

@@ -10,6 +10,7 @@ from vuleval.core.progress import counted
 from vuleval.datasets.claims import SourceClaims
 from vuleval.datasets.sources.lock_files import is_lock_file, read_lock
 from vuleval.datasets.sources.reading import read_sources
+from vuleval.datasets.sources.screening import OLD
 from vuleval.datasets.stages import collect, importing, locking
 from vuleval.datasets.stages.imported import imported
 from vuleval.datasets.stages.importing import find_importer
@@ -49,7 +50,8 @@ class Recipe:
         return paths[0] if alone and is_lock_file(paths[0]) else None
 
     def _named(self) -> SourceClaims:
-        return read_sources(self.entry.values.get("sources", ()), self.entry.values.get("repos", ()), self.folder)
+        values, known = self.entry.values, collect.known_repos(self.study)
+        return read_sources(values.get("sources", ()), values.get("repos", ()), self.folder, known)
 
     def _settings(self) -> dict[str, Any]:
         names = {"engine": "engine", "include_tests": "include_tests", "split_seed": "seed"}
@@ -107,7 +109,7 @@ class Recipe:
         stored = dataset.read_claims() if dataset.exists else []
         if len({row["commit"] for row in stored if not row["reason"]}) >= self.entry.values.get("limit", float("inf")):
             return None
-        listed = {(row["repo"], row["revision"]) for row in stored}
+        listed = {(row["repo"], row["revision"]) for row in stored if row["reason"] != OLD}
         complete = listed >= {(claim.repo, claim.revision) for claim in named.claims}
         return None if complete and {repo for repo, _ in listed} >= set(named.to_mine) else "collect"
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -18,6 +19,7 @@ from vuleval.system.git.remotes import is_remote, without_credentials
 from vuleval.system.git.repository import Repository, git_dir_of, require_git
 from vuleval.system.git.transfers import (
     FETCH,
+    INTERRUPTED,
     NOT_FOUND,
     REFUSED,
     Meter,
@@ -32,6 +34,8 @@ from vuleval.system.git.transfers import (
 _FILTERS = ("tree:0", "blob:none", None)
 # A ref here keeps a commit that no branch holds from being collected as garbage.
 _KEPT = "refs/vuleval"
+# Beyond this many, single commits cost about as much as the history.
+_MOST_GLANCED = 200
 
 
 def _child(folder: Path, name: str) -> Path:
@@ -214,3 +218,26 @@ def update_clone(repo: str, revisions: Sequence[str]) -> None:
         _fetch(repo, git_dir, deepen, [f"+refs/heads/*:{branches}", "+refs/tags/*:refs/tags/*"], remote)
         hashes = {text.lower() for text in revisions if re.fullmatch(r"(?i)[0-9a-f]{40}|[0-9a-f]{64}", text)}
         _fetch_commits(repo, path, hashes, remote)
+
+
+@contextmanager
+def glance(repo: str, revisions: Iterable[str]) -> Iterator[Repository]:
+    """A passing clone with the names of files and no history, to tell whether a real one is worth making.
+
+    It has the newest commit. It also has each full hash and its parents, if the server hands all of them out. A
+    server that cannot leave out the files' contents sends those of these commits.
+    """
+    hashes = sorted({text for text in revisions if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text)})
+    with tempfile.TemporaryDirectory(prefix="vuleval-") as folder:
+        path = Path(folder, "glance.git")
+        run = partial(transfer, cwd=path.parent, reset=partial(shutil.rmtree, path, ignore_errors=True))
+        command = ["clone", "--bare", "--template=", "--no-tags", "--depth=1", "--filter=blob:none"]
+        _transfer_from(repo, command, [str(path)], run)
+        try:
+            if 0 < len(hashes) <= _MOST_GLANCED:
+                _fetch(repo, path, ["--no-tags", "--depth=2"], hashes, Remote("origin", repo))
+        except UnreachableError as error:
+            if error.reason == INTERRUPTED:
+                raise
+        with Repository(path) as repository:
+            yield repository
