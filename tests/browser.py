@@ -34,6 +34,20 @@ class Browser:
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
 
+    def texts(self, selector, root=None):
+        return self.ask(
+            "all(arguments[0], arguments[1] ?? document).map((it) => it.textContent.trim())", selector, root
+        )
+
+    def beyond(self, selector):
+        """The text of whatever runs past the right edge of the screen."""
+        past = "all(arguments[0]).filter((it) => it.getBoundingClientRect().right > innerWidth)"
+        return self.ask(f"{past}.map((it) => it.textContent)", selector)
+
+    def settle(self):
+        """Waits until the page has reacted to its new layout."""
+        self.ask("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
     def complaints(self):
         """Script errors, and whatever the page's policy refused to load or run."""
         return [entry["message"] for entry in self.driver.get_log("browser")]

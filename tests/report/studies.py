@@ -24,14 +24,14 @@ def imported(workspace, **more):
     return workspace.table("functions").set_index("function_id")
 
 
-def supply(workspace, functions, name, skill, lost=0.0):
+def supply(workspace, functions, name, skill, lost=0.0, split=("--split", "none")):
     """Stores a run whose scores are the label times `skill`, plus noise. Gives its verdicts, NaN where it has none."""
     rng = random.Random(name)
     scores = pd.Series([round(skill * label + rng.gauss(0, 1), 1) for label in functions.label], functions.index)
     scores[[rng.random() < lost for _ in scores]] = np.nan
     path = workspace.path / "scores.csv"
     scores.dropna().rename("score").to_csv(path)
-    workspace("score", "--predictions", path, "--name", name, "--split", "none", "--threshold", 1)
+    workspace("score", "--predictions", path, "--name", name, *split, "--threshold", 1)
     return (scores >= 1).astype(float).where(scores.notna())
 
 

@@ -1,43 +1,36 @@
-"""The page in headless Chromium, for a study whose names, code and replies try to be more than text."""
+"""The pages of `pages.py` in headless Chromium."""
 
 import base64
 import re
+from functools import cache
 
 import pytest
 
 from tests.browser import DESKTOP, PHONE, browsing
 from tests.commands import Workspace
-from tests.llm import serving
-from tests.report.studies import imported, supply
+from tests.report import pages
 from tests.support import needs_program
 
 pytestmark = [needs_program("chromium"), needs_program("chromedriver")]
 
-TRAP = "</script><img src=x onerror=window.trapped=1> | \\input{x} $\\frac{$ \x1b[2J"
-SHOWN = TRAP.replace("\x1b", "\\x1b")
-METHOD = f"=cmd() {TRAP}"
+SHOWN = pages.TRAP.replace("\x1b", "\\x1b")
+UNFOLD = "all('details').forEach((each) => (each.open = true))"
+at_both_widths = pytest.mark.parametrize("size", [PHONE, DESKTOP], ids=["phone", "desktop"])
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
-    workspace = Workspace(tmp_path_factory.mktemp("page"))
-    callee = {"kind": "callee", "name": f"g {TRAP}", "code": f"void g(void) {{ /* callee {TRAP} */ }}"}
-    functions = imported(
-        workspace,
-        code=lambda n: f"int f{n}(char *s) {{\n  /* code {TRAP} */\n  return s[{n}];\n}}",
-        fixed_code=lambda n: f"int f{n}(char *s) {{\n  /* fix {TRAP} */\n  return 0;\n}}" if n % 4 == 0 else None,
-        name=lambda n: f"=cmd() f{n} {TRAP}",
-        path=lambda n: f"{TRAP}.c",
-        repo=lambda n: f"=cmd() {n // 4 % 2} {TRAP}",
-        dependencies=lambda n: [callee | {"related": n % 8 == 0}],
-    )
-    for name, skill in ((METHOD, 3), ("fair", 1.5), ("backwards", -1)):
-        supply(workspace, functions, name, skill)
-    with serving() as server:
-        server.answer = lambda call: f"reply {TRAP}\nVULNERABLE: {'YES' if '0]' in call.query else 'NO'}"
-        workspace(*server.command("--task", "repo", "--context", "upper", "--limit", 16, method="gpt-4"))
-    workspace.printed = workspace("report", "--export", "csv,md,tex,svg", "--cases", 2), workspace("score")
-    return workspace
+def built(tmp_path_factory):
+    @cache
+    def build(name):
+        getattr(pages, name)(workspace := Workspace(tmp_path_factory.mktemp(name) / "workspace"))
+        return workspace
+
+    return build
+
+
+@pytest.fixture
+def made(built):
+    return built("trap")
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +44,13 @@ def page(made):
     return made.results / "report.html"
 
 
+@pytest.fixture
+def show(browser, built):
+    return lambda name, size: browser.open(built(name).results / "report.html", size)
+
+
 def test_it_loads_nothing_and_runs_nothing_of_the_users(browser, page):
-    browser.open(page).ask("all('details').forEach((each) => (each.open = true))")
+    browser.open(page).ask(UNFOLD)
     assert browser.complaints() == []
     assert browser.ask("[window.trapped ?? null, all('img').length, all('script').length]") == [None, 0, 1]
     assert browser.ask("performance.getEntriesByType('resource')") == []
@@ -77,10 +75,7 @@ def test_a_wrong_verdict_opens_to_code_fix_context_and_reply(browser, page):
         assert words in case.text
     cases = browser.ask("all('#wrong-verdicts .fold .case').map((each) => each.textContent).join('')")
     assert f"/* callee {SHOWN} */" in cases
-    assert browser.ask("all('#wrong-verdicts .fold h3 .mark').map((each) => each.textContent)") == [
-        "oracle",
-        "stand-in",
-    ]
+    assert browser.texts("#wrong-verdicts .fold h3 .mark")[:2] == ["oracle", "stand-in"]
     assert "Only a few are shown: up to 2 each" in browser.find("#wrong-verdicts p").text
 
 
@@ -106,18 +101,159 @@ def test_a_heading_sorts_by_number_and_leaves_undefined_cells_last(browser, page
     assert click("MCC")[-1].startswith("-")
 
 
-@pytest.mark.parametrize("size", [PHONE, DESKTOP])
-def test_the_answers_fit_the_first_screen_and_nothing_is_wider_than_it(browser, page, size):
-    browser.open(page, size)
+@at_both_widths
+@pytest.mark.parametrize("name", ["trap", "study", "types", "scans"])
+def test_the_answers_fit_the_first_screen_and_nothing_is_cut_without_a_cue(browser, show, name, size):
+    show(name, size)
     assert browser.ask("all('.verdict').map((each) => each.getBoundingClientRect().bottom < innerHeight)") == [True] * 3
-    browser.ask("all('details').forEach((each) => (each.open = true))")
+    browser.ask(UNFOLD)
+    browser.settle()
     assert browser.ask("document.documentElement.scrollWidth") <= size[0]
+    assert browser.beyond("nav a, pre span, .commands code, #audit td, #methods td") == []
+    assert browser.ask("all('pre, pre span, .commands code').filter((it) => it.scrollWidth > it.clientWidth + 1)") == []
+    assert browser.beyond("#paired-tests td:nth-child(2)") == []
+    is_wide = browser.ask("all('.scroll').map((it) => it.scrollWidth > it.clientWidth + 1)")
+    assert browser.ask("all('.cue').map((it) => it.checkVisibility())") == is_wide and (size == DESKTOP or any(is_wide))
+    assert browser.complaints() == []
     cut = """all('svg').flatMap((svg) => all('text', svg).filter((text) => {
         const [inner, outer] = [text, svg].map((each) => each.getBoundingClientRect());
         return inner.left < outer.left - 1 || inner.right > outer.right + 1
             || inner.top < outer.top - 1 || inner.bottom > outer.bottom + 1;
     })).map((text) => text.textContent)"""
     assert browser.ask(cut) == []
+
+
+@at_both_widths
+@pytest.mark.parametrize(
+    ("name", "about", "meaning", "kind"),
+    [
+        ("study", "Supplied: Verdicts that were read", "MCC is the Matthews correlation coefficient", "baseline"),
+        ("types", "LLM: Any language model, here toy.", "Macro F1 weighs", "LLM"),
+        ("scans", "", "Net recall is the share", "your own"),
+    ],
+)
+def test_the_first_answer_explains_its_words(browser, show, size, name, about, meaning, kind):
+    text = show(name, size).find(".answer").text
+    assert about in text and meaning in text and "The strict protocol removes copies" in text
+    assert browser.ask("all('.answer')[0].getBoundingClientRect().bottom < innerHeight")
+    assert kind in browser.texts("header svg text") and kind in browser.texts("#methods td")
+
+
+@at_both_widths
+def test_each_link_lands_on_something_to_read(browser, show, size):
+    assert show("types", size).ask("all('#published-figures > :not(h2, p)').map((it) => it.className)") == ["fold"]
+    landed = """all(arguments[0] + ' :is(h2, h2 + p, h3, svg)').filter((it) => {
+        const box = it.getBoundingClientRect();
+        return it.checkVisibility() && it.contains(document.elementFromPoint(box.left + 5, box.top + 5));
+    }).map((it) => it.tagName)"""
+    for target in browser.ask("all('nav a').map((link) => link.hash)"):
+        if size == PHONE:
+            browser.ask("all('.to-sections')[0].click()")
+        assert browser.ask("all('nav a').map((it) => it.getBoundingClientRect()).every((it) => it.top >= 0)")
+        browser.ask("all(`nav a[href='${arguments[0]}']`)[0].click()", target)
+        assert browser.ask(landed, target)[0] == "H2"
+        seen = browser.ask("all(arguments[0] + ' table').map((it) => it.checkVisibility())", target)
+        assert any(seen) or not seen
+
+
+@at_both_widths
+def test_a_leaking_split_shows_its_leaks_with_its_scores(browser, show, size):
+    sound, leaky = show("study", size).driver.find_elements("css selector", "#function-level > .table")
+    assert "leak" not in sound.text and "random split" in leaky.text
+    assert re.search("in this split, so scores may be too high: .*one fix in two parts", leaky.text)
+    assert ["leak" in text for text in browser.texts("#curves svg")] == [False, True]
+
+
+@at_both_widths
+def test_sorting_keeps_groups_together_and_totals_last(browser, show, size):
+    show("study", size).ask(UNFOLD)
+    rows = """all('th', arguments[0]).flatMap((heading) => [1, 2, 3].map(() => {
+        heading.click();
+        return all('tbody tr, tfoot tr', arguments[0]).map((row) => row.innerText.replace(/\\s+/g, ' ').trim());
+    }))"""
+    for selector, totals in (("#overlap-and-vote table", ["At least one", "All of them"]), ("#dataset table", ["All"])):
+        orders = browser.ask(rows, browser.find(selector))
+        assert len(set(map(tuple, orders))) > 2
+        assert all(all(map(str.startswith, order[-len(totals) :], totals)) for order in orders)
+    orders = browser.ask(rows, browser.ask("all('#audit table').at(-1)"))
+    groups = [sorted(re.split(r"\n(?=\S+ Remedy:)", "\n".join(order))) for order in orders]
+    assert len(groups[0]) > 1 and all(own == groups[0] for own in groups) and len(set(map(tuple, orders))) > 1
+
+
+@at_both_widths
+def test_figures_name_what_they_leave_out_and_keep_each_methods_colour(browser, show, size):
+    legends = show("study", size).ask(
+        """all('#curves svg').map((svg) => all('text', svg).filter((text) => /: area/.test(text.textContent)).map(
+            (text) => [text.textContent.split(':')[0], all(':scope > g > g > path', svg).map((path) => [
+                Math.abs(path.getBoundingClientRect().top - text.getBoundingClientRect().top - 7), path.style.stroke,
+            ]).sort((a, b) => a[0] - b[0])[0][1]]))"""
+    )
+    first, second = map(dict, legends)
+    assert [name for name in second if "mine" in name] == ["mine1", "mine0"] and next(iter(first)) == "mine0"
+    assert all(first[name] == second[name] for name in ("mine0", "mine1"))
+    assert len(set((first | second).values())) == len(first | second)
+    ranked = set(browser.texts("#function-level > .table:first-of-type td:first-child"))
+    for section in ("#curves", "#groups", "#overlap-and-vote"):
+        drawn, caption = browser.texts(f"{section} svg")[0], browser.texts(f"{section} figcaption")[0]
+        assert len(ranked) >= 9 and all((name in drawn) != (name in caption) for name in ranked)
+    assert all(f"mine{number}" in drawn for number in range(6))
+
+
+@at_both_widths
+@pytest.mark.parametrize(("name", "section"), [("study", "#groups"), ("scans", "#paired-scan")])
+def test_groups_are_named_and_the_smaller_wait_behind_a_button(browser, show, size, name, section):
+    show(name, size).ask(UNFOLD)
+    by_cwe, by_project = browser.ask(f"all('{section} .table').filter((it) => /^By (CWE|pro)/.test(it.innerText))")[:2]
+    assert len(re.findall("CWE-", by_cwe.text)) == 10 and re.search(r"CWE-119\sImproper Restriction", by_cwe.text)
+    by_cwe.find_element("css selector", ".more").send_keys("\n")
+    assert len(re.findall("CWE-", by_cwe.text)) == len(set(pages.CWES)) and "Classic Buffer Overflow" in by_cwe.text
+    names = browser.texts("td:first-child", by_project)
+    assert names == ["project"] if name == "scans" else {"project1", "owner0/project0"} < set(names)
+    assert name == "scans" or "CWE-787: Out-of-bounds Write" in browser.texts("#groups svg text")
+
+
+@at_both_widths
+@needs_program("flawfinder")
+def test_a_wrong_verdict_shows_where_the_fix_and_the_analyser_point(browser, show, size):
+    show("study", size).ask(UNFOLD)
+    assert {"mine0", "length", "flawfinder"} < set(browser.texts("#wrong-verdicts h3"))
+    code, fix = browser.ask("all('pre', all('#wrong-verdicts .case')[0])")
+    assert browser.texts(".inserted", code) == ["[the fix inserts 1 line here]"]
+    margins = "all(arguments[0], arguments[1]).map((it) => getComputedStyle(it, arguments[2]).content)"
+    assert browser.ask(margins, "span", fix, "::before")[:3] == ['"100"', "none", '"101"']
+    assert browser.texts(".flagged") == ["strcpy(s, from);"]
+    assert browser.ask(margins, ".flagged", browser.find("main"), "::after") == ['">"']
+    facts = "\n".join(browser.texts(".case dd"))
+    assert "vulnerable, CWE-787 (Out-of-bounds Write)" in facts
+    missed = re.findall(r"safe, score (\S+), under the threshold of (\S+)", facts)
+    assert missed and all(float(score) < float(threshold) for score, threshold in missed)
+
+
+@at_both_widths
+def test_commands_have_their_runs_ids_and_can_be_copied(browser, built, show, size):
+    allowed = {"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}
+    show("scans", size).driver.execute_cdp_cmd("Browser.grantPermissions", allowed)
+    lines = browser.texts(".commands code")
+    for run in (built("scans").results / "runs").iterdir():
+        assert run.name.split("-")[-2] in lines[lines.index(f"# {run.name}") + 1].replace(":", "_")
+    commands = [line for line in lines if line.startswith("vuleval ")]
+    for selector, expected in (("#commands > .copy", "\n".join(commands)), (".commands .copy", commands[0])):
+        browser.find(selector).send_keys("\n")
+        assert browser.ask("navigator.clipboard.readText()") == expected
+
+
+@pytest.mark.parametrize("size", [PHONE, (700, 800)])
+def test_keyboard_focus_is_never_under_the_pinned_column(browser, show, size):
+    *others, last = show("study", size).ask("all('th button', all('#function-level table')[0])")
+    is_seen = """[2, document.activeElement.offsetWidth - 2].every((x) => {
+        const box = document.activeElement.getBoundingClientRect();
+        return document.activeElement.contains(document.elementFromPoint(box.left + x, box.bottom - 4));
+    })"""
+    last.send_keys("")
+    assert browser.ask("arguments[0].closest('.scroll').scrollLeft", last) > 0
+    for button in reversed(others):
+        browser.driver.switch_to.active_element.send_keys("\ue008\t")
+        assert browser.driver.switch_to.active_element == button and browser.ask(is_seen)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +282,7 @@ def test_print_opens_the_folds_and_cuts_no_table_off(browser, page):
     assert base64.b64decode(browser.driver.execute_cdp_cmd("Page.printToPDF", {})["data"]).startswith(b"%PDF")
     assert browser.ask("[window.closed_, all('.fold[open]').length]") == [0, 0]
     # The width of A4 within the page's margins.
-    browser.open(page, (703, 1000), media="print").ask("all('details').forEach((each) => (each.open = true))")
+    browser.open(page, (703, 1000), media="print").ask(UNFOLD)
     assert browser.ask("document.documentElement.scrollWidth") <= 703
 
 

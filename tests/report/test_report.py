@@ -14,7 +14,6 @@ from tests.report.studies import exported
 from tests.support import needs_program
 from vuleval.core.resources import configs_dir
 from vuleval.methods.registry import builtin_cards
-from vuleval.report.sections.cases import code_lines, reply_lines
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.papers import card_of
 
@@ -143,12 +142,3 @@ def test_every_published_figure_is_shown_and_names_a_card():
     tables = [path for path in (configs_dir() / "published").glob("*.csv") if "dataset" not in path.name]
     stored = sum(len(list(csv.DictReader(path.read_text().splitlines()))) for path in tables)
     assert sum(len(paper.rows) * len(paper.metrics) for paper in papers) == stored
-
-
-def test_long_code_and_replies_are_cut_around_what_matters_and_say_so():
-    lines = code_lines("\n".join(["x" * 1000] * 500), 11, 30, [310], 299)
-    assert [line.text for line in lines if line.kind == "gap"] == ["[289 lines left out]", "[181 lines left out]"]
-    assert [line.number for line in lines if line.kind == "changed"] == [310]
-    assert lines[1].text.endswith("x [700 more characters]")
-    _, gap, end = reply_lines("y" * 9986 + "VULNERABLE: NO")
-    assert gap.text == "[6,000 characters left out]" and end.text.endswith("VULNERABLE: NO")

@@ -11,7 +11,7 @@ def function(name, lines=6, flawed=False, mended=False):
     return f"void {name}(int n)\n{{\n{CHECK * mended}{''.join(body[: lines - 3])}}}\n"
 
 
-def flawed_project(workspace, project, fixes=6, others=2):
+def flawed_project(workspace, project, fixes=6, others=2, cwes=("CWE-787",)):
     """Each file has one flaw, and each fix mends one. Gives the commits."""
 
     def text(file, mended):
@@ -20,7 +20,8 @@ def flawed_project(workspace, project, fixes=6, others=2):
 
     project.commit({f"src/{file}.c": text(file, False) for file in range(fixes)} | {"README": "Read me.\n"})
     commits = [project.commit({f"src/{file}.c": text(file, True)}, "Fix an overflow") for file in range(fixes)]
-    workspace.collect(project, *((commit, f"CVE-2020-{1000 + at}", "CWE-787") for at, commit in enumerate(commits)))
+    rows = [(commit, f"CVE-2020-{1000 + at}", cwes[at % len(cwes)]) for at, commit in enumerate(commits)]
+    workspace.collect(project, *rows)
     return commits
 
 

@@ -24,3 +24,7 @@ def one_line(text: str) -> str:
 def twin_numbers(names: Sequence[str]) -> list[str]:
     """What to put after each name, so that equal ones can be told apart."""
     return [f" #{names[: at + 1].count(name)}" * (names.count(name) > 1) for at, name in enumerate(names)]
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    return "; ".join(names[:most]) + f"; and {len(names) - most} more" * (len(names) > most)

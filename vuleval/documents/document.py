@@ -1,7 +1,7 @@
 """What a report is made of, before it has a format. Every string here is plain text."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self
@@ -78,6 +78,19 @@ class Table:
     caption: str = ""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # When a page is sorted, these rows stay under the row before them, and so many last rows stay last.
+    followers: Collection[int] = ()
+    totals: int = 0
+    # A report shows only so many rows at first, if this is not 0. An export has them all.
+    first_rows: int = 0
+    # Whether the second column spells out the first, and so stands under it on a page.
+    has_subtitles: bool = False
+
+    def with_groups(self, groups: Iterable[Sequence[list[Cell]]]) -> "Table":
+        """With these rows, of which those of one group belong together."""
+        placed = [(place, row) for group in groups for place, row in enumerate(group)]
+        followers = {at for at, (place, _) in enumerate(placed) if place}
+        return replace(self, rows=[row for _, row in placed], followers=followers)
 
     @property
     def has_best(self) -> bool:
@@ -111,6 +124,8 @@ class Intervals:
     axis: str
     rows: Sequence[tuple[str, Sequence[Dot]]]
     series: Sequence[str] = ()
+    # For each row, a word to stand under its name.
+    kinds: Sequence[str] = ()
 
     def in_words(self) -> list[str]:
         def words(dot: Dot) -> str:
@@ -134,6 +149,9 @@ class Curve:
     bounds: Sequence[tuple[float, float]] = ()
     # A second y for each x, drawn dashed in the same colour.
     twin: Sequence[float] = ()
+    # Whose it is, and the place among the colours that this method has in every figure.
+    method: str = ""
+    series: int | None = None
 
 
 @dataclass(frozen=True)
@@ -157,6 +175,8 @@ class HeatMap:
 
     rows: Sequence[tuple[str, Sequence[float | None]]]
     columns: Sequence[str]
+    # Lines under the map that spell the columns out.
+    key: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -180,7 +200,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Line:
-    """`kind` is "changed", "added", "removed", "gap" or empty."""
+    """`kind` is "added", "removed", "inserted", "gap", or else none, one or both of "changed flagged"."""
 
     text: str
     number: int | None = None
@@ -243,6 +263,9 @@ class Answer:
     sentences: list[str]
     # The title of the section that has the evidence.
     section: str = ""
+    # What the method that the verdict names is, and what the words that first appear here mean.
+    about: str = ""
+    terms: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -259,6 +282,11 @@ class Document:
 def unfolded(blocks: Iterable[Block]) -> Iterator[Table | Figure | Cases]:
     for block in blocks:
         yield from unfolded(block.blocks) if isinstance(block, Fold) else [block]
+
+
+def mapped(blocks: Iterable[Block], change: Callable[[Block], Block]) -> list[Block]:
+    """Folds keep their places, and what they hold is changed."""
+    return [replace(it, blocks=mapped(it.blocks, change)) if isinstance(it, Fold) else change(it) for it in blocks]
 
 
 def folded(title: str, blocks: Sequence[Block]) -> list[Block]:

@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D, Bbox
 
 from vuleval.core.display import one_line
+from vuleval.documents.colours import COLOURS, GROUND, INK, MARKERS, RULE, SERIES, SOFT, TINT
 from vuleval.documents.document import Figure, HeatMap, Intervals, Lines, Overlap, percent
 
 WIDTH = 300.0
@@ -27,14 +28,6 @@ _CHARACTER_WIDTH = 0.56
 _NAMES_WIDTH = 108.0
 # Darker than this, a cell of the heat map would hide its number in one of the two colour schemes.
 _DARKEST = 0.68
-
-# By the name of the page's variable that takes each one's place. The series are told apart by the colour-blind too.
-COLOURS = {
-    "ink": "#1b2129", "soft": "#59636e", "rule": "#d5dae0", "ground": "#ffffff", "tint": "#f5f7f9",
-    "c0": "#0f6cbd", "c1": "#d55e00", "c2": "#00875f", "c3": "#b04f9b", "c4": "#a67c00", "c5": "#2aa1c0",
-}  # fmt: skip
-INK, SOFT, RULE, GROUND, TINT, *SERIES = COLOURS.values()
-MARKERS = "osD^vP"
 
 STYLE: dict[Any, Any] = {
     # A name with dollar signs or backslashes is no formula.
@@ -126,14 +119,15 @@ def _tick_in_percent(value: float, _position: float) -> str:
     return f"{round(100 * value, 6) + 0:g}"
 
 
-def _name_row(canvas: Canvas, name: str, least: float, shaded: bool = False) -> tuple[float, float]:
+def _name_row(canvas: Canvas, name: str, least: float, shaded: bool = False, kind: str = "") -> tuple[float, float]:
     """Writes a name at the left, and gives the top and the height of its row."""
-    lines, top = _wrapped(name, _NAMES_WIDTH - 6, SMALL), canvas.y
-    height = max(least, 10 * len(lines) + 6)
+    lines = [(line, SMALL, INK) for line in _wrapped(name, _NAMES_WIDTH - 6, SMALL)]
+    lines += [(kind, SMALL - 1, SOFT)] * bool(kind)
+    top, height = canvas.y, max(least, 10 * len(lines) + 5)
     if shaded:
         canvas.box(0, top, WIDTH, height, TINT)
     for number, line in enumerate(lines):
-        canvas.text(2, top + height / 2 + 10 * (number - (len(lines) - 1) / 2), line, SMALL)
+        canvas.text(2, top + height / 2 + 10 * (number - (len(lines) - 1) / 2), *line)
     canvas.y += height
     return top, height
 
@@ -141,8 +135,9 @@ def _name_row(canvas: Canvas, name: str, least: float, shaded: bool = False) -> 
 def _intervals(canvas: Canvas, chart: Intervals) -> None:
     start, places = canvas.y, []
     for number, (name, dots) in enumerate(chart.rows):
-        top, height = _name_row(canvas, name, 11 * len(dots) + 7, shaded=number % 2 == 0)
-        places += [(top + height / 2 + 11 * (at - (len(dots) - 1) / 2), dot) for at, dot in enumerate(dots)]
+        kind = chart.kinds[number] if chart.kinds else ""
+        top, height = _name_row(canvas, name, 10 * len(dots) + 5, number % 2 == 0, kind)
+        places += [(top + height / 2 + 10 * (at - (len(dots) - 1) / 2), dot) for at, dot in enumerate(dots)]
     axes = canvas.axes(_NAMES_WIDTH, start, WIDTH - _NAMES_WIDTH - 30, canvas.y - start)
     axes.set_zorder(1)
     for y, dot in places:
@@ -168,7 +163,8 @@ def _lines(canvas: Canvas, chart: Lines) -> None:
     axes = canvas.axes(34, canvas.y + 3, WIDTH - 44, height)
     canvas.y += height + 32
     for number, curve in enumerate(chart.curves):
-        style: dict[str, Any] = _series_style(number, curve.dashed) | {"linestyle": "--" if curve.dashed else "-"}
+        series = number if curve.series is None else curve.series
+        style: dict[str, Any] = _series_style(series, curve.dashed) | {"linestyle": "--" if curve.dashed else "-"}
         if curve.style == "level":
             style = {"color": SOFT, "linestyle": ":", "linewidth": 1.0}
             axes.plot(curve.x, curve.y, **style)
@@ -181,7 +177,7 @@ def _lines(canvas: Canvas, chart: Lines) -> None:
             x = [value + 0.07 * (number - (len(chart.curves) - 1) / 2) for value in curve.x]
             axes.plot(x, curve.y, linewidth=1.2, **style)
             if curve.twin:
-                dashed: dict[str, Any] = _series_style(number, hollow=True) | {"linestyle": "--", "markersize": 3.0}
+                dashed: dict[str, Any] = _series_style(series, hollow=True) | {"linestyle": "--", "markersize": 3.0}
                 axes.plot(x, curve.twin, linewidth=0.9, **dashed)
             for at, bounds in zip(x, curve.bounds, strict=False):
                 axes.plot([at, at], bounds, color=style["color"], linewidth=0.8, alpha=0.6)
@@ -217,6 +213,9 @@ def _heat_map(canvas: Canvas, chart: HeatMap) -> None:
             canvas.box(x + 0.5, top + 0.5, step - 1, height - 1, SERIES[0], 0.04 + (_DARKEST - 0.04) * (value or 0))
             text = "n/a" if value is None else percent(value, 0)
             canvas.text(x + step / 2, top + height / 2, text, SMALL, ha="center")
+    canvas.y += 4 * bool(chart.key)
+    for line in chart.key:
+        canvas.paragraph(line, 2, SMALL, SOFT)
 
 
 def _overlap(canvas: Canvas, chart: Overlap) -> None:

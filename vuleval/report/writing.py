@@ -22,7 +22,7 @@ from vuleval.store.runs import FAILED, stored_runs
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.registry import task_named
 
-VERSION = 5
+VERSION = 6
 # An audit reads all of the code. Beyond this many functions the report shows one only if 'vuleval audit' has run.
 MOST_AUDITED = 300_000
 

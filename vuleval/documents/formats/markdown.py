@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from vuleval.core.display import one_line, visible
 from vuleval.documents.document import (
@@ -47,6 +48,13 @@ def markdown_table(table: Table) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
+def _shortened(table: Table) -> Table:
+    if not 0 < table.first_rows < len(table.rows):
+        return table
+    note = f"These are the first {table.first_rows} of the {len(table.rows)} rows in report.html."
+    return replace(table, rows=table.rows[: table.first_rows], notes=[note, *table.notes])
+
+
 def _listed(title: str, caption: str, items: Iterable[str]) -> list[str]:
     return [f"### {_escaped(title)}", _paragraph(caption), "\n".join(f"- {_paragraph(item)}" for item in items)]
 
@@ -54,7 +62,7 @@ def _listed(title: str, caption: str, items: Iterable[str]) -> list[str]:
 def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
     for block in unfolded(blocks):
         if isinstance(block, Table):
-            yield markdown_table(block)
+            yield markdown_table(_shortened(block))
         elif isinstance(block, Cases):
             cases = (f"{case.kind}: {case.name}, {case.place} ({case.facts[0][1]})" for case in block.cases)
             yield from _listed(f"{block.what} of {block.method}", block.caption, cases)
@@ -70,6 +78,7 @@ def to_markdown(document: Document) -> str:
         blocks.append(
             f"**{_escaped(answer.question)}** {_escaped(' '.join([f'{answer.verdict}.', *answer.sentences]))}"
         )
+        blocks.append("\n".join(f"- {_paragraph(text)}" for text in (answer.about, *answer.terms) if text))
     blocks += [_IN_THE_PAGE] * bool(document.opening)
     for section in document.sections:
         if not (own := list(_blocks(section.blocks))) and section.blocks:

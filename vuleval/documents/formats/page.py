@@ -11,12 +11,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from vuleval.core.display import visible
-from vuleval.documents.document import Amount, Block, Cell, Document, Figure, Score, cell_text, percent
+from vuleval.documents.document import Amount, Block, Cell, Document, Figure, Score, Table, cell_text, percent
+
+# A phone has no room for more characters of text than this in the columns after the first.
+_WORDY = 24
 
 
 def _order(cell: Cell) -> float | None:
     """The number that a cell sorts by."""
     return cell.value if isinstance(cell, Score | Amount) else None if isinstance(cell, str) else cell
+
+
+def _is_wordy(table: Table) -> bool:
+    """Whether it is read row by row, and not by comparing numbers down a column. A phone then stacks its cells."""
+    rows = [row[1 + table.has_subtitles :] for row in table.rows]
+    is_long = any(sum(len(cell) for cell in row if isinstance(cell, str)) > _WORDY for row in rows)
+    return is_long and not any(isinstance(cell, Score | Amount) for row in rows for cell in row)
 
 
 def _anchor(title: str) -> str:
@@ -45,7 +55,7 @@ def to_html(document: Document) -> str:
         finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     )
     environment.filters |= {"cell": cell_text, "percent": percent, "order": _order, "anchor": _anchor}
-    environment.filters |= {"by_kind": _by_kind, "drawn": drawn}
+    environment.filters |= {"by_kind": _by_kind, "drawn": drawn, "is_wordy": _is_wordy}
     assets = resources.files(__package__) / "templates"
     script, style = ((assets / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
     return environment.get_template("report.html").render(

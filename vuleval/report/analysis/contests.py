@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from vuleval.core.hashing import digest
+from vuleval.core.progress import counted
 from vuleval.documents.document import Amount, Cell, Marked, Score
 from vuleval.metrics.names import FEW_POSITIVES
 from vuleval.metrics.resampling import Difference, Draws, difference, estimate, weighted_sum
 from vuleval.report.analysis.tables import EARLIER, LEVEL, p_text, sample_of, split_title
 from vuleval.store.artifacts import Artifact
+from vuleval.tasks.base.groups import left_out
 from vuleval.tasks.base.task import Contender, Standings, Task
 from vuleval.tasks.detection.verdicts import Judged
 from vuleval.tasks.registry import task_named
@@ -20,7 +22,7 @@ from vuleval.tasks.tables.scored import ScoredRun, in_title, mean_of, sample_not
 # From the split that flatters a method least.
 SPLIT_ORDER = ("time", "project", "published", "none", "random")
 _BLIND = ("always", "never", "coin")
-# A figure has this many colours.
+# More lines than this cannot be told apart.
 MOST_FEATURED = 6
 
 
@@ -120,6 +122,8 @@ class Contest:
     entrants: Sequence[Entrant]
     # What holds for the whole sample, such as "synthetic data".
     notes: Sequence[str]
+    # What the audit of its split finds.
+    leaks: Sequence[str] = ()
     _measured: dict[str, tuple[Draws, float]] = field(default_factory=dict)
 
     @property
@@ -145,7 +149,8 @@ class Contest:
 
     @property
     def subtitle(self) -> str:
-        return f"{self.title[0].upper()}{self.title[1:]}: {self.size}."
+        leaks = f" The split has {counted(len(self.leaks), 'leak')}." * bool(self.leaks)
+        return f"{self.title[0].upper()}{self.title[1:]}: {self.size}.{leaks}"
 
     @property
     def is_small(self) -> bool:
@@ -175,8 +180,8 @@ class Contest:
     @property
     def unfeatured(self) -> str:
         """A sentence for a caption, if `featured` leaves a method out."""
-        more = sum(not each.is_blind for each in self.entrants) > MOST_FEATURED
-        return f" Only the {MOST_FEATURED} best by {self.metric_words} are shown." * more
+        more = [each.name for each in self.entrants if not each.is_blind][MOST_FEATURED:]
+        return left_out(more) + left_out([each.name for each in self.entrants if each.is_blind], "as blind to the code")
 
     @cached_property
     def outcomes(self) -> Judged:

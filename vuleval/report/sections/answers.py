@@ -3,26 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from vuleval.core.display import some
 from vuleval.core.progress import counted
 from vuleval.datasets.auditing.checks import CAUTION, LEAK, NOT_CHECKED
 from vuleval.datasets.formats.rows import NOT_DATA, OUTSIDE_SPLIT
 from vuleval.datasets.study import list_reasons
-from vuleval.documents.document import Answer, Block, Cell, Dot, Figure, Intervals, Section, Table, cell_text, folded
+from vuleval.documents.document import Answer, Cell, Dot, Figure, Intervals, Section, Table, cell_text, folded
 from vuleval.metrics.names import TRUSTED_GROUP
 from vuleval.report.analysis.contests import Contest, Entrant, Lead, difference_cells
 from vuleval.report.analysis.tables import EARLIER, LEVEL, split_title
+from vuleval.report.sections.leaks import leaks_in, with_leaks
+from vuleval.report.sections.methods import METHODS, kind_of, line_on
 from vuleval.store.tables import Row
 from vuleval.tasks.tables.scored import LOOKING_UP, LOW_COVERAGE, USUAL_CAUSES
 
 LEADS, AUDIT = "Paired tests", "Audit"
 _BEST, _REAL, _TRUST = "Which method is best?", "Is the lead real?", "Can I trust this dataset?"
-_MOST_RANKED = 10
-_MOST_NAMED = 3
+MOST_RANKED = 10
 _MANY_DROPPED = 0.05
-
-
-def _some(names: Sequence[str]) -> str:
-    return "; ".join(names[:_MOST_NAMED]) + f"; and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
 
 
 def _scored(contest: Contest, entrant: Entrant) -> str:
@@ -74,7 +72,7 @@ def _on_trusted(contest: Contest) -> list[str]:
 
 def near_perfect_warning(contests: Sequence[Contest]) -> list[str]:
     names = list(dict.fromkeys(each.name for contest in contests for each in contest.entrants if each.is_near_perfect))
-    return [f"A near-perfect score on real data is rarely right: {_some(names)}. {USUAL_CAUSES}"] * bool(names)
+    return [f"A near-perfect score on real data is rarely right: {some(names)}. {USUAL_CAUSES}"] * bool(names)
 
 
 def best_answer(contest: Contest | None, others: Sequence[Contest]) -> Answer:
@@ -95,21 +93,23 @@ def best_answer(contest: Contest | None, others: Sequence[Contest]) -> Answer:
     if higher := [
         it.name for it in contest.rivals if (it.value(contest.metric) or 0) > (best.value(contest.metric) or 0)
     ]:
-        sentences.append(f"A higher score, which could be chance, is that of {_some(higher)}.")
+        sentences.append(f"A higher score, which could be chance, is that of {some(higher)}.")
     if best.could_look_up:
         sentences.append(f"It {LOOKING_UP}.")
     if best.is_near_perfect:
         sentences.append("So high a score more often comes from a leak than from a good detector.")
     if best.is_baseline:
         beaten = any(not each.is_baseline for each in contest.rivals)
-        sentences.append("It is a trivial baseline, and no method beats it." if beaten else "Only baselines have run.")
+        sentences.append("No method beats this trivial baseline." if beaten else "Only baselines have run.")
     if (coverage := best.value("coverage") or 0) < LOW_COVERAGE:
         sentences.append(f"It answered for only {coverage:.0%} of the sample.")
     oracle = next((each for each in contest.entrants if each.is_oracle), None)
     if oracle and (oracle.value(contest.metric) or 0) > (best.value(contest.metric) or 0):
         sentences.append("An oracle scores more, but does not count: its context comes from the fix.")
     tone = "caution" if best.is_near_perfect or best.could_look_up else "plain"
-    return Answer(_BEST, best.name, tone, sentences + more)
+    kind = kind_of(best.facts)
+    about = f"{kind[0].upper()}{kind[1:]}: {line_on(best.facts)}"
+    return Answer(_BEST, best.name, tone, sentences + more, METHODS, about)
 
 
 def lead_answer(contest: Contest | None) -> Answer:
@@ -130,7 +130,7 @@ def lead_answer(contest: Contest | None) -> Answer:
         if (first.difference.p or 0) < LEVEL:
             sentences.append("That does not hold for every seed.")
         if len(doubtful) > 1:
-            sentences.append(f"Also within chance of it: {_some([lead.over.name for lead in doubtful[1:]])}.")
+            sentences.append(f"Also within chance of it: {some([lead.over.name for lead in doubtful[1:]])}.")
     else:
         verdict, tone = ("Probably", "caution") if contest.is_small else ("Yes", "good")
         sentences += [f"It beats each of the {len(leads)} others in a paired test."] * (len(leads) > 1)
@@ -156,16 +156,15 @@ def _dropped(imported: Mapping[str, Any]) -> tuple[str, float]:
 
 
 def trust_answer(
-    contest: Contest | None,
+    contests: Sequence[Contest],
     audited: Sequence[Row],
     settings: Row,
     synthetic: bool,
     imported: Mapping[str, Any] | None = None,
 ) -> Answer:
     """For the split that the other answers rest on, or else the dataset's own."""
-    by, protocol = (
-        (contest.facts["split"], contest.facts["protocol"]) if contest else (settings["by"], settings["protocol"])
-    )
+    contest, scored = next(iter(contests), None), [(it.facts["split"], it.facts["protocol"]) for it in contests]
+    by, protocol = scored[0] if contest else (settings["by"], settings["protocol"])
     rows, split = [row for row in audited if (row["by"], row["protocol"]) == (by, protocol)], split_title(by, protocol)
     leaks, cautions, unchecked = (
         [row for row in rows if row["level"] == each] for each in (LEAK, CAUTION, NOT_CHECKED)
@@ -180,7 +179,7 @@ def trust_answer(
         sentences.append(f"The audit finds {found} and {counted(len(cautions), 'caution')} ({split}).")
         if gravest := leaks or cautions:
             titles = [row["title"][0].lower() + row["title"][1:] for row in gravest]
-            sentences.append(f"{'Leaks' if leaks else 'Cautions'}: {_some(titles)}.")
+            sentences.append(f"{'Leaks' if leaks else 'Cautions'}: {some(titles)}.")
         if unchecked:
             sentences.append(f"{len(unchecked)} of {len(rows)} checks could not be made.")
         if contest and EARLIER in contest.notes:
@@ -188,6 +187,9 @@ def trust_answer(
         suspect = contest and any(each.is_near_perfect for each in contest.entrants)
         if tone == "good" and (unchecked or suspect or (contest and (contest.is_small or EARLIER in contest.notes))):
             verdict, tone = "No leak was found", "plain"
+    for other in dict.fromkeys((row["by"], row["protocol"]) for row in audited):
+        if other != (by, protocol) and other in scored and (its := leaks_in(audited, *other)):
+            sentences.append(f"Another split has {counted(len(its), 'leak')} ({split_title(*other)}).")
     if cautions_of_task := contest.task.cautions(contest.notes) if contest else []:
         sentences += cautions_of_task
         verdict, tone = ("With care", "caution") if tone in ("good", "plain") else (verdict, tone)
@@ -200,10 +202,10 @@ def trust_answer(
     return Answer(_TRUST, verdict, tone, sentences, AUDIT)
 
 
-def ranking_figure(contest: Contest) -> list[Block]:
+def ranking_figure(contest: Contest) -> list[Figure]:
     scored = [(each, score) for each in contest.entrants if (score := each.score(contest.metric))]
     oracles = [pair for pair in scored if pair[0].is_oracle][:2]
-    shown = [pair for pair in scored if not pair[0].is_oracle][: _MOST_RANKED - len(oracles)] + oracles
+    shown = [pair for pair in scored if not pair[0].is_oracle][: MOST_RANKED - len(oracles)] + oracles
     if not shown:
         return []
     rows = [(each.name, [Dot(score, hollow=each.is_oracle)]) for each, score in shown]
@@ -211,14 +213,16 @@ def ranking_figure(contest: Contest) -> list[Block]:
     for (each, _), (_, dots) in zip(shown, rows, strict=True):
         if series and (trusted := each.score(contest.metric, TRUSTED_GROUP)):
             dots.append(Dot(trusted, 1, each.is_oracle))
-    caption = "Bars are 95% intervals from resampling whole fixes."
-    caption += " For several seeds, the standard deviation." * any(score.spread is not None for _, score in shown)
-    caption += " An MCC of 0 is chance, and 100 is perfect." * (contest.task.is_binary)
+    caption = "A dot is a score, and its bar is the 95% interval."
+    caption += " Over several seeds, it is the standard deviation." * any(
+        score.spread is not None for _, score in shown
+    )
     caption += " A bar that covers 0 could be chance." * contest.task.headline.needs_proof
     caption += " A hollow dot is an oracle." * bool(oracles)
     caption += f" The tables have {len(scored) - len(shown)} more." * (len(scored) > len(shown))
     title = f"{'Methods' if contest.task.method_kind == 'detector' else 'Retrievers'} by {contest.metric_words}"
-    return [Figure(title, contest.subtitle, Intervals(contest.metric_words, rows, series), caption)]
+    chart = Intervals(contest.metric_words, rows, series, [kind_of(each.facts) for each, _ in shown])
+    return [Figure(title, contest.subtitle, chart, caption)]
 
 
 def _reading(lead: Lead) -> str:
@@ -230,20 +234,21 @@ def _reading(lead: Lead) -> str:
 def _leads_table(contest: Contest) -> Table:
     best = contest.rivals[0]
     rows: list[list[Cell]] = [
-        [lead.over.name, lead.over.cell(contest.metric), *difference_cells(lead.difference), _reading(lead)]
+        [lead.over.name, _reading(lead), *difference_cells(lead.difference), lead.over.cell(contest.metric)]
         for lead in contest.leads
     ]
     caption = f"The best is {best.name}, with {_scored(contest, best)}. {contest.size}. In percent."
     notes = []
     if any(len(each.runs) > 1 for each in contest.rivals):
         notes.append("Seeds count by their mean. A real lead must also hold between any two of the seeds.")
-    header = ["Against", f"Its {contest.metric_words}", "Lead of the best", "p", "The lead is"]
+    header = ["Against", "The lead is", "Lead of the best", "p", f"Its {contest.metric_words}"]
     warnings = ["With so small a sample, intervals and p-values are themselves rough."] * contest.is_small
     return Table(f"The lead: {contest.title}", header, rows, caption, notes, warnings)
 
 
 def leads_section(contests: Sequence[Contest]) -> Section:
-    tables = [_leads_table(contest) for contest in contests if contest.leads and not _unproven(contest)]
+    tested = [contest for contest in contests if contest.leads and not _unproven(contest)]
+    tables = [table for contest in tested for table in with_leaks(contest, [_leads_table(contest)])]
     text = (
         "The best method against each other one, on the same resamples of whole fixes. Its lead is real if every test "
         f"has p under {LEVEL}. Oracles take no part. 'vuleval compare A B' tests any two runs on every score."

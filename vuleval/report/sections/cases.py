@@ -1,66 +1,25 @@
 """Wrong verdicts that open to show the code, the fix, the context given and what the method said."""
 
-import difflib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
-from operator import eq
+from itertools import islice
 
+from vuleval.core.cwe_names import with_cwe_names
 from vuleval.core.progress import counted
 from vuleval.documents.document import Case, Cases, Line, Listing, Section, folded, joined
 from vuleval.report.analysis.contests import Contest, Entrant
+from vuleval.report.sections.listings import code_lines, fix_lines, reply_lines
 from vuleval.report.sections.transcripts import transcript_listings
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.base.measured import Mistake, Mistakes
 
-# Listings are cut to a size that keeps the page small. Every cut says so.
-_WIDEST = 300
-_LONGEST_REPLY = 4000
 _MOST_RUNS = 10
 _CODE_LINES, _FIX_LINES, _CONTEXT_LINES = 80, 60, 30
 _MOST_CONTEXT = 5
 _MOST_FINDINGS = 20
-# Their verdicts follow from a count, and the code would explain nothing.
-_UNTELLING = ("length", "has_context")
-
-
-def _line(text: str, number: int | None = None, kind: str = "") -> Line:
-    text = text.removesuffix("\r")
-    more = f" [{len(text) - _WIDEST:,} more characters]" * (len(text) > _WIDEST)
-    return Line(text[:_WIDEST] + more, number, kind)
-
-
-def _gap(lines: int) -> list[Line]:
-    return [Line(f"[{counted(lines, 'line')} left out]", kind="gap")] * (lines > 0)
-
-
-def _window(lines: Sequence[Line], most: int, wanted: int = 0) -> list[Line]:
-    start = max(0, min(wanted - most // 3, len(lines) - most))
-    return [*_gap(start), *lines[start : start + most], *_gap(len(lines) - start - most)]
-
-
-def code_lines(code: str, first: int | None, most: int, changed: Collection[int] = (), wanted: int = 0) -> list[Line]:
-    """`first` and `changed` count in the file. The line that must be in view, `wanted`, counts from 0 in the code."""
-    numbered = enumerate(code.rstrip().split("\n"), first or 1)
-    return _window([_line(text, number, "changed" * (number in changed)) for number, text in numbered], most, wanted)
-
-
-def fix_lines(code: str, fixed: str, most: int) -> list[Line]:
-    kinds = {"+": "added", "-": "removed"}
-    changes = list(difflib.unified_diff(code.split("\n"), fixed.split("\n"), lineterm=""))[3:]
-    lines = [
-        Line("...", kind="gap") if text[0] == "@" else _line(text, kind=kinds.get(text[0], "")) for text in changes
-    ]
-    return _window(lines, most)
-
-
-def reply_lines(text: str) -> list[Line]:
-    """A long reply loses its middle, as the answer stands at the end."""
-    if len(text) <= _LONGEST_REPLY:
-        return [Line(text)]
-    half, gap = _LONGEST_REPLY // 2, f"[{len(text) - _LONGEST_REPLY:,} characters left out]"
-    return [Line(text[:half]), Line(gap, kind="gap"), Line(text[-half:])]
+# A method may rank every line, and then only its first few mean anything.
+_MOST_RANKED_LINES = 5
 
 
 def _rows(artifact: Artifact | None, table: str, column: str, values: Collection[object]) -> list[Row]:
@@ -129,15 +88,23 @@ def _context(own: _Chosen, mistake: Mistake, texts: _Texts) -> tuple[str, list[L
     return words + f" {len(found)} are shown." * (len(found) < len(given)), listings
 
 
+def against_threshold(score: float | None, threshold: float | None) -> str:
+    """With as many digits as it takes to tell the two apart."""
+    if score is None or threshold is None:
+        return "" if score is None else f"score {score:.3g}"
+    digits = next((n for n in range(3, 18) if f"{score:.{n}g}" != f"{threshold:.{n}g}"), 3)
+    side = "under" if score < threshold else "over" if score > threshold else "exactly at"
+    return f"score {score:.{digits}g}, {side} the threshold of {threshold:.{digits}g}"
+
+
 def _verdict(own: _Chosen, row: Row) -> str:
     facts = own.entrant.facts
     return joined(
         ", ",
         own.mistakes.verdict_of(row),
-        row["score"] is not None and f"score {row['score']:.3g}",
-        facts["threshold"] is not None and f"threshold {facts['threshold']:.3g}",
+        against_threshold(row["score"], facts["threshold"]),
         facts["trials"] > 1 and f"trial {row['trial']}",
-        row["lines"] and f"at line {', '.join(map(str, row['lines'][:5]))}",
+        row["lines"] and f"at line {', '.join(map(str, row['lines'][:_MOST_RANKED_LINES]))}",
         row["truncated"] and "on an input that was cut short",
     )
 
@@ -161,6 +128,15 @@ def _said(own: _Chosen, mistake: Mistake) -> list[Listing]:
     return listings
 
 
+def _code(function: Row, flagged: Collection[int]) -> list[Listing]:
+    code, fixed, first = function["code"], function["fixed_code"], function["start_line"]
+    lines = code_lines(code, first, _CODE_LINES, function["changed_lines"] or (), flagged, fixed)
+    kinds = " ".join(line.kind for line in lines)
+    key = joined(", ", "* changed by the fix" * ("changed" in kinds), "> flagged by the method" * ("flagged" in kinds))
+    listings = [Listing("The code" + f" ({key})" * bool(key), lines)]
+    return listings + ([Listing("The fix", fix_lines(code, fixed, first, _FIX_LINES))] if fixed is not None else [])
+
+
 def _case(own: _Chosen, mistake: Mistake, texts: _Texts) -> Case:
     function, (row,) = texts.functions[mistake.function_id], own.rows("predictions", mistake)
     fix = texts.fixes.get(function["fix_id"]) or dict.fromkeys(("repo", "commit", "date", "cves"))
@@ -168,18 +144,10 @@ def _case(own: _Chosen, mistake: Mistake, texts: _Texts) -> Case:
     if not texts.imported and function["fixed_code"] is None:
         commit += ". It deletes this function." if function["label"] else ". It leaves this function as it is."
     context, dependencies = _context(own, mistake, texts)
-    facts = {"Id": mistake.function_id, "Label": own.mistakes.label_of(function), "Verdict": _verdict(own, row)}
-    facts |= {"Fix": commit or "Not given.", "Context": context}
-    changed = function["changed_lines"] or ()
-    first = function["start_line"] or 1
-    at = row["lines"][0] - first if row["lines"] else 0
-    if function["fixed_code"]:
-        # The first line that differs. Unlike a changed line, a fix that only inserts has one too.
-        at = len(list(takewhile(bool, map(eq, function["code"].split("\n"), function["fixed_code"].split("\n")))))
-    code = code_lines(function["code"], first, _CODE_LINES, changed, at)
-    listings = [Listing("The code" + ". A star marks a line that the fix changes" * bool(changed), code)]
-    if function["fixed_code"] is not None:
-        listings.append(Listing("The fix", fix_lines(function["code"], function["fixed_code"], _FIX_LINES)))
+    facts = {"Id": mistake.function_id, "Label": with_cwe_names(own.mistakes.label_of(function))}
+    facts |= {"Verdict": _verdict(own, row), "Fix": commit or "Not given.", "Context": context}
+    found = [finding["line"] for finding in own.rows("findings", mistake)[:_MOST_FINDINGS]]
+    listings = _code(function, {*found, *(row["lines"] or ())[:_MOST_RANKED_LINES]})
     project = (fix["repo"] or "").rstrip("/").rpartition("/")[2]
     place = joined(" ", project, joined(":", function["path"], function["path"] and function["start_line"]))
     name = function["name"] or mistake.function_id
@@ -197,14 +165,16 @@ def cases_section(contests: Sequence[Contest], shown: Mapping[str, Artifact], mo
         return Section("Wrong verdicts", "Left out by --cases 0, so this page holds no source code.")
     # In another state of the dataset, an id may have another text or label.
     current = shown["slice"].digest("functions") if "slice" in shown else None
+    # The best of each sample come first to the room that there is, and are shown even if they have no wrong verdict.
+    best = [(contest, each) for contest in contests for each in contest.rivals[:1]]
+    rest = [(contest, each) for contest in contests for each in contest.featured if each not in contest.rivals[:1]]
     judged = (
         _Chosen(contest, each.only(0), mistakes)
-        for contest in contests
-        for each in contest.featured
-        if each.facts["method"] not in _UNTELLING and each.runs[0].manifest["key"]["inputs"]["functions"] == current
-        if (mistakes := contest.task.mistakes(each.runs[0], most))
+        for place, (contest, each) in enumerate(best + rest)
+        if each.runs[0].manifest["key"]["inputs"]["functions"] == current
+        if (mistakes := contest.task.mistakes(each.runs[0], most)) and (mistakes.chosen or place < len(best))
     )
-    if not (chosen := [own for own in islice(judged, _MOST_RUNS) if own.mistakes.chosen]):
+    if not (chosen := sorted(islice(judged, _MOST_RUNS), key=lambda own: contests.index(own.contest))):
         return Section("Wrong verdicts")
     texts = _Texts(shown, chosen)
     first = [_cases(own, texts) for own in chosen if own.contest is chosen[0].contest]

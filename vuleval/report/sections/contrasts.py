@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from vuleval.core.progress import counted
 from vuleval.documents.document import Block, Cell, Dot, Figure, Intervals, Marked, Section, Table, folded
 from vuleval.report.analysis.contests import MOST_FEATURED, SPLIT_ORDER, Contest, Entrant, difference_cells
 from vuleval.report.analysis.tables import EARLIER
+from vuleval.report.sections.leaks import with_leaks
 from vuleval.tasks.tables.papers import Paper, Published, card_of
 from vuleval.tasks.tables.scored import UNITS
 
@@ -24,13 +26,13 @@ def _cut_note(rows: Sequence[object]) -> str:
     return f" The first {_MOST_ROWS} of {len(rows)} are shown." * (len(rows) > _MOST_ROWS)
 
 
-def _levels(contest: Contest) -> tuple[Figure, Table] | None:
+def _levels(contest: Contest) -> list[Block]:
     alone = {_trained_alike(each): each for each in contest.entrants if each.is_plain}
     pairs = [(each, alone.get(_trained_alike(each))) for each in contest.rivals if not each.is_plain]
     pairs += [(each, alone.get(_trained_alike(each))) for each in contest.entrants if each.is_oracle]
     pairs = [(each, twin) for each, twin in pairs if twin or each.facts["method"] == "has_context"]
     if not contest.rivals or not any(twin for _, twin in pairs):
-        return None
+        return []
     rows: list[list[Cell]] = [
         [each.name, twin.cell("mcc"), each.cell("mcc"), *difference_cells(contest.between(each, twin))]
         if twin
@@ -44,7 +46,8 @@ def _levels(contest: Contest) -> tuple[Figure, Table] | None:
     dots = [(each.name, _dot(twin, 0) + _dot(each, 1)) for each, twin in pairs]
     chart = Intervals("MCC", dots[:_MOST_ROWS], ["Function level", "Repository level"])
     caption = "The same test functions, without and with context." + " A hollow dot is an oracle." * bool(notes)
-    return Figure("Function against repository level", contest.subtitle, chart, caption + _cut_note(dots)), table
+    figure = Figure("Function against repository level", contest.subtitle, chart, caption + _cut_note(dots))
+    return with_leaks(contest, [figure, table])
 
 
 def _splits(contests: Sequence[Contest]) -> list[Figure]:
@@ -69,7 +72,10 @@ def _splits(contests: Sequence[Contest]) -> list[Figure]:
             title = "Random against time split" if by == {"time", "random"} else "One method on several splits"
             subtitle = "Each split has its own test functions, so no paired test applies."
             title += f" ({'; '.join(notes)})" * bool(notes)
-            series_names = [f"{each.title}: {each.size}" for each in family]
+            series_names = [
+                f"{each.title}: {each.size}" + f", {counted(len(each.leaks), 'leak')}" * bool(each.leaks)
+                for each in family
+            ]
             caption = "A gain on a random split may come from what its parts share, such as copies."
             chart = Intervals("MCC", shown[:_MOST_ROWS], series_names)
             figures.append(Figure(title, subtitle, chart, caption + _cut_note(shown)))
@@ -100,9 +106,10 @@ def _paper_for(contest: Contest) -> Paper | None:
     return contest.task.paper(contest.facts["split"], {group for group, _ in contest.entrants[0].scored[0].cells})
 
 
-def _beside(contest: Contest, paper: Paper) -> list[Table]:
-    rows: list[list[Cell]] = []
+def _beside(contest: Contest, paper: Paper) -> list[Block]:
+    groups = []
     for row in paper.rows:
+        rows: list[list[Cell]] = []
         ours = [each for each in contest.entrants if _fits(row, each)]
         for each in ours:
             notes = "; ".join(note for note in each.scored[0].facts["notes"] if note not in contest.notes)
@@ -111,9 +118,10 @@ def _beside(contest: Contest, paper: Paper) -> list[Table]:
             )
         theirs = Marked.of(row.method, ["paper, other data", *["oracle"] * (row.context == "upper")])
         rows += [[theirs, row.setting, *(row.values[name] for name in paper.metrics.values()), ""]] * bool(ours)
+        groups.append(rows)
     caption = f"Ours: {contest.size}. {UNITS} {paper.title}: {paper.caption}"
-    table = Table(f"Beside the paper: {contest.title}", ["Method", "Setting", *paper.metrics, "Notes"], rows, caption)
-    return [table.without_empty_columns()] if rows else []
+    table = Table(f"Beside the paper: {contest.title}", ["Method", "Setting", *paper.metrics, "Notes"], [], caption)
+    return with_leaks(contest, [table.with_groups(groups).without_empty_columns()]) if any(groups) else []
 
 
 def _whole(paper: Paper) -> Table:

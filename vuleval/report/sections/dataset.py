@@ -13,6 +13,7 @@ from vuleval.documents.document import Block, Cell, Section, Table, folded
 from vuleval.report.analysis.tables import split_title
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_batches, read_frame, read_rows
+from vuleval.tasks.base.groups import project_names
 
 _LABELS = (
     "A function is labelled vulnerable if a CVE fix changes its tokens or deletes it; the other functions of the "
@@ -73,16 +74,17 @@ def _projects(shown: Mapping[str, Artifact], counts: Any) -> Table:
     totals, linked = counts.groupby("fix_id").sum().to_dict("index"), "deps" in shown
     columns = counts.columns.drop("fix_id")
 
-    def row(name: str, own: list[str]) -> list[Cell]:
+    def row(name: str, own: list[str], repo: str = "") -> list[Cell]:
         distinct = [len({item for key in own for item in fixes[key][column] or ()}) for column in ("cves", "cwes")]
         commits = sum(fixes[key]["commit"] is not None for key in own)
-        return [name, commits, *distinct, *(sum(totals[key][column] for key in own) for column in columns)]
+        return [name, repo, commits, *distinct, *(sum(totals[key][column] for key in own) for column in columns)]
 
     by_repo: dict[str, list[str]] = {}
     for fix_id in totals:
         by_repo.setdefault(fixes[fix_id]["repo"] or "(not given)", []).append(fix_id)
     ordered = sorted(by_repo.items(), key=lambda item: (-len(item[1]), item[0]))
-    rows = [row(repo, own) for repo, own in ordered[:_MOST_ROWS]]
+    names = project_names(by_repo)
+    rows = [row(names[repo], own, repo) for repo, own in ordered[:_MOST_ROWS]]
     if rest := ordered[_MOST_ROWS:]:
         rows.append(row(counted(len(rest), "other"), [key for _, own in rest for key in own]))
     rows += [row("All", list(totals))] if len(rows) > 1 else []
@@ -91,7 +93,10 @@ def _projects(shown: Mapping[str, Artifact], counts: Any) -> Table:
     if "import" in shown:
         notes = [] if linked else ["The import has no dependencies."]
         caption = "The imported functions with all copies, and the commits that they name."
-    return Table("Projects", ["Repository", "Fixes", "CVEs", "CWEs", *columns], rows, caption, notes)
+    header = ["Project", "Repository", "Fixes", "CVEs", "CWEs", *columns]
+    return Table(
+        "Projects", header, rows, caption, notes, totals=len(rows) - len(ordered[:_MOST_ROWS]), has_subtitles=True
+    )
 
 
 def dataset_section(shown: Mapping[str, Artifact]) -> Section:
@@ -151,10 +156,12 @@ def audit_tables(audited: Sequence[Row]) -> Iterator[Table]:
         leaks = any(row["level"] == LEAK for row in rows)
         caption = f"{count_levels(rows)}." + " Scores on this split may flatter a method." * leaks
         yield Table(f"Audit: {split}", ["Level", "Check", "Result"], checks, caption)
-        remedies: list[list[Cell]] = []
-        for row in (row for row in rows if row["remedy"]):
-            remedies.append([row["check"], "", f"Remedy: {row['remedy']}"])
-            remedies += [["", " ".join(example["ids"]), example["words"]] for example in row["examples"]]
+        remedies: list[list[list[Cell]]] = [
+            [[row["check"], "", f"Remedy: {row['remedy']}"]]
+            + [["", " ".join(example["ids"]), example["words"]] for example in row["examples"]]
+            for row in rows
+            if row["remedy"]
+        ]
         if remedies:
             hint = "'vuleval show ID' prints a function."
-            yield Table(f"Examples and remedies: {split}", ["Check", "Ids", "Detail"], remedies, hint)
+            yield Table(f"Examples and remedies: {split}", ["Check", "Ids", "Detail"], [], hint).with_groups(remedies)

@@ -10,6 +10,9 @@ from vuleval.documents.document import Cell, Figure, Overlap, Score, Section, Ta
 from vuleval.metrics.detection import Codes
 from vuleval.metrics.resampling import difference, estimate
 from vuleval.report.analysis.contests import Contest, Entrant, difference_cells
+from vuleval.report.sections.answers import MOST_RANKED
+from vuleval.report.sections.leaks import with_leaks
+from vuleval.tasks.base.groups import left_out
 from vuleval.tasks.detection.verdicts import Judged, at_least
 from vuleval.tasks.tables.scored import UNITS
 
@@ -18,16 +21,32 @@ _MOST_COMBINATIONS = 10
 _METRICS = {"MCC": "mcc", "F1": "f1", "Precision": "precision", "Recall": "recall", "Coverage": "coverage"}
 
 
+def _why_not(entrant: Entrant) -> str:
+    """Why it has no place in an overlap or a vote."""
+    if entrant.is_oracle:
+        return "as oracles"
+    if entrant.is_blind or entrant.value("alarm_rate") in (0, 1) or entrant.value("mcc") is None:
+        return "as their verdicts do not depend on the code"
+    return "as they only repeat their members" * ("members" in entrant.facts)
+
+
+def _compared(contest: Contest) -> tuple[list[Entrant], str]:
+    """Every method that the first screen can rank, and sentences on those that are left out."""
+    reasons: dict[str, list[Entrant]] = {"": []}
+    for each in contest.entrants:
+        reasons.setdefault(_why_not(each), []).append(each)
+    fit = reasons.pop("")
+    omitted = "".join(left_out([each.name for each in own], why) for why, own in reasons.items())
+    return [each.only(0) for each in fit[:MOST_RANKED]], left_out([each.name for each in fit[MOST_RANKED:]]) + omitted
+
+
 def _members(contest: Contest, named: Sequence[str]) -> list[Entrant]:
-    """One run each: the named ones, or else each method in its best setting. A method's name means that setting."""
+    """The voters, one run each: the named ones, or else the best few. A method's name means its best setting."""
     best: dict[str, Entrant] = {}
     for each in contest.rivals:
         best.setdefault(each.facts["method"] + str(each.facts["checkpoint"]), each)
     if not named:
-        varied = [each for each in best.values() if not each.is_blind and each.value("alarm_rate") not in (0, 1)]
-        # An ensemble would give its members a second vote.
-        varied = [each for each in varied if "members" not in each.facts]
-        return [each.only(0) for each in varied[:_MOST_MEMBERS]]
+        return [each.only(0) for each in best.values() if not _why_not(each)][:_MOST_MEMBERS]
     chosen = [
         each.only(place)
         for each in contest.rivals
@@ -49,7 +68,7 @@ def _check(contests: Sequence[Contest], named: Sequence[str]) -> None:
         raise UsageError("--vote needs two or more runs, all on one test sample. 'vuleval score' lists them by sample.")
 
 
-def _figure(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray) -> Figure:
+def _figure(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray, omitted: str) -> Figure:
     found = Counter(map(tuple, alarms[:, contest.outcomes.vulnerable].T.tolist()))
     missed = found.pop(nobody := (False,) * len(members), 0)
     largest = sorted(found.items(), key=lambda item: (-item[1], item[0]))
@@ -57,10 +76,10 @@ def _figure(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray) ->
     if rest := largest[_MOST_COMBINATIONS:]:
         caption += f" {len(rest)} smaller combinations, with {sum(count for _, count in rest):,} in all, are left out."
     chart = Overlap([each.name for each in members], dict(largest[:_MOST_COMBINATIONS]) | {nobody: missed})
-    return Figure("Who finds which vulnerable functions", contest.subtitle, chart, caption)
+    return Figure("Who finds which vulnerable functions", contest.subtitle, chart, caption + omitted)
 
 
-def _finds(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray) -> Table:
+def _finds(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray, omitted: str) -> Table:
     vulnerable, alone = contest.outcomes.vulnerable, alarms.sum(axis=0) == 1
     parts = vulnerable, vulnerable & alone, ~vulnerable, ~vulnerable & alone
     rows: list[list[Cell]] = [
@@ -69,7 +88,7 @@ def _finds(contest: Contest, members: Sequence[Entrant], alarms: np.ndarray) -> 
     for name, own in (("At least one", alarms.any(axis=0)), ("All of them", alarms.all(axis=0))):
         rows.append([name, int((own & vulnerable).sum()), "", int((own & ~vulnerable).sum()), ""])
     header = ["Detector", "Found", "Found by it alone", "False alarms", "Raised by it alone"]
-    return Table(f"Alone and together: {contest.title}", header, rows, f"Counts, of {contest.size}.")
+    return Table(f"Alone and together: {contest.title}", header, rows, f"Counts, of {contest.size}.{omitted}", totals=2)
 
 
 def _vote(contest: Contest, members: Sequence[Entrant], codes: Codes) -> Table:
@@ -94,17 +113,26 @@ def _vote(contest: Contest, members: Sequence[Entrant], codes: Codes) -> Table:
     return Table(f"A vote: {contest.title}", ["Alarms needed", first, "Gain", "p", *others], rows, caption, notes)
 
 
+def _codes(members: Sequence[Entrant]) -> Codes:
+    return np.array([Judged(each.runs[0]).settled for each in members])
+
+
 def overlap_section(contests: Sequence[Contest], named: Sequence[str]) -> Section:
     _check(contests, named)
     figures, tables = [], []
     for contest in contests:
-        members = sorted(_members(contest, named), key=lambda each: -(each.value("mcc") or 0))
+        voters = sorted(_members(contest, named), key=lambda each: -(each.value("mcc") or 0))
+        members, omitted = (voters, "") if named else _compared(contest)
         if len(members) > 1:
-            codes = np.array([Judged(each.runs[0]).settled for each in members])
-            figures.append(_figure(contest, members, codes == 1))
-            tables.append([_finds(contest, members, codes == 1), _vote(contest, members, codes)])
+            alarms = _codes(members) == 1
+            figures.append(_figure(contest, members, alarms, omitted))
+            vote = [_vote(contest, voters, _codes(voters))] if len(voters) > 1 else []
+            tables.append(with_leaks(contest, [_finds(contest, members, alarms, omitted), *vote]))
     if not figures:
         return Section("Overlap and vote", "This needs two detectors on one test sample, oracles and constants aside.")
-    text = f"Up to {_MOST_MEMBERS} detectors, each in its best setting. 'vuleval report --vote A,B,C' names others."
+    text = (
+        f"What the detectors find alone and together. Up to {_MOST_MEMBERS} of them vote, each in its best setting. "
+        "'vuleval report --vote A,B,C' names others."
+    )
     later = folded("On the other test samples", [table for pair in tables[1:] for table in pair])
     return Section("Overlap and vote", "The runs named with --vote." if named else text, [*figures, *tables[0], *later])

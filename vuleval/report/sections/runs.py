@@ -1,4 +1,4 @@
-"""How the runs were made: what each took, what failed, what departs from a paper, and the commands that repeat them."""
+"""How the runs were made: what each took, what failed, and the commands that repeat them."""
 
 import csv
 import io
@@ -35,7 +35,7 @@ FIX_LIST = "report-fixes.csv"
 def _name(run: Artifact) -> Marked:
     """A failed run has no scores, but its summary has the same facts."""
     facts = ScoredRun({**run.summary, "superseded": bool(superseded_by(run))}, {})
-    return Marked.of(plain_name(facts), facts.marks)
+    return Marked.of(plain_name(facts) + f", seed {run.summary['seed']}" * bool(run.summary["seed"]), facts.marks)
 
 
 def _title(runs: Sequence[Artifact]) -> str:
@@ -63,15 +63,16 @@ def _costs(runs: Sequence[Artifact]) -> Table:
 
 
 def _failures(runs: Sequence[Artifact]) -> list[Table]:
-    rows: list[list[Cell]] = []
-    for run in runs:
+    groups: list[list[list[Cell]]] = [[] for _ in runs]
+    for run, rows in zip(runs, groups, strict=True):
         facts = run.summary
         for place, (kind, number) in enumerate(facts["failures"].items()):
             example = "" if place else (facts["example_failure"] or "")[:300]
             state = _STATES.get(facts["state"], "scored")
             rows.append([_name(run), kind, number, number / facts["samples"], state, example, run.folder.name])
     header = ["Method", "Failure", "Samples", "%", "State", "Example", "Run"]
-    return [Table(f"Failures: {_title(runs)}", header, rows).without_empty_columns()] if rows else []
+    table = Table(f"Failures: {_title(runs)}", header, []).with_groups(groups)
+    return [table.without_empty_columns()] if table.rows else []
 
 
 def run_sections(runs: Sequence[Artifact], samples: Sequence[str]) -> list[Section]:
@@ -82,9 +83,6 @@ def run_sections(runs: Sequence[Artifact], samples: Sequence[str]) -> list[Secti
         groups.setdefault((run.summary["sample"], _title([run])), []).append(run)
     costs = [_costs(own) for own in groups.values()]
     failures = [table for own in groups.values() for table in _failures(own)]
-    cards = {run.summary["method"]: run.summary["card"] for run in runs}
-    rows: list[list[Cell]] = [[name, text] for name in sorted(cards) for text in cards[name]["departures"]]
-    departures = [Table("Departures from the papers", ["Method", "Departure"], rows, "From each method's card.")]
     spent = (
         "Wall time of each run's last attempt, with training and retrieval. What came from a cache took none, so a "
         "time can be too low. Tokens and cost do count stored replies, and are n/a if the server or card gives none."
@@ -95,7 +93,6 @@ def run_sections(runs: Sequence[Artifact], samples: Sequence[str]) -> list[Secti
     return [
         Section("Time and cost", spent, [*costs[:1], *folded("On the other test samples", costs[1:])]),
         Section("Failures", failed, failures),
-        *[Section("Methods", blocks=folded("Where they depart from the papers", departures))] * bool(rows),
     ]
 
 
@@ -155,8 +152,9 @@ def _run_commands(runs: Sequence[Artifact], functions: str) -> list[str]:
                 state[stage] = setup
                 commands.append(setup)
         command, name = run.summary["command"], name_of(run)
+        commands.append(f"# {run.folder.name}")
         commands.append(command + f" --name {name}" * bool(name and command.startswith("vuleval run ")))
-    if earlier := [f"# {one_line(run.summary['command'])}" for run, changed in pairs if changed]:
+    if earlier := [f"# {run.folder.name}: {one_line(run.summary['command'])}" for run, old in pairs if old]:
         commands += ["# These ran on other functions than the dataset now has:", *earlier]
     if superseded := [run.folder.name for run in runs if superseded_by(run)]:
         commands.append(f"# No command repeats the superseded runs: {', '.join(superseded)}")
@@ -174,7 +172,8 @@ def commands_section(
 
     current = shown["slice"].digest("functions") if "slice" in shown else ""
     commands = [command(*making), *_run_commands(runs, current), command("audit"), command("report", *options)]
-    text = f"With vuleval {__version__}, in an empty folder. {needs}".strip()
+    text = f"These repeat the study with vuleval {__version__}, in an empty folder. {needs}".strip()
+    text += " Above each run's command stands its id." * bool(runs)
     if homes := sorted({run.summary["train_on"] for run in runs if run.summary.get("train_on")}):
         text += f" First make the datasets that --train-on names: {', '.join(homes)}."
     return Section("Commands", text, commands=commands), files

@@ -33,6 +33,8 @@ class Headline(NamedTuple):
     words: str
     # Whether a method is named the best only if its interval lies above 0.
     needs_proof: bool = False
+    # A sentence for a reader who has never met it.
+    meaning: str = ""
 
 
 class Contender(NamedTuple):

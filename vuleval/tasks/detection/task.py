@@ -121,7 +121,7 @@ class FunctionTask(Task):
     place = 10
     options: Sequence[shared.Option[Any]] = (*shared.SPLITTING, shared.SEED, VIEW, *shared.JUDGING, PAIRS, PERTURB)
     baselines = BASELINES
-    headline = Headline("mcc", "MCC")
+    headline = Headline("mcc", "MCC", meaning="MCC is the Matthews correlation coefficient: 0 is chance, 100 perfect.")
     tabled: Sequence[str] = tuple(_DETECTION.values())
     is_binary = True
 

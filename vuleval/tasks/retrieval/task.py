@@ -24,7 +24,9 @@ class DependencyTask(Task):
     qualifier = "retrieval, "
     method_kind = "retriever"
     options = (*SPLITTING, SEED, LIMIT, TRAIN_LIMIT, MAX_COST)
-    headline = Headline("pre@1", "pre@1")
+    headline = Headline(
+        "pre@1", "pre@1", meaning="pre@1 is how often the caller or callee that is ranked first has to do with the fix."
+    )
     tabled = tuple(f"{name}@{k}" for name in ("pre", "rec") for k in RETRIEVAL_CUTS)
 
     def told(self, setup: Setup) -> Setup:

@@ -9,11 +9,12 @@ from vuleval.documents.document import Block, Cell, Marked, Table, folded, joine
 from vuleval.store.artifacts import Artifact
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.base.task import Standings
-from vuleval.tasks.scan.figures import MOST_METHODS, left_out, own_methods
+from vuleval.tasks.scan.figures import MOST_METHODS, own_methods, without_column
 from vuleval.tasks.scan.options import AFTER, BEFORE, BUDGET
 from vuleval.tasks.scan.rows import OK
 
 _MOST_FIXES, _MOST_FAILURES, _MOST_FILES = 1000, 20, 5
+_FIRST_FIXES = 25
 _LONGEST_DETAIL = 200
 # From the best for the method.
 _ENDS = CLEARED, SINKS, STAYS, FAILED, LATE, MISSED = "cleared", "sinks", "stays", "failed", "only once fixed", "missed"
@@ -82,9 +83,9 @@ def _finders(standings: Standings, fixes: Mapping[str, Row], methods: Sequence[t
     caption = (
         f"These methods together found {sum(map(bool, found.values())):,} of {counted(len(fixes), 'fix', 'fixes')}."
     )
-    caption += f" The first {len(rows):,} are listed." * (len(rows) < len(fixes)) + left_out(standings)
+    caption += f" The first {len(rows):,} are listed." * (len(rows) < len(fixes)) + without_column(standings)
     header = ["Fix", "Project", "Commit", "Found by", *(name for name, _ in methods)]
-    return Table(f"Who found each fix: {standings.title}", header, rows, caption, [_LEGEND])
+    return Table(f"Who found each fix: {standings.title}", header, rows, caption, [_LEGEND], first_rows=_FIRST_FIXES)
 
 
 def _failures(

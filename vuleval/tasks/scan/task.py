@@ -84,7 +84,12 @@ class ScanTask(Task):
     place = 5
     options = (*SPLITTING, SEED, SCOPE, BUDGET, *FILTERS, *JUDGING)
     baselines = ("always", "length", "coin")
-    headline = Headline("net_recall", "net recall", needs_proof=True)
+    headline = Headline(
+        "net_recall",
+        "net recall",
+        needs_proof=True,
+        meaning="Net recall is the share of flaws that a scan flags, less the share that it still flags once fixed.",
+    )
     tabled = ("net_recall", "recall", "recall_fixed", "findings_per_kloc")
     compared = ("net_recall", "recall", "recall_fixed", "findings_per_kloc", "cost_per_fix", "coverage")
 

@@ -68,7 +68,11 @@ class TypeTask(FunctionTask):
     place = 40
     qualifier = "type task, "
     options = (*SPLITTING, SEED, VIEW, SCOPE, *JUDGING)
-    headline = Headline("macro_f1", "macro F1")
+    headline = Headline(
+        "macro_f1",
+        "macro F1",
+        meaning="Macro F1 weighs precision and recall, with every type counted alike: 100 is perfect.",
+    )
     tabled = ("macro_f1", "macro_precision", "macro_recall", "accuracy")
     is_binary = False
 
