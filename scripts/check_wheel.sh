@@ -28,4 +28,5 @@ mkdir "$scratch/study"
 cd "$scratch/study"
 "${pip[@]}" install flawfinder
 python "$checkout/scripts/check_tutorial.py" >/dev/null
-test -s results/default/report.html
+grep -q '^Flawfinder &' table.tex
+grep -q analyser results/default/report.html

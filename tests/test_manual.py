@@ -110,4 +110,6 @@ def test_the_tutorial_runs(tmp_path):
     command = [sys.executable, ROOT / "scripts/check_tutorial.py"]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert (tmp_path / "results/default/names.json").read_text().count('"analyser"') == 1
+    assert re.search(r"(?s)\\caption.*\\label.*\nFlawfinder & .*\\end{table}", (tmp_path / "table.tex").read_text())
     assert "analyser" in (tmp_path / "results/default/report.html").read_text()
