@@ -42,8 +42,10 @@ def time_tools(source: GitTree) -> tuple[Calls, bool]:
     with Library().opened(source) as tree:
         tools = Tools(tree, 12000)
         words = sum(len(tree.words(file)) for file in tree.files.values())
-        others = [name for file in tree.sources for name in (*tree.declared(file), *tree.parsed(file).macros)]
-        functions = [(file.path, each) for file in tree.sources for each in tree.parsed(file).summary.definitions]
+        with tree.linked() as graph:
+            files = graph.index.files
+            others = [name for path in files for name in (*graph.declared(path), *files[path].macros)]
+            functions = [(path, each) for path in files for each in files[path].summary.definitions]
         tools.callers(functions[0][1].name)
         print(f"{len(tree.files):,} files, {len(functions):,} functions, {words / 2**20:.0f} MiB of distinct words")
         print(f"read and indexed in {time.process_time() - started:.1f} CPU seconds")

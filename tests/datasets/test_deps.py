@@ -6,7 +6,7 @@ from tests.support import Project, needs_program
 from vuleval.core.errors import UsageError
 from vuleval.core.progress import Progress
 from vuleval.datasets.dependencies.graph import graph
-from vuleval.datasets.dependencies.snapshots import in_history_order
+from vuleval.datasets.dependencies.walking import in_history_order
 from vuleval.datasets.functions.summarising import engine_here
 from vuleval.datasets.stages import runner
 from vuleval.datasets.stages.collect import CollectRequest, collect
@@ -201,7 +201,7 @@ def test_fixes_with_one_date_are_walked_in_the_order_of_history(project):
 def test_a_damaged_summary_cache_changes_nothing(project, spot):
     study = study_of(project, [project.commit(FIX)])
     before = table(study)
-    for pack in study.dataset.shared_cache_dir.rglob("*.pack"):
+    for pack in study.dataset.shared_cache_dir.rglob("*.pa[cr]*"):
         data = bytearray(pack.read_bytes())
         data[spot] ^= 0xFF
         pack.write_bytes(data)

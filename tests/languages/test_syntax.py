@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.linking import unsurveyed
 from vuleval.core.errors import UsageError
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.summaries import Class, Macro
@@ -9,7 +10,10 @@ from vuleval.languages.c.syntax.engine import MAX_BYTES
 
 
 def summary(code, language="c"):
-    return open_engine("builtin").summarise(code if isinstance(code, bytes) else code.encode(), language)
+    data = code if isinstance(code, bytes) else code.encode()
+    found = open_engine("builtin").summarise(data, language)
+    assert found.failure or unsurveyed(data, found) == []
+    return found
 
 
 def spans(code, language="c"):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support import Project
 from vuleval.core.errors import SetupError
-from vuleval.datasets.dependencies.snapshots import TreeWalker
+from vuleval.datasets.dependencies.walking import TreeWalker
 from vuleval.system.git.repository import MissingFolder, MissingObjectError, Repository, empty_tree
 from vuleval.system.git.trees import Trees
 

@@ -27,7 +27,7 @@ _PLACES = (
     "data/*/.cache/*",
     "data/*/.cache/shards/*",
     "data/.cache/summaries-*/*/*",
-    "data/.cache/summaries-*/*/*/bodies",
+    "data/.cache/summaries-*/*/*/*",
     "results/*",
     "results/*/runs",
     "results/*/.cache",

@@ -40,6 +40,10 @@ DEPENDENCIES = table(
     dependency_id=TEXT, function_id=TEXT, kind=TEXT, path=TEXT, name=TEXT, start_line=INT, code=TEXT,
     call_lines=INTS, related=FLAG,
 )  # fmt: skip
+# `caller_limit` is null unless the function has more callers than that, which were left out.
+FOUND_DEPENDENCIES = DEPENDENCIES.append(pa.field("caller_limit", INT))
+# While one of these is all null it is no part of its table's digest, so that what rests on older tables stays valid.
+ADDED_COLUMNS = {"caller_limit"}
 # Calls that name functions of the project, but not one in particular.
 UNRESOLVED = table(function_id=TEXT, name=TEXT, call_lines=INTS, definitions=INT)
 TIERS = table(function_id=TEXT, tier=TEXT, trust=FLOAT, reasons=TEXTS)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from vuleval.store.atomic import DamagedError, atomic_file, check_version
-from vuleval.store.schemas import VERSION_KEY
+from vuleval.store.schemas import ADDED_COLUMNS, VERSION_KEY
 
 Row = dict[str, Any]
 # Keeps the rows whose value in a column is among the given ones.
@@ -61,14 +61,16 @@ class TableDigest:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._columns = {name: _ColumnDigest() for name in names}
+        self._unused = ADDED_COLUMNS.intersection(names)
 
     def update(self, batch: pa.RecordBatch) -> None:
         for name, digest in self._columns.items():
             digest.update(batch[name])
+        self._unused = {name for name in self._unused if batch[name].null_count == batch.num_rows}
 
     def hexdigest(self) -> str:
-        names = ",".join(self._columns).encode()
-        return hashlib.sha256(names + b"".join(column.digest() for column in self._columns.values())).hexdigest()
+        used = {name: column.digest() for name, column in self._columns.items() if name not in self._unused}
+        return hashlib.sha256(",".join(used).encode() + b"".join(used.values())).hexdigest()
 
 
 class TableWriter:

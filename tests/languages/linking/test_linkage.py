@@ -1,7 +1,8 @@
 import pytest
 
-from tests.linking import graph_of, index_of, link
+from tests.linking import concordance_of, graph_of, index_of, link
 from tests.support import needs_program
+from vuleval.languages.c.linking.index import Index
 
 ENGINES = ["builtin", pytest.param("cflow", marks=needs_program("cflow"))]
 MAIN = "int main(void) { return 0; }\n"
@@ -156,11 +157,16 @@ def test_an_index_that_was_updated_equals_one_built_afresh():
         ({"m.h": None, "inc/m.h": "#define GET two\n"}, {"lib.c:2"}),
         ({"lib.c": None}, set()),
     ]
-    index = index_of(files)
-    for changes, expected in steps:
-        files = {path: text for path, text in (files | changes).items() if text}
+    trees = [files]
+    for changes, _ in steps:
+        trees.append({path: text for path, text in (trees[-1] | changes).items() if text})
+    concordance, includes = concordance_of(*trees)
+    index = Index(concordance, lambda path: fresh.files[path].summary)
+    for path in files:
+        index.put(path, includes[0][path])
+    for (changes, expected), files, written in zip(steps, trees[1:], includes[1:], strict=True):
         fresh = index_of(files)
         for path in changes:
-            index.put(path, fresh.files[path].summary if path in files else None)
+            index.put(path, written.get(path))
         assert graph_of(index) == graph_of(fresh)
         assert graph_of(index).callees["user"] == expected

@@ -113,7 +113,7 @@ def test_a_call_through_a_macro_spans_the_lines_of_its_use():
 def test_renaming_every_function_by_pasting_does_not_make_each_a_lead():
     renames = "".join(f"#define api{n}_call PREFIXED(api{n}_call)\n" for n in range(20))
     index = index_of({"api.h": "#define GLUE(a, b) a##b\n#define PREFIXED(name) GLUE(VENDOR, name)\n" + renames})
-    assert index.triggers.leads(["api7_call"]).names == {"api7_call"}
+    assert {name for lead in index.triggers.leads("api7_call") for name in lead.names} == {"api7_call"}
 
 
 @pytest.mark.parametrize(("parameter", "doubled"), [("x", "x##x"), ("...", "__VA_ARGS__, __VA_ARGS__")])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.agents import Files
-from vuleval.methods.agent import searching, trees
+from vuleval.methods.agent import graphs, searching
 from vuleval.methods.agent.searching import BadCall
 from vuleval.methods.agent.tools import Tools
 from vuleval.methods.agent.trees import Library
@@ -153,9 +153,9 @@ def test_a_bad_call_gets_advice(tools, tool, arguments, advice):
     assert advice in str(raised.value)
 
 
-@pytest.mark.parametrize("most_indexed", [0, 1000])
-def test_trees_share_files_and_keep_their_own_answers(tools_of, monkeypatch, most_indexed):
-    monkeypatch.setattr(trees, "_MOST_INDEXED", most_indexed)
+@pytest.mark.parametrize("many", [0, 1000])
+def test_trees_share_files_and_keep_their_own_answers(tools_of, monkeypatch, many):
+    monkeypatch.setattr(graphs, "_MANY_FILES", many)
     one = Files(PROJECT)
     other = Files(
         {path: text for path, text in PROJECT.items() if path != "src/b.c"} | {"d.c": "void d() { copy(0, 0); }"}

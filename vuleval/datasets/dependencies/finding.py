@@ -1,15 +1,17 @@
 """The callers and callees of the functions that fixes were cut into, as rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
 from vuleval.core.hashing import opaque_id
 from vuleval.core.records import MISSING_OBJECT
-from vuleval.datasets.dependencies.snapshots import Snapshot
+from vuleval.datasets.dependencies.snapshots import Fault, Snapshot
 from vuleval.languages.c.linking.files import IndexedFunction, own_name
 from vuleval.languages.c.linking.index import Index
-from vuleval.languages.c.linking.linker import Linker, Span
+from vuleval.languages.c.linking.linker import MOST_CALLERS, Linker, Span
+from vuleval.languages.c.words import C_KEYWORDS
 from vuleval.store.tables import Row
 from vuleval.system.git.repository import MissingObjectError
 
@@ -45,6 +47,11 @@ def _match(index: Index, target: Target) -> IndexedFunction | None:
     return overlapping[0] if len(overlapping) == 1 else None
 
 
+def _called(index: Index, function: IndexedFunction) -> Iterable[str]:
+    plain = index.plain(function)
+    return plain.applied - C_KEYWORDS if plain else [call.name for call in index.body(function).calls]
+
+
 def call_lines(spans: Sequence[Span]) -> list[int]:
     return sorted({first for first, _ in spans})
 
@@ -60,33 +67,42 @@ class DependencyFinder:
         self._snapshot = snapshot
         self.dependencies: list[Row] = []
         self.unresolved: list[Row] = []
-        # (item, reason, detail) of what could not be read.
-        self.faults: set[tuple[str, str, str | None]] = set()
+        # How many functions have more callers than are kept.
+        self.limited = 0
+        self.faults: set[Fault] = set()
 
     def add_fix(self, parent: str, targets: Sequence[Target]) -> None:
         snapshot = self._snapshot
         snapshot.move_to(parent)
-        self.faults.update(snapshot.faults())
         matches = [(target, _match(snapshot.index, target)) for target in targets]
         self.faults |= {(snapshot.item(target.path), NOT_FOUND, None) for target, function in matches if not function}
         found = [(target, function) for target, function in matches if function]
         changed = {function for target, function in found if target.label}
         linker = Linker(snapshot.index)
         linked = {function: linker.links(function) for _, function in found}
-        callers = linker.callers(linked.keys(), linked)
+        callers = linker.callers(linked.keys(), linked, MOST_CALLERS + 1)
         for target, function in found:
             rows = []
             for callee, spans in linked[function].callees.items():
                 related = any(first <= line <= last for first, last in spans for line in target.changed_lines or ())
                 rows.append(self._row(target, "callee", callee, spans, related))
-            for caller, spans in callers[function].items():
+            for caller, spans in islice(callers[function].items(), MOST_CALLERS):
                 rows.append(self._row(target, "caller", caller, spans, caller in changed))
             # By id, which hints at nothing.
-            self.dependencies += sorted(filter(None, rows), key=itemgetter("dependency_id"))
+            kept = sorted(filter(None, rows), key=itemgetter("dependency_id"))
+            for row in kept if len(callers[function]) > MOST_CALLERS else ():
+                row["caller_limit"] = MOST_CALLERS
+            self.dependencies += kept
+            self.limited += len(callers[function]) > MOST_CALLERS
             self.unresolved += [
                 {"function_id": target.function_id, "call_lines": call_lines(spans), **call._asdict()}
                 for call, spans in sorted(linked[function].unresolved.items())
             ]
+        paths = {it.file.path for one in linked for it in (*linked[one].callees, *callers[one])}
+        called = {name for one in linked for name in _called(snapshot.index, one) if name not in one.file.positions}
+        public = [one for one in linked if not linker.is_private(one) and len(callers[one]) <= MOST_CALLERS]
+        calling = {own_name(one.definition.name) for one in public}
+        self.faults.update(snapshot.faults(paths.union(target.path for target in targets), called, calling))
 
     def _row(self, target: Target, kind: str, other: IndexedFunction, spans: list[Span], related: bool) -> Row | None:
         try:

@@ -11,7 +11,8 @@ from vuleval.core.errors import VulevalError
 from vuleval.core.progress import Progress, counted
 from vuleval.core.records import MISSING_OBJECT
 from vuleval.datasets.dependencies.finding import call_lines, place_of
-from vuleval.datasets.dependencies.snapshots import TreeWalker, fault_of
+from vuleval.datasets.dependencies.snapshots import fault_of
+from vuleval.datasets.dependencies.walking import TreeWalker
 from vuleval.datasets.functions.summarising import rare_collections, summarise_blobs
 from vuleval.datasets.functions.summary_cache import Version
 from vuleval.languages.c.engines.registry import open_engine
@@ -97,11 +98,11 @@ def _index_of(root: Path, revision: str | None, engine: str, jobs: int, progress
         raise VulevalError(f"no C or C++ file in {root}. Give a folder of sources, or a repository and --rev.")
     batches = [versions[at : at + _FILES_PER_TASK] for at in range(0, len(versions), _FILES_PER_TASK)]
     tasks = [(engine, None if revision is None else root, batch) for batch in batches]
-    index = Index()
+    found: dict[str, FileSummary] = {}
     with progress.task("graph: parsing", len(versions)) as advance, rare_collections():
         for position, summaries in run_tasks(_parse, tasks, jobs):
             for version, summary in zip(batches[position], summaries, strict=True):
-                index.put(version.path, summary)
+                found[version.path] = summary
                 if fault := fault_of(summary):
                     faults[version.path] = f"{fault[0]} ({fault[1]})" if fault[1] else fault[0]
             advance(len(summaries))
@@ -109,7 +110,7 @@ def _index_of(root: Path, revision: str | None, engine: str, jobs: int, progress
         progress.warn(f"{path or '.'}: {faults[path]}")
     if len(faults) > _FAULTS_SHOWN:
         progress.warn(f"{counted(len(faults) - _FAULTS_SHOWN, 'more file')} could not be read in full")
-    return index
+    return Index.of(found)
 
 
 def graph(root: Path, revision: str | None, engine: str, jobs: int, progress: Progress) -> Iterator[dict[str, Any]]:

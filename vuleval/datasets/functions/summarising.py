@@ -57,9 +57,11 @@ def summarise_blobs(repository: Repository, engine: Engine, versions: Sequence[V
 
 
 @contextmanager
-def summariser(cache_dir: Path, repo: str) -> Iterator[Callable[[Version, bytes], FileSummary]]:
+def summariser(
+    cache_dir: Path, repo: str, cache: SummaryCache | None = None
+) -> Iterator[Callable[[Version, bytes], FileSummary]]:
     """Gives the slicer each file's definitions, parsing a blob only if no earlier build has."""
-    cache = SummaryCache(cache_dir, slicing_engine().fingerprint(), repo)
+    cache = cache or SummaryCache(cache_dir, slicing_engine().fingerprint(), repo)
     unsaved: dict[Version, FileSummary] = {}
 
     def save() -> None:

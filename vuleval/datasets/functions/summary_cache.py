@@ -7,12 +7,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from cachetools import LRUCache
+
 from vuleval.core.hashing import opaque_id
 from vuleval.languages.c.summaries import Body, Call, Class, Code, Definition, FileSummary, Macro, UnreadBody
 from vuleval.store.packs import FORMAT_VERSION, Packs, PackWriter, from_json, read_text, to_json
 
 # A record's name, which is the same in every pack that holds its text, and its offset in this one.
 _Place = tuple[str, int]
+_MOST_RECENT = 20_000
+_MOST_UNSAVED = 20_000
 
 
 class Version(NamedTuple):
@@ -27,7 +31,7 @@ class Version(NamedTuple):
         return f"{self.blob} {self.language}"
 
 
-def _folder(root: Path, fingerprint: str, group: str) -> Path:
+def cache_folder(root: Path, fingerprint: str, group: str) -> Path:
     return root / f"summaries-{FORMAT_VERSION}" / opaque_id(fingerprint) / opaque_id(group)
 
 
@@ -90,9 +94,9 @@ class SummaryCache:
     """Sees what is stored at its first look-up. `group`, such as a repository, keeps that listing short."""
 
     def __init__(self, root: Path, fingerprint: str, group: str) -> None:
-        self._packs = Packs(_folder(root, fingerprint, group))
+        self._packs = Packs(cache_folder(root, fingerprint, group))
         # For each path, the records of the version read last.
-        self._recent: dict[str, dict[Any, Any]] = {}
+        self._recent: LRUCache[str, dict[Any, Any]] = LRUCache(_MOST_RECENT, len)
 
     def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> int:
         """Returns their number. Versions of a file should come in a row."""
@@ -100,6 +104,10 @@ class SummaryCache:
             for _, versions in groupby(summaries, lambda pair: pair[0].path):
                 _write_versions(writer, versions)
         return len(writer.directory)
+
+    def refresh(self) -> None:
+        """What other processes have stored comes into view."""
+        self._packs.refresh()
 
     def __contains__(self, version: Version) -> bool:
         return version.key in self._packs
@@ -125,7 +133,8 @@ class SummaryCache:
         ]
         placeless, classes = shared(declarations, _declarations)
         macros = [Macro(name, line, names, body) for (name, names, body), line in zip(placeless, lines, strict=True)]
-        self._recent[path] = used
+        if len(used) <= _MOST_RECENT:
+            self._recent[path] = used
         return FileSummary(language, tuple(definitions), tuple(macros), tuple(includes), classes, *_tuples(rest))
 
 
@@ -133,20 +142,23 @@ class BodyCache:
     """Has each distinct function body read once, in this build or a later one."""
 
     def __init__(self, root: Path, fingerprint: str, group: str, read: Callable[[Code], Body]) -> None:
-        self._packs = Packs(_folder(root, fingerprint, group) / "bodies")
+        self._packs = Packs(cache_folder(root, fingerprint, group) / "bodies")
         self._read = read
         self._unsaved: dict[str, Body] = {}
+        self.saved = 0
 
     def get(self, code: Code) -> Body:
+        if len(self._unsaved) >= _MOST_UNSAVED:
+            self.save()
         key = hashlib.sha256(f"{code[1:]!a}{code.source}".encode()).hexdigest()[:32]
         known = self._unsaved.get(key) or self._packs.get(key, lambda _, record: _body(*record))
         return known or self._unsaved.setdefault(key, self._read(code))
 
-    def save(self) -> int:
-        """Stores the bodies that had to be read, and returns their number. Other processes' come into view."""
+    def save(self) -> None:
+        """Stores the bodies that had to be read, and counts them. Other processes' come into view."""
         unsaved, self._unsaved = self._unsaved, {}
         if unsaved:
             with self._packs.writer() as writer:
                 writer.directory = {key: writer.add(to_json(body)) for key, body in unsaved.items()}
         self._packs.refresh()
-        return len(unsaved)
+        self.saved += len(unsaved)

@@ -1,10 +1,9 @@
 """The `deps` stage."""
 
-import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -16,7 +15,9 @@ from vuleval.core.hashing import digest
 from vuleval.core.progress import counted
 from vuleval.core.records import Skipped
 from vuleval.datasets.dependencies.finding import DependencyFinder, Target
-from vuleval.datasets.dependencies.snapshots import Codebase, Snapshot, in_history_order, parse_snapshots
+from vuleval.datasets.dependencies.snapshots import Snapshot
+from vuleval.datasets.dependencies.surveying import Codebase, surveyed
+from vuleval.datasets.dependencies.walking import TreeWalker, in_history_order
 from vuleval.datasets.functions.slicing import is_cut
 from vuleval.datasets.functions.summarising import collect_now, engine_here, rare_collections
 from vuleval.datasets.repositories import download_trees, locate
@@ -25,19 +26,22 @@ from vuleval.datasets.stages.imported import imported, lacking
 from vuleval.datasets.stages.runner import Shard, Stage, run_shards, runs_of_fixes
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.study import Study, count_reasons
+from vuleval.languages.c.linking.linker import MOST_CALLERS
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.publishing import published_artifact
 from vuleval.store.tables import Row, read_batches, read_rows
 from vuleval.system.git.repository import Repository
 
-VERSION = 3
+VERSION = 4
 FILES = {"dependencies": "dependencies.parquet", "unresolved": "unresolved.parquet"}
+# In a tree with more source files than this, one fix is work enough for a shard.
+_LARGE_TREE = 15_000
 
 # One function is the dependency of many, so a shard holds its code once, in `codes`, and `links` gives the row.
-_CODE = schemas.DEPENDENCIES.get_field_index("code")
-_LINKS = schemas.DEPENDENCIES.set(_CODE, pa.field("code", pa.int64()))
-_CODES = pa.schema([("code", pa.string())], metadata=schemas.DEPENDENCIES.metadata)
+_CODE = schemas.FOUND_DEPENDENCIES.get_field_index("code")
+_LINKS = schemas.FOUND_DEPENDENCIES.set(_CODE, pa.field("code", pa.int64()))
+_CODES = pa.schema([("code", pa.string())], metadata=schemas.FOUND_DEPENDENCIES.metadata)
 
 # A fix's parent commit, with the functions that were cut from it.
 _Fix = tuple[str, list[Target]]
@@ -46,14 +50,15 @@ _Commits = dict[Codebase, list[str]]
 _kept: dict[Codebase, Snapshot] = {}
 
 
+@rare_collections()
 def _build_shard(codebase: Codebase, fixes: Sequence[_Fix], output: Output) -> dict[str, int]:
     snapshot = _kept.pop(codebase, None) or Snapshot(codebase)
     if _kept:
         _kept.clear()
         collect_now()
-    snapshot.parsed = 0
+    snapshot.parsed = snapshot.bodies.saved = 0
     found = DependencyFinder(snapshot)
-    with snapshot.repository, rare_collections():
+    with snapshot.repository:
         for parent, targets in fixes:
             found.add_fix(parent, targets)
     codes = {code: number for number, code in enumerate(dict.fromkeys(row["code"] for row in found.dependencies))}
@@ -63,7 +68,8 @@ def _build_shard(codebase: Codebase, fixes: Sequence[_Fix], output: Output) -> d
     skipped = (asdict(Skipped("deps", item, reason, codebase.repo, detail)) for item, reason, detail in found.faults)
     output.write("skipped", schemas.SKIPPED, _distinct(skipped))
     related = sum(row["related"] for row in found.dependencies)
-    totals = {"related": related, "parsed": snapshot.parsed, "bodies": snapshot.bodies.save()}
+    snapshot.save()
+    totals = {"related": related, "limited": found.limited, "parsed": snapshot.parsed, "bodies": snapshot.bodies.saved}
     _kept[codebase] = snapshot
     return totals
 
@@ -74,42 +80,69 @@ def _distinct(skipped: Iterable[Row]) -> list[Row]:
     return [rows[key] for key in sorted(rows)]
 
 
-def _shards(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> tuple[list[Shard], _Commits]:
-    """The shards, and the commits whose sources are read by those that are still to be built."""
+def _runs(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> Iterator[tuple[Codebase, list[_Fix]]]:
     targets: dict[str, list[Target]] = {}
     for batch in read_batches(functions.path("functions"), ["fix_id", *Target._fields]):
         for row in batch.to_pylist():
             targets.setdefault(row.pop("fix_id"), []).append(Target(**row))
-    engine, build_id = key.params["engine"], uuid.uuid4().hex
-    reading = engine, key.fingerprints[engine], study.dataset.shared_cache_dir, key.params["include_tests"], build_id
-    shards = []
-    commits: _Commits = {}
+    engine = key.params["engine"]
+    reading = engine, key.fingerprints[engine], study.dataset.shared_cache_dir, key.params["include_tests"]
     for repo, in_repo in groupby(read_rows(fixes.path("fixes"), where=("fix_id", targets)), itemgetter("repo")):
         codebase = Codebase(repo, locate(repo), *reading)
         with Repository(codebase.path) as repository:
             in_order = in_history_order(repository, list(in_repo))
         for run in runs_of_fixes(in_order):
-            own = [(fix["parent"], targets[fix["fix_id"]]) for fix in run]
-            own_key = replace(key, inputs={"fixes": digest([repo, own])})
-            shards.append(Shard(study, own_key, partial(_build_shard, codebase, own), len(run)))
-            if not shards[-1].cached:
-                commits.setdefault(codebase, []).extend(fix["parent"] for fix in run)
-    return shards, commits
+            yield codebase, [(fix["parent"], targets[fix["fix_id"]]) for fix in run]
 
 
-def _join(parts: Sequence[Artifact], fresh: Sequence[Artifact], parsed: int, output: Output) -> dict[str, Any]:
-    with output.writer("dependencies", schemas.DEPENDENCIES) as writer:
+def _is_large(codebase: Codebase, commit: str) -> bool:
+    with Repository(codebase.path) as repository:
+        return len(TreeWalker(repository, codebase.include_tests).step(commit)) > _LARGE_TREE
+
+
+def _shards(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> tuple[list[Shard], _Commits]:
+    """The shards, and the commits whose sources are read by those that are still to be built."""
+
+    def shard(codebase: Codebase, run: list[_Fix]) -> tuple[Codebase, list[_Fix], Shard]:
+        own_key = replace(key, inputs={"fixes": digest([codebase.repo, run])})
+        return codebase, run, Shard(study, own_key, partial(_build_shard, codebase, run), len(run))
+
+    def unbuilt() -> _Commits:
+        commits: _Commits = {}
+        for codebase, run, each in shards:
+            if not each.cached:
+                commits.setdefault(codebase, []).extend(parent for parent, _ in run)
+        return commits
+
+    shards = list(starmap(shard, _runs(study, key, fixes, functions)))
+    is_source = partial(is_cut, include_tests=key.params["include_tests"])
+    download_trees(study.network, {codebase.repo: own for codebase, own in unbuilt().items()}, is_source)
+    large = {codebase for codebase, own in unbuilt().items() if _is_large(codebase, own[-1])}
+    whole, shards = shards, []
+    for codebase, run, each in whole:
+        is_split = codebase in large and not each.cached
+        shards += [shard(codebase, [fix]) for fix in run] if is_split else [(codebase, run, each)]
+    return [each for *_, each in shards], unbuilt()
+
+
+def _join(study: Study, parts: Sequence[Artifact], fresh: Sequence[Artifact], output: Output) -> dict[str, Any]:
+    with (
+        output.writer("dependencies", schemas.FOUND_DEPENDENCIES) as writer,
+        study.progress.task("deps: joining", sum(part.rows("links") for part in parts)) as advance,
+    ):
         for part in filter(lambda part: part.rows("links"), parts):
             codes = pa.concat_arrays([batch["code"] for batch in read_batches(part.path("codes"))])
             for batch in read_batches(part.path("links")):
                 writer.add_batch(batch.set_column(_CODE, "code", codes.take(batch["code"])))
+                advance(batch.num_rows)
     output.join("unresolved", schemas.UNRESOLVED, parts)
     skipped = _distinct(row for part in parts for row in read_rows(part.path("skipped")))
     output.write("skipped", schemas.SKIPPED, skipped)
     return {
         **{table: output.tables[table]["rows"] for table in FILES},
         "related": sum(part.summary["related"] for part in parts),
-        "parsed": parsed + sum(part.summary["parsed"] for part in fresh),
+        "limited": sum(part.summary["limited"] for part in parts),
+        "parsed": sum(part.summary["parsed"] for part in fresh),
         "bodies": sum(part.summary["bodies"] for part in fresh),
         "skipped": count_reasons(skipped),
     }
@@ -143,20 +176,20 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
         stage = Stage(study, key)
         if not (artifact := stage.cached):
             shards, commits = _shards(study, key, fixes, functions)
-            is_source = partial(is_cut, include_tests=params["include_tests"])
-            download_trees(study.network, {codebase.repo: own for codebase, own in commits.items()}, is_source)
-            parsed = parse_snapshots(study, commits)
             try:
-                parts = run_shards(study, "deps", shards)
+                with surveyed(study, commits):
+                    parts = run_shards(study, "deps", shards)
             finally:
                 _kept.clear()
             fresh = [part for part, shard in zip(parts, shards, strict=True) if not shard.cached]
-            artifact = stage.create(partial(_join, parts, fresh, parsed))
+            artifact = stage.create(partial(_join, study, parts, fresh))
         totals = artifact.summary
         words = (
             f"{counted(totals['dependencies'], 'dependency', 'dependencies')} by {engine}, "
             f"{totals['related']:,} related, {counted(totals['unresolved'], 'unresolved call')}"
         )
+        if limited := totals.get("limited"):
+            words += f", {counted(limited, 'function')} cut to the nearest {MOST_CALLERS:,} callers"
         stage.show(artifact, FILES, words if stage.cached else f"{words}, parsed {counted(totals['parsed'], 'blob')}")
         study.dataset.remember(engine=engine)
     return artifact

@@ -138,7 +138,7 @@ class Agent(Detector, Scanner, Estimating):
             return episode, _verdict(job, ended, Tools(tree, 0), episode.reply())
 
     def _outcomes(self, jobs: Sequence[Job]) -> Iterator[Any]:
-        library = Library()
+        library = Library(self._setup.jobs, self._setup.progress)
         with self._endpoint.session() as session:
 
             def play(job: Job, _: object) -> Iterator[Outcome | Scanned]:
@@ -161,7 +161,7 @@ class Agent(Detector, Scanner, Estimating):
 
     def estimate(self, samples: Sequence[Job]) -> Estimate:
         """Stored turns are played again, up to the first that would have to be asked."""
-        library, limits = Library(), self._limits
+        library, limits = Library(self._setup.jobs, self._setup.progress), self._limits
         stored, requests, worst, guesses, ended = 0, 0, [(0, 0, 0.0)], [], []
         with self._endpoint.session(asks=False) as session:
             for job in sorted(samples, key=lambda job: _tree_of(job).id if isinstance(job, Sample) else ""):

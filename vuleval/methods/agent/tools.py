@@ -14,7 +14,9 @@ from rapidfuzz import process
 from vuleval.core.progress import counted
 from vuleval.languages.c.declared import DECLARATION, FIELD
 from vuleval.languages.c.linking.files import IndexedFunction, own_name, same_scope, split_name
-from vuleval.languages.c.linking.linker import Span
+from vuleval.languages.c.linking.linker import MOST_CALLERS, Linker, Span
+from vuleval.languages.c.linking.survey import Kind
+from vuleval.methods.agent.graphs import Graph
 from vuleval.methods.agent.searching import BadCall, Search
 from vuleval.methods.agent.trees import File, Tree
 
@@ -22,6 +24,8 @@ _WIDEST = 400
 _MOST_MATCHES = 100
 _MOST_DEFINITIONS = 10
 _MOST_CALL_LINES = 8
+# Of those that may declare a name. A common type is written in most files of a tree.
+_MOST_FILES = 1000
 _NAME = re.compile(r"(?:(?:struct|union|enum|class)\s+)?(.+?)(?:\(\))?")
 _NARROW = "Give 'path' to choose among them."
 
@@ -182,30 +186,43 @@ class Tools:
         more = ["[There are more matches. Narrow the pattern or the path.]"] * (len(kept) < len(lines))
         return "\n".join(kept + more) or "No line matches."
 
-    def _mentioning(self, name: str, path: str) -> list[File]:
-        """Only these need be parsed to find where a name is defined."""
-        words = [b" %b " % word for word in re.findall(rb"\w+", own_name(name).lower().encode())]
-        longest = max(words, key=len, default=b"")
-        return [file for file in self._among(self._tree.sources, path) if longest in self._tree.words(file)]
+    def _using(self, graph: Graph, name: str, path: str, *kinds: Kind) -> list[File]:
+        paths = set(graph.using(own_name(name), *kinds))
+        return [file for file in self._among(self._tree.sources, path) if file.path in paths]
 
-    def _functions(self, name: str, files: Iterable[File]) -> list[IndexedFunction]:
+    def _functions(self, graph: Graph, name: str, path: str) -> Iterator[IndexedFunction]:
         scope, own = split_name(name)
-        sources = map(self._tree.parsed, files)
-        found = [IndexedFunction(file, at) for file in sources for at in file.positions.get(own, ())]
-        return [each for each in found if not scope or (each.scope and same_scope(scope, each.scope))]
+        sources = (graph.index.files[file.path] for file in self._using(graph, name, path, Kind.FUNCTION))
+        found = (IndexedFunction(file, at) for file in sources for at in file.positions.get(own, ()))
+        return (each for each in found if not scope or (each.scope and same_scope(scope, each.scope)))
 
-    def _places(self, name: str, files: Sequence[File]) -> Iterator[_Place]:
+    def _declaring(self, graph: Graph, name: str, path: str) -> tuple[list[File], bool]:
+        """Where it may be a macro or be declared, and whether those are all such files."""
+        files = self._using(graph, name, path, Kind.MACRO, Kind.OUTSIDE)
+        if len(files) <= _MOST_FILES:
+            return files, True
+        word = re.escape(own_name(name).encode())
+        likely = re.compile(rb"%b\b(?:(?<=define\s%b)|\s*[{;=\[])" % (word, word))
+        chosen = list(islice((file for file in files if likely.search(self._tree.code(file.path))), _MOST_FILES))
+        return chosen, False
+
+    def _places(self, graph: Graph, name: str, path: str, files: Sequence[File]) -> Iterator[_Place]:
         tree = self._tree
-        for each in self._functions(name, files):
+        for each in self._functions(graph, name, path):
             yield _Place("function", tree.files[each.file.path], each.definition.start_line, each.definition.end_line)
         for file in files:
-            for macro in tree.parsed(file).macros.get(name, ()):
+            for macro in graph.index.files[file.path].macros.get(name, ()):
                 lines, last = tree.lines(file), macro.line
                 while last < len(lines) and lines[last - 1].rstrip().endswith(b"\\"):
                     last += 1
                 yield _Place("macro", file, macro.line, last)
-            for found in tree.declared(file).get(own_name(name), ()):
+            for found in graph.declared(file.path).get(own_name(name), ()):
                 yield _Place(found.kind, file, found.first, found.last)
+
+    def _is_written(self, name: str, path: str) -> bool:
+        words = [b" %b " % word for word in re.findall(rb"\w+", own_name(name).lower().encode())]
+        longest = max(words, key=len, default=b"")
+        return any(longest in self._tree.words(file) for file in self._among(self._tree.sources, path))
 
     @staticmethod
     def _name(given: str) -> str:
@@ -215,21 +232,24 @@ class Tools:
 
     def definition(self, name: str, path: str = ".") -> str:
         name = self._name(name)
-        files = self._mentioning(name, path)
-        every = list(dict.fromkeys(self._places(name, files)))
+        with self._tree.linked() as graph:
+            files, are_all = self._declaring(graph, name, path)
+            every = list(dict.fromkeys(self._places(graph, name, path, files)))
+        passed_over = [f"[Too many files have that name, so only likely ones were read. {_NARROW}]"] * (not are_all)
         if not (places := [place for place in every if place.kind not in (DECLARATION, FIELD)] or every):
-            advice = "A macro may make it, or it comes from a library: grep for it." if files else "Check its spelling."
-            return f"No definition of {name!r} was found in the C and C++ files. {advice}"
+            advice = "A macro may make it, or it comes from a library: grep for it."
+            advice = advice if self._is_written(name, path) else "Check its spelling."
+            return " ".join([f"No definition of {name!r} was found in the C and C++ files.", advice, *passed_over])
         shown = places[: max(1, min(_MOST_DEFINITIONS, self._room // 1000))]
         room = self._room // len(shown)
         texts = [f"{kind} in {self._excerpt(file, first, last, room)}" for kind, file, first, last in shown]
         more = [f"[{counted(len(places) - len(shown), 'more definition')}. {_NARROW}]"] * (len(places) > len(shown))
-        return "\n\n".join(texts + more)
+        return "\n\n".join(texts + more + passed_over)
 
-    def _targets(self, name: str, path: str) -> tuple[list[IndexedFunction], list[str]]:
+    def _targets(self, graph: Graph, name: str, path: str) -> tuple[list[IndexedFunction], list[str]]:
         """The functions of that name, and a line on those that are left out."""
         name = self._name(name)
-        if not (found := self._functions(name, self._mentioning(name, path))):
+        if not (found := list(self._functions(graph, name, path))):
             raise BadCall(
                 f"no function {name!r} is defined there. For a macro, a pointer or a library's function, use grep."
             )
@@ -237,19 +257,20 @@ class Tools:
         return found[:_MOST_DEFINITIONS], [f"[{counted(left, 'more function')} of that name. {_NARROW}]"] * (left > 0)
 
     def callers(self, name: str, path: str = ".") -> str:
-        targets, lines = self._targets(name, path)
-        with self._tree.library.linking:
-            found = self._tree.library.graph(self._tree)[1].callers(targets)
+        with self._tree.linked() as graph:
+            targets, lines = self._targets(graph, name, path)
+            found = Linker(graph.index).callers(targets, most=MOST_CALLERS + 1)
         for target, callers in found.items():
-            lines.append(f"{_where(target)} has {counted(len(callers), 'direct caller')}")
+            number = counted(min(len(callers), MOST_CALLERS), "direct caller")
+            lines.append(f"{_where(target)} has {'more than ' * (len(callers) > MOST_CALLERS)}{number}")
             ordered = sorted(callers, key=lambda each: (each.file.auxiliary, each.file.path, each.position))
             lines += [f"  {_where(caller)}, at {_at(callers[caller])}" for caller in ordered]
         return self._bounded(lines, "Use grep with a path for the rest.")
 
     def callees(self, name: str, path: str = ".") -> str:
-        targets, lines = self._targets(name, path)
-        with self._tree.library.linking:
-            found = list(map(self._tree.library.graph(self._tree)[1].links, targets))
+        with self._tree.linked() as graph:
+            targets, lines = self._targets(graph, name, path)
+            found = list(map(Linker(graph.index).links, targets))
         for target, (callees, unresolved) in zip(targets, found, strict=True):
             lines.append(f"{_where(target)} calls {counted(len(callees), 'function')} of the project")
             calls = [(min(spans), f"  {_where(callee)}, at {_at(spans)}") for callee, spans in callees.items()]

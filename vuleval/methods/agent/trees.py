@@ -1,4 +1,4 @@
-"""What the episodes of one run know of their trees. Each version of a file is read and parsed once, when it is needed.
+"""What the episodes of one run know of their trees. Each version of a file is read and parsed when it is needed.
 
 Neighbouring trees share nearly all their files, and what is known of a file is dropped with the last tree that has it.
 """
@@ -8,29 +8,24 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
+from vuleval.core.progress import Progress
 from vuleval.core.scans import VersionedTree
-from vuleval.languages.c.declared import Declared, declared_in
-from vuleval.languages.c.linking.files import SourceFile
-from vuleval.languages.c.linking.index import Index
-from vuleval.languages.c.linking.linker import Linker
 from vuleval.languages.c.paths import is_auxiliary, language_of
-from vuleval.languages.c.syntax.engine import OutlineEngine
+from vuleval.methods.agent.graphs import Graph
 from vuleval.system.files.decoding import decode
 
 _TEXT_BYTES = 256 * 2**20
-# Functions and macros in all the call graphs together. Beyond it a graph is moved from tree to tree.
-_MOST_INDEXED = 1_200_000
 _WORDS = bytes(ord(it.lower()) if it.isascii() and (it.isalnum() or it == "_") else 32 for it in map(chr, range(256)))
 
 
 @dataclass(eq=False)
 class File:
-    """One version of one file. `source` and `declared` are only for C and C++."""
+    """One version of one file."""
 
     path: str
     version: str
@@ -38,33 +33,19 @@ class File:
     is_auxiliary: bool
     # Its distinct words in lower case, which are a fraction of its size and rule most files out of a search.
     words: bytes | None = None
-    source: SourceFile | None = None
-    declared: dict[str, list[Declared]] | None = None
 
 
-@dataclass(eq=False)
-class _Graph:
-    index: Index
-    linker: Linker
-    size: int = 0
-
-
-@dataclass
 class Library:
-    """Any thread may use it. The parser and the graphs serve one at a time, under `linking`."""
+    """Any thread may use it. The graph serves one at a time, under `linking`."""
 
-    linking: threading.RLock = field(default_factory=threading.RLock)
-
-    def __post_init__(self) -> None:
-        self.engine = OutlineEngine()
+    def __init__(self, jobs: int = 1, progress: Progress | None = None) -> None:
+        self.linking, self.graph = threading.RLock(), Graph(jobs, progress or Progress())
         self._lock = threading.Lock()
         self._files: WeakValueDictionary[tuple[str, str], File] = WeakValueDictionary()
         self._texts: LRUCache[str, bytes] = LRUCache(_TEXT_BYTES, lambda text: len(text) + 200)
         self._trees: dict[str, Tree] = {}
         self._readers: Counter[str] = Counter()
         self._last: Tree | None = None
-        # By tree, the longest unused first.
-        self._graphs: dict[str, _Graph] = {}
 
     @contextmanager
     def opened(self, source: VersionedTree) -> Iterator["Tree"]:
@@ -104,28 +85,6 @@ class Library:
                 self._texts[file.version] = text
         return text
 
-    def graph(self, tree: "Tree") -> tuple[Index, Linker]:
-        """Valid while `linking` is held."""
-        if not (graph := self._graphs.pop(tree.source.id, None)):
-            files = {file.path: tree.parsed(file) for file in tree.sources}
-            size = sum(len(file.summary.definitions) + len(file.summary.macros) for file in files.values())
-            index = self._spare_index(size)
-            for path in index.files.keys() - files.keys():
-                index.put_file(path, None)
-            for path, file in files.items():
-                if index.files.get(path) is not file:
-                    index.put_file(path, file)
-            graph = _Graph(index, Linker(index), size)
-        self._graphs[tree.source.id] = graph
-        return graph.index, graph.linker
-
-    def _spare_index(self, size: int) -> Index:
-        """Frees those of finished trees, and others until there is room. To move one costs only what differs."""
-        freed = [self._graphs.pop(key) for key in list(self._graphs) if key not in self._trees]
-        while self._graphs and size + sum(graph.size for graph in self._graphs.values()) > _MOST_INDEXED:
-            freed.append(self._graphs.pop(next(iter(self._graphs))))
-        return min(freed, key=lambda graph: abs(graph.size - size)).index if freed else Index(self.engine.read)
-
 
 class Tree:
     """Only the paths in `files` can be read, and they hold no link."""
@@ -161,17 +120,11 @@ class Tree:
                     file.words = b" %b " % b" ".join(set((self.text(file) or b"").translate(_WORDS).split()))
         return file.words
 
-    def parsed(self, file: File) -> SourceFile:
-        if file.source is None:
-            with self.library.linking:
-                file.source = file.source or SourceFile(
-                    file.path, self.library.engine.summarise(self.text(file) or b"", file.language or "c")
-                )
-        return file.source
+    def code(self, path: str) -> bytes:
+        return self.text(self.files[path]) or b""
 
-    def declared(self, file: File) -> dict[str, list[Declared]]:
-        if file.declared is None:
-            with self.library.linking:
-                if file.declared is None:
-                    file.declared = declared_in(self.text(file) or b"", self.parsed(file).summary.definitions)
-        return file.declared
+    @contextmanager
+    def linked(self) -> Iterator[Graph]:
+        with self.library.linking:
+            self.library.graph.move_to(self)
+            yield self.library.graph

@@ -80,11 +80,10 @@ class Asking(ABC):
 def located(alarms: pa.Table, tree: VersionedTree, outlines: Callable[[], Outlines]) -> pa.Table:
     versions = tree.versions() if len(alarms) else {}
     paths, lines = (alarms[column].to_pylist() for column in ("path", "line"))
-    known = {
-        path: outlines().of(tree, Version(path, versions[path], language))
-        for path in versions.keys() & paths
-        if (language := language_of(path))
-    }
+    named = [Version(path, versions[path], found) for path in versions.keys() & paths if (found := language_of(path))]
+    if named:
+        outlines().prepare(named)
+    known = {version.path: outlines().of(tree, version) for version in named}
     places = zip(paths, lines, strict=True)
     return placed(alarms, (known[path].around(line) if line and path in known else None for path, line in places))
 

@@ -1,7 +1,7 @@
 """Where the functions of a tree's files stand. Trees share most files, and each is parsed once."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
@@ -53,9 +53,14 @@ def sources_of(scan: Scan) -> Iterator[Version]:
 
 
 class Outlines:
-    def __init__(self, summarise: Summarise) -> None:
-        self._summarise = summarise
+    """`prepare` parses many files ahead, so that `summarise` only has to fetch them."""
+
+    def __init__(self, summarise: Summarise, prepare: Callable[[Sequence[Version]], None] = lambda _: None) -> None:
+        self._summarise, self._prepare = summarise, prepare
         self._known: dict[str, Outline] = {}
+
+    def prepare(self, versions: Iterable[Version]) -> None:
+        self._prepare([version for version in versions if version.key not in self._known])
 
     def functions(self, tree: VersionedTree, version: Version) -> list[Excerpt]:
         """None, if the clone lacks the file."""

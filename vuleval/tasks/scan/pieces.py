@@ -56,6 +56,7 @@ class ByPiece(Asking):
                 holders.setdefault((version, scan.trial), scan.tree)
             for path, span in watched.get(scan.tree.id, ()):
                 marked[path, scan.tree.versions()[path]].add(span)
+        self.outlines().prepare({version for version, _ in holders})
         for (version, trial), tree in holders.items():
             pieces = list(self._cut(tree, version, trial, marked.get(version[:2], set())))
             self._pieces[version, trial] = [(span, found.setdefault(it.id, it).id) for span, it in pieces]

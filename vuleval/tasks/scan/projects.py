@@ -1,21 +1,22 @@
 """One repository's part of a scan: its pairs of trees, and what is known of them whatever the method."""
 
 import re
-import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 
 import pyarrow as pa
 
 from vuleval.core.choices import BUILTIN
 from vuleval.core.hashing import digest
-from vuleval.datasets.dependencies.snapshots import Codebase, Snapshot, in_history_order, parse_snapshots
+from vuleval.datasets.dependencies.snapshots import Snapshot, outline_all
+from vuleval.datasets.dependencies.surveying import Codebase, surveyed
+from vuleval.datasets.dependencies.walking import in_history_order
 from vuleval.datasets.functions.summarising import rare_collections, slicing_engine, summariser
 from vuleval.datasets.repositories import locate
 from vuleval.datasets.study import Study
-from vuleval.languages.c.linking.linker import Linker
+from vuleval.languages.c.linking.linker import MOST_CALLERS, Linker
 from vuleval.languages.c.paths import language_of
 from vuleval.store.artifacts import Key, Output, create_artifact, open_artifact
 from vuleval.store.schemas import INT, TEXT, TEXTS, table
@@ -99,16 +100,16 @@ class Project:
         return rows
 
     @cached_property
-    def _parsed(self) -> Codebase:
-        """Every source file of every tree, on all cores, into the cache that `deps` uses too."""
+    def _codebase(self) -> Codebase:
+        """Its caches are those that `deps` uses too."""
         cache, engine = self._study.dataset.shared_cache_dir, slicing_engine().fingerprint()
-        codebase = Codebase(self.repo, self._path, BUILTIN, engine, cache, True, uuid.uuid4().hex)
-        parse_snapshots(self._study, {codebase: [pair.fix["parent"] for pair in self.pairs]}, self.name)
-        return codebase
+        return Codebase(self.repo, self._path, BUILTIN, engine, cache, True)
 
     @cached_property
     def outlines(self) -> Outlines:
-        return Outlines(self._stack.enter_context(summariser(self._parsed.cache_root, self.repo)))
+        cache = self._codebase.open_cache()
+        prepare = partial(outline_all, self._study, self._codebase, cache, self.name)
+        return Outlines(self._stack.enter_context(summariser(self._codebase.cache_root, self.repo, cache)), prepare)
 
     @cached_property
     def facts(self) -> Mapping[str, Row]:
@@ -116,16 +117,21 @@ class Project:
 
         def work_out() -> Iterator[Row]:
             reader = _Reader()
-            for pair in self.pairs:
-                yield from (
-                    reader.facts(tree, pair.changed[side], pair.fix["cves"]) for side, tree in pair.trees.items()
-                )
+            with self._study.progress.task(f"{self.name}: counting lines", len(self.pairs)) as advance:
+                for pair in self.pairs:
+                    for side, tree in pair.trees.items():
+                        yield reader.facts(tree, pair.changed[side], pair.fix["cves"])
+                    advance(1)
 
         return {row["tree_id"]: row for row in self._remembered("facts", _FACTS, work_out)}
 
     def _linked(self) -> Iterator[Row]:
-        snapshot = Snapshot(self._parsed)
-        with snapshot.repository, rare_collections():
+        with (
+            surveyed(self._study, {self._codebase: [pair.fix["parent"] for pair in self.pairs]}, self.name),
+            (snapshot := Snapshot(self._codebase)).repository,
+            rare_collections(),
+            self._study.progress.task(f"{self.name}: linking", len(self.pairs)) as advance,
+        ):
             for pair in self.pairs:
                 snapshot.move_to(pair.fix["parent"])
                 places = {(target.path, target.span.first) for target in pair.targets[BEFORE]}
@@ -135,12 +141,13 @@ class Project:
                 ]
                 linker = Linker(snapshot.index)
                 linked = {function: linker.links(function) for function in own}
-                callers = linker.callers(linked.keys(), linked)
+                callers = linker.callers(linked.keys(), linked, MOST_CALLERS)
                 found = {
                     (it.file.path, it.definition.name) for one in own for it in (*linked[one].callees, *callers[one])
                 }
                 yield from ({"fix_id": pair.fix["fix_id"], "path": path, "name": name} for path, name in sorted(found))
-        snapshot.bodies.save()
+                advance(1)
+        snapshot.save()
 
     @cached_property
     def neighbours(self) -> Mapping[str, list[tuple[str, str]]]:

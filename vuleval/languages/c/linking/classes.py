@@ -88,7 +88,7 @@ class Classes:
         return depth, [Type(file, record) for file, _, record in nearest]
 
     def _homes(self, name: Spelling) -> list[SourceFile]:
-        return [self._index.files[path] for path in sorted(self._index.class_paths.get(name.parts[-1], ()))]
+        return [self._index.files[path] for path in sorted(self._index.class_paths[name.parts[-1]])]
 
     def _nearest(
         self, name: Spelling, declared: list[tuple[SourceFile, Scope, Meaning]]

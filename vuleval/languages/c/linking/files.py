@@ -1,20 +1,16 @@
 """One version of one file, arranged for looking names up, and the parts of names: `ns::Pool::at`, `PREFIX(scan)`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Set
 from functools import cached_property, lru_cache
-from operator import attrgetter
 from typing import NamedTuple
 
-from vuleval.languages.c.paths import is_auxiliary, is_header
+from vuleval.languages.c.linking.survey import word_of
+from vuleval.languages.c.paths import is_header
 from vuleval.languages.c.summaries import Body, Class, Definition, FileSummary, Macro, UnreadBody
-from vuleval.languages.c.words import words_in
 
 Scope = tuple[str, ...]
-# A macro's name, parameters and body.
-Replacement = tuple[str, tuple[str, ...] | None, tuple[str, ...]]
 
 _FEW_NAMES = 8
-_WITHOUT_LINE = attrgetter("name", "parameters", "body")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -55,12 +51,10 @@ def shared_depth(inner: Scope, outer: Scope) -> int:
     return next((end for end in range(len(inner), 0, -1) if same_scope(inner[:end], outer)), -1)
 
 
-def _names_in(body: Body | UnreadBody) -> Iterable[str]:
-    if isinstance(body, UnreadBody):
-        return words_in(body.code.source)
+def _names_in(body: Body) -> set[str]:
     names = {name for name, _ in body.mentions}
     for call in body.calls:
-        names.add(call.name)
+        names.add(word_of(call.name))
         if call.arguments:
             names.update(call.arguments)
         if "(" in call.name and (made := made_by_macro(call.name)):
@@ -68,57 +62,49 @@ def _names_in(body: Body | UnreadBody) -> Iterable[str]:
     return names
 
 
-def _written(body: Body | UnreadBody, names: set[str]) -> Collection[str]:
-    if not isinstance(body, UnreadBody):
-        return names.intersection(_names_in(body))
+def names_of(body: Body | UnreadBody) -> Set[str]:
+    """All that it writes, or at least those that could be calls, macros or their arguments."""
+    return body.words if isinstance(body, UnreadBody) else _names_in(body)
+
+
+def _written(body: Body | UnreadBody, names: Set[str]) -> Set[str]:
     # A search for a few names is quicker than a set of words for every function, and needs no memory.
-    source = body.code.source
-    if len(names) < _FEW_NAMES and source.isascii() and not any(map(source.__contains__, names)):
-        return ()
-    return names & body.words
+    if isinstance(body, UnreadBody) and len(names) < _FEW_NAMES:
+        source = body.code.source
+        if not any(map(source.__contains__, names)) and source.isascii():
+            return frozenset()
+    return names & names_of(body)
 
 
 class SourceFile:
-    def __init__(self, path: str, summary: FileSummary, previous: "SourceFile | None" = None) -> None:
+    def __init__(self, path: str, summary: FileSummary, folders: tuple[str, ...], auxiliary: bool) -> None:
         self.path = path
         self.summary = summary
-        self.folders: tuple[str, ...] = previous.folders if previous else tuple(path.split("/")[:-1])
-        self.auxiliary: bool = previous.auxiliary if previous else is_auxiliary(path)
+        self.folders, self.auxiliary = folders, auxiliary
         self.header = is_header(path)
         self.cpp = summary.language == "c++"
         self.positions: dict[str, list[int]] = {}
         for position, definition in enumerate(summary.definitions):
             self.positions.setdefault(own_name(definition.name), []).append(position)
         self.is_program = "main" in self.positions
-        self.replacements: set[Replacement] = set(map(_WITHOUT_LINE, summary.macros))
         self.classes: dict[str, list[Class]] = {}
         for record in summary.classes:
             self.classes.setdefault(own_name(record.name), []).append(record)
         self.aliases: dict[str, list[tuple[str, str]]] = {}
         for alias in summary.aliases:
             self.aliases.setdefault(own_name(alias[0]), []).append(alias)
+        self.type_names = self.classes.keys() | self.aliases.keys()
+        # About how many bytes it keeps alive once it has been searched.
+        code = sum(each.end_byte - each.start_byte for each in summary.definitions)
+        self.weight = 2000 + 5 * code + 1500 * len(summary.definitions) + 600 * len(summary.macros)
 
-        self._names: set[str] | None = None
-        if previous and previous._names is not None:
-            # Versions of a file share most bodies, as the very same objects.
-            known = {id(old.body) for old in previous.summary.definitions}
-            fresh = [new.body for new in summary.definitions if id(new.body) not in known]
-            self._names = previous._names
-            self._names.update(*map(_names_in, fresh))
-
-    def users(self, names: set[str]) -> list[tuple["IndexedFunction", Collection[str]]]:
-        """The functions that write some of the names, each with those, and perhaps a few more."""
-        if self._names is None:
-            self._names = set().union(*(_names_in(each.body) for each in self.summary.definitions))
-        if names.isdisjoint(self._names):
-            return []
-        hits = names & self._names
-        written = [_written(definition.body, hits) for definition in self.summary.definitions]
+    def users(self, names: Set[str]) -> list[tuple["IndexedFunction", Set[str]]]:
+        """The functions that write some of the names, each with those."""
+        written = [_written(definition.body, names) for definition in self.summary.definitions]
         return [(IndexedFunction(self, at), found) for at, found in enumerate(written) if found]
 
     @cached_property
     def macros(self) -> dict[str, list[Macro]]:
-        """Most versions of a file are replaced before anything is linked in them."""
         macros: dict[str, list[Macro]] = {}
         for macro in self.summary.macros:
             macros.setdefault(macro.name, []).append(macro)

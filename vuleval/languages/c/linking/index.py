@@ -1,164 +1,156 @@
-"""What a snapshot defines and includes, by name. It moves from one snapshot to the next by the files that differ."""
+"""What a snapshot defines and includes, by name. It moves from one snapshot to the next by the files that differ.
 
-import posixpath
-from collections.abc import Callable, Iterable, Mapping
-from itertools import takewhile
-from operator import eq, itemgetter
+A file is outlined only when the concordance says that it may hold what is asked for.
+"""
 
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Set
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from vuleval.languages.c.linking.concordance import Concordance, entries_of
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
-from vuleval.languages.c.linking.standard import HEADERS
+from vuleval.languages.c.linking.includes import Includes
+from vuleval.languages.c.linking.survey import SHOWS_CPP, Kind, keys_of
 from vuleval.languages.c.linking.triggers import Triggers
+from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import Body, Call, Code, FileSummary, UnreadBody
 
-_NOTHING = SourceFile("", FileSummary("c"))
-_NAME = itemgetter(0)
+_MOST_BYTES = 400 * 2**20
 
 
-def closeness(file: SourceFile, other: SourceFile) -> tuple[int, bool]:
-    """Greater for a nearer file: the folders in common, then whether `other` lies in the last of them."""
-    common = sum(takewhile(bool, map(eq, file.folders, other.folders)))
-    return common, common == len(other.folders)
+class _Files(Mapping[str, SourceFile]):
+    """Holds the latest outlines. An older one stays the same object for as long as anyone else holds it."""
+
+    def __init__(self, includes: Includes, outline: Callable[[str], FileSummary]) -> None:
+        self._places, self._outline = includes.places, outline
+        self._held: dict[str, SourceFile] = {}
+        self._alive: WeakValueDictionary[str, SourceFile] = WeakValueDictionary()
+        self._bytes = 0
+
+    def __getitem__(self, path: str) -> SourceFile:
+        if file := self._held.get(path):
+            return file
+        if not (file := self._alive.get(path)):
+            place = self._places[path]
+            file = self._alive[path] = SourceFile(path, self._outline(path), place.folders, place.auxiliary)
+        while self._held and self._bytes > _MOST_BYTES:
+            self._bytes -= self._held.pop(next(iter(self._held))).weight
+        self._held[path] = file
+        self._bytes += file.weight
+        return file
+
+    def forget(self, path: str) -> None:
+        self._alive.pop(path, None)
+        if file := self._held.pop(path, None):
+            self._bytes -= file.weight
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
-def _reachable(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> frozenset[str]:
-    seen = frontier = set(start)
-    while frontier:
-        frontier = set().union(*map(step, frontier)) - seen
-        seen |= frontier
-    return frozenset(seen)
+class Homes:
+    """The paths that define each name, without its scope. `names` gives those that a file defines."""
+
+    def __init__(self, index: "Index", kind: Kind, names: Callable[[SourceFile], Container[str]]) -> None:
+        self._files, self._places, self._concordance = index.files, index.includes.places, index.concordance
+        self._kind, self._names = kind, names
+        self._candidates: dict[str, list[str]] = {}
+        self._found: dict[str, frozenset[str]] = {}
+
+    def forget(self) -> None:
+        self._candidates.clear()
+        self._found.clear()
+
+    def candidates(self, name: str) -> list[str]:
+        """No file is outlined for this, and some may turn out not to define it."""
+        if name not in self._candidates:
+            self._candidates[name] = list(filter(self._places.__contains__, self._concordance.paths(self._kind, name)))
+        return self._candidates[name]
+
+    def among(self, name: str, paths: Container[str]) -> set[str]:
+        return {path for path in self.candidates(name) if path in paths and name in self._names(self._files[path])}
+
+    def __getitem__(self, name: str) -> frozenset[str]:
+        if name not in self._found:
+            self._found[name] = frozenset(self.among(name, self._places))
+        return self._found[name]
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self[name])
 
 
-class Includes:
-    """Which files a file sees, worked out without the build's include path."""
+class MadeNames(NamedTuple):
+    """The names that macros give to a file's functions, each with a position, and what that rests on."""
 
-    def __init__(self, files: Mapping[str, SourceFile]) -> None:
-        self._files = files
-        self._by_base_name: dict[str, set[str]] = {}
-        self._writers: dict[str, set[str]] = {}
-        self._direct: dict[str, frozenset[str]] = {}
-        self._units: dict[str, frozenset[str]] = {}
-        self._surroundings: dict[str, frozenset[str]] = {}
-        self._includers: dict[str, list[str]] = {}
-
-    def replace(self, path: str, old: SourceFile | None, new: SourceFile | None) -> None:
-        if old and new and old.summary.includes == new.summary.includes:
-            return
-        for written in old.summary.includes if old else ():
-            self._writers[_base_name(written)].discard(path)
-        for written in new.summary.includes if new else ():
-            self._writers.setdefault(_base_name(written), set()).add(path)
-        self._direct.pop(path, None)
-        if not (old and new):
-            self._by_base_name.setdefault(_base_name(path), set()).symmetric_difference_update([path])
-            for writer in self._writers.get(_base_name(path), ()):
-                self._direct.pop(writer, None)
-        self._units.clear()
-        self._surroundings.clear()
-        self._includers.clear()
-
-    def unit(self, path: str) -> frozenset[str]:
-        """The file and all that it includes, in any `#if` branch."""
-        if path not in self._units:
-            self._units[path] = _reachable([path], self._included)
-        return self._units[path]
-
-    def surroundings(self, path: str) -> frozenset[str]:
-        """The units that the file is part of. An included file may lean on what they define."""
-        if path not in self._surroundings:
-            self._surroundings[path] = _reachable(_reachable([path], self._included_by), self._included)
-        return self._surroundings[path]
-
-    def may_be_included(self, path: str) -> bool:
-        return bool(self._writers.get(_base_name(path)))
-
-    def _included(self, path: str) -> frozenset[str]:
-        if path not in self._direct:
-            file = self._files[path]
-            self._direct[path] = frozenset(found for name in file.summary.includes for found in self._find(file, name))
-        return self._direct[path]
-
-    def _included_by(self, path: str) -> list[str]:
-        if path not in self._includers:
-            auxiliary = self._files[path].auxiliary
-            self._includers[path] = [
-                writer
-                for writer in self._writers.get(_base_name(path), ())
-                # A test that includes a source file must not change what that file calls.
-                if (auxiliary or not self._files[writer].auxiliary) and path in self._included(writer)
-            ]
-        return self._includers[path]
-
-    def _find(self, file: SourceFile, written: str) -> list[str]:
-        """The file beside the includer, or else the nearest ones whose path ends as written."""
-        paths = [
-            path
-            for path in self._by_base_name.get(_base_name(written), ())
-            if path != file.path and (file.auxiliary or not self._files[path].auxiliary)
-        ]
-        if not paths:
-            return []
-        written = posixpath.normpath(written.replace("\\", "/"))
-        beside = posixpath.normpath("/".join((*file.folders, written)))
-        if beside in paths:
-            return [beside]
-        if written in HEADERS:
-            return []
-        ending = "/" + written.rpartition("../")[2]
-        # Builds copy headers to where `<project/name.h>` finds them, so a lone file of that name will do.
-        copied = paths if len(paths) == 1 and _base_name(written) not in HEADERS else []
-        ranks = {path: closeness(file, self._files[path]) for path in paths if f"/{path}".endswith(ending)}
-        best = max(ranks.values(), default=None)
-        return [path for path, rank in ranks.items() if rank == best] or copied
-
-
-def _base_name(path: str) -> str:
-    """In lower case, as code from Windows and macOS spells includes either way."""
-    return path.replace("\\", "/").rpartition("/")[2].lower()
-
-
-def _move(table: dict[str, set[str]], path: str, old: Iterable[str], new: Iterable[str]) -> None:
-    for name in set(old).symmetric_difference(new):
-        paths = table.setdefault(name, set())
-        paths ^= {path}
-        if not paths:
-            del table[name]
+    names: list[tuple[str, int]]
+    # The files that may define those macros, and the ones among them that the file saw.
+    homes: Set[str]
+    seen: Set[str]
+    # `Index.changes` and `Includes.changes` when this was last known to hold.
+    changes: tuple[int, int]
 
 
 class Index:
-    """`read` is needed only for summaries whose bodies are unread."""
+    """`outline` gives the summary of the file that is at a path now. `read` is needed if its bodies are unread."""
 
-    def __init__(self, read: Callable[[Code], Body] | None = None) -> None:
-        self._read = read
-        self.files: dict[str, SourceFile] = {}
-        self.includes = Includes(self.files)
-        self.triggers = Triggers()
-        # Each maps a name without its scope to the paths that define it.
-        self.function_paths: dict[str, set[str]] = {}
-        self.made_name_paths: dict[str, set[str]] = {}
-        self.macro_paths: dict[str, set[str]] = {}
+    def __init__(
+        self,
+        concordance: Concordance,
+        outline: Callable[[str], FileSummary],
+        read: Callable[[Code], Body] | None = None,
+    ) -> None:
+        self.concordance, self._read = concordance, read
+        self.includes = Includes()
+        self.files = _Files(self.includes, outline)
+        self.triggers = Triggers(concordance)
+        self.function_paths = Homes(self, Kind.FUNCTION, attrgetter("positions"))
+        self.macro_paths = Homes(self, Kind.MACRO, attrgetter("macros"))
         # Aliases of types and namespaces are among these.
-        self.class_paths: dict[str, set[str]] = {}
+        self.class_paths = Homes(self, Kind.OUTSIDE, attrgetter("type_names"))
+        self._tables = [table for table in vars(self).values() if isinstance(table, Homes)]
+        self._functions: dict[str, list[IndexedFunction]] = {}
+        self.changes = 0
+        self.changed_at: dict[str, int] = {}
+        self.made_names: dict[str, MadeNames] = {}
 
-    def put(self, path: str, summary: FileSummary | None) -> None:
-        """Add or replace a file, or remove it with None. Linkers made before this are stale."""
-        self.put_file(path, SourceFile(path, summary, self.files.get(path)) if summary else None)
+    @classmethod
+    def of(cls, summaries: Mapping[str, FileSummary]) -> "Index":
+        """Of files that are all read already. It knows callees, and cannot search for callers."""
+        entries = entries_of(list(enumerate(map(keys_of, summaries.values()))))
+        index = cls(Concordance(list(summaries), entries), summaries.__getitem__)
+        for path, summary in summaries.items():
+            index.put(path, summary.includes)
+        return index
 
-    def put_file(self, path: str, new: SourceFile | None) -> None:
-        """As `put`, with a file that other indexes may hold too."""
-        old = self.files.pop(path, None)
-        if new:
-            self.files[path] = new
-        elif not old:
-            return
-        self.includes.replace(path, old, new)
-        before, after = old or _NOTHING, new or _NOTHING
-        if before.positions.keys() != after.positions.keys():
-            _move(self.function_paths, path, before.positions, after.positions)
-            _move(self.made_name_paths, path, *([n for n in f.positions if "(" in n] for f in (before, after)))
-        if before.replacements != after.replacements:
-            _move(self.macro_paths, path, map(_NAME, before.replacements), map(_NAME, after.replacements))
-            self.triggers.replace(before.replacements, after.replacements)
-        _move(self.class_paths, path, before.classes | before.aliases, after.classes | after.aliases)
+    def put(self, path: str, includes: tuple[str, ...] | None) -> None:
+        """Adds or replaces a file, or removes it with None. Linkers made before this are stale."""
+        self.includes.replace(path, includes)
+        self.files.forget(path)
+        self._functions.clear()
+        for table in self._tables:
+            table.forget()
+        self.changes = self.changed_at[path] = self.changes + 1
+
+    @cached_property
+    def making_names(self) -> list[str]:
+        return self.concordance.making_names()
+
+    @cached_property
+    def _may_show_cpp(self) -> set[str]:
+        return set(self.concordance.paths(Kind.TRAIT, SHOWS_CPP))
+
+    def sees_cpp(self, path: str) -> bool:
+        """Whether any file of its unit is C++."""
+        unit = self.includes.unit(path)
+        return any(self.files[each].cpp for each in unit if each in self._may_show_cpp or language_of(each) == "c++")
 
     def body(self, function: IndexedFunction) -> Body:
         body = function.definition.body
@@ -185,5 +177,7 @@ class Index:
         return Body(tuple(calls))
 
     def functions(self, name: str) -> list[IndexedFunction]:
-        files = [self.files[path] for path in sorted(self.function_paths.get(name, ()))]
-        return [IndexedFunction(file, position) for file in files for position in file.positions[name]]
+        if name not in self._functions:
+            files = [self.files[path] for path in sorted(self.function_paths[name])]
+            self._functions[name] = [IndexedFunction(file, at) for file in files for at in file.positions[name]]
+        return self._functions[name]

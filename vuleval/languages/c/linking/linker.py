@@ -1,17 +1,24 @@
 """Callers and callees in one snapshot. Both are read off the same resolution of each call."""
 
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.classes import Classes
-from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, made_by_macro, own_name
-from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, made_by_macro, names_of, own_name
+from vuleval.languages.c.linking.includes import closeness
+from vuleval.languages.c.linking.index import Index, MadeNames
 from vuleval.languages.c.linking.macros import Expander, Expansion, Reference
 from vuleval.languages.c.linking.resolver import Resolution, Resolver
+from vuleval.languages.c.linking.survey import Kind, word_of
+from vuleval.languages.c.linking.triggers import Lead
 from vuleval.languages.c.summaries import Call, Mentions
+
+# A function keeps this many callers, the nearest ones. Neither its label nor theirs has a say in that.
+MOST_CALLERS = 1000
+_MOST_VIEWS = 64
 
 # First and last line of a call expression, in the caller's file.
 Span = tuple[int, int]
@@ -28,6 +35,16 @@ class Links(NamedTuple):
     unresolved: dict[Unresolved, list[Span]]
 
 
+Callers = dict[IndexedFunction, list[Span]]
+
+
+class _Clue(NamedTuple):
+    lead: Lead
+    # Those of its names that one file may write.
+    written: Sequence[str]
+    targets: Sequence[IndexedFunction]
+
+
 class _View:
     """What is remembered about one file while the snapshot stands."""
 
@@ -35,21 +52,24 @@ class _View:
         self._index, self._file = index, file
         self._resolver = Resolver(index, classes, file)
         # The macros that have rivals for their names, so that the place of a use matters.
-        self._contested = file.redefined | (file.macros.keys() & index.function_paths.keys())
+        self._contested = file.redefined | set(filter(index.function_paths.__contains__, file.macros))
         self._redefinitions = sorted(macro.line for name in self._contested for macro in file.macros[name])
-        self._expanders: dict[int, Expander] = {}
+        self.expanders: dict[int, Expander] = {}
         self._resolutions: dict[tuple[Reference, Scope], Resolution] = {}
 
     def expander(self, line: int) -> Expander:
         stretch = bisect_right(self._redefinitions, line)
-        if stretch not in self._expanders:
-            self._expanders[stretch] = Expander(self._index, self._file, line, self._contested)
-        return self._expanders[stretch]
+        if stretch not in self.expanders:
+            self.expanders[stretch] = Expander(self._index, self._file, line, self._contested)
+        return self.expanders[stretch]
 
     def resolve(self, reference: Reference, scope: Scope, aliases: list[IndexedFunction]) -> Resolution:
         if not (found := self._resolutions.get(key := (reference, scope))):
-            candidates = self._index.functions(reference.name) + aliases
-            found = self._resolutions[key] = self._resolver.resolve(reference, scope, candidates)
+            file = self._file
+            # A C file means its own function, however many others have the name.
+            own = () if file.cpp or file.header else file.positions.get(reference.name, ())
+            candidates = [IndexedFunction(file, at) for at in own] or self._index.functions(reference.name)
+            found = self._resolutions[key] = self._resolver.resolve(reference, scope, candidates + aliases)
         return found
 
 
@@ -69,59 +89,112 @@ class Linker:
         """Those in an unread body that could give it a link."""
         index, plain = self._index, self._index.plain(function)
         assert plain is not None
+        known = index.concordance
         for name in plain.applied:
-            if name in index.macro_paths or name in index.function_paths or name in self._made_names:
+            if known.may_be_macro(name) or known.may_be_function(name) or name in self._aliases:
                 yield name
-        for name in index.triggers.wordy(plain.words) - plain.applied:
+        for name in set(filter(known.may_be_wordy, plain.words)) - plain.applied:
             found = self._view(function.file).expander(function.definition.end_line).expand(name, ())
             if found.references or found.cut_short:
                 yield name
 
     def callers(
-        self, targets: Collection[IndexedFunction], linked: Mapping[IndexedFunction, Links] | None = None
-    ) -> dict[IndexedFunction, dict[IndexedFunction, list[Span]]]:
-        """For each target, the functions that call it. Only calls that could reach a target are resolved.
+        self,
+        targets: Collection[IndexedFunction],
+        linked: Mapping[IndexedFunction, Links] | None = None,
+        most: int | None = None,
+    ) -> dict[IndexedFunction, Callers]:
+        """For each target, the functions that call it, or the first `most` of them.
 
-        Functions that are `linked` already are not searched, which mostly spares the targets' own files.
+        Those in its own file come first, and then those in ever farther folders. Only calls that could reach a target
+        are resolved. Functions that are `linked` already are not searched, which mostly spares the targets' own files.
         """
-        files, includes, linked = self._index.files, self._index.includes, linked or {}
-        found: dict[IndexedFunction, dict[IndexedFunction, list[Span]]] = {target: {} for target in targets}
-        for caller, links in linked.items():
-            for callee in found.keys() & links.callees:
-                found[callee][caller] = links.callees[callee]
-        counts = Counter(function.file for function in linked)
-        done = {file for file, count in counts.items() if count == len(file.summary.definitions)}
-        # A static function of a file that nothing includes can be called only in that file's unit.
-        groups: dict[str | None, set[IndexedFunction]] = {}
-        for target in targets:
-            private = target.definition.static and not includes.may_be_included(target.file.path)
-            groups.setdefault(target.file.path if private else None, set()).add(target)
-        for home, group in groups.items():
-            near = map(files.__getitem__, includes.unit(home)) if home else files.values()
-            left = [file for file in near if file.positions and file not in done]
-            for caller, links in self._search(group, left) if left else ():
-                for callee in group.intersection(links.callees):
-                    found[callee][caller] = links.callees[callee]
+        found: dict[IndexedFunction, Callers] = {target: {} for target in targets}
+        counts = Counter(function.file for function in linked or ())
+        done = {file.path: file for file, count in counts.items() if count == len(file.summary.definitions)}
+        for home in dict.fromkeys(target.file for target in targets):
+            wanting = {target for target in targets if target.file is home}
+            names = self._names_of(wanting)
+            clues, places = self._clues(home, names, done.keys()), self._index.includes.places
+            for path in sorted(
+                sorted(clues.keys() | done.keys()),
+                key=lambda path: (path == home.path, closeness(home, places[path])),
+                reverse=True,
+            ):
+                if linked and path in done:
+                    calling: Iterable[tuple[IndexedFunction, Links]] = (
+                        (it, linked[it]) for it in done[path].functions()
+                    )
+                else:
+                    calling = self._search(path, [clue for clue in clues[path] if not wanting.isdisjoint(clue.targets)])
+                for caller, links in calling:
+                    for callee in wanting.intersection(links.callees):
+                        found[callee][caller] = links.callees[callee]
+                        if len(found[callee]) == most:
+                            wanting.remove(callee)
         return found
 
-    def _search(
-        self, targets: set[IndexedFunction], files: Sequence[SourceFile]
-    ) -> Iterator[tuple[IndexedFunction, Links]]:
-        """Possible callers, each with at least its links to the targets."""
-        names = {own_name(target.definition.name) for target in targets}
-        names |= {alias for alias, functions in self._aliases.items() if not targets.isdisjoint(functions)}
-        names |= {made[0] for name in names if (made := made_by_macro(name))}
-        leads, macros = self._index.triggers.leads(names), self._index.macro_paths
-        written = {name.lstrip("~") for name in leads.names} | leads.names | leads.pasters
-        for caller, hits in [user for file in files for user in file.users(written)]:
-            all_calls, all_mentions = self._index.uses(caller, hits)
-            calls = [call for call in all_calls if leads.admit(call, call.name in macros)]
-            mentions = tuple([mention for mention in all_mentions if mention[0] in leads.names])
-            if calls or mentions:
-                yield caller, self._link(caller, calls, mentions)
+    def is_private(self, function: IndexedFunction) -> bool:
+        """A static function of a file that nothing includes can be called only in that file's unit."""
+        return function.definition.static and not self._index.includes.may_be_included(function.file.path)
+
+    def _names_of(self, targets: Set[IndexedFunction]) -> dict[str, list[IndexedFunction]]:
+        """The words that a call to each may come to."""
+        names = defaultdict(list)
+        for target in targets:
+            name = own_name(target.definition.name)
+            made = made_by_macro(name)
+            names[word_of(name)].append(target)
+            for alias, position in self._made_in(target.file.path) if made else ():
+                names[alias] += [target] * (position == target.position)
+        return {name: own for name, own in names.items() if own}
+
+    def _clues(
+        self, home: SourceFile, names: Mapping[str, list[IndexedFunction]], done: Set[str]
+    ) -> dict[str, list[_Clue]]:
+        """For each file that has to be searched, what to look for."""
+        triggers, includes = self._index.triggers, self._index.includes
+        clues, unit = defaultdict(list), includes.unit(home.path)
+        for name, targets in names.items():
+            near = unit if all(map(self.is_private, targets)) else includes.places
+            for lead in triggers.leads(name):
+                if not lead.home or lead.home in near:
+                    for path, written in triggers.writers(lead).items():
+                        if path in near and path not in done:
+                            clues[path].append(_Clue(lead, written, targets))
+        return clues
+
+    def _search(self, path: str, clues: Sequence[_Clue]) -> Iterator[tuple[IndexedFunction, Links]]:
+        """Possible callers, each with at least its links to the clues' targets."""
+        index = self._index
+        if any(clue.lead.home for clue in clues):
+            seen = index.includes.surroundings(path)
+            clues = [clue for clue in clues if not clue.lead.home or clue.lead.home in seen]
+        if not clues:
+            return
+        enough = {name for clue in clues if not clue.lead.arguments for name in clue.written}
+        pasting = [clue for clue in clues if clue.lead.arguments]
+        for caller, written in index.files[path].users(enough.union(*(clue.written for clue in pasting))):
+            words, names = names_of(caller.definition.body), enough & written
+            for clue in pasting:
+                if not any(map(words.isdisjoint, clue.lead.arguments)):
+                    names.update(written & clue.lead.names)
+            if names:
+                all_calls, all_mentions = index.uses(caller, names)
+                calls = [call for call in all_calls if self._may_lead(call, names)]
+                mentions = tuple([mention for mention in all_mentions if mention[0] in names])
+                if calls or mentions:
+                    yield caller, self._link(caller, calls, mentions)
+
+    def _may_lead(self, call: Call, names: Set[str]) -> bool:
+        name, arguments = call.name, call.arguments or ()
+        if "(" in name and (made := made_by_macro(name)):
+            return not names.isdisjoint((made[0], *made[1], *arguments))
+        is_macro = self._index.concordance.may_be_macro
+        return word_of(name) in names or (is_macro(name) and not names.isdisjoint(arguments))
 
     def _link(self, caller: IndexedFunction, calls: Sequence[Call], mentions: Mentions) -> Links:
-        definition, macros, functions = caller.definition, self._index.macro_paths, self._index.function_paths
+        definition, known = caller.definition, self._index.concordance
         view = self._view(caller.file)
         expander = view.expander(definition.end_line)
         scope = caller.scope
@@ -130,11 +203,16 @@ class Linker:
         places: dict[Reference, list[Span]] = {}
         links = Links({}, {})
 
+        def is_defined(name: str) -> bool:
+            if name in caller.file.positions or name in aliases:
+                return True
+            return known.may_be_function(name) and name in self._index.function_paths
+
         def add_expansion(name: str, expansion: Expansion, span: Span, call: Call | None = None) -> None:
             if expansion.cut_short:
                 links.unresolved.setdefault(Unresolved(name, 0), []).append(span)
             for reference in expansion.references:
-                if reference.name in functions or reference.name in aliases:
+                if is_defined(reference.name):
                     if call is None:
                         places.setdefault(reference, []).append(span)
                     elif not _is_local(reference.name, call, self._index, caller):
@@ -143,19 +221,22 @@ class Linker:
         for call in calls:
             name, first, last, arguments, qualifier, receiver = call
             span = start + first, start + last
-            if name in macros or "(" in name:
+            if "(" in name or (name[0] != "~" and known.may_be_macro(name)):
                 made = made_by_macro(name) if "(" in name else None
                 lists = (made[1], arguments or ()) if made else (arguments or (),)
                 add_expansion(name, expander.expand(made[0] if made else name, lists), span, call)
-            elif name in functions or name in aliases:
+            elif is_defined(name):
                 reference = Reference(name, None if arguments is None else len(arguments), qualifier, receiver)
                 places.setdefault(reference, []).append(span)
         for name, offsets in mentions:
-            if name in macros and ((expansion := expander.expand(name, ())).references or expansion.cut_short):
+            if known.may_be_wordy(name) and (
+                (expansion := expander.expand(name, ())).references or expansion.cut_short
+            ):
                 for offset in offsets:
                     add_expansion(name, expansion, (start + offset, start + offset))
         for reference, spans in places.items():
-            callees, rivals = view.resolve(reference, scope, aliases.get(reference.name, []))
+            named = [IndexedFunction(self._index.files[path], at) for path, at in aliases.get(reference.name, ())]
+            callees, rivals = view.resolve(reference, scope, named)
             if rivals:
                 links.unresolved.setdefault(Unresolved(reference.name, rivals), []).extend(spans)
             # A function is not its own dependency, and neither are its variants.
@@ -166,27 +247,45 @@ class Linker:
 
     def _view(self, file: SourceFile) -> _View:
         if file not in self._views:
+            if len(self._views) >= _MOST_VIEWS:
+                del self._views[next(iter(self._views))]
             self._views[file] = _View(self._index, file, self._classes)
         return self._views[file]
 
     @cached_property
-    def _made_names(self) -> set[str]:
-        """What a call to a function that is defined as `PREFIX(name)` may begin with."""
-        return {*self._aliases, *(name.partition("(")[0] for name in self._index.made_name_paths)}
-
-    @cached_property
-    def _aliases(self) -> dict[str, list[IndexedFunction]]:
-        """The names that the compiler gives to functions defined as `PREFIX(name)`."""
-        aliases: dict[str, list[IndexedFunction]] = {}
-        for name in sorted(self._index.made_name_paths):
-            made = made_by_macro(name)
-            if not made or made[0] not in self._index.macro_paths:
-                continue
-            for function in self._index.functions(name):
-                expander = self._view(function.file).expander(function.definition.start_line)
-                for alias in expander.names_made(*made):
-                    aliases.setdefault(alias, []).append(function)
+    def _aliases(self) -> dict[str, list[tuple[str, int]]]:
+        """The names that the compiler gives to functions defined as `PREFIX(name)`, with their paths and positions."""
+        aliases: dict[str, list[tuple[str, int]]] = {}
+        for path in filter(self._index.includes.places.__contains__, self._index.making_names):
+            for alias, position in self._made_in(path):
+                aliases.setdefault(alias, []).append((path, position))
         return aliases
+
+    def _made_in(self, path: str) -> list[tuple[str, int]]:
+        """They are worked out again only if the file, or a file with one of those macros, has changed."""
+        index, includes = self._index, self._index.includes
+        now, known = (index.changes, includes.changes), index.made_names.get(path)
+        if (
+            known
+            and max(map(index.changed_at.__getitem__, (path, *known.seen))) <= known.changes[0]
+            and (
+                known.changes[1] == now[1] or not known.homes or includes.surroundings(path) & known.homes == known.seen
+            )
+        ):
+            index.made_names[path] = known._replace(changes=now)
+            return known.names
+        file, names, consulted = index.files[path], [], set[str]()
+        view = None
+        for name, positions in file.positions.items():
+            for position in positions if (made := made_by_macro(name)) else ():
+                view = view or _View(index, file, self._classes)
+                expander = view.expander(file.summary.definitions[position].start_line)
+                if made and expander.visible(made[0]):
+                    names += [(alias, position) for alias in expander.names_made(*made)]
+        consulted.update(*(expander.consulted for expander in view.expanders.values()) if view else ())
+        homes = {home for name in consulted for home in index.concordance.paths(Kind.MACRO, name)}
+        index.made_names[path] = MadeNames(names, homes, includes.surroundings(path) & homes if homes else homes, now)
+        return names
 
 
 def _as_written(reference: Reference, call: Call) -> Reference:

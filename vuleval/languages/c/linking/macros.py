@@ -1,6 +1,6 @@
 """Expands the macros that a place in a file sees, as far as calls go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ class Expander:
         self._general: dict[tuple[str | int, ...], Expansion] = {}
 
     def visible(self, name: str) -> list[Macro]:
-        if name not in self._index.macro_paths:
+        if not self._index.concordance.may_be_macro(name):
             return []
         if name not in self._visible:
             self._visible[name] = [
@@ -66,6 +66,11 @@ class Expander:
                 for macro in (self._own(name) if path == self._file.path else self._index.files[path].macros[name])
             ]
         return self._visible[name]
+
+    @property
+    def consulted(self) -> Iterable[str]:
+        """The macros that its answers so far rest on."""
+        return self._visible.keys()
 
     def _own(self, name: str) -> list[Macro]:
         """Definitions above this place, less those that a function used before the name was defined anew."""
@@ -139,7 +144,7 @@ class Expander:
                 lists += following
                 qualifier, receiver = qualifier or step.qualifier, step.receiver if receiver is None else receiver
             for name in self._spellings(use.word, arguments):
-                if lists or _PROBE in name or name in self._index.macro_paths:
+                if lists or _PROBE in name or self._index.concordance.may_be_macro(name):
                     yield _Step(name, lists, qualifier, receiver)
 
     def _spellings(self, word: Word, arguments: Arguments) -> list[str]:
@@ -161,13 +166,12 @@ class Expander:
 
 def macro_homes(index: Index, file: SourceFile, name: str) -> set[str]:
     """The files whose definitions of a macro this file sees."""
-    paths = index.macro_paths.get(name)
-    if not paths:
+    if not index.concordance.may_be_macro(name):
         return set()
-    found = paths & index.includes.unit(file.path)
+    found = index.macro_paths.among(name, index.includes.unit(file.path))
     # An included source file is a template, whose own definitions are defaults that its includer overrides.
     if not found or not file.header:
-        found |= paths & index.includes.surroundings(file.path)
+        found |= index.macro_paths.among(name, index.includes.surroundings(file.path))
     return found
 
 
@@ -175,7 +179,7 @@ def is_static(index: Index, function: IndexedFunction) -> bool:
     """Whether it is written `static`, or with a macro that means so in every `#if` branch."""
 
     def means_static(word: str, active: tuple[str, ...]) -> bool:
-        if word not in index.macro_paths or word in active or len(active) > _DEEPEST_SPECIFIER:
+        if word == "static" or word in active or len(active) > _DEEPEST_SPECIFIER:
             return word == "static"
         bodies = [m.body for home in macro_homes(index, function.file, word) for m in index.files[home].macros[word]]
         return bool(bodies) and all(any(means_static(t, (*active, word)) for t in body[:4]) for body in bodies)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from vuleval.languages.c.linking import standard
 from vuleval.languages.c.linking.classes import Classes, Spelling, Type
 from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, parts_of, same_scope, shared_depth
-from vuleval.languages.c.linking.index import Index, closeness
+from vuleval.languages.c.linking.includes import closeness
+from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.macros import Reference, is_static, macro_homes
 
 
@@ -106,15 +107,10 @@ class _Linkage:
 
     def shares_own_header(self, other: SourceFile) -> bool:
         """Whether this file includes the header that is named after the other."""
-        return not self._own_headers(other).isdisjoint(self._includes.unit(self._file.path))
+        return not self._includes.unit(self._file.path).isdisjoint(self._own_headers(other))
 
     def _own_headers(self, file: SourceFile) -> set[str]:
-        stem = _stem(file.path)
-        return {path for path in self._includes.unit(file.path) if path != file.path and _stem(path) == stem}
-
-
-def _stem(path: str) -> str:
-    return path.rpartition("/")[2].rpartition(".")[0]
+        return set(filter(self._includes.unit(file.path).__contains__, self._includes.namesakes(file.path)))
 
 
 def _fitting(call: Reference, owner: Type, methods: Sequence[IndexedFunction]) -> list[IndexedFunction]:
@@ -154,8 +150,7 @@ class Resolver:
     @cached_property
     def _is_cpp(self) -> bool:
         """A `.h` file may show nothing of C++ but the headers that it includes."""
-        files, file = self._index.files, self._file
-        return file.cpp or (file.header and any(files[path].cpp for path in self._index.includes.unit(file.path)))
+        return self._file.cpp or (self._file.header and self._index.sees_cpp(self._file.path))
 
     def _free(self, call: Reference, candidates: Sequence[IndexedFunction]) -> Resolution:
         linkage = self._linkage
@@ -175,7 +170,7 @@ class Resolver:
         If the function's own file sees that macro too, the two are alternatives, or the macro wraps the function.
         """
         homes = macro_homes(self._index, self._file, name)
-        if not homes or not homes.isdisjoint(self._index.includes.unit(function.file.path)):
+        if not homes or not self._index.includes.unit(function.file.path).isdisjoint(homes):
             return False
         bodies = [macro.body for home in homes for macro in self._index.files[home].macros[name]]
         if any(name in body for body in bodies):

@@ -1,125 +1,180 @@
 """Runs macros backwards: what must a function write for it to end in a call to a given name?
 
-The answer may hold too much but never too little. It only narrows the search for callers; the linker decides.
+The answer may hold too much, as it takes in every version of every macro. It only narrows the search for callers; the
+linker decides.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property, lru_cache, reduce
+from operator import and_
+from typing import NamedTuple
 
-from vuleval.languages.c.linking.files import Replacement, made_by_macro
-from vuleval.languages.c.linking.templates import uses_of
-from vuleval.languages.c.summaries import Call
+from cachetools import LRUCache
 
-Key = TypeVar("Key")
+from vuleval.languages.c.linking.concordance import Concordance
+from vuleval.languages.c.linking.pastes import ARGUMENT, Pastes, Shape
+from vuleval.languages.c.linking.survey import Kind
+from vuleval.languages.c.linking.templates import Use, uses_of
+from vuleval.languages.c.summaries import Macro
 
+Names = frozenset[str]
+# A macro's name, and whether it may make its call with no arguments after it.
+_Named = tuple[str, bool]
 
-@dataclass
-class Leads:
-    # Writing one of these may be enough.
-    names: set[str] = field(default_factory=set)
-    # Macros that can paste one of the names together, if an argument is among the pieces.
-    pasters: set[str] = field(default_factory=set)
-    pieces: set[str] = field(default_factory=set)
-
-    def admit(self, call: Call, is_macro: bool) -> bool:
-        name, arguments = call.name, call.arguments or ()
-        if "(" in name and (made := made_by_macro(name)):
-            name, arguments, is_macro = made[0], made[1] + arguments, True
-        if name in self.names or not is_macro:
-            return name in self.names
-        if name in self.pasters and not self.pieces.isdisjoint(arguments):
-            return True
-        return not (self.names.isdisjoint(arguments) and self.pasters.isdisjoint(arguments))
+# The ways to cut a name grow as a power of the number of its pieces.
+_MOST_PIECES = 4
+# Where more macros than this rest on one that hands on a paster or a list, its name is a common word by chance.
+_MOST_ABOVE = 200
+_MOST_WRITERS = 500_000
+_REMEMBERED = 1 << 15
+_WRITTEN = (Kind.IN_BODY, Kind.OUTSIDE, Kind.IN_MACRO)
 
 
-class _Macros(Generic[Key]):
-    """Macro names by key. Several files may give the same pair, so they are counted."""
+class Lead(NamedTuple):
+    """A function has to write one of `names`, and one of each of the `arguments`."""
 
-    def __init__(self) -> None:
-        self.by_key: dict[Key, dict[str, int]] = {}
-
-    def count(self, key: Key, macro: str, step: int) -> None:
-        macros = self.by_key.setdefault(key, {})
-        if count := macros.get(macro, 0) + step:
-            macros[macro] = count
-        elif len(macros) > 1:
-            del macros[macro]
-        else:
-            del self.by_key[key]
-
-    def under(self, keys: Iterable[Key]) -> set[str]:
-        return {macro for key in self.by_key.keys() & keys for macro in self.by_key[key]}
+    names: Names
+    arguments: tuple[Names, ...] = ()
+    # The file with the macro that makes the call, which the function has to see.
+    home: str | None = None
 
 
 class Triggers:
-    def __init__(self) -> None:
-        self._calling: _Macros[str] = _Macros()
-        # Those that call with something made of their own parameters.
-        self._forwarding: _Macros[str] = _Macros()
-        # Under None, the object-like macros that use any name, and so are more than constants.
-        self._wordy: _Macros[None] = _Macros()
-        self._mentioning: _Macros[str] = _Macros()
-        self._handing_on: _Macros[str] = _Macros()
-        self._standing_for: _Macros[str] = _Macros()
-        # By the fixed text at the two ends of what they paste.
-        self._pasting: _Macros[tuple[str, str]] = _Macros()
+    def __init__(self, concordance: Concordance) -> None:
+        self._concordance = concordance
+        self.leads = lru_cache(_REMEMBERED)(self._leads)
+        self._users = lru_cache(_REMEMBERED)(self._find_users)
+        self._pasted = lru_cache(_REMEMBERED)(self._find_pasted)
+        self._spellings = lru_cache(_REMEMBERED)(self._find_spellings)
+        self._is_written = lru_cache(4 * _REMEMBERED)(lambda word: any(concordance.has(it, word) for it in _WRITTEN))
+        self._loose = lru_cache(_REMEMBERED)(self._find_loose)
+        self._family = lru_cache(1024)(self._find_family)
+        self._writers: LRUCache[Names, Mapping[str, list[str]]] = LRUCache(_MOST_WRITERS, lambda found: len(found) + 4)
 
-    def replace(self, before: set[Replacement], after: set[Replacement]) -> None:
-        for step, macros in ((-1, before - after), (1, after - before)):
-            for name, parameters, body in macros:
-                self._count(name, parameters, body, step)
-
-    def _count(self, macro: str, parameters: tuple[str, ...] | None, body: tuple[str, ...], step: int) -> None:
-        if parameters is None and len(body) == 1:
-            self._standing_for.count(body[0], macro, step)
-            # Most macros are numbers, which use nothing.
-            if "0" <= body[0][0] <= "9":
-                return
-        uses = uses_of(parameters, body)
-        if uses and parameters is None:
-            self._wordy.count(None, macro, step)
-        for use in uses:
-            fixed = [piece if isinstance(piece, str) else "" for piece in use.word]
-            if all(fixed):
-                (self._calling if use.lists else self._mentioning).count("".join(fixed), macro, step)
-            elif len(fixed) > 1:
-                self._pasting.count((fixed[0], fixed[-1]), macro, step)
-            for piece in {piece for words in use.lists for word in words for piece in word}:
-                if isinstance(piece, str):
-                    self._handing_on.count(piece, macro, step)
-                elif all(fixed):
-                    self._forwarding.count("".join(fixed), macro, step)
-
-    def wordy(self, names: Iterable[str]) -> set[str]:
-        """Those that may come to a call with no arguments after them, as a constant cannot."""
-        return self._wordy.by_key.get(None, {}).keys() & names
-
-    def leads(self, wanted: Iterable[str]) -> Leads:
-        leads = Leads()
-        names, pasters = set(wanted), set[str]()
-        while names or pasters:
-            leads.names |= names
-            leads.pasters |= pasters
-            # A macro that takes a paster as an argument may give it anything.
-            next_names = self._calling.under(names) | self._mentioning.under(names | pasters)
-            next_pasters = self._forwarding.under(pasters)
-            pieces = set()
-            for ends, middle in self._pasted(names | pasters):
-                next_pasters.update(self._pasting.by_key[ends])
-                pieces.update([middle[:end] for end in range(1, len(middle) + 1)])
-            while pieces := pieces - leads.pieces:
-                leads.pieces |= pieces
-                pieces = self._standing_for.under(pieces)
-            next_names |= self._handing_on.under(leads.pieces) & (leads.pasters | self._calling.under(leads.pasters))
-            names, pasters = next_names - leads.names, next_pasters - leads.pasters
+    def _leads(self, name: str) -> list[Lead]:
+        roots: dict[str | None, set[_Named]] = defaultdict(set)
+        for path, macro in self._callers(name, False):
+            roots[path].add((macro.name, macro.parameters is None))
+        leads = [Lead(frozenset([name]))]
+        for lead in self._pasted(name, True):
+            if lead.arguments:
+                leads.append(lead)
+            else:
+                roots[None].update((each, True) for each in lead.names)
+        for home, macros in roots.items():
+            leads += [Lead(lead.names, lead.arguments, home) for lead in self._family(frozenset(macros))]
         return leads
 
-    def _pasted(self, names: set[str]) -> Iterator[tuple[tuple[str, str], str]]:
-        """(the fixed ends, what arguments must supply) for each way to paste one of the names."""
-        joined = "\n" + "\n".join(names) + "\n"
-        for head, tail in self._pasting.by_key:
-            if f"\n{head}" in joined and f"{tail}\n" in joined:
-                for name in names:
-                    if name.startswith(head) and name.endswith(tail) and len(name) > len(head) + len(tail):
-                        yield (head, tail), name[len(head) : len(name) - len(tail)]
+    def writers(self, lead: Lead) -> Mapping[str, list[str]]:
+        """The files that may follow it, each with those of its names that it may write."""
+        if not lead.arguments:
+            return self._writing(lead.names)
+        named = self._writing(lead.names)
+        paths = reduce(and_, (self._writing(spellings).keys() for spellings in lead.arguments), named.keys())
+        return {path: named[path] for path in paths}
+
+    def _writing(self, names: Names) -> Mapping[str, list[str]]:
+        if (found := self._writers.get(names)) is None:
+            found = {}
+            for name in names:
+                for path in self._concordance.writers(name):
+                    found.setdefault(path, []).append(name)
+            if len(found) < _MOST_WRITERS // 2:
+                self._writers[names] = found
+        return found
+
+    def _find_users(self, name: str) -> list[tuple[str, Macro]]:
+        """The other macros that use the name, with their files."""
+        return [
+            (path, macro)
+            for path, macro in self._concordance.macros(Kind.IN_MACRO, name)
+            if macro.name != name and any(use.word == (name,) for use in uses_of(macro.parameters, macro.body))
+        ]
+
+    def _callers(self, name: str, is_bare: bool) -> Iterator[tuple[str, Macro]]:
+        """Its users, less those in which it can only be a variable."""
+        for path, macro in self._users(name):
+            if is_bare or any(self._may_call(use, name) for use in uses_of(macro.parameters, macro.body)):
+                yield path, macro
+
+    def _may_call(self, use: Use, name: str) -> bool:
+        if use.word == (name,) and (use.lists or use.last):
+            return True
+        first, *others = use.word
+        is_macro = bool(others) or isinstance(first, int) or self._concordance.may_be_macro(first)
+        return any((name,) in words for words in use.lists) and is_macro
+
+    def _above(self, names: Collection[str]) -> dict[str, list[Macro]]:
+        """These names, and the macros that use them at any depth, each with the definitions that do."""
+        found: dict[str, list[Macro]] = {name: [] for name in names}
+        for name in (waiting := list(found)):
+            if len(found) > len(names) + _MOST_ABOVE:
+                return {name: [] for name in names}
+            is_bare = not found[name] or any(macro.parameters is None for macro in found[name])
+            for _, macro in self._callers(name, is_bare):
+                waiting += [macro.name] * (macro.name not in found)
+                found.setdefault(macro.name, []).append(macro)
+        return found
+
+    def _find_family(self, macros: frozenset[_Named]) -> list[Lead]:
+        """What leads to any of these."""
+        family, fresh, leads = set[_Named](), set(macros), set[Lead]()
+        while fresh:
+            family |= fresh
+            pasted = {lead for name, _ in fresh for lead in self._pasted(name, False)}
+            leads.update(lead for lead in pasted if lead.arguments)
+            fresh = {(macro.name, macro.parameters is None) for each in fresh for _, macro in self._callers(*each)}
+            fresh.update((name, True) for lead in pasted if not lead.arguments for name in lead.names)
+            fresh -= family
+        return [Lead(frozenset(name for name, _ in family)), *leads]
+
+    @cached_property
+    def _pastes(self) -> Pastes:
+        return Pastes(self._concordance, self._users)
+
+    def _fillings(self, shape: Shape, name: str) -> Iterator[tuple[Names, ...]]:
+        found = shape.fillings(name, self._is_written) if shape.pieces.count(ARGUMENT) <= _MOST_PIECES else [()]
+        return (tuple(map(self._spellings, arguments)) for arguments in found)
+
+    def _find_pasted(self, name: str, is_function: bool) -> list[Lead]:
+        """A macro's name has to get some of its letters from the macro that pastes it, or all would lead to all."""
+        leads = []
+        for shape in self._pastes.shapes(name):
+            for arguments in self._fillings(shape, name) if is_function or shape.has_letters else ():
+                leads.append(Lead(shape.macros, arguments))
+                leads += [Lead(names, tuple(filter(own.isdisjoint, arguments))) for names, own in self._loose(shape)]
+        return leads
+
+    def _find_loose(self, shape: Shape) -> list[tuple[Names, Names]]:
+        """Macros that reach the shape's without calling them by name, and the words that they may give as arguments."""
+        seeds = {
+            name: [macro for _, macro in self._concordance.macros(Kind.MACRO, name) if macro.name == name]
+            for name in shape.handing_on.union(*map(self._choosing, shape.macros if ARGUMENT in shape.pieces else ()))
+        }
+        found = []
+        for name, own in seeds.items():
+            family = self._above([name])
+            words = {word for macros in (own, *family.values()) for macro in macros for word in macro.body}
+            found.append((frozenset(family), frozenset(words)))
+        return found
+
+    def _choosing(self, macro: str) -> Iterator[str]:
+        """Those that pick it by a number, as `#define DO(n, x) DO_##n(x)` picks `DO_2`."""
+        for shape in self._pastes.shapes(macro) if macro[-1].isdigit() else ():
+            if shape.head.strip("_") and () in shape.fillings(macro, lambda _: False):
+                yield from shape.macros
+
+    def _find_spellings(self, argument: str) -> Names:
+        """What a function may write to have it given to a macro: itself, a macro for it, or a list that has it."""
+        concordance, names, lists = self._concordance, [argument], set()
+        for name in names:
+            for _, macro in concordance.macros(Kind.GIVEN, name):
+                if macro.parameters is None and macro.body == (name,):
+                    names += [macro.name] * (macro.name not in names)
+                elif any(
+                    isinstance(use.word[0], int) and any((name,) in words for words in use.lists)
+                    for use in uses_of(macro.parameters, macro.body)
+                ):
+                    lists.add(macro.name)
+        return frozenset([*names, *self._above(lists)])

@@ -1,0 +1,59 @@
+"""Moves through a repository's commits by the source files that differ."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vuleval.datasets.functions.summary_cache import Version
+from vuleval.languages.c.paths import is_auxiliary, language_of
+from vuleval.system.git.repository import MissingFolder, Repository, empty_tree
+
+
+class TreeWalker:
+    """Remembers the last snapshot, so that a step reads only the folders that changed."""
+
+    def __init__(self, repository: Repository, include_tests: bool) -> None:
+        self._repository = repository
+        self._include_tests = include_tests
+        self._tree: str | None = None
+        # Folders of this snapshot that the clone lacks, with their tree ids.
+        self.missing: dict[str, str] = {}
+
+    def step(self, commit: str) -> dict[str, Version | None]:
+        """Each path that differs from the last snapshot, with its version here or None if it is gone."""
+        found = self._repository.commit(commit)
+        old_tree, self._tree = self._tree or empty_tree(commit), found.tree if found else "0" * len(commit)
+        versions: dict[str, Version | None] = {}
+        for change in self._repository.differences(old_tree, self._tree):
+            if isinstance(change, MissingFolder):
+                if change.in_old_tree:
+                    self.missing.pop(change.path, None)
+                elif self._is_wanted(f"{change.path}a.c"):
+                    self.missing[change.path] = change.tree
+                continue
+            path = change.new_path or change.old_path or ""
+            if (language := language_of(path)) and self._is_wanted(path):
+                # In a tree that is out of order, git may see one file come and also go.
+                versions[path] = Version(path, change.new_blob, language) if change.new_blob else versions.get(path)
+        return versions
+
+    def _is_wanted(self, path: str) -> bool:
+        return self._include_tests or not is_auxiliary(path)
+
+
+def in_history_order(repository: Repository, fixes: Sequence[Mapping[str, Any]]) -> list[Any]:
+    """By date. A rebased series shares one date, and only its own order keeps each snapshot close to the last."""
+    sharing = Counter(fix["date"] for fix in fixes)
+    depths: dict[str, int] = {}
+
+    def depth(fix: Mapping[str, Any]) -> int:
+        """Grows along a line of commits with its date."""
+        chain, name = [], fix["commit"]
+        while name not in depths and (found := repository.commit(name)) and found.date == fix["date"]:
+            chain.append(name)
+            name = found.parents[0] if found.parents else ""
+        for count, commit in enumerate(reversed(chain), depths.get(name, 0) + 1):
+            depths[commit] = count
+        return depths.get(fix["commit"], 0)
+
+    return sorted(fixes, key=lambda fix: (fix["date"], depth(fix) if sharing[fix["date"]] > 1 else 0, fix["fix_id"]))
