@@ -155,3 +155,13 @@ def test_long_code_and_replies_are_cut_around_what_matters_and_say_so():
     assert lines[1].text.endswith("x [700 more characters]")
     _, gap, end = reply_lines("y" * 9986 + "VULNERABLE: NO")
     assert gap.text == "[6,000 characters left out]" and end.text.endswith("VULNERABLE: NO")
+
+
+def test_the_settings_of_one_method_leave_room_for_the_others(workspace):
+    functions = imported(workspace, code=lambda n: f"int f{n}(void) {{ {'g(); ' * (n % 4 == 0)}return {n}; }}")
+    supply(workspace, functions, "weak", 1, split=("--split", "random"))
+    for limit in range(100, 106):
+        workspace("run", "-m", "length", "--split", "random", "--train-limit", limit)
+    workspace("report", "--export", "csv")
+    assert "weak" in exported(workspace, "by-cwe-*") and "### Wrong verdicts of weak" in markdown(workspace)
+    assert "Left out for lack of room: length" in markdown(workspace)

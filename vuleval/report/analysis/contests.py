@@ -174,13 +174,16 @@ class Contest:
 
     @property
     def featured(self) -> list[Entrant]:
-        """The few that a figure has room for."""
-        return [each for each in self.entrants if not each.is_blind][:MOST_FEATURED]
+        """The few that a figure has room for. Another method has more claim than a second setting or an oracle."""
+        seeing = [each for each in self.entrants if not each.is_blind]
+        methods = [(each.facts["method"], each.facts["checkpoint"]) for each in seeing]
+        claims = sorted(range(len(seeing)), key=lambda at: seeing[at].is_oracle or methods[at] in methods[:at])
+        return [seeing[at] for at in sorted(claims[:MOST_FEATURED])]
 
     @property
     def unfeatured(self) -> str:
         """A sentence for a caption, if `featured` leaves a method out."""
-        more = [each.name for each in self.entrants if not each.is_blind][MOST_FEATURED:]
+        more = [each.name for each in self.entrants if not each.is_blind and each not in self.featured]
         return left_out(more) + left_out([each.name for each in self.entrants if each.is_blind], "as blind to the code")
 
     @cached_property

@@ -15,6 +15,7 @@ from vuleval.report.analysis.tables import EARLIER, LEVEL, split_title
 from vuleval.report.sections.leaks import leaks_in, with_leaks
 from vuleval.report.sections.methods import METHODS, kind_of, line_on
 from vuleval.store.tables import Row
+from vuleval.tasks.base.groups import left_out
 from vuleval.tasks.tables.scored import LOOKING_UP, LOW_COVERAGE, USUAL_CAUSES
 
 LEADS, AUDIT = "Paired tests", "Audit"
@@ -219,7 +220,7 @@ def ranking_figure(contest: Contest) -> list[Figure]:
     )
     caption += " A bar that covers 0 could be chance." * contest.task.headline.needs_proof
     caption += " A hollow dot is an oracle." * bool(oracles)
-    caption += f" The tables have {len(scored) - len(shown)} more." * (len(scored) > len(shown))
+    caption += left_out([each.name for each, score in scored if (each, score) not in shown])
     title = f"{'Methods' if contest.task.method_kind == 'detector' else 'Retrievers'} by {contest.metric_words}"
     chart = Intervals(contest.metric_words, rows, series, [kind_of(each.facts) for each, _ in shown])
     return [Figure(title, contest.subtitle, chart, caption)]
