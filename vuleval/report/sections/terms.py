@@ -11,6 +11,7 @@ from vuleval.report.analysis.contests import Contest
 _TERMS = {
     "paired scan": "A paired scan reads a whole project before a fix and after it.",
     "time split": "A time split tests on the newest fixes.",
+    "split at ": "Its two dates start the validation and the test part.",
     "random split": "A random split tests on a random tenth of the data.",
     "project split": "A project split tests on projects that training has not seen.",
     "published split": "The published split is that of the dataset's authors.",
