@@ -177,7 +177,7 @@ def deps(study: Study, engine: str | None = None) -> Artifact:
         if not (artifact := stage.cached):
             shards, commits = _shards(study, key, fixes, functions)
             try:
-                with surveyed(study, commits):
+                with rare_collections(), surveyed(study, commits):
                     parts = run_shards(study, "deps", shards)
             finally:
                 _kept.clear()

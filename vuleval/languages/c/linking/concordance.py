@@ -44,12 +44,15 @@ class Concordance:
         at = bisect_left(self._sorted, key << 32)
         return at < len(self._sorted) and self._sorted[at] >> 32 == key
 
-    def _numbers(self, kind: Kind, word: str) -> list[int]:
+    def _span(self, kind: Kind, word: str) -> slice:
         entries, least = self._sorted, key_of(kind, word) << 32
         start = bisect_left(entries, least)
         if start == len(entries) or entries[start] > least | _FILE:
-            return []
-        return [entry & _FILE for entry in entries[start : bisect_left(entries, least + _FILE + 1, start)]]
+            return slice(0)
+        return slice(start, bisect_left(entries, least + _FILE + 1, start))
+
+    def _numbers(self, kind: Kind, word: str) -> list[int]:
+        return [entry & _FILE for entry in self._sorted[self._span(kind, word)]]
 
     def paths(self, kind: Kind, word: str) -> list[str]:
         return list(map(self._paths.__getitem__, self._numbers(kind, word)))
@@ -57,6 +60,18 @@ class Concordance:
     def writers(self, word: str) -> set[str]:
         """The files in which a function may write it."""
         return {*self.paths(Kind.IN_BODY, word), *self.paths(Kind.OUTSIDE, word)}
+
+    def writing(self, words: Iterable[str]) -> int:
+        """A bit for each of the `writers` of any of them. Common words take no longer so, and need little memory."""
+        found = np.zeros(len(self._paths), bool)
+        for span in (self._span(kind, word) for word in words for kind in (Kind.IN_BODY, Kind.OUTSIDE)):
+            if span.stop:
+                found[self._entries[span].astype(np.uint32)] = True
+        return int.from_bytes(np.packbits(found, bitorder="little").tobytes(), "little")
+
+    def paths_in(self, bits: int) -> list[str]:
+        packed = np.frombuffer(bits.to_bytes(len(self._paths) // 8 + 1, "little"), np.uint8)
+        return [self._paths[number] for number in np.unpackbits(packed, bitorder="little").nonzero()[0].tolist()]
 
     def _of_kind(self, kind: Kind) -> Entries:
         start, end = (bisect_left(self._sorted, at << HASH_BITS + 32) for at in (kind, kind + 1))

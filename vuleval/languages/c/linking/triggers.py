@@ -49,6 +49,7 @@ class Triggers:
         self._spellings = lru_cache(_REMEMBERED)(self._find_spellings)
         self._is_written = lru_cache(4 * _REMEMBERED)(lambda word: any(concordance.has(it, word) for it in _WRITTEN))
         self._loose = lru_cache(_REMEMBERED)(self._find_loose)
+        self._bits = lru_cache(4096)(concordance.writing)
         self._family = lru_cache(1024)(self._find_family)
         self._writers: LRUCache[Names, Mapping[str, list[str]]] = LRUCache(_MOST_WRITERS, lambda found: len(found) + 4)
 
@@ -70,9 +71,10 @@ class Triggers:
         """The files that may follow it, each with those of its names that it may write."""
         if not lead.arguments:
             return self._writing(lead.names)
+        if not (bits := reduce(and_, map(self._bits, (lead.names, *lead.arguments)))):
+            return {}
         named = self._writing(lead.names)
-        paths = reduce(and_, (self._writing(spellings).keys() for spellings in lead.arguments), named.keys())
-        return {path: named[path] for path in paths}
+        return {path: named[path] for path in self._concordance.paths_in(bits)}
 
     def _writing(self, names: Names) -> Mapping[str, list[str]]:
         if (found := self._writers.get(names)) is None:
