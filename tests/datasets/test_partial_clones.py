@@ -98,7 +98,8 @@ def test_offline_nothing_is_asked_and_what_is_absent_is_said(workspace, server, 
     assert collect(workspace, server.url, origin.fixes[:4], "--offline").code == 0
     errors.append(workspace.attempt("slice"))
     assert all(f"the clone of {server.url} lacks" in it.error and "without --offline" in it.error for it in errors)
-    assert server.requests == requests
+    workspace("clean", "--clones")
+    assert "has no clone" in workspace.attempt("slice").error and server.requests == requests
     assert built(workspace, server.url, origin.fixes) == origin.tables
 
 

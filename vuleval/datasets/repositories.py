@@ -28,7 +28,8 @@ def locate(repo: str, *, offline: bool = False, network: Network | None = None) 
     """
     if is_synthetic(repo):
         return fixture.fixture_repository(repo)
-    return ensure_clone(repo, offline=offline, network=network or Network())
+    network = network or Network()
+    return ensure_clone(repo, offline=offline or network.offline, network=network)
 
 
 def download(network: Network, repos: Iterable[str], what: str, get: Callable[[Downloads], object]) -> None:

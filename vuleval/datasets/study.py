@@ -43,7 +43,7 @@ class Study:
     outdated: OutdatedTables = OutdatedTables.REBUILD_OFFLINE
     # Takes the shards of a build, in place of this machine's cores.
     cluster: Cluster | None = None
-    # Whether `slice` must do with the clones at hand.
+    # Whether this command must do with what the clones have now.
     offline: bool = False
 
     @property

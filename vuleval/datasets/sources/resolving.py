@@ -72,7 +72,7 @@ def _look_up(path: Path, claims: Sequence[Claim]) -> list[Row]:
 
 def _resolve_listed(repo: str, claims: Sequence[Claim], network: Network) -> list[Row]:
     try:
-        path = locate(repo, offline=network.offline, network=network)
+        path = locate(repo, network=network)
     except UnreachableError as error:
         return [_claim_row(claim, error.reason, str(error)) for claim in claims]
     rows = _look_up(path, claims)
@@ -146,7 +146,7 @@ def _mined(study: Study, repo: str, path: Path | UnreachableError, network: Netw
 
 def _located(repo: str, network: Network) -> Path | UnreachableError:
     try:
-        return locate(repo, offline=network.offline, network=network)
+        return locate(repo, network=network)
     except UnreachableError as error:
         return error
 

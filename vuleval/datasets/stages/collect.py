@@ -204,7 +204,7 @@ def _download_ahead(study: Study, network: Network, artifact: Artifact, named: C
         repos = dict.fromkeys(fix["repo"] for fix in fixes)
         # Fixes that were collected before may have lost their clone since.
         for repo in filter(is_remote, repos):
-            locate(repo, offline=network.offline, network=network)
+            locate(repo, network=network)
         download(network, repos, "full clones", Downloads.everything)
     elif not network.offline and not published_artifact(study.dataset, "slice"):
         own = (fix for fix in fixes if fix["repo"] in named)

@@ -88,7 +88,7 @@ def _runs(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> Itera
     engine = key.params["engine"]
     reading = engine, key.fingerprints[engine], study.dataset.shared_cache_dir, key.params["include_tests"]
     for repo, in_repo in groupby(read_rows(fixes.path("fixes"), where=("fix_id", targets)), itemgetter("repo")):
-        codebase = Codebase(repo, locate(repo), *reading)
+        codebase = Codebase(repo, locate(repo, network=study.network), *reading)
         with Repository(codebase.path) as repository:
             in_order = in_history_order(repository, list(in_repo))
         for run in runs_of_fixes(in_order):

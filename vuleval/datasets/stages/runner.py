@@ -50,7 +50,8 @@ def _missing_source(study: Study) -> str | None:
     rows = read_rows(fixes.path("fixes"), ["repo", "commit"]) if fixes else []
     for repo, own in groupby(rows, lambda fix: fix["repo"]):
         try:
-            with Repository(locate(repo, offline=study.outdated is not OutdatedTables.REBUILD)) as repository:
+            path = locate(repo, offline=study.outdated is not OutdatedTables.REBUILD, network=study.network)
+            with Repository(path) as repository:
                 if lost := next((fix["commit"] for fix in own if not repository.has(fix["commit"])), None):
                     return f"{repo} lacks {lost}"
         except VulevalError:

@@ -57,7 +57,7 @@ def _shard(study: Study, key: Key, fixes: list[Row]) -> Shard:
     shard = Shard(study, replace(key, inputs={}, params=params), partial(build, Path()), len(fixes))
     # What was cut before needs no clone.
     if not shard.cached:
-        shard.build = partial(build, locate(fixes[0]["repo"], offline=study.offline, network=study.network))
+        shard.build = partial(build, locate(fixes[0]["repo"], network=study.network))
     return shard
 
 
