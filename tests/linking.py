@@ -43,18 +43,20 @@ def index_of(files, engine="builtin", outlined=None):
 
 def graph_of(index, with_callers=True):
     """Also checks that the search for callers, one target at a time, finds just the edges that callees give."""
-    functions = [function for file in index.files.values() for function in file.functions()]
+    functions = [function for file in index.files.values() for function in Linker(index).functions(file)]
     linker, graph = Linker(index), Graph({}, {})
     links = {function: linker.links(function) for function in functions}
-    for function, (callees, unresolved) in links.items():
+    for function, (callees, unresolved, _) in links.items():
         name = function.definition.name
         graph.callees.setdefault(name, set()).update(f"{c.file.path}:{c.definition.start_line}" for c in callees)
         graph.unresolved.setdefault(name, set()).update(call.name for call in unresolved)
         if not with_callers:
             continue
+        if function.position in function.file.generated:
+            continue
         expected = {caller: found.callees[function] for caller, found in links.items() if function in found.callees}
         assert Linker(index).callers([function]) == {function: expected}
-        own = {caller: found for caller, found in links.items() if caller.file is function.file}
+        own = {caller: found for caller, found in links.items() if caller in function.file.functions()}
         assert Linker(index).callers([function], own) == {function: expected}
     return graph
 

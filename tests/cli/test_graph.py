@@ -38,6 +38,15 @@ def test_one_line_per_function_tests_included(project, capsys):
     }
 
 
+def test_a_virtual_call_is_listed_apart_from_a_direct_one(tmp_path, capsys):
+    (tmp_path / "a.cpp").write_text(
+        "struct A { virtual void f() { } };\nvoid p(A *a) { a->f(); }\nvoid v(A a) { a.f(); }"
+    )
+    method = [{"path": "a.cpp", "name": "A::f", "start_line": 1}]
+    found = [(each["callees"], each.get("virtual_callees")) for each in lines(capsys, tmp_path)[1:]]
+    assert found == [([], method), (method, None)]
+
+
 def test_a_folder_a_revision_and_a_bare_clone_agree(project, capsys, tmp_path):
     (project.path / "link.c").symlink_to("x.c")
     project.commit({})

@@ -5,18 +5,23 @@ import pytest
 from vuleval.datasets.functions.summary_cache import SummaryCache, Version
 from vuleval.languages.c.summaries import Body, Call, Class, Definition, FileSummary, Macro
 
-CALLS = (Call("g", 1, 2, ("a", ""), "ns", "=T"), Call("h", 0, 0))
-FUNCTION = Definition("ns::f", 3, 9, 20, 90, True, (1, -1), Body(CALLS, (("LIMIT", (1, 4)),)), ("local", "int"))
+CALLS = (Call("g", 1, 2, ("a", ""), "ns", "`T`.", "(a, 1 + 2)", "std::"), Call("h", 0, 0))
+FUNCTION = Definition(
+    "ns::f", 3, 9, 20, 90, True, (1, -1), Body(CALLS, (("LIMIT", (1, 4)),)), ("local", "int"), "int\t1\t\t\tlong"
+)
 SUMMARY = FileSummary(
     "c++",
     (FUNCTION,),
     (Macro("M", 1, ("x",), ("g", "(", '"\udce9é"', ")")), Macro("N", 2, None, ())),
     ("a.h",),
-    (Class("ns::T", ("B",), (("field", "U"),), (("m", 0, 2),)),),
+    (Class("ns::T", ("B",), (("field", "U"),), (("m", "int\t0\t\t"),), ("U",), "final", ("int",)),),
     ("std",),
     ((10, 12),),
     "too deep",
-    (("ns::Ptr", "T"),),
+    (("ns::Ptr", "T", "U"),),
+    (("ns::count", "int"),),
+    (("ns::g", "int\t0\t\t"),),
+    (("ns::", "M", "(a)", 13, 13, 100, 104),),
 )
 FIRST, SECOND = Version("a.cpp", "1" * 40, "c++"), Version("a.cpp", "2" * 40, "c++")
 

@@ -76,9 +76,9 @@ def all_graphs():
 
 SAMPLES = "baa471cce12d8a3c"
 GOLDEN = [
-    (all_tokens, syntax, "90d4e6f1a27b", "ff892902baceddc2"),
-    (all_summaries, syntax, "90d4e6f1a27b", "22548446dca74fa0"),
-    (all_outlines, syntax, "90d4e6f1a27b", "531e06b84ce15d8a"),
+    (all_tokens, syntax, "c58a3f7e0b14", "ff892902baceddc2"),
+    (all_summaries, syntax, "c58a3f7e0b14", "34b255aa54cf67df"),
+    (all_outlines, syntax, "c58a3f7e0b14", "6b353ac537d5eb54"),
     (all_graphs, flow, "825f461e9dbf", "575c6f87f6d2fef3"),
 ]
 

@@ -5,7 +5,7 @@ import pytest
 from tests.linking import unsurveyed
 from vuleval.core.errors import UsageError
 from vuleval.languages.c.engines.registry import open_engine
-from vuleval.languages.c.summaries import Class, Macro
+from vuleval.languages.c.summaries import Macro, Signature, signature_in
 from vuleval.languages.c.syntax.engine import MAX_BYTES
 
 
@@ -253,15 +253,24 @@ def test_scopes_and_linkage():
     ]
     assert code[found.definitions[0].start_byte :].startswith("S(int)")
     assert called(found.definitions[-1]) == ["run", "report", "stop"]
-    fields = (("page_", "Page"), ("one", "Font"), ("two", "Font"))
-    assert found.classes == (Class("a::b::S", ("Base", "ns::Other"), fields, (("later", 1, 2),)),)
+    (record,) = found.classes
+    assert (record.name, record.bases) == ("a::b::S", ("Base<int>", "ns::Other"))
+    assert record.fields == (("page_", "std::unique_ptr<Page>"), ("one", "Font*"), ("two", "Font*"), ("count", "int"))
+    assert [name for name, _ in record.methods] == ["S", "~S", "make", "later"]
+    assert signature_in(record.methods[-1][1]) == Signature("void", ("int", "int"), 1, ("const",))
     assert (found.usings, found.unparsed) == (("a::b",), ())
 
 
 def test_aliases():
     code = """namespace fs = std::filesystem; typedef int Number; typedef void (*Hook)(Page); typedef struct S S;
     namespace n { using Rows = ns::Table<int>; class A { public: typedef std::auto_ptr<Image> Ptr; }; }"""
-    assert summary(code, "c++").aliases == (("fs", "std::filesystem"), ("n::Rows", "ns::Table"), ("n::A::Ptr", "Image"))
+    assert [alias[:2] for alias in summary(code, "c++").aliases] == [
+        ("fs", "std::filesystem"),
+        ("Number", "int"),
+        ("Hook", "?"),
+        ("n::Rows", "ns::Table<int>"),
+        ("n::A::Ptr", "std::auto_ptr<Image>"),
+    ]
 
 
 def test_a_c_header_stays_c_with_a_part_for_cpp():

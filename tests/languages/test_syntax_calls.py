@@ -18,7 +18,7 @@ def test_lines_arguments_and_mentions():
     assert found.calls == (
         Call("h", 5, 5, ()),
         Call("g", 4, 5, ("a", "", "16", "")),
-        Call("m", 6, 6, ("LIMIT", ""), receiver=".s"),
+        Call("m", 6, 6, ("LIMIT", ""), receiver="s->"),
     )
     assert found.body.mentions == (("LIMIT", (3, 6)), ("s", (6,)))
 
@@ -51,24 +51,22 @@ def test_arguments_are_counted_in_a_macro_but_not_across_a_directive():
 @pytest.mark.parametrize(
     ("code", "name", "qualifier", "receiver"),
     [
-        ("ns::Pool<int>::make<long>(1);", "make", "ns::Pool", None),
+        ("ns::Pool<int>::make<long>(1);", "make", "ns::Pool<int>", None),
         ("::close(1);", "close", "::", None),
-        ("this->at(1);", "at", "", "this"),
-        ("this->pool_.at(1);", "at", "", ".pool_"),
-        ("pool_->at(1);", "at", "", ".pool_"),
-        ("m->file->at(1);", "at", "", ".m.file"),
-        ("page.rows.at(1);", "at", "", "=doc::Page.rows"),
-        ("page.Base::at(1);", "at", "Base", "=doc::Page"),
-        ("font->at(1);", "at", "", "=Font"),
-        ("Pool<int> *p; (*p).at(1);", "at", "", "=Pool"),
-        ("auto p = std::make_unique<Pool>(); p->at(1);", "at", "", "=Pool"),
-        ("for (const Row &row : rows) row.at(1);", "at", "", "=Row"),
-        ("auto x = y; x.at(1);", "at", "", ""),
-        ("get().at(1);", "at", "", ""),
+        ("this->pool_.at(1);", "at", "", "this->pool_."),
+        ("page.rows.at(1);", "at", "", "`const doc::Page&`.rows."),
+        ("page.Base::at(1);", "at", "Base", "`const doc::Page&`."),
+        ("Pool<int> *p; (*p).at(1);", "at", "", "(*`Pool<int>*`)."),
+        ("for (const auto &row : font->rows) row.at(1);", "at", "", "@const(@each(`std::shared_ptr<Font>`->rows))."),
+        ("for (Row page : rows) { } page.at(1);", "at", "", "`const doc::Page&`."),
+        ("auto x = y; x.at(1);", "at", "", "@copy(y)."),
+        ("@ get(1).rows[2].at(1) @", "at", "", "get(1).rows[2]."),
+        ("kernel<<<blocks, 4>>>(1);", "kernel", "", None),
+        ("run(1); if constexpr (requires { at(1, 2); }) n = sizeof(at());", "run", "", None),
         ("new ns::Pool(1);", "Pool", "ns", None),
         ("Pool pool(size);", "Pool", "", None),
         ("Pool pool{1};", "Pool", "", None),
-        ("auto run = [&](Row &r) { r.at(static_cast<int>(1)); }; run(row);", "at", "", "=Row"),
+        ("auto run = [&](Row &r) { r.at(static_cast<int>(1)); }; run(row);", "at", "", "`Row`."),
         ("struct Local { int get() { return at(1); } };", "at", "", None),
     ],
 )
@@ -99,4 +97,4 @@ def test_calls_survive_where_the_grammar_is_stopped(junk):
 
 def test_a_parameter_may_have_a_type_in_any_script():
     (found,) = open_engine("builtin").summarise("void f(页 *p) { p->at(); }".encode(), "c++").definitions
-    assert [(call.name, call.receiver) for call in found.calls] == [("at", "=页")]
+    assert [(call.name, call.receiver) for call in found.calls] == [("at", "`页*`->")]

@@ -47,6 +47,7 @@ def graph(user):
         ("std::unique_ptr<img::File> f", "f->take(1);", {"pool.h:13"}),
         ("img::Pool &p", "p.inherited();", {"pool.h:3"}),
         ("img::Pool &p", "p.draw();", {"pool.h:12"}),
+        ("img::Pool &p", "p.at(1);", {"pool.h:10"}),
         ("", "img::Pool::make();", {"pool.cpp:7"}),
         ("", "img::Pool p(1);", {"pool.cpp:3"}),
         ("", "new img::Pool(1, 2);", {"pool.cpp:4"}),
@@ -83,7 +84,7 @@ def test_calls_from_a_method(body, expected):
 @pytest.mark.parametrize(
     ("parameters", "body", "name"),
     [
-        ("img::Pool &p", "p.at(1);", "at"),
+        ("img::Pool &p", "p.at(find());", "at"),
         ("img::Base &b", "b.draw();", "draw"),
         ("", "find().take(1);", "take"),
         ("", "find().size();", "size"),

@@ -170,3 +170,10 @@ def test_an_index_that_was_updated_equals_one_built_afresh():
             index.put(path, written.get(path))
         assert graph_of(index) == graph_of(fresh)
         assert graph_of(index).callees["user"] == expected
+
+
+def test_a_stub_in_a_header_and_the_real_function_are_variants():
+    files = {"log.h": "#if LOG\nvoid note(int);\n#else\nstatic inline void note(int n) { }\n#endif\n"}
+    files |= {"log.c": '#include "log.h"\nvoid note(int n) { }\n', "other.c": "void note(int n) { }\n"}
+    files["user.c"] = '#include "log.h"\nvoid user(void) { note(1); }\n'
+    assert link(files).callees["user"] == {"log.h:4", "log.c:2"}

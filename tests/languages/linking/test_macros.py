@@ -125,3 +125,26 @@ def test_macros_that_double_their_arguments_end(parameter, doubled):
 def test_a_macro_without_practical_end_is_reported():
     macros = "".join(f"#define M{n}(x) M{n + 1}(x##a) M{n + 1}(x##b)\n" for n in range(40))
     assert link({"a.c": macros + "void user(void) { M0(x); }\n"}).unresolved["user"] == {"M0"}
+
+
+GETTERS = """#define GETTER(field) int get_##field(struct s *s) { return checked(s->field); }
+#define BOTH(a, b) static GETTER(a) static GETTER(b)
+int checked(int n) { return n; }
+"""
+
+
+@pytest.mark.parametrize(("use", "name"), [("GETTER(size)", "get_size"), ("BOTH(kind, size);", "BOTH(kind, size)")])
+def test_a_function_that_a_macro_writes_is_a_caller_and_a_callee(use, name):
+    found = link({"a.c": f"{GETTERS}{use}\nEXPORT(checked);\nint user(struct s *s) {{ return get_size(s); }}\n"})
+    assert found.callees == {"checked": set(), name: {"a.c:3"}, "user": {"a.c:4"}}
+
+
+def test_a_method_that_a_macro_writes():
+    source = "#define ON(name) void Log::name() { put(); }\nstruct Log { void put() { } void open(); };\nON(open)\n"
+    assert link({"a.cpp": source}).callees["Log::open"] == {"a.cpp:2"}
+
+
+@pytest.mark.parametrize("head", ["int handle STD_ARGLIST", "int handle ___((int n), (n), (int n;))"])
+def test_a_function_whose_parameters_are_a_macro_is_found_from_another_file(head):
+    files = {"a.c": f"{head} {{\n  return 1;\n}}\n", "b.c": "int user(void) {\n  return handle(1);\n}\n"}
+    assert link(files).callees["user"] == {"a.c:1"}

@@ -119,13 +119,16 @@ def graph(root: Path, revision: str | None, engine: str, jobs: int, progress: Pr
     linker = Linker(index)
     totals: Counter[str] = Counter()
     for path in sorted(index.files):
-        for function in index.files[path].functions():
-            callees, unresolved = linker.links(function)
+        for function in linker.functions(index.files[path]):
+            callees, unresolved, direct = linker.links(function)
+            ordered = sorted(callees, key=lambda c: (c.file.path, c.position))
+            virtual = [place_of(callee) for callee in ordered if callee not in direct]
             totals.update(functions=1, callees=len(callees), unresolved=len(unresolved))
             yield {
                 **place_of(function),
                 "end_line": function.definition.end_line,
-                "callees": [place_of(callee) for callee in sorted(callees, key=lambda c: (c.file.path, c.position))],
+                "callees": [place_of(callee) for callee in ordered if callee in direct],
+                **({"virtual_callees": virtual} if virtual else {}),
                 "unresolved": [
                     {**call._asdict(), "call_lines": call_lines(spans)} for call, spans in sorted(unresolved.items())
                 ],

@@ -54,7 +54,7 @@ def _write_versions(writer: PackWriter, versions: Iterable[tuple[Version, FileSu
         return places[name]
 
     for version, summary in versions:
-        definitions = [(*each[:7], place(_body_text(each)), each.specifiers) for each in summary.definitions]
+        definitions = [(*each[:7], place(_body_text(each)), *each[8:]) for each in summary.definitions]
         # Macros move far more often than they change, so their lines are kept apart.
         macros = [(name, names, body) for name, _, names, body in summary.macros]
         declarations = place(to_json((macros, summary.classes)))
@@ -128,8 +128,10 @@ class SummaryCache:
 
         language, outlines, declarations, lines, includes, *rest = record
         definitions = [
-            Definition(name, first, last, start, end, static, tuple(arity), shared(body, _stored_body), tuple(words))
-            for name, first, last, start, end, static, arity, body, words in outlines
+            Definition(
+                name, first, last, start, end, static, tuple(arity), shared(body, _stored_body), tuple(words), types
+            )
+            for name, first, last, start, end, static, arity, body, words, types in outlines
         ]
         placeless, classes = shared(declarations, _declarations)
         macros = [Macro(name, line, names, body) for (name, names, body), line in zip(placeless, lines, strict=True)]

@@ -33,7 +33,7 @@ from vuleval.store.publishing import published_artifact
 from vuleval.store.tables import Row, read_batches, read_rows
 from vuleval.system.git.repository import Repository
 
-VERSION = 4
+VERSION = 5
 FILES = {"dependencies": "dependencies.parquet", "unresolved": "unresolved.parquet"}
 # In a tree with more source files than this, one fix is work enough for a shard.
 _LARGE_TREE = 15_000

@@ -7,6 +7,7 @@ give the same calls.
 """
 
 import string
+import sys
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple, Protocol
@@ -33,6 +34,8 @@ _TYPE_AS_ARGUMENT = pattern(r"\*\s*+,")
 # This reads the text backwards, so that a search starts only at a bracket.
 _APPLIED = pattern(r"\(\s*+(?:\)\s*+)?([\w$]++)")
 _SHOWS_CPP = pattern(r"(?<!\[\[)\b\w++\s*+::\s*+[A-Za-z_]")
+# What is `written` for the `begin` and `end` that a loop over a range calls.
+IMPLIED = "for"
 
 
 class Call(NamedTuple):
@@ -47,10 +50,45 @@ class Call(NamedTuple):
     arguments: tuple[str, ...] | None = None
     # `A::B` for `A::B::f()`, and `::` for `::f()`.
     qualifier: str = ""
-    # None unless this is a member call. Then `this`; `=T` if the object is declared in the function with type T;
-    # `.name` if it is a name declared elsewhere, such as a field; or "" if nothing is known.
-    # Fields may follow the last two: `.m.file` for `m->file->seek()`.
+    # None unless this is a member call. Then the object with its `.` or `->`, or "" if that is too long to keep.
     receiver: str | None = None
+    # In C++: its template arguments and its arguments, as in `<int>(a, 1)`, or "".
+    # Here and in `receiver`, the function's own names are replaced, as `syntax/locals.py` says.
+    written: str = ""
+    # What `using` has brought into the block, set apart by spaces: `a::f` for this name, and `a::` for a namespace.
+    usings: str = ""
+
+
+class Signature(NamedTuple):
+    """The types in the head of a C++ function. Summaries hold its `text`, which is small and quick to store."""
+
+    returns: str
+    parameters: tuple[str, ...] = ()
+    # How many parameters have no default.
+    fewest: int = 0
+    # Such as `const`, `virtual` and `explicit`; `special` for `template <>`, with `of_class` if the class is
+    # what has the arguments. With `using`, `returns` is the name.
+    flags: tuple[str, ...] = ()
+    # The names of its template parameters; or if it is `special`, its template arguments.
+    generics: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        head = self.returns, str(self.fewest), " ".join(self.flags), ";".join(self.generics)
+        return sys.intern("\t".join(head + self.parameters))
+
+
+def inherits_constructors(used: str) -> bool:
+    """As `using Base<T>::Base` does."""
+    owner, _, name = used.rpartition("::")
+    return owner.partition("<")[0].rpartition("::")[2] == name
+
+
+@lru_cache(maxsize=1 << 15)
+def signature_in(text: str) -> Signature:
+    returns, fewest, flags, generics, *parameters = text.split("\t")
+    listed = tuple(generics.split(";")) if generics else ()
+    return Signature(returns, tuple(parameters), int(fewest), tuple(flags.split()), listed)
 
 
 # Names, each with the offsets of the lines where it stands.
@@ -167,6 +205,8 @@ class Definition(NamedTuple):
     body: Body | UnreadBody
     # The words before its name. One of them may be a macro for `static`, which only the project's headers can tell.
     specifiers: tuple[str, ...] = ()
+    # In C++, the text of its Signature.
+    signature: str = ""
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -187,10 +227,21 @@ class Macro(NamedTuple):
 class Class(NamedTuple):
     name: str
     bases: tuple[str, ...]
-    # (name, type) of each field whose type is a name, seen through pointers, references and smart pointers.
+    # (name, type) of each field, and of each constant of its plain enums.
     fields: tuple[tuple[str, str], ...]
-    # (name, fewest arguments, most arguments) of methods that are only declared here; defaults stand nowhere else.
-    methods: tuple[tuple[str, int, int], ...] = ()
+    # (name, text of its Signature) of each method.
+    methods: tuple[tuple[str, str], ...] = ()
+    # The names of its template parameters.
+    generics: tuple[str, ...] = ()
+    # `class`, `struct`, `final`, `enum` or `enum class`.
+    kind: str = "class"
+    # The template arguments that it is a specialisation for.
+    arguments: tuple[str, ...] = ()
+
+
+# A call outside any function, which may define some: its scope with `::`, the macro, its arguments with their brackets,
+# and its lines and bytes as in a Definition.
+MacroUse = tuple[str, str, str, int, int, int, int]
 
 
 class FileSummary(NamedTuple):
@@ -207,8 +258,12 @@ class FileSummary(NamedTuple):
     unparsed: tuple[tuple[int, int], ...] = ()
     # Why the whole file was given up, as a fixed phrase.
     failure: str | None = None
-    # In C++: (qualified new name, old name as written) of each typedef, `using A = B` and namespace alias.
-    aliases: tuple[tuple[str, str], ...] = ()
+    # (qualified new name, old name as written, template parameters) of each typedef, `using` and namespace alias.
+    aliases: tuple[tuple[str, str, str], ...] = ()
+    # In C++, outside classes: (qualified name, type) and (qualified name, text of its Signature).
+    variables: tuple[tuple[str, str], ...] = ()
+    prototypes: tuple[tuple[str, str], ...] = ()
+    macro_uses: tuple[MacroUse, ...] = ()
 
 
 class Engine(Protocol):

@@ -271,7 +271,7 @@ class Tools:
         with self._tree.linked() as graph:
             targets, lines = self._targets(graph, name, path)
             found = list(map(Linker(graph.index).links, targets))
-        for target, (callees, unresolved) in zip(targets, found, strict=True):
+        for target, (callees, unresolved, _) in zip(targets, found, strict=True):
             lines.append(f"{_where(target)} calls {counted(len(callees), 'function')} of the project")
             calls = [(min(spans), f"  {_where(callee)}, at {_at(spans)}") for callee, spans in callees.items()]
             calls += [(min(spans), f"  {it.name} (not resolved), at {_at(spans)}") for it, spans in unresolved.items()]

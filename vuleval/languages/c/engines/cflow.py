@@ -84,6 +84,7 @@ def _as_cflow_sees(definitions: tuple[Definition, ...], listing: str, warnings: 
             arity=(0, -1),
             body=Body(tuple(sorted(set(calls[at]), key=lambda call: (call.first, call.name)))),
             specifiers=(),
+            signature="",
         )
         for at in sorted(seen)
     )

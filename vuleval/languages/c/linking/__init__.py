@@ -10,7 +10,12 @@
   `main`, shares a header with the caller, and is in the nearest folder. A single definition that may be unrelated,
   such as a port of `getopt` in another folder, stays unresolved.
 - A name of the C library is linked only within the caller's unit, or to a file in its folder without `main`.
-- A constructor is a callee of `new T(x)`, `T t(x)` and `T(x)`. A method of an object of unknown type is linked only
-  if the classes in view have exactly one, and the standard library has no common method of that name.
+- A header's static stub and the public function of a file that includes that header are variants too.
+- In C++, `values` gives each object and argument a type, as far as declarations tell it, and `overloads` drops the
+  functions that cannot win. Templates are not instantiated, so a call that depends on a parameter is mostly unresolved.
+- A constructor is a callee of `new T(x)`, `T t(x)` and `T(x)`, and a loop over a range calls `begin` and `end`.
+  A method of an object of unknown type is linked only if one class in view has it, and the standard library has no
+  common method of that name.
+- A virtual call is unresolved if a class of the project that derives from the object's overrides the method.
 - `graph` covers tests, fuzzers and examples, but never links other code to them.
 """

@@ -90,9 +90,11 @@ class SourceFile:
         self.classes: dict[str, list[Class]] = {}
         for record in summary.classes:
             self.classes.setdefault(own_name(record.name), []).append(record)
-        self.aliases: dict[str, list[tuple[str, str]]] = {}
+        self.aliases: dict[str, list[tuple[str, str, str]]] = {}
         for alias in summary.aliases:
             self.aliases.setdefault(own_name(alias[0]), []).append(alias)
+        # What macros write, by positions that follow those of the definitions. A linker fills it in.
+        self.generated: dict[int, Definition] = {}
         self.type_names = self.classes.keys() | self.aliases.keys()
         # About how many bytes it keeps alive once it has been searched.
         code = sum(each.end_byte - each.start_byte for each in summary.definitions)
@@ -111,6 +113,15 @@ class SourceFile:
         return macros
 
     @cached_property
+    def declarations(self) -> dict[str, list[tuple[Scope, str]]]:
+        """The C++ variables and prototypes outside classes, each with its namespace, and its type or signature."""
+        found: dict[str, list[tuple[Scope, str]]] = {}
+        for name, text in self.summary.variables + self.summary.prototypes:
+            scope, own = split_name(name)
+            found.setdefault(own, []).append((scope, text))
+        return found
+
+    @cached_property
     def redefined(self) -> set[str]:
         return {name for name, macros in self.macros.items() if len(macros) > 1}
 
@@ -124,7 +135,8 @@ class IndexedFunction(NamedTuple):
 
     @property
     def definition(self) -> Definition:
-        return self.file.summary.definitions[self.position]
+        definitions = self.file.summary.definitions
+        return definitions[self.position] if self.position < len(definitions) else self.file.generated[self.position]
 
     @property
     def scope(self) -> Scope:

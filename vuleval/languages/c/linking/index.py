@@ -115,6 +115,7 @@ class Index:
         self.macro_paths = Homes(self, Kind.MACRO, attrgetter("macros"))
         # Aliases of types and namespaces are among these.
         self.class_paths = Homes(self, Kind.OUTSIDE, attrgetter("type_names"))
+        self.declaring_paths = Homes(self, Kind.OUTSIDE, attrgetter("declarations"))
         self._tables = [table for table in vars(self).values() if isinstance(table, Homes)]
         self._functions: dict[str, list[IndexedFunction]] = {}
         self.changes = 0

@@ -7,14 +7,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.classes import Classes
-from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, made_by_macro, names_of, own_name
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile, made_by_macro, names_of, own_name
+from vuleval.languages.c.linking.generated import Generated
 from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index, MadeNames
-from vuleval.languages.c.linking.macros import Expander, Expansion, Reference
-from vuleval.languages.c.linking.resolver import Resolution, Resolver
+from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, with_arguments_of
+from vuleval.languages.c.linking.members import Members
+from vuleval.languages.c.linking.resolver import Resolver
 from vuleval.languages.c.linking.survey import Kind, word_of
 from vuleval.languages.c.linking.triggers import Lead
-from vuleval.languages.c.summaries import Call, Mentions
+from vuleval.languages.c.summaries import IMPLIED, Call, Mentions, arguments_in
 
 # A function keeps this many callers, the nearest ones. Neither its label nor theirs has a say in that.
 MOST_CALLERS = 1000
@@ -33,6 +35,8 @@ class Unresolved(NamedTuple):
 class Links(NamedTuple):
     callees: dict[IndexedFunction, list[Span]]
     unresolved: dict[Unresolved, list[Span]]
+    # The callees that some call reaches directly, and not as a virtual method.
+    direct: set[IndexedFunction]
 
 
 Callers = dict[IndexedFunction, list[Span]]
@@ -48,14 +52,14 @@ class _Clue(NamedTuple):
 class _View:
     """What is remembered about one file while the snapshot stands."""
 
-    def __init__(self, index: Index, file: SourceFile, classes: Classes) -> None:
+    def __init__(self, index: Index, file: SourceFile, members: Members) -> None:
         self._index, self._file = index, file
-        self._resolver = Resolver(index, classes, file)
+        self.resolver = Resolver(index, members, file)
         # The macros that have rivals for their names, so that the place of a use matters.
         self._contested = file.redefined | set(filter(index.function_paths.__contains__, file.macros))
         self._redefinitions = sorted(macro.line for name in self._contested for macro in file.macros[name])
         self.expanders: dict[int, Expander] = {}
-        self._resolutions: dict[tuple[Reference, Scope], Resolution] = {}
+        self.generated = Generated(file, self.expander)
 
     def expander(self, line: int) -> Expander:
         stretch = bisect_right(self._redefinitions, line)
@@ -63,35 +67,31 @@ class _View:
             self.expanders[stretch] = Expander(self._index, self._file, line, self._contested)
         return self.expanders[stretch]
 
-    def resolve(self, reference: Reference, scope: Scope, aliases: list[IndexedFunction]) -> Resolution:
-        if not (found := self._resolutions.get(key := (reference, scope))):
-            file = self._file
-            # A C file means its own function, however many others have the name.
-            own = () if file.cpp or file.header else file.positions.get(reference.name, ())
-            candidates = [IndexedFunction(file, at) for at in own] or self._index.functions(reference.name)
-            found = self._resolutions[key] = self._resolver.resolve(reference, scope, candidates + aliases)
-        return found
-
 
 class Linker:
     """Good until the index changes."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._classes = Classes(index)
+        self._members = Members(Classes(index))
         self._views: dict[SourceFile, _View] = {}
 
     def links(self, function: IndexedFunction) -> Links:
         """What a function calls."""
         return self._link(function, *self._index.uses(function, self._names_of_interest(function)))
 
+    def functions(self, file: SourceFile) -> list[IndexedFunction]:
+        """With those that macros write, in the order of the file."""
+        generated = self._view(file).generated.functions() if file.summary.macro_uses else ()
+        return sorted([*file.functions(), *generated], key=lambda function: function.definition.start_byte)
+
     def _names_of_interest(self, function: IndexedFunction) -> Iterator[str]:
         """Those in an unread body that could give it a link."""
         index, plain = self._index, self._index.plain(function)
         assert plain is not None
-        known = index.concordance
+        known, generated = index.concordance, self._view(function.file).generated.by_name
         for name in plain.applied:
-            if known.may_be_macro(name) or known.may_be_function(name) or name in self._aliases:
+            if known.may_be_macro(name) or known.may_be_function(name) or name in self._aliases or name in generated:
                 yield name
         for name in set(filter(known.may_be_wordy, plain.words)) - plain.applied:
             found = self._view(function.file).expander(function.definition.end_line).expand(name, ())
@@ -123,7 +123,7 @@ class Linker:
             ):
                 if linked and path in done:
                     calling: Iterable[tuple[IndexedFunction, Links]] = (
-                        (it, linked[it]) for it in done[path].functions()
+                        (it, linked.get(it) or self.links(it)) for it in self.functions(done[path])
                     )
                 else:
                     calling = self._search(path, [clue for clue in clues[path] if not wanting.isdisjoint(clue.targets)])
@@ -145,6 +145,7 @@ class Linker:
             name = own_name(target.definition.name)
             made = made_by_macro(name)
             names[word_of(name)].append(target)
+            names[IMPLIED] += [target] * (name in ("begin", "end") and bool(target.scope))
             for alias, position in self._made_in(target.file.path) if made else ():
                 names[alias] += [target] * (position == target.position)
         return {name: own for name, own in names.items() if own}
@@ -185,26 +186,31 @@ class Linker:
                 mentions = tuple([mention for mention in all_mentions if mention[0] in names])
                 if calls or mentions:
                     yield caller, self._link(caller, calls, mentions)
+        file, names = index.files[path], enough.union(*(clue.written for clue in pasting))
+        macros = {
+            use[1] for use in file.summary.macro_uses if use[1] in names or not names.isdisjoint(arguments_in(use[2]))
+        }
+        for caller in self._view(file).generated.functions(macros) if macros else ():
+            yield caller, self.links(caller)
 
     def _may_lead(self, call: Call, names: Set[str]) -> bool:
         name, arguments = call.name, call.arguments or ()
         if "(" in name and (made := made_by_macro(name)):
             return not names.isdisjoint((made[0], *made[1], *arguments))
         is_macro = self._index.concordance.may_be_macro
-        return word_of(name) in names or (is_macro(name) and not names.isdisjoint(arguments))
+        return word_of(name) in names or call.written in names or (is_macro(name) and not names.isdisjoint(arguments))
 
     def _link(self, caller: IndexedFunction, calls: Sequence[Call], mentions: Mentions) -> Links:
         definition, known = caller.definition, self._index.concordance
         view = self._view(caller.file)
         expander = view.expander(definition.end_line)
-        scope = caller.scope
         start, aliases = definition.start_line, self._aliases
         # A function mostly calls a few things many times, so each is resolved once for all its places.
         places: dict[Reference, list[Span]] = {}
-        links = Links({}, {})
+        links = Links({}, {}, set())
 
         def is_defined(name: str) -> bool:
-            if name in caller.file.positions or name in aliases:
+            if name in caller.file.positions or name in aliases or name in view.generated.by_name:
                 return True
             return known.may_be_function(name) and name in self._index.function_paths
 
@@ -219,14 +225,14 @@ class Linker:
                         places.setdefault(_as_written(reference, call), []).append(span)
 
         for call in calls:
-            name, first, last, arguments, qualifier, receiver = call
+            name, first, last, arguments = call[:4]
             span = start + first, start + last
-            if "(" in name or (name[0] != "~" and known.may_be_macro(name)):
-                made = made_by_macro(name) if "(" in name else None
+            made = made_by_macro(name) if "(" in name else None
+            if made or (name == word_of(name) and known.may_be_macro(name)):
                 lists = (made[1], arguments or ()) if made else (arguments or (),)
                 add_expansion(name, expander.expand(made[0] if made else name, lists), span, call)
             elif is_defined(name):
-                reference = Reference(name, None if arguments is None else len(arguments), qualifier, receiver)
+                reference = Reference(name, None if arguments is None else len(arguments), *call[4:])
                 places.setdefault(reference, []).append(span)
         for name, offsets in mentions:
             if known.may_be_wordy(name) and (
@@ -236,11 +242,13 @@ class Linker:
                     add_expansion(name, expansion, (start + offset, start + offset))
         for reference, spans in places.items():
             named = [IndexedFunction(self._index.files[path], at) for path, at in aliases.get(reference.name, ())]
-            callees, rivals = view.resolve(reference, scope, named)
+            named += view.generated.by_name.get(reference.name, ())
+            callees, rivals, is_virtual = view.resolver.resolve(reference, caller, named)
             if rivals:
                 links.unresolved.setdefault(Unresolved(reference.name, rivals), []).extend(spans)
             # A function is not its own dependency, and neither are its variants.
             elif caller not in callees:
+                links.direct.update(() if is_virtual else callees)
                 for callee in callees:
                     links.callees.setdefault(callee, []).extend(spans)
         return links
@@ -249,7 +257,7 @@ class Linker:
         if file not in self._views:
             if len(self._views) >= _MOST_VIEWS:
                 del self._views[next(iter(self._views))]
-            self._views[file] = _View(self._index, file, self._classes)
+            self._views[file] = _View(self._index, file, self._members)
         return self._views[file]
 
     @cached_property
@@ -278,7 +286,7 @@ class Linker:
         view = None
         for name, positions in file.positions.items():
             for position in positions if (made := made_by_macro(name)) else ():
-                view = view or _View(index, file, self._classes)
+                view = view or _View(index, file, self._members)
                 expander = view.expander(file.summary.definitions[position].start_line)
                 if made and expander.visible(made[0]):
                     names += [(alias, position) for alias in expander.names_made(*made)]
@@ -292,6 +300,8 @@ def _as_written(reference: Reference, call: Call) -> Reference:
     """Restores what the expander is not told: the call's own qualifier and object, and a count that is unknown."""
     if call.arguments is None:
         reference = reference._replace(arity=None)
+    if reference.written:
+        reference = with_arguments_of(reference, call)
     if (call.qualifier or call.receiver is not None) and reference.receiver is None and not reference.qualifier:
         return reference._replace(qualifier=call.qualifier, receiver=call.receiver)
     return reference

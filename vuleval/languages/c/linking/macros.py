@@ -1,13 +1,15 @@
 """Expands the macros that a place in a file sees, as far as calls go."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
+from vuleval.languages.c.linking.expressions import called_with
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
-from vuleval.languages.c.linking.templates import Word, Words, uses_of
-from vuleval.languages.c.summaries import Macro
+from vuleval.languages.c.linking.templates import Use, Word, Words, heads_of, uses_of
+from vuleval.languages.c.summaries import Call, Macro
 
 Arguments = tuple[str, ...]
 
@@ -18,6 +20,9 @@ _LONGEST = 1024
 # An argument that stands for any other, to learn whether the arguments matter at all.
 _PROBE = "?"
 _DEEPEST_SPECIFIER = 3
+_DEEPEST_DEFINITION = 4
+_MOST_PARTS = 32
+_PARAMETER = re.compile(r"(?<![\w$])\$(\d{1,4})")
 
 
 class Reference(NamedTuple):
@@ -28,6 +33,9 @@ class Reference(NamedTuple):
     arity: int | None
     qualifier: str = ""
     receiver: str | None = None
+    # These two are as in a Call.
+    written: str = ""
+    usings: str = ""
 
 
 class Expansion(NamedTuple):
@@ -41,6 +49,7 @@ class _Step(NamedTuple):
     lists: tuple[Arguments, ...]
     qualifier: str
     receiver: str | None
+    written: str
 
 
 class Expander:
@@ -52,6 +61,7 @@ class Expander:
         self._line = line
         self._contested = contested
         self._visible: dict[str, list[Macro]] = {}
+        self._defining: dict[tuple[str, int], bool] = {}
         self._expansions: dict[tuple[str, tuple[Arguments, ...]], Expansion] = {}
         # By the name and the length of each argument list.
         self._general: dict[tuple[str | int, ...], Expansion] = {}
@@ -99,9 +109,29 @@ class Expander:
         made = [found.name for found in references if "(" not in found.name and not self.visible(found.name)]
         return [found for found in dict.fromkeys(made) if any(argument in found for argument in arguments if argument)]
 
+    def defined_by(self, name: str, arguments: Arguments, depth: int = _DEEPEST_DEFINITION) -> Iterator[str]:
+        """The functions that a use of the macro defines whole."""
+        for macro in self.visible(name) if self._may_define(name, depth) else ():
+            for qualifier, word in heads_of(macro.parameters, macro.body):
+                owner = _filled(qualifier, arguments) + "::" * bool(qualifier)
+                yield from (owner + each for each in self._spellings(word, arguments)[:1])
+            for use in _outer_calls(macro):
+                inner = _fill(use.lists[0], arguments, len(macro.parameters or ()) - 1)
+                yield from islice(self.defined_by(str(use.word[0]), inner, depth - 1), _LONGEST)
+
+    def _may_define(self, name: str, depth: int) -> bool:
+        if (name, depth) not in self._defining:
+            self._defining[name, depth] = depth > 0 and any(
+                heads_of(macro.parameters, macro.body)
+                or any(self._may_define(str(use.word[0]), depth - 1) for use in _outer_calls(macro))
+                for macro in self.visible(name)
+            )
+        return self._defining[name, depth]
+
     def _remembered(self, name: str, lists: tuple[Arguments, ...]) -> Expansion:
         if (name, lists) not in self._expansions:
-            self._expansions[name, lists] = self._expand(_Step(name, lists, "", None))
+            written = f"({', '.join(f'${at}' for at in range(len(lists[0])))})" if lists and self._file.cpp else ""
+            self._expansions[name, lists] = self._expand(_Step(name, lists, "", None, written))
         return self._expansions[name, lists]
 
     def _expand(self, first: _Step) -> Expansion:
@@ -114,7 +144,7 @@ class Expander:
                 needs_arguments |= bool(step.lists) or step.name != _PROBE
                 continue
             if step.lists:
-                references.append(Reference(step.name, len(step.lists[0]), step.qualifier, step.receiver))
+                references.append(Reference(step.name, len(step.lists[0]), *step[2:]))
             if len(step.lists) > 1:
                 # The literal spelling, for a function that is itself defined as `PREFIX(name)`.
                 spelled = f"{step.name}({', '.join(step.lists[0])})"
@@ -137,15 +167,22 @@ class Expander:
         else:
             return
         rest = len(macro.parameters or ()) - 1
-        for use in uses_of(macro.parameters, macro.body):
+        values = _values_in(step.written) if step.written else []
+        for use in (
+            uses_of(macro.parameters, macro.body, True) if self._file.cpp else uses_of(macro.parameters, macro.body)
+        ):
             lists = tuple([_fill(words, arguments, rest) for words in use.lists]) if use.lists else ()
-            qualifier, receiver = use.qualifier, use.receiver
+            qualifier, receiver, written = use.qualifier, use.receiver, use.written
+            if self._file.cpp:
+                qualifier, written = _filled(qualifier, values, rest), _filled(written, values, rest)
+                receiver = receiver and _filled(receiver, values, rest)
+                written = step.written if macro.parameters is None and use.last and not use.lists else written
             if use.last:
                 lists += following
                 qualifier, receiver = qualifier or step.qualifier, step.receiver if receiver is None else receiver
             for name in self._spellings(use.word, arguments):
                 if lists or _PROBE in name or self._index.concordance.may_be_macro(name):
-                    yield _Step(name, lists, qualifier, receiver)
+                    yield _Step(name, lists, qualifier, receiver, written)
 
     def _spellings(self, word: Word, arguments: Arguments) -> list[str]:
         if len(word) == 1:
@@ -162,6 +199,35 @@ class Expander:
             bodies = [macro.body for macro in self.visible(known) if macro.parameters is None]
             names += dict.fromkeys(b[0] for b in bodies if len(b) == 1 and b[0] not in names)
         return names
+
+
+def _outer_calls(macro: Macro) -> list[Use]:
+    """Those that may define functions in their turn, unless it has a block and so does that itself."""
+    uses = () if "{" in macro.body and "struct" not in macro.body else uses_of(macro.parameters, macro.body)
+    return [use for use in uses if use.lists and len(use.word) == 1][:_MOST_PARTS]
+
+
+def _values_in(written: str) -> list[str]:
+    """A template has lost the brackets around each parameter, so those that need them get them here."""
+    parts = called_with(written)[1] or ()
+    return [f"({' '.join(part)})" if part and part[0][0] in "*&(" else " ".join(part) for part in parts]
+
+
+def _filled(text: str, values: Sequence[str], rest: int = -1) -> str:
+    def value(found: re.Match[str]) -> str:
+        at = int(found[1])
+        return ", ".join(values[at : None if at == rest else at + 1]) if values else "`?`"
+
+    filled = _PARAMETER.sub(value, text) if "$" in text else text
+    return filled if len(filled) <= _LONGEST else ""
+
+
+def with_arguments_of(reference: Reference, call: Call) -> Reference:
+    """Puts in the expressions that the call of the macro gives."""
+    values, receiver = _values_in(call.written), reference.receiver
+    written = "" if reference.name == call.name and not values else _filled(reference.written, values)
+    qualifier = _filled(reference.qualifier, values).replace(" ", "")
+    return Reference(*reference[:2], qualifier, receiver and _filled(receiver, values), written, call.usings)
 
 
 def macro_homes(index: Index, file: SourceFile, name: str) -> set[str]:

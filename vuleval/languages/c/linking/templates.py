@@ -1,5 +1,6 @@
 """Reads a macro's replacement once, into the names that it uses and how it uses them."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ Word = tuple[str | int, ...]
 Words = tuple[Word, ...]
 
 _KEYWORDS = COMMON_KEYWORDS | {"defined", "extern", "this", "volatile"}
+_BEFORE_NAME = PLAIN_TYPES | {"*", "&", ">", "::"}
+_AFTER_PARAMETERS = ("const", ("override",), ("noexcept",), ("final",))
+_LONGEST_TEXT = 200
 
 
 class Use(NamedTuple):
@@ -21,6 +25,8 @@ class Use(NamedTuple):
     receiver: str | None
     # Whether it ends the replacement, so that a list which follows the macro belongs to it.
     last: bool
+    # As in a Call, with `$0` for the first parameter. It is empty unless it is asked for, and so is `receiver`.
+    written: str = ""
 
 
 _Item = str | Word
@@ -81,30 +87,91 @@ def _qualifier(items: list[_Item], at: int) -> str:
     while at >= 1 and items[at - 1] == "::":
         if at < 2 or not isinstance(word := items[at - 2], tuple):
             return "::".join(parts) or "::"
-        parts.insert(0, "".join(map(str, word)))
+        parts.insert(0, _text([word]))
         at -= 2
     return "::".join(parts)
 
 
+def _text(items: list[_Item]) -> str:
+    def spelling(item: _Item) -> str:
+        if isinstance(item, str):
+            return {'"': '""', "'": "'0'"}.get(item[-1], item)
+        return "`?`" if item[1:] else f"${item[0]}" if isinstance(item[0], int) else item[0]
+
+    return " ".join(map(spelling, items)).replace("> >", ">>") if len(items) <= _LONGEST_TEXT else ""
+
+
+def _object_start(items: list[_Item], at: int) -> int:
+    """Where the object begins whose `.` or `->` stands at this place."""
+    depth = 0
+    for start in range(at, max(at - _LONGEST_TEXT, 0), -1):
+        item, before = items[start], items[start - 1]
+        depth += (item in (")", "]")) - (item in ("(", "["))
+        joins = before in (".", "->", "::") or item in (".", "->", "::")
+        if not depth and not joins and not (item in ("(", "[") and (isinstance(before, tuple) or before == "]")):
+            return start
+    return 0
+
+
+def _after_template_arguments(items: list[_Item], at: int) -> int:
+    """Where the `(` stands in `<int>(`, and otherwise the same place."""
+    depth = 0
+    for end, item in enumerate(items[at : at + _LONGEST_TEXT] if items[at : at + 1] == ["<"] else (), at + 1):
+        depth += (item == "<") - (item == ">")
+        if not depth:
+            return end if items[end : end + 1] == ["("] else at
+        if isinstance(item, str) and item not in ("<", ">", ",", "::", "*", "&") and item not in _KEYWORDS:
+            break
+    return at
+
+
+def _heads(items: list[_Item], argument_lists: dict[int, tuple[Words, int]]) -> Iterator[int]:
+    """Where the names of the functions stand that the replacement defines."""
+    depth = 0
+    for at, item in enumerate(items if "{" in items else ()):
+        depth += (item == "{") - (item == "}")
+        if not depth and isinstance(item, tuple) and at + 1 in argument_lists:
+            after = (each for each in items[argument_lists[at + 1][1] :] if each not in _AFTER_PARAMETERS)
+            before = items[at - 1] if at else ""
+            if next(after, "") == "{" and (isinstance(before, tuple) or before in _BEFORE_NAME):
+                yield at
+
+
+@lru_cache(maxsize=1 << 14)
+def heads_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[tuple[str, Word], ...]:
+    """The qualifier and the name of each function that it defines."""
+    items = _items(parameters or (), body) if "{" in body else []
+    found = ((_qualifier(items, at), items[at]) for at in _heads(items, _argument_lists(items)))
+    return tuple([(qualifier, word) for qualifier, word in found if isinstance(word, tuple)])
+
+
 @lru_cache(maxsize=1 << 16)
-def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[Use, ...]:
+def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...], with_text: bool = False) -> tuple[Use, ...]:
     """Every use that could be a call or another macro. A constant has none."""
     items = _items(parameters or (), body)
     argument_lists = _argument_lists(items)
-    uses = []
+    uses, heads = [], set(_heads(items, argument_lists))
     for at, word in enumerate(items):
         before = items[at - 1] if at else ""
         # After a type, `f(...)` declares f. A number matters only as an argument that may be pasted.
-        if not isinstance(word, tuple) or before in PLAIN_TYPES or (isinstance(word[0], str) and word[0][0].isdigit()):
+        if (
+            not isinstance(word, tuple)
+            or before in PLAIN_TYPES
+            or at in heads
+            or (isinstance(word[0], str) and word[0][0].isdigit())
+        ):
             continue
         lists: list[Words] = []
-        end = at + 1
+        end = _after_template_arguments(items, at + 1)
+        written = _text(items[at + 1 : argument_lists[end][1]]) if with_text and end in argument_lists else ""
         while end in argument_lists:
             words, end = argument_lists[end]
             lists.append(words)
         last = end == len(items)
-        receiver = None if before not in (".", "->") else "this" if items[at - 2] == "this" else ""
+        receiver = (
+            None if before not in (".", "->") else _text(items[_object_start(items, at - 1) : at]) if with_text else ""
+        )
         # What an argument hides is seen where it is written, and a field hides nothing.
         if lists or last or (receiver is None and (len(word) > 1 or isinstance(word[0], str))):
-            uses.append(Use(word, tuple(lists), _qualifier(items, at), receiver, last))
+            uses.append(Use(word, tuple(lists), _qualifier(items, at), receiver, last, written))
     return tuple(dict.fromkeys(uses))

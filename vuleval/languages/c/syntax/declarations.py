@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from vuleval.languages.c.words import (
@@ -10,13 +12,19 @@ from vuleval.languages.c.words import (
     C_KEYWORDS,
     CLASS_KEYS,
     SPECIFIERS,
+    TYPE_OPERATORS,
     is_word,
     looks_like_macro,
     spelled,
 )
 
-_SMART_POINTER = re.compile(r"(?:ptr|pointer|holder|ref|optional)$", re.IGNORECASE)
+_NO_TYPE = re.compile(r"API|CALL|EXPORT|INLINE|CONSTEXPR|NODISCARD|UNUSED|DEPRECATED|STATIC|EXTERN|^Q_|^__\w+$")
+_NOT_NAMES = SPECIFIERS | {"class", "template", "override", "final", "using", "export"}
 _POINTERS = ("*", "&", "&&", "^")
+_LINE_END = re.compile(r"\\\r?\n|\r")
+_NAME_STARTS = frozenset(("::", "~", "operator"))
+_JOINING = _NAME_STARTS | {"(", "[", "<"}
+_LONGEST_REMEMBERED = 24
 _LONGEST_OPERATOR = 12
 _MOST_LISTS = 8
 
@@ -29,10 +37,12 @@ class Item(NamedTuple):
     at: int
     # What a group holds, or a name's last template arguments.
     inner: Sequence[str] = ()
+    # A name with all its template arguments, if it has any.
+    spelling: str = ""
 
     @property
     def is_name(self) -> bool:
-        return is_word(self.text.lstrip("~:")) and self.text not in C_KEYWORDS
+        return self.text not in C_KEYWORDS and is_word(self.text.lstrip("~:"))
 
 
 def _closers(tokens: Sequence[str]) -> dict[int, int]:
@@ -74,7 +84,7 @@ def joined(tokens: Sequence[str]) -> str:
     text = []
     for before, token in zip(("", *tokens), tokens, strict=False):
         text.append(" " + token if before == "," or (is_word(before) and is_word(token)) else token)
-    return re.sub(r"\\\r?\n|\r", "", "".join(text))
+    return _LINE_END.sub("", "".join(text))
 
 
 def _operator_end(tokens: Sequence[str], at: int, closers: dict[int, int]) -> int:
@@ -108,17 +118,21 @@ def _name(tokens: Sequence[str], first: int, closers: dict[int, int]) -> tuple[I
             at, inner = closers[at] + 1, tokens[at + 1 : closers[at]]
         if at == len(tokens) or tokens[at] != "::" or parts[-1] in C_KEYWORDS or parts[-1] in ("template", "virtual"):
             break
-    return Item("".join(parts), first, inner), at
+    return Item("".join(parts), first, inner, joined(tokens[first:at]) if at - first > len(parts) else ""), at
 
 
 def items_of(tokens: Sequence[str]) -> list[Item]:
-    closers, items, at = _closers(tokens), [], 0
-    while at < len(tokens):
+    if _JOINING.isdisjoint(tokens):
+        return [Item(token, at) for at, token in enumerate(tokens)]
+    closers, items, at, last = _closers(tokens), [], 0, len(tokens) - 1
+    while at <= last:
         token = tokens[at]
         if at in closers:
             items.append(Item(token, at, tokens[at + 1 : closers[at]]))
             at = closers[at] + 1
-        elif token not in C_KEYWORDS and (is_word(token) or token in ("::", "~")):
+        elif token in _NAME_STARTS or (
+            at < last and tokens[at + 1] in ("::", "<") and token not in C_KEYWORDS and is_word(token)
+        ):
             item, at = _name(tokens, at, closers)
             items.append(item)
         else:
@@ -137,15 +151,54 @@ def split_at_commas(items: Sequence[Item]) -> list[list[Item]]:
     return parts if items else []
 
 
-def type_name(item: Item) -> str:
-    """The class that `->` or `.` reaches: `Page` for both `Page` and `std::shared_ptr<Page>`."""
-    if item.inner and _SMART_POINTER.search(item.text):
-        item = next((each for each in items_of(item.inner) if each.is_name), item)
-    return spelled(item.text.removeprefix("::"))
+def type_text(items: Sequence[Item]) -> str:
+    """A type without specifiers or macros, as in `const ns::Table<int>*&`. `?` if it is more than that."""
+    basic, names, marks, const = [], [], "", ""
+    for at, item in enumerate(items):
+        text = item.text
+        if text in BASIC_TYPES:
+            basic.append(text)
+        elif text in ("*", "&", "&&", "..."):
+            marks += text
+        elif text == "const":
+            const = const if marks else "const "
+        elif text in ("=", ":"):
+            break
+        elif text == "[":
+            marks = marks if "[" in item.inner[:1] else f"*{marks}"
+        elif text in TYPE_OPERATORS or (text == "(" and not (at and _takes_attributes(items[at - 1].text))):
+            return "?"
+        elif item.is_name and text not in _NOT_NAMES and not marks and not is_group(items, at + 1):
+            names.append(item.spelling or text)
+    name = " ".join(basic) or min(reversed(names), key=_is_doubtful, default="")
+    return spelled(const + name + marks) if name else marks * (marks == "...")
 
 
-def declared(items: Sequence[Item]) -> tuple[str, str]:
-    """The name that one parameter or field declares, and its type if that is a name. Either may be empty."""
+def is_group(items: Sequence[Item], at: int) -> bool:
+    return at < len(items) and items[at].text == "("
+
+
+def _takes_attributes(name: str) -> bool:
+    return name in ATTRIBUTES or looks_like_macro(name)
+
+
+def _is_doubtful(name: str) -> tuple[bool, bool]:
+    return looks_like_macro(name) and "<" not in name, _NO_TYPE.search(name) is not None
+
+
+def generics_of(items: Sequence[Item]) -> tuple[str, ...]:
+    """The names of the template parameters, with `_` for one that has none."""
+    lists = [item.inner for item in items if item.text == "template"]
+    parts = [part for listed in lists for part in split_at_commas(items_of(listed))]
+    heads = [[item.text for item in takewhile(lambda item: item.text != "=", part)] for part in parts]
+    return tuple(spelled(head[-1]) if len(head) > 1 and is_word(head[-1]) else "_" for head in heads)
+
+
+def declared(items: Sequence[Item], exact: bool = True) -> tuple[str, str]:
+    """The name that one parameter or field declares, and its type. Either may be empty.
+
+    Unless it must be `exact`, the type is only a name, which is quicker.
+    """
     names: list[Item] = []
     basic = False
     for at, item in enumerate(items):
@@ -154,7 +207,7 @@ def declared(items: Sequence[Item]) -> tuple[str, str]:
         if item.text == "(" and at and items[at - 1].text not in ATTRIBUTES:
             inner = [token for token in item.inner if is_word(token) and token not in C_KEYWORDS]
             if "*" in item.inner[:2] and inner:
-                return inner[-1], ""
+                return inner[-1], "?"
             if len(item.inner) == 1 and inner and (basic or len(names) > 1) and names:
                 # A wrapper such as UNUSED(name).
                 names[-1] = Item(inner[0], item.at)
@@ -163,9 +216,22 @@ def declared(items: Sequence[Item]) -> tuple[str, str]:
             names.append(item)
     while len(names) > 2 - basic and looks_like_macro(names[-1].text):
         names.pop()
-    if len(names) < 2 - basic:
-        return "", type_name(names[0]) if names else ""
-    return names[-1].text, "" if basic else type_name(names[-2])
+    name = names.pop() if len(names) >= 2 - basic else Item("", -1)
+    if not exact:
+        return name.text, spelled(names[-1].text) if names and not basic else ""
+    return name.text, type_text(_around(items, name) if name.text else items)
+
+
+def _around(items: Sequence[Item], name: Item) -> list[Item]:
+    """What makes the type of a name: all before it, and the brackets of an array after it."""
+    after = takewhile(lambda item: item.text == "[", (item for item in items if item.at > name.at))
+    return [*(item for item in items if item.at < name.at), *after]
+
+
+@lru_cache(maxsize=8192)
+def _parameter(tokens: Sequence[str], exact: bool) -> tuple[str, str]:
+    """A project writes a few parameters again and again."""
+    return declared(items_of(tokens), exact)
 
 
 class Parameters:
@@ -200,11 +266,22 @@ class Parameters:
         fewest = sum(not loose and "=" not in part for part, loose in zip(texts, open_ended, strict=True))
         return fewest, -1 if any(open_ended) else len(texts)
 
-    def variables(self, old_style: bool) -> tuple[tuple[str, str], ...]:
+    def typed(self, exact: bool = True) -> list[tuple[str, str]]:
+        """(name, type) of each, named or not."""
+        if not self.parts or list(self.tokens) == ["void"]:
+            return []
+        if len(self.tokens) > _LONGEST_REMEMBERED * len(self.parts) or not all(self.parts):
+            return [declared(part, exact) for part in self.parts]
+        ends = [*(part[0].at - 1 for part in self.parts[1:]), len(self.tokens)]
+        return [
+            _parameter(tuple(self.tokens[part[0].at : end]), exact) for part, end in zip(self.parts, ends, strict=True)
+        ]
+
+    def variables(self, old_style: bool, cpp: bool) -> tuple[tuple[str, str], ...]:
         """(name, type) of each."""
         if old_style:
             return tuple((part[0].text, "") for part in self.parts if part)
-        return tuple(pair for pair in map(declared, self.parts) if pair[0])
+        return tuple(pair for pair in self.typed(cpp) if pair[0])
 
 
 def _is_declaration(part: Sequence[Item]) -> bool:

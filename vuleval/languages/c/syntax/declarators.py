@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vuleval.languages.c.syntax.declarations import Item, Parameters, items_of, joined
+from vuleval.languages.c.syntax.declarations import Item, Parameters, is_group, items_of, joined
 from vuleval.languages.c.words import (
     ATTRIBUTES,
     BASIC_TYPES,
@@ -40,16 +40,12 @@ class Declarator(NamedTuple):
     end: int
 
 
-def _is_group(items: Sequence[Item], at: int) -> bool:
-    return at < len(items) and items[at].text == "("
-
-
 def _is_type(items: Sequence[Item], at: int) -> bool:
     """Whether an item is a return type or the end of one."""
     item = items[at]
     if item.text in BASIC_TYPES or item.text in TYPE_OPERATORS or item.text in ("*", "&"):
         return True
-    if not item.is_name or item.text in SPECIFIERS or item.text == "template" or _is_group(items, at + 1):
+    if not item.is_name or item.text in SPECIFIERS or item.text == "template" or is_group(items, at + 1):
         return False
     return not _is_statement_macro(item.text)
 
@@ -73,10 +69,10 @@ def has_type_before(items: Sequence[Item], at: int) -> bool:
 def _inside(items: Sequence[Item], at: int, nesting: int) -> Declarator | None:
     """A declarator in brackets: `(CALLCONV name)(int)`, or `(*name(int))(void)` where a pointer is returned."""
     inner = items_of(items[at].inner)
-    if 0 < len(inner) <= 2 and all(item.is_name for item in inner) and _is_group(items, at + 1):
+    if 0 < len(inner) <= 2 and all(item.is_name for item in inner) and is_group(items, at + 1):
         return Declarator(inner[-1].text, Parameters(items[at + 1].inner), at, at + 2)
     if nesting < _MOST_NESTED and (found := next(_candidates(inner, nesting + 1), None)):
-        return found._replace(first=at, end=at + 1 + _is_group(items, at + 1))
+        return found._replace(first=at, end=at + 1 + is_group(items, at + 1))
     return None
 
 
@@ -93,7 +89,7 @@ def _candidate(items: Sequence[Item], at: int, nesting: int) -> Declarator | Non
         return None
     if not owner.is_name or _returns_pointer(items, at):
         return _inside(items, at, nesting)
-    if _is_group(items, at + 1):
+    if is_group(items, at + 1):
         if "*" in group.inner[:2]:
             return None
         if not looks_like_macro(owner.text) and (owner.text.endswith("_t") or not has_type_before(items, at - 1)):

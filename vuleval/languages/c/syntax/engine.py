@@ -40,6 +40,7 @@ def _weight(body: Body | UnreadBody) -> int:
 
 def _weight_of_all(found: Findings) -> int:
     size = 150 * (len(found.includes) + len(found.aliases) + len(found.usings) + len(found.unparsed))
+    size += 200 * (len(found.variables) + len(found.prototypes) + 2 * len(found.macro_uses))
     for definition in found.definitions:
         size += _weight(definition.body)
     for macro in found.macros:
@@ -94,9 +95,15 @@ class SyntaxEngine:
                 whole.definitions.append(Definition._make((name, *place, *rest)))
             whole.macros += [Macro(name, at + line, names, body) for name, at, names, body in found.macros]
             whole.unparsed += [(first + line, last + line) for first, last in found.unparsed]
+            for scope, name, group, first, last, start_byte, end_byte in found.macro_uses:
+                whole.macro_uses.append(
+                    (scope, name, group, first + line, last + line, start_byte + position, end_byte + position)
+                )
             whole.includes += found.includes
             whole.classes += found.classes
             whole.aliases += found.aliases
+            whole.variables += found.variables
+            whole.prototypes += found.prototypes
             whole.usings += found.usings
             position, line, state = end, line + chunk.lines, chunk.state
         return FileSummary(
@@ -107,6 +114,9 @@ class SyntaxEngine:
             classes=tuple(whole.classes),
             usings=tuple(whole.usings),
             aliases=tuple(whole.aliases),
+            variables=tuple(whole.variables),
+            prototypes=tuple(whole.prototypes),
+            macro_uses=tuple(whole.macro_uses),
             unparsed=_merged(whole.unparsed),
         )
 

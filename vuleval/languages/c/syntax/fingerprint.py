@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import version
 
 # Change it whenever any file's tokens or summary change. Every dataset is then built again.
-RULES = "90d4e6f1a27b"
+RULES = "c58a3f7e0b14"
 
 
 @cache

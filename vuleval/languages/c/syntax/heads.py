@@ -5,8 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from vuleval.languages.c.summaries import Signature
 from vuleval.languages.c.syntax.constraints import without_constraints
-from vuleval.languages.c.syntax.declarations import Item, Parameters, declared, items_of, joined, split_at_commas
+from vuleval.languages.c.syntax.declarations import (
+    Item,
+    Parameters,
+    generics_of,
+    items_of,
+    joined,
+    split_at_commas,
+    type_text,
+)
 from vuleval.languages.c.syntax.declarators import (
     Declarator,
     declaration_start,
@@ -14,9 +23,11 @@ from vuleval.languages.c.syntax.declarators import (
     follows_variable,
     has_type_before,
 )
+from vuleval.languages.c.tokens import declaration_tokens
 from vuleval.languages.c.words import C_KEYWORDS, CLASS_KEYS, STATEMENTS, is_word, looks_like_macro, spelled, words
 
 _ACCESS = words("public private protected signals slots")
+_BEFORE, _AFTER = words("virtual static explicit"), words("const override final &&")
 _VISIBILITY = re.compile("hidden|visib|export|deprecat|attr|(?:^|_)api(?:_|$)", re.IGNORECASE)
 _MOST_OLD_STYLE_TRIES = 8
 _MOST_REMEMBERED_TOKENS = 80
@@ -37,13 +48,19 @@ class FunctionHead(NamedTuple):
     cpp: bool
     # It may as well be a variable with an annotation and a value in braces.
     may_be_variable: bool = False
+    signature: str = ""
 
 
 class ScopeHead(NamedTuple):
-    # `namespace`, `class`, `struct` (which C has too), or `linkage` for a block that adds nothing to names.
+    # `namespace`, `class`, `struct` (which C has too), `enum`, `enum class`, or
+    # `linkage` for a block that adds nothing to names.
     kind: str
     name: str = ""
     bases: tuple[str, ...] = ()
+    generics: tuple[str, ...] = ()
+    is_typedef: bool = False
+    is_final: bool = False
+    arguments: tuple[str, ...] = ()
 
 
 class MacroHead(NamedTuple):
@@ -53,13 +70,13 @@ class MacroHead(NamedTuple):
     start: int
 
 
-def _remembering_short(read: Callable[..., Value]) -> Callable[..., Value]:
+def remembering_short(read: Callable[..., Value]) -> Callable[..., Value]:
     """Caches a pure function of a tuple of tokens. A changed class is scanned again, with most members as before."""
     cached = lru_cache(maxsize=8192)(read)
     return lambda tokens, *rest: (cached if len(tokens) <= _MOST_REMEMBERED_TOKENS else read)(tuple(tokens), *rest)
 
 
-def _own_items(tokens: Sequence[str]) -> list[Item]:
+def own_items(tokens: Sequence[str]) -> list[Item]:
     """Without access labels, and without what is left of an earlier statement."""
     items = without_constraints(items_of(tokens)) if "requires" in tokens else items_of(tokens)
     start, may_be_label = 0, True
@@ -73,12 +90,12 @@ def _own_items(tokens: Sequence[str]) -> list[Item]:
     return items[start:]
 
 
-def _index(texts: Sequence[str], *wanted: str, start: int = 0) -> int:
+def index_of(texts: Sequence[str], *wanted: str, start: int = 0) -> int:
     return next((at for at in range(start, len(texts)) if texts[at] in wanted), len(texts))
 
 
-def _declarator_end(texts: Sequence[str]) -> int:
-    return _index(texts, ":", "->", "=", ",", start=_index(texts, "("))
+def declarator_end(texts: Sequence[str]) -> int:
+    return index_of(texts, ":", "->", "=", ",", start=index_of(texts, "("))
 
 
 def _namespace(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
@@ -100,14 +117,13 @@ def _namespace(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
 
 
 def _class(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
-    """An enum comes back as kind `enum`."""
     keys = [at for at, text in enumerate(texts) if text in CLASS_KEYS and not (at and texts[at - 1] in CLASS_KEYS)]
-    if not keys and "interface" in texts[:-1] and items[_index(texts, ":") - 1].is_name:
+    if not keys and "interface" in texts[:-1] and items[index_of(texts, ":") - 1].is_name:
         keys = [texts.index("interface")]
     if not keys or texts[keys[-1] : keys[-1] + 2] == ["class", "("]:
         return None
     key = keys[-1]
-    colon = _index(texts, ":", start=key)
+    colon = index_of(texts, ":", start=key)
     names: list[str] = []
     for at in range(key + 1, colon):
         if texts[at] in ("*", "&", "&&"):
@@ -120,10 +136,39 @@ def _class(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
             return None
     while len(names) > 1 and looks_like_macro(names[-1]) and not looks_like_macro(names[-2]):
         names.pop()
-    listed = [[each.text for each in part if each.is_name] for part in split_at_commas(items[colon + 1 :])]
-    bases = tuple(spelled(part[-1].removeprefix("::")) for part in listed if part)
-    kind = "enum" if texts[key] == "enum" else "class" if texts[key] == "class" or bases else "struct"
-    return ScopeHead(kind, spelled(names[-1]) if names else "", bases)
+    listed = [[each for each in part if each.is_name] for part in split_at_commas(items[colon + 1 :])]
+    bases = tuple(spelled(part[-1].spelling or part[-1].text) for part in listed if part)
+    kind = "class" if texts[key] == "class" or bases else "struct"
+    if texts[key] == "enum":
+        kind, bases = "enum class" if CLASS_KEYS.intersection(texts[key + 1 :]) else "enum", ()
+        names = [name for name in names if name != "class"]
+    name = items[texts.index(names[-1], key)] if names else Item("", 0)
+    traits = "typedef" in texts, "final" in texts
+    return ScopeHead(kind, spelled(name.text), bases, generics_of(items), *traits, _arguments(name.inner))
+
+
+def _arguments(tokens: Sequence[str]) -> tuple[str, ...]:
+    return tuple(
+        spelled(joined([each.spelling or each.text for each in part])) for part in split_at_commas(items_of(tokens))
+    )
+
+
+def signature_of(items: Sequence[Item], found: Declarator, start: int = 0) -> Signature:
+    before, after = items[start : found.first], items[found.end :]
+    texts = [item.text for item in after]
+    arrow = index_of(texts, "->", ":")
+    returns = type_text(after[arrow + 1 :] if texts[arrow : arrow + 1] == ["->"] else before)
+    if "operator " in found.name:
+        returns = spelled(found.name.partition("operator ")[2])
+    flags = {*texts[:arrow], *texts[-1:]} & _AFTER | {item.text for item in before} & _BEFORE
+    generics = generics_of(before)
+    if not generics and any(item.text == "template" for item in before):
+        name = items[found.first]
+        owner = items_of(declaration_tokens(name.spelling.rpartition("::")[0]))
+        flags |= {"special"} if name.inner or not owner else {"special", "of_class"}
+        generics = _arguments(name.inner or (owner[0].inner if owner else ()))
+    parameters = tuple(kind or "?" for _, kind in found.parameters.typed())
+    return Signature(returns, parameters, found.parameters.arity(cpp=True)[0], tuple(sorted(flags)), generics)
 
 
 def _wrapped(found: Declarator) -> Declarator | None:
@@ -150,7 +195,7 @@ def _is_macro_call(found: Declarator, typed: bool, cpp: bool) -> bool:
 
 def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = False) -> FunctionHead | None:
     texts = [item.text for item in items]
-    end = _declarator_end(texts)
+    end = declarator_end(texts)
     if "=" in texts[: end + 1] or not STATEMENTS.isdisjoint(texts):
         return None
     found = find_declarator(items[:end])
@@ -165,31 +210,32 @@ def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = Fa
         special = True
     start = declaration_start(items, found.first, needs_type=not (special or made))
     cpp = cpp or bool(scopes) or "template" in texts or (last.startswith("operator") and not last.isidentifier())
-    code = _index(texts, "try", ":", start=found.end)
+    code = index_of(texts, "try", ":", start=found.end)
     return FunctionHead(
         name=spelled(f"{found.name}({joined(found.parameters.tokens)})" if made else found.name.removeprefix("::")),
         start=items[start].at,
         code=items[code].at if code < len(items) else None,
         specifiers=tuple(spelled(text) for text in texts[start : found.first] if is_word(text)),
         arity=(0, -1) if made else found.parameters.arity(cpp),
-        variables=() if made else found.parameters.variables(old_style),
+        variables=() if made else found.parameters.variables(old_style, cpp or bool(owner)),
         typed=typed or special,
         cpp=cpp,
+        signature=signature_of(items, found, start).text if (cpp or owner) and not made else "",
         may_be_variable=looks_like_macro(last)
         and not found.parameters.are_declarations
         and follows_variable(items, found.first),
     )
 
 
-@_remembering_short
+@remembering_short
 def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | ScopeHead | MacroHead | None:
     """What a `{` after these tokens opens. `owner` is the class that they stand in."""
     if not tokens or tokens[-1] == "=":
         return None
-    items = _own_items(tokens)
+    items = own_items(tokens)
     texts = [item.text for item in items]
     if scope := _namespace(items, texts) or ("=" not in texts and _class(items, texts)):
-        return None if scope.kind == "enum" else scope
+        return scope
     if "(" in texts:
         return _function(items, owner, cpp)
     if texts and looks_like_macro(texts[-1]) and follows_variable(items, len(items) - 1):
@@ -205,7 +251,7 @@ def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | Sc
 
 def read_old_style_head(tokens: Sequence[str]) -> FunctionHead | None:
     """The function in `int f(a, b) int a`, which is a K&R head up to its first semicolon."""
-    items = _own_items(tokens)
+    items = own_items(tokens)
     cuts = [at for at in range(1, len(items)) if items[at - 1].text == "(" and items[at].text not in "(["]
     for cut in reversed(cuts[-_MOST_OLD_STYLE_TRIES:]):
         found = find_declarator(items[:cut])
@@ -214,33 +260,3 @@ def read_old_style_head(tokens: Sequence[str]) -> FunctionHead | None:
         if {*listed[1::2]} <= {","} and any(is_word(name) for name in names.intersection(tokens[items[cut].at :])):
             return _function(items[:cut], "", cpp=False, old_style=True)
     return None
-
-
-def read_alias(tokens: Sequence[str]) -> tuple[str, str] | None:
-    """The new name and the old one in a `typedef`, a `using A = B` or a `namespace a = b`, if both are names."""
-    items = _own_items(tokens)
-    texts = [item.text for item in items]
-    equals = _index(texts, "=")
-    name = target = ""
-    if "(" in texts[equals:]:
-        return None
-    if 1 < equals < len(texts) and texts[equals - 2] in ("using", "namespace"):
-        name, target = texts[equals - 1], declared(items[equals + 1 :])[1]
-    elif "typedef" in texts and "(" not in (texts := texts[texts.index("typedef") :]):
-        name, target = declared(split_at_commas(items[-len(texts) :])[0])
-    return (spelled(name), target) if name and target and name != target else None
-
-
-@_remembering_short
-def read_member(tokens: Sequence[str]) -> tuple[list[tuple[str, str]], list[tuple[str, int, int]]]:
-    """The fields and the methods that one statement in a class declares."""
-    items = _own_items(tokens)
-    texts = [item.text for item in items]
-    if not texts or not {"typedef", "using", "friend"}.isdisjoint(texts):
-        return [], []
-    if "(" in texts[: _index(texts, "=")] and (found := find_declarator(items[: _declarator_end(texts)])):
-        return [], [(spelled(found.name), *found.parameters.arity(cpp=True))]
-    first, *others = split_at_commas(items)
-    name, kind = declared(first)
-    names = [name, *(next((item.text for item in part if item.is_name), "") for part in others)]
-    return [(spelled(each), kind) for each in names if each and kind and each not in C_KEYWORDS], []

@@ -5,11 +5,13 @@ It reads a chunk at a time. All that one chunk passes on to the next is a State,
 
 from collections.abc import Callable
 
-from vuleval.languages.c.summaries import Body, Class, Code, Definition, UnreadBody
+from vuleval.languages.c.summaries import Body, Code, Definition, UnreadBody
 from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, Repair, TooDeepError, repaired
 from vuleval.languages.c.syntax.constraints import opens_requirements
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
-from vuleval.languages.c.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_alias, read_head, read_member
+from vuleval.languages.c.syntax.heads import FunctionHead, MacroHead, ScopeHead, read_head
+from vuleval.languages.c.syntax.lookahead import Lookahead
+from vuleval.languages.c.syntax.records import Recorder, macro_uses
 from vuleval.languages.c.syntax.state import ClassMembers, Conditional, Findings, Nesting, Scope, State
 from vuleval.languages.c.syntax.stretches import (
     Statement,
@@ -20,16 +22,15 @@ from vuleval.languages.c.syntax.stretches import (
     with_its_opening,
 )
 from vuleval.languages.c.tokens import declaration_tokens, match_at, pattern, skip_gap, text_without, token_at
-from vuleval.languages.c.words import STATEMENTS, spelled
 
 _TO_EVENT = pattern(text_without("{};#"))
 _TO_BRACE = pattern(text_without("{"))
-_TO_ANY_BRACE = pattern(text_without("{}"))
 # A file that is included into a table may have a macro call before a row.
 _TABLE_ROW = pattern(r"""\{\s*+["'\d][^;]*+""")
 _MAY_NAME = pattern("using|typedef|namespace")
 # Each block that never closes costs a pass over the rest of the file.
 _MOST_UNCLOSED = 8
+_LONGEST_DECLARATION = 20_000
 
 
 class Scanner:
@@ -41,7 +42,7 @@ class Scanner:
         self._pending: Stretch | None = None
         self._edits: list[Repair] = []
         self._counted = (start, 0)
-        self._seen = start
+        self._ahead = Lookahead(text, start)
         self._unclosed = 0
         # Where a block began that never closes, until the next definition shows that it is over.
         self._lost: int | None = None
@@ -56,6 +57,8 @@ class Scanner:
         """Reads to the first place from `least` on where a State says everything. None if it needed the whole rest."""
         text, position = self._text, self._start
         while (event := match_at(_TO_EVENT, text, position).end()) < len(text):
+            if text.find(")", position, event) >= 0:
+                self._note_macro_uses(position, event)
             if text[event] == "#":
                 position = self._directive(position, event)
                 continue
@@ -65,11 +68,12 @@ class Scanner:
                 position = self._end_statement(position, event)
             else:
                 position = self._close(event)
-            if position >= least and position >= self._seen and self._is_settled():
+            if position >= least and position >= self._ahead.seen and self._is_settled():
                 end = position
                 break
         else:
             end = None
+            self._note_macro_uses(position, len(text))
             if self._lost is not None:
                 self._unparsed.append((self._lost, len(text) - 1))
         self.found.unparsed = [(self.line(first), self.line(last)) for first, last in self._unparsed]
@@ -100,6 +104,11 @@ class Scanner:
             self.found.macros.append(macro._replace(line=self.line(position)))
         elif directive.include:
             self.found.includes.append(directive.include)
+
+    def _note_macro_uses(self, start: int, event: int) -> None:
+        for name, group, first, end in macro_uses(self._text, start, event):
+            place = self.line(first), self.line(end - 1), first - self._start, end - self._start
+            self.found.macro_uses.append((self._record().prefix, name, group, *place))
 
     def _directive(self, start: int, event: int) -> int:
         if self._text[start:event].strip(" \t\r\n") and skip_gap(self._text, start, event) < event:
@@ -132,31 +141,24 @@ class Scanner:
     def _end_statement(self, start: int, event: int) -> int:
         text, pending = self._text, self._pending
         members = self._scopes[-1].members if self._scopes else None
-        if _MAY_NAME.search(text, start, event):
-            self._new_names(declaration_tokens(text, start, event))
+        if _MAY_NAME.search(text, start, event) and self._record().new_names(declaration_tokens(text, start, event)):
+            self._saw_cpp()
+        if self._in_cpp() and start < event <= start + _LONGEST_DECLARATION:
+            self._record().statement(statement_of(extended(pending, text, start, event)).tokens)
+        elif members:
+            members.unread.append(Stretch(pending, start, event))
         if members:
-            if self._in_cpp():
-                fields, methods = read_member(statement_of(extended(pending, text, start, event)).tokens)
-                members.fields += fields
-                members.methods += methods
             self._forget_pending()
         elif pending or text.find(")", start, event) >= 0:
             # It may turn out to be part of a K&R head.
             self._pending = Stretch(pending, start, event)
         return event + 1
 
-    def _new_names(self, tokens: list[str]) -> None:
-        if "namespace" in tokens[1:] and tokens[(at := tokens.index("namespace", 1)) - 1] == "using":
-            self.found.usings.append(spelled("".join(tokens[at + 1 :]).removeprefix("::")))
-            self._saw_cpp()
-        elif self._in_cpp() and (alias := read_alias(tokens)):
-            self.found.aliases.append((self._qualified(alias[0]), alias[1]))
+    def _record(self) -> Recorder:
+        return Recorder(self.found, self._scopes)
 
     def _in_cpp(self) -> bool:
         return self._cpp or any(scope.head.kind in ("class", "namespace") for scope in self._scopes)
-
-    def _qualified(self, name: str) -> str:
-        return "::".join([*(scope.head.name for scope in self._scopes if scope.head.name), name])
 
     def _close(self, event: int) -> int:
         self._pending = None
@@ -164,11 +166,12 @@ class Scanner:
             self._unparsed.append((event, event))
             return event + 1
         (head, members), cpp = self._scopes[-1], self._in_cpp()
+        if members and not members.closed and members.unread:
+            self._record().postponed(self._text, cpp)
         self._scopes = self._scopes[:-1]
-        if members and not members.closed and head.name and cpp:
+        if members and not members.closed and (cpp or members.methods or members.fields):
             members.closed = True
-            found = Class(self._qualified(head.name), head.bases, tuple(members.fields), tuple(members.methods))
-            self.found.classes.append(found)
+            self._record().type(head, members.fields, members.methods, self._ahead.two_tokens(event + 1))
         return event + 1
 
     def _forget_pending(self) -> None:
@@ -187,7 +190,7 @@ class Scanner:
         if pending.depth or (pending.in_initialisers and pending.ends_in_name):
             return self._pass_over(brace, pending, pending.ends_in_struct, "requires" not in (pending.tokens or ()))
         statement = with_its_opening(self._text, statement_of(pending))
-        if opens_requirements(statement.tokens) or self._in_template_arguments(statement, brace):
+        if opens_requirements(statement.tokens) or self._ahead.in_template_arguments(statement, brace):
             return self._pass_over(brace, pending, is_code=False)
         inside = self._scopes[-1] if self._scopes else None
         owner = (inside.head.name.rpartition("::")[2] or "?") if inside and inside.members else ""
@@ -200,35 +203,23 @@ class Scanner:
         self._forget_pending()
         if isinstance(head, MacroHead):
             function = FunctionHead(head.name, head.start, None, (), (0, -1), (), typed=False, cpp=self._in_cpp())
-            head = function if self._holds_statements(brace) else ScopeHead("linkage")
+            head = function if self._ahead.holds_statements(brace) else ScopeHead("linkage")
         if isinstance(head, ScopeHead):
-            return self._enter(head, brace)
+            return self._enum(head, brace) if head.kind.startswith("enum") else self._enter(head, brace)
+        if head is None and self._in_cpp():
+            self._record().statement(statement.tokens)
         if head is None or (self._lost is not None and not head.typed):
             return self._pass_over(brace, None, pending.ends_in_struct)
         if head.code is not None and ":" in statement.tokens[head.code :] and pending.ends_in_name:
             return self._pass_over(brace, pending._replace(in_initialisers=True))
-        if head.may_be_variable and not self._holds_statements(brace) and self._after_block(brace) in (";", ","):
+        if (
+            head.may_be_variable
+            and not self._ahead.holds_statements(brace)
+            and self._ahead.after_block(brace) in (";", ",")
+        ):
+            self._record().statement(statement.tokens)
             return self._pass_over(brace, None)
         return self._define(head, statement, brace, adopted, in_class=bool(owner))
-
-    def _in_template_arguments(self, statement: Statement, brace: int) -> bool:
-        """As in `template <class T, T N = T{}>`."""
-        is_open = statement.tokens.count("<") > statement.tokens.count(">")
-        return is_open and self._after_block(brace) in (">", ",", "&&", "|", ".")
-
-    def _after_block(self, brace: int) -> str:
-        block = Block(self._text)
-        if not block.read(brace):
-            self._seen = len(self._text) + 1
-            return ""
-        following = token_at(self._text, block.resume)
-        self._seen = max(self._seen, block.seen, following.end() + 1)
-        return following[1]
-
-    def _holds_statements(self, brace: int) -> bool:
-        end = match_at(_TO_ANY_BRACE, self._text, brace + 1).end()
-        self._seen = max(self._seen, end + 1)
-        return not STATEMENTS.isdisjoint(declaration_tokens(repaired(self._text, brace + 1, end, ())))
 
     def _enter(self, head: ScopeHead, brace: int) -> int:
         if head.kind in ("class", "namespace"):
@@ -238,11 +229,18 @@ class Scanner:
             raise TooDeepError
         return brace + 1
 
+    def _enum(self, head: ScopeHead, brace: int) -> int:
+        end = self._pass_over(brace, None, is_struct=True)
+        if self._in_cpp():
+            tokens = declaration_tokens(repaired(self._text, brace + 1, end, ()))
+            self._record().enum(head, tokens, self._ahead.two_tokens(end))
+        return end
+
     def _block(self, first: int, brace: int, adopted: int = 0) -> Block | None:
         block = Block(self._text)
         if not block.read(brace, adopted):
             self._unclosed += 1
-            self._seen = len(self._text) + 1
+            self._ahead.seen = len(self._text) + 1
             self._lost = first if self._lost is None else self._lost
             return None
         for note in block.notes:
@@ -252,7 +250,7 @@ class Scanner:
         if len(self._conditionals) > MAX_NESTING:
             raise TooDeepError
         self._edits += block.edits
-        self._seen = max(self._seen, block.seen)
+        self._ahead.seen = max(self._ahead.seen, block.seen)
         return block
 
     def _after_unclosed(self, brace: int) -> int:
@@ -275,7 +273,7 @@ class Scanner:
         """The last `catch` of a function whose whole body is a `try`."""
         while True:
             following = token_at(self._text, block.resume)
-            self._seen = max(self._seen, following.end() + 1)
+            self._ahead.seen = max(self._ahead.seen, following.end() + 1)
             if following[1] != "catch":
                 return block
             brace = match_at(_TO_BRACE, self._text, following.end()).end()
@@ -307,6 +305,7 @@ class Scanner:
             self._saw_cpp()
         member = in_class and "friend" not in head.specifiers
         scopes = [scope.head for scope in self._scopes if member or not scope.members]
+        signature = self._record().method(head.name, head.signature) if member and head.signature else head.signature
         self.found.definitions.append(
             Definition(
                 name="::".join([*(scope.name for scope in scopes if scope.name), head.name]),
@@ -318,6 +317,7 @@ class Scanner:
                 arity=head.arity,
                 body=self._read_body(code),
                 specifiers=head.specifiers,
+                signature=signature,
             )
         )
         return block.resume

@@ -13,7 +13,12 @@ from vuleval.languages.c.words import CPP_KEYWORDS, spelled
 # These read the text backwards from a bracket, so that a search starts only where there is one.
 _BACKWARD_WORD = rf"[{LETTER}0-9]++"
 _CALLED = pattern(rf"\(\s*+({_BACKWARD_WORD})")
-_OBJECT = pattern(rf"\s*+(?:\.(?!\.)|>-)\s*+(?:({_BACKWARD_WORD})(?!\s*+(?:\.|>-|::)))?")
+_BACKWARD_GROUP = (
+    r"[)\]][^()\[\];]*+(?:[)\]][^()\[\];]*+(?:[)\]][^()\[\];]*+[(\[][^()\[\];]*+)*+[(\[][^()\[\];]*+)*+[(\[]"
+)
+_ACCESS = r"\s*+(?:\.(?!\.)|>-)\s*+"
+_OPERAND = rf"(?:{_BACKWARD_GROUP}){{0,4}}+(?:{_BACKWARD_WORD}(?<!nruter))?"
+_OBJECT = pattern(rf"{_ACCESS}{_OPERAND}(?:(?:{_ACCESS}|::){_OPERAND}){{0,16}}+")
 _QUALIFIER = pattern(rf"(?:\s*+::\s*+(?:{_BACKWARD_WORD})?){{1,16}}+")
 _PUNCTUATION = pattern(r"[(){}\[\],;]")
 _NAME_OR_LINE = pattern(rf"\n|(?:\.|->)\s*+{WORD}|[{LETTER}0-9]++(?:\s*+\()?")
@@ -39,10 +44,10 @@ class BodyText:
         for found in _CALLED.finditer(self._backwards):
             yield found[1][::-1], size - found.end(), size - found.start() - 1
 
-    def object_before(self, position: int) -> str | None:
-        """None unless `.` or `->` comes before; then the object if it is one name, and otherwise nothing."""
+    def object_before(self, position: int) -> int | None:
+        """None unless `.` or `->` comes before, and then where the object begins."""
         found = _OBJECT.match(self._backwards, len(self.source) - position)
-        return found and (found[1] or "")[::-1]
+        return len(self.source) - found.end() if found else None
 
     def qualifier_before(self, position: int) -> str:
         found = _QUALIFIER.match(self._backwards, len(self.source) - position)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vuleval.languages.c.summaries import Class, Definition, Macro
+from vuleval.languages.c.summaries import Class, Definition, Macro, MacroUse
 from vuleval.languages.c.syntax.heads import ScopeHead
 from vuleval.languages.c.syntax.stretches import Stretch
 
@@ -11,7 +11,9 @@ from vuleval.languages.c.syntax.stretches import Stretch
 @dataclass(eq=False)
 class ClassMembers:
     fields: list[tuple[str, str]] = field(default_factory=list)
-    methods: list[tuple[str, int, int]] = field(default_factory=list)
+    methods: list[tuple[str, str]] = field(default_factory=list)
+    # The statements of a struct in a file that has shown nothing of C++ so far.
+    unread: list[Stretch] = field(default_factory=list)
     closed: bool = False
 
 
@@ -54,5 +56,8 @@ class Findings:
     includes: list[str] = field(default_factory=list)
     classes: list[Class] = field(default_factory=list)
     usings: list[str] = field(default_factory=list)
-    aliases: list[tuple[str, str]] = field(default_factory=list)
+    aliases: list[tuple[str, str, str]] = field(default_factory=list)
+    variables: list[tuple[str, str]] = field(default_factory=list)
+    prototypes: list[tuple[str, str]] = field(default_factory=list)
+    macro_uses: list[MacroUse] = field(default_factory=list)
     unparsed: list[tuple[int, int]] = field(default_factory=list)
