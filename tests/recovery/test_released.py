@@ -27,6 +27,9 @@ from tests.recovery.released import (
     require_installed,
     unpack,
 )
+from vuleval.languages.c.linking.files import own_name
+from vuleval.languages.c.linking.linkage import Resolution
+from vuleval.languages.c.linking.resolver import Resolver
 from vuleval.methods.registry import find_card
 
 KEYS = {
@@ -53,6 +56,8 @@ ANALYSER_RUNS = {"cppcheck-4561d53528", "flawfinder-734532c311", "rats-e7c4117a2
 CORRECTED = {"slice": 2, "deps": 2, "split": 3}
 # So have these cards, which had version 1. Their models are trained again.
 CORRECTED_CARDS = ("epvd", "pdbert", "pilot", "vulberta")
+# The release left these calls unresolved, each given by its caller and its name.
+CORRECTED_CALLS = {("repeatLast", "resize"), ("play", "load"), ("loadMask", "load")}
 CACHES = [f"data/*/.cache/{stage}/*" for stage in ("collect", *CORRECTED, "rank", "models")]
 CACHES += ["data/.cache/graph-networks/*", "data/.cache/replies/*/*"]
 NAMED_BY_KEY = [*CACHES, "results/*/runs/*"]
@@ -109,14 +114,36 @@ def test_the_corrected_cards_have_a_new_version():
 
 
 @pytest.fixture
-def uncorrected(monkeypatch, uncorrected_cards):
+def uncorrected_calls(monkeypatch):
+    """With those calls unresolved again, `deps` gives the release's tables."""
+    resolve = Resolver.resolve
+
+    def as_released(self, call, caller, made):
+        is_corrected = (own_name(caller.definition.name), call.name) in CORRECTED_CALLS
+        return Resolution(rivals=1) if is_corrected else resolve(self, call, caller, made)
+
+    monkeypatch.setattr(Resolver, "resolve", as_released)
+
+
+def test_the_corrected_calls_are_new_dependencies_and_leave_other_runs_alone(released):
+    then = released.table("dependencies")
+    said, _ = carry_out(released, ["deps -d main", RUNS[0], "run --task repo -m has_context -d main"])
+    now = released.table("dependencies")
+    added = now[~now.dependency_id.isin(then.dependency_id)]
+    assert len(now) - len(added) == len(then)
+    assert set(added.name[added.kind == "callee"]) == {"pixmill::Image::load", "pixmill::Image::resize"}
+    assert {command for command, _ in misses(said, "run")} == {"run --task repo -m has_context -d main"}
+
+
+@pytest.fixture
+def uncorrected(monkeypatch, uncorrected_cards, uncorrected_calls):
     """Without their new versions, the corrected stages have the release's keys."""
     for stage, version in CORRECTED.items():
         monkeypatch.setattr(f"vuleval.datasets.stages.{stage}.VERSION", version)
     monkeypatch.setattr("vuleval.languages.c.syntax.fingerprint.RULES", "e15e14209022")
 
 
-@pytest.mark.usefixtures("uncorrected_cards")
+@pytest.mark.usefixtures("uncorrected_cards", "uncorrected_calls")
 def test_the_corrected_stages_run_again_and_all_that_rests_on_them_is_a_cache_hit(released):
     """But for the sweep's dataset, whose test part had two versions of a function."""
     before, lock = stamps(released), (released.path / "main.lock.json").read_text()
@@ -184,6 +211,7 @@ def test_the_analysers_have_the_released_keys(released, tmp_path, monkeypatch):
     assert {Path(name).name for name in names(released) - before} == ANALYSER_RUNS
 
 
+@pytest.mark.usefixtures("uncorrected_calls")
 def test_the_lock_file_rebuilds_the_dataset_in_an_empty_workspace(released, workspace):
     rebuilt = workspace("collect", released.path / "main.lock.json", "--json").json
     assert rebuilt["identical"]
