@@ -122,3 +122,37 @@ def test_a_survey_has_all_that_the_parser_finds(text):
     summary = OutlineEngine().summarise(text.encode(), "c")
     assert summary.definitions
     assert unsurveyed(text.encode(), summary) == []
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "user",
+    [
+        "int user(void)\n//======\n{\n\treturn api();\n}\n",
+        "int user(void) // gives n =\n{\n\treturn api();\n}\n",
+        "namespace n // see g()\n{\n  int user() { return api(); }\n}\n",
+        "#define GET() do { \\ \n} while (api())\nint user(void)\n{\n\tGET();\n}\n",
+    ],
+)
+def test_what_ends_the_line_before_a_brace_hides_nothing(user, end):
+    files = {"api.c": function("int api(void)"), "top.cpp": function("int top()", "using namespace n; user();")}
+    found = link(files | {"user.cpp": user.replace("\n", end)})
+    assert found.callees["top"] and found.callees.get("user", found.callees.get("n::user")) == {"api.c:1"}
+
+
+@pytest.mark.parametrize("key", ["struct", "union"])
+def test_a_header_is_cpp_if_it_includes_a_struct_with_a_method(key):
+    files = {"box.h": f"{key} Box {{\n  enum {{ A }} kind;\n  int size() const {{ return 1; }}\n}};\n"}
+    files["user.h"] = '#include "box.h"\n' + function("inline int user(Box *box)", "return box->size();")
+    assert link(files).callees["user"] == {"box.h:3"}
+
+
+@pytest.mark.parametrize(
+    ("text", "macro"),
+    [
+        ("template <class T> void f(int) { }\nvoid f(int) { }\nvoid user() { f<char>(1); }", "f(x)"),
+        ("struct L { int *stop; int *end() { } };\nvoid user(Other all) { for (int n : all) { } }", "end"),
+    ],
+)
+def test_a_macro_that_a_file_does_not_see_changes_nothing(text, macro):
+    assert link({"a.cpp": text, "far.h": f"#define {macro} 0\n"}) == link({"a.cpp": text})

@@ -228,7 +228,7 @@ class Linker:
             name, first, last, arguments = call[:4]
             span = start + first, start + last
             made = made_by_macro(name) if "(" in name else None
-            if made or (name == word_of(name) and known.may_be_macro(name)):
+            if made or (name == word_of(name) and expander.visible(name)):
                 lists = (made[1], arguments or ()) if made else (arguments or (),)
                 add_expansion(name, expander.expand(made[0] if made else name, lists), span, call)
             elif is_defined(name):

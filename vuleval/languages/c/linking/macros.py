@@ -181,7 +181,7 @@ class Expander:
                 lists += following
                 qualifier, receiver = qualifier or step.qualifier, step.receiver if receiver is None else receiver
             for name in self._spellings(use.word, arguments):
-                if lists or _PROBE in name or self._index.concordance.may_be_macro(name):
+                if lists or _PROBE in name or self.visible(name):
                     yield _Step(name, lists, qualifier, receiver, written)
 
     def _spellings(self, word: Word, arguments: Arguments) -> list[str]:

@@ -18,7 +18,7 @@ from vuleval.languages.c.tokens import COMMENT, DIRECTIVE, GAP, LETTER, LITERAL,
 from vuleval.languages.c.words import ATTRIBUTES, STATEMENTS, TYPE_OPERATORS, looks_like_macro, spelled, words, words_in
 
 # Raise it whenever a survey of any text changes.
-VERSION = 1
+VERSION = 2
 HASH_BITS = 28
 
 
@@ -44,7 +44,8 @@ class Kind(IntEnum):
 PASTES, SHOWS_CPP, REFUSED = "pastes", "cpp", "refused"
 
 # By custom a function ends at a brace in the first column. Where it does not, its words count as outside any body.
-_END = re.compile(r"\n\}(?<!\\\n\})(?<!\\\r\n\})")
+# Inside a macro it ends nothing, even if a blank or two have strayed after the backslash.
+_END = re.compile(r"\n\}" + "".join(rf"(?<!\\[ \t\r]{{{blanks}}}\n\}})" for blanks in range(4)))
 # A NUL parts the pieces, so that a comment which one of them cuts off cannot swallow the next.
 _NO_CODE = pattern(rf"""/\*[^*\0]*+(?:\*(?!/)[^*\0]*+)*+\*/|//.*+|{LITERAL}|{DIRECTIVE}""")
 _ELSE = re.compile(r"#(?=[ \t]*el)")
@@ -63,7 +64,9 @@ _STATEMENT = pattern(r"\s*+(?:else\s++)?(?:if|while|switch)\s*+\(")
 _NO_FUNCTIONS = ATTRIBUTES | STATEMENTS | TYPE_OPERATORS | {"sizeof"}
 _CPP_WORDS = words("class namespace template operator using interface virtual public")
 _SCOPED = pattern(r"::\s*+[A-Za-z_~]")
-_DERIVED = pattern(r"struct\s[\w\s]*+[:<]")
+# What follows the key of a class that has a base, template arguments, or a method with a body.
+_CLASS = r"\b[\w\s]*+(?:[:<]|\{(?:[^{})]++|\)(?![\w\s]*+\{)|\{[^{}]*+\})*+\))"
+_SIGNS_OF_CPP = _SCOPED, pattern(f"struct{_CLASS}"), pattern(f"union{_CLASS}")
 
 _DEFINE = rf"\#{GAP}define{GAP}"
 _MACRO = pattern(rf"{_DEFINE}({WORD})")
@@ -163,7 +166,8 @@ class Survey:
         if (brace := _opening(piece)) < 0:
             return piece, ""
         head = piece[:brace].rstrip()
-        if not head.endswith((")", "=")):
+        line = head[head.rfind("\n") + 1 :]
+        if not head.endswith((")", "=")) or "//" in line or "#" in line:
             head = _NO_CODE.sub(" ", head).rstrip()
         if head.endswith("="):
             return piece[: brace + 1], ""
@@ -181,7 +185,7 @@ class Survey:
         functions, makers = _named_in_heads(code)
         found[Kind.FUNCTION] |= {*words_in(" ".join(functions))} - _NO_FUNCTIONS | names & {"operator"}
         found[Kind.MAKER] |= {*map(spelled, makers)} - _NO_FUNCTIONS
-        if names & _CPP_WORDS or _SCOPED.search(code) or _SCOPED.search(bodies) or _DERIVED.search(code):
+        if names & _CPP_WORDS or _SCOPED.search(bodies) or any(it.search(code) for it in _SIGNS_OF_CPP):
             found[Kind.TRAIT].add(SHOWS_CPP)
 
     def _read_macros(self, text: str) -> None:
