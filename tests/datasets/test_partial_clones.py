@@ -93,14 +93,20 @@ def test_offline_nothing_is_asked_and_what_is_absent_is_said(workspace, server, 
     requests = server.requests
     collect(workspace, server.url, origin.fixes[:3], "--offline")
     workspace("slice")
-    errors = [workspace.attempt("deps"), workspace.attempt("run", "--task", "scan", "-m", "never", "--split", "none")]
-    errors.append(collect(workspace, server.url, origin.fixes, "--offline"))
-    assert collect(workspace, server.url, origin.fixes[:4], "--offline").code == 0
-    errors.append(workspace.attempt("slice"))
-    assert all(f"the clone of {server.url} lacks" in it.error and "without --offline" in it.error for it in errors)
-    workspace("clean", "--clones")
-    assert "has no clone" in workspace.attempt("slice").error and server.requests == requests
+    error = collect(workspace, server.url, origin.fixes, "--offline").error
+    assert f"the clone of {server.url} lacks" in error and "without --offline" in error
+    assert server.requests == requests
     assert built(workspace, server.url, origin.fixes) == origin.tables
+
+
+@pytest.mark.parametrize("clone", ["partial", "removed"])
+def test_steps_after_an_offline_collect_download_what_they_lack(workspace, server, origin, tmp_path, clone):
+    collect(Workspace(tmp_path / "first"), server.url, origin.fixes)
+    assert collect(workspace, server.url, origin.fixes, "--offline").code == 0
+    if clone == "removed":
+        workspace("clean", "--clones")
+    workspace("deps")
+    assert tables(workspace) == origin.tables
 
 
 @pytest.mark.parametrize("whole_packs", [2, 5])

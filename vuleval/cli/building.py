@@ -84,7 +84,7 @@ def _dry_run(
 @click.option("--repo", "repos", multiple=True, metavar="TEXT", help="Keep repositories whose URL contains TEXT.")
 @click.option("--since", metavar="DATE", help="Only fixes committed on or after DATE, such as 2025-06-30 or 2025.")
 @click.option("--limit", type=COUNT, metavar="N", help="Stop after N fixes.")
-@click.option("--offline", is_flag=True, help="Use only the clones at hand, in later stages too.")
+@click.option("--offline", is_flag=True, help="Use only the clones at hand.")
 @click.option("--full-clones", is_flag=True, help="Download everything now, so that no later stage needs the network.")
 @click.option("--replace", is_flag=True, help="Take each source as it now stands, in place of what it gave before.")
 @click.option("--dry-run", is_flag=True, help="List what the sources name; clone and store nothing.")

@@ -48,8 +48,8 @@ class Study:
 
     @property
     def network(self) -> Network:
-        """A dataset that was last collected offline stays so."""
-        return Network(self.progress, self.offline or self.dataset.settings.get("offline", False))
+        """After `collect --offline`, a user's own partial clone is read as it is. Ours are completed as ever."""
+        return Network(self.progress, self.offline, supplements=not self.dataset.settings.get("offline"))
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:

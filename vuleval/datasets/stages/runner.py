@@ -38,7 +38,7 @@ def _open_unless_incomplete(study: Study, folder: Path) -> Artifact | None:
     for repo, objects in missing.items():
         # Without its clone, the result is the best there is. Some clones lack objects for good.
         with suppress(VulevalError), Repository(locate(repo, offline=True)) as repository:
-            may_download = study.outdated is OutdatedTables.REBUILD and not study.network.offline
+            may_download = study.outdated is OutdatedTables.REBUILD and not study.offline and study.network.supplements
             if (may_download and promisor(repository)) or any(map(repository.has, objects)):
                 return None
     return artifact

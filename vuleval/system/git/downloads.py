@@ -60,8 +60,8 @@ class Downloads:
 
     @property
     def goes_without(self) -> bool:
-        """Offline, a user's own clone is read as it is, and what it lacks is recorded as missing."""
-        return self.is_partial and self._network.offline and not self._is_ours
+        """Whether it is a user's own clone that is read as it is, so that what it lacks is recorded as missing."""
+        return self.is_partial and not self._is_ours and (self._network.offline or not self._network.supplements)
 
     def changed_folders(self, steps: Iterable[Step]) -> list[tuple[str, str]]:
         """Those that differ, a level at a time. Returns the top folders of each step whose commits are there."""

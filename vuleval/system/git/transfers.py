@@ -72,6 +72,8 @@ class Network:
     progress: Progress = field(default_factory=Progress)
     offline: bool = False
     full_clones: bool = False
+    # Whether to download what a user's own partial clone lacks.
+    supplements: bool = True
 
 
 class Meter:
