@@ -333,3 +333,8 @@ def test_within_the_limits():
 def test_an_unknown_engine_is_named():
     with pytest.raises(UsageError, match="Did you mean 'builtin'"):
         open_engine("built-in")
+
+
+@pytest.mark.parametrize("head", ["int A::(int n)", "void a::b::()"])
+def test_a_head_that_lacks_its_name_spares_the_rest(head):
+    assert summary(f"{head} {{ }}\nint after() {{ }}", "c++").definitions[-1].name == "after"

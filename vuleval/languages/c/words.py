@@ -42,7 +42,7 @@ def is_word(token: str) -> bool:
 
 
 def looks_like_macro(name: str) -> bool:
-    return name.isupper() or name.startswith("__") or (name[0] == "_" and name[1:2].isupper())
+    return name.isupper() or name.startswith("__") or (name[:1] == "_" and name[1:2].isupper())
 
 
 def spelled(name: str) -> str:
