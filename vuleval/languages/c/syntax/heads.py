@@ -199,7 +199,7 @@ def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = Fa
     if "=" in texts[: end + 1] or not STATEMENTS.isdisjoint(texts):
         return None
     found = find_declarator(items[:end])
-    if found is None or (found.name == "catch" and not found.first):
+    if found is None or found.name.endswith("::") or (found.name == "catch" and not found.first):
         return None
     *scopes, last = found.name.split("::")
     special = last == (scopes[-1] if scopes else owner) or last.startswith(("~", "operator "))
