@@ -76,9 +76,9 @@ def all_graphs():
 
 SAMPLES = "baa471cce12d8a3c"
 GOLDEN = [
-    (all_tokens, syntax, "c58a3f7e0b14", "ff892902baceddc2"),
-    (all_summaries, syntax, "c58a3f7e0b14", "34b255aa54cf67df"),
-    (all_outlines, syntax, "c58a3f7e0b14", "6b353ac537d5eb54"),
+    (all_tokens, syntax, "7d41b9e2c6a3", "ff892902baceddc2"),
+    (all_summaries, syntax, "7d41b9e2c6a3", "2abe412e581a7892"),
+    (all_outlines, syntax, "7d41b9e2c6a3", "c42674d4e75c9392"),
     (all_graphs, flow, "825f461e9dbf", "575c6f87f6d2fef3"),
 ]
 

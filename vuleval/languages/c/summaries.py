@@ -66,7 +66,7 @@ class Signature(NamedTuple):
     parameters: tuple[str, ...] = ()
     # How many parameters have no default.
     fewest: int = 0
-    # Such as `const`, `virtual` and `explicit`; `special` for `template <>`, with `of_class` if the class is
+    # Such as `const`, `virtual` and `constrained`; `special` for `template <>`, with `of_class` if the class is
     # what has the arguments. With `using`, `returns` is the name.
     flags: tuple[str, ...] = ()
     # The names of its template parameters; or if it is `special`, its template arguments.

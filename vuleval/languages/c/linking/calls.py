@@ -150,6 +150,8 @@ class Caller:
         named = self.type(call.qualifier) if call.qualifier not in ("", "::") else None
         if owner:
             return self._method(named._replace(const=owner.const) if named else owner, call)
+        if not call.qualifier and call.name in self._own.generics:
+            return _Meaning()
         if (
             self._classes.is_named(call.name)
             and (kind := self.type("::".join(call.usings[0] if call.usings else (call.qualifier, call.name)))).records
@@ -167,7 +169,7 @@ class Caller:
             const = any(each.const and self._derives(each, named) for each in self._enclosing[:1])
             return self._method(named.placed(const), call) if named.records else _Meaning(owner=named)
         for each in self._enclosing if not call.qualifier and not call.usings else ():
-            if self._members.named(each, call.name):
+            if self._members.hides(each, call.name, lambda: self._namespaces.has(call.name)):
                 return self._method(each, call)
             if self._classes.field(each, call.name):
                 return _Meaning(owner=each)
@@ -206,12 +208,14 @@ class Caller:
         return _Meaning(best or fitting, kind, is_constructor=True)
 
     def _free(self, call: _Call, made: Sequence[IndexedFunction]) -> _Meaning:
-        in_view, others = self._namespaces.named(call.name, call.qualifier, call.usings, self._place, made)
+        # A template sees what is declared where it is used.
+        caller = None if self._place.bindings else self._function
+        in_view, others = self._namespaces.named(call.name, call.qualifier, call.usings, self._place, made, caller)
         in_view, others = (
             self._namespaces.taking(call.name, call.arity, in_view),
             [each for each in others if each.takes(call.arity)],
         )
-        is_common = call.name in standard.METHODS or call.name in standard.FUNCTIONS
+        is_common = call.name in standard.COMMON
         if not others and len(in_view) <= (not is_common):
             return _Meaning(in_view)
         values = self._typed(call)
@@ -226,6 +230,8 @@ class Caller:
                     return _Meaning(rivals=len(best))
         in_view = self._namespaces.declared(call.name, in_view)
         best = self._members.overloads.best(in_view, call.explicit, values, None)
+        if not call.qualifier and self._namespaces.may_lose_to_library(call.name, best, values, self._place):
+            return _Meaning(rivals=len(best))
         if best or is_common:
             return _Meaning(best)
         return _Meaning(in_view) if len(in_view) < 2 else _Meaning(rivals=len(in_view))
@@ -253,8 +259,8 @@ class Caller:
     def type(self, text: str) -> Type:
         return self._classes.type(text, self._place)
 
-    def macro(self, name: str) -> Macro | None:
-        return self._namespaces.macro(name)
+    def macros(self, name: str) -> list[Macro]:
+        return self._namespaces.macros(name)
 
     def field(self, owner: Type, name: str) -> Type:
         return self._classes.field(owner, name) or UNKNOWN

@@ -54,7 +54,8 @@ class Classes:
         # A name that leads back to itself means nothing.
         self._types[key] = UNKNOWN
         self._depth += 1
-        found = self._named(written.parts, written.arguments, place)
+        is_global = text.removeprefix("const ").lstrip().startswith("::")
+        found = self._named(written.parts, written.arguments, place, place._replace(scope=()) if is_global else place)
         self._depth -= 1
         found = self._types[key] = found._replace(
             const=found.const or (written.const and not found.pointers),
@@ -63,9 +64,10 @@ class Classes:
         )
         return found
 
-    def _named(self, parts: Scope, texts: Sequence[Sequence[str]], place: Place) -> Type:
+    def _named(self, parts: Scope, texts: Sequence[Sequence[str]], place: Place, start: Place) -> Type:
+        """The name is looked up from `start`, and its template arguments from `place`."""
         arguments = [tuple([self.type(text, place) for text in listed if text.strip()]) for listed in texts]
-        found, used = self._first(parts, arguments, place)
+        found, used = self._first(parts, arguments, start)
         for name, given in zip(parts[used:], arguments[used:], strict=True):
             inner = self.member_type(found, name, given) if found.is_known else UNKNOWN
             if found.family is Family.ENUM:

@@ -122,6 +122,10 @@ class Conversions:
         if value.pointers:
             return NONE
         if value.family is Family.ENUM and value.records[0].declared.kind == "enum":
+            for _, base in self._classes.ancestry(value)[1:2]:
+                if base.family is not Family.NUMBER:
+                    return _QUALIFIED, _CONVERTED
+                return just(_QUALIFIED) if base.is_same(parameter) else self._numeric(base, parameter)
             return just(_PROMOTED if parameter.name in ("int", "unsigned int") else _CONVERTED)
         if value.family is Family.NUMBER:
             wider = "int" if value.name in library.SMALL_NUMBERS else "double" if value.name == "float" else ""

@@ -1,11 +1,11 @@
 """The methods that a name may mean in a C++ class, and the definition that belongs to each declaration."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from vuleval.languages.c.linking.classes import Classes
 from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.overloads import Overload, Overloads
-from vuleval.languages.c.linking.types import UNKNOWN, Record, Type, matches, read_type
+from vuleval.languages.c.linking.types import UNKNOWN, Family, Record, Type, matches, read_type
 from vuleval.languages.c.summaries import Signature, signature_in
 
 VIRTUAL = frozenset(("virtual", "override", "final"))
@@ -46,6 +46,14 @@ class Members:
                     found += self.own(owner, record, name, usings)
             self._named[key] = found
         return self._named[key]
+
+    def hides(self, kind: Type, name: str, has_rival: Callable[[], bool]) -> bool:
+        """Whether the bare name means a method. In a base that depends on a template's parameter, only MSVC looks."""
+        if not (named := self.named(kind, name)) or any(name in record.methods for record in kind.records):
+            return bool(named)
+        inherited = (each for each in named if each.record not in kind.records)
+        depends = any(given.family is Family.GENERIC for each in inherited for _, given in each.place.bindings)
+        return not (depends and any(record.declared.generics for record in kind.records) and has_rival())
 
     def own(self, owner: Type, record: Record, name: str, usings: int = 0) -> list[Overload]:
         declared = record.methods.get(name, [])
@@ -124,7 +132,9 @@ class Members:
         found = self._overriders[key] = []
         for record, functions in self.classes.methods(name).items():
             own = self.classes.around(record.scope, record.file) or UNKNOWN
-            if any(distance and base.records == kind.records for distance, base in self.classes.ancestry(own)):
+            # A template's parameter may be any base.
+            bases = [base for _, base in self.classes.ancestry(own)[1:]] if own.records != kind.records else []
+            if any(base.records == kind.records or base.family is Family.GENERIC for base in bases):
                 defined = map(self.defined, functions)
                 found += [each.function for each in defined if each.function and self._matches(overload, each)]
         return found

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+from vuleval.languages.c.linking import standard
 from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, parts_of, same_scope
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linkage import Linkage, Resolution
 from vuleval.languages.c.linking.macros import macro_homes
 from vuleval.languages.c.linking.members import Members, shape_of
 from vuleval.languages.c.linking.overloads import Overload
-from vuleval.languages.c.linking.types import UNKNOWN, Place, Record, Type, read_type
+from vuleval.languages.c.linking.types import UNKNOWN, Family, Place, Record, Type, matches, read_type
+from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import Macro, Signature, signature_in
+
+_MOST_MACROS = 4
 
 
 class Namespaces:
@@ -19,7 +23,7 @@ class Namespaces:
         self._unit = index.includes.unit(file.path)
         self._functions: dict[str, list[Overload]] = {}
         self._declarations: dict[str, list[tuple[SourceFile, Scope, str]]] = {}
-        self._macros: dict[str, Macro | None] = {}
+        self._macros: dict[str, list[Macro]] = {}
 
     def _declared(self, name: str) -> list[tuple[SourceFile, Scope, str]]:
         """The variables and prototypes in view, each with its namespace, and its type or signature."""
@@ -82,12 +86,20 @@ class Namespaces:
         return bool(self._reached(name))
 
     def named(
-        self, name: str, qualifier: str, usings: Sequence[Scope], place: Place, made: Sequence[IndexedFunction]
+        self,
+        name: str,
+        qualifier: str,
+        usings: Sequence[Scope],
+        place: Place,
+        made: Sequence[IndexedFunction],
+        caller: IndexedFunction | None,
     ) -> tuple[list[Overload], list[Overload]]:
         """Those that the name means by itself, and those that only the types of arguments could bring into view."""
         reached = self._reached(name, made)
         if not (reached := [each for each in reached if not each.is_special] or reached):
             return [], []
+        if caller and reached[1:]:
+            reached = [each for each in reached if not self._comes_after(name, each, caller)] or reached
         if qualifier == "::":
             return [each for each in reached if not self._classes.depth(place._replace(scope=()), each.place.scope)], []
         if qualifier:
@@ -97,11 +109,39 @@ class Namespaces:
             depth = self._classes.depth(place, scope)
             depths += [(depth, each) for each in self._qualified(name, target, reached, place)]
         best = max(0, *(depth for depth, _ in depths))
+        variables = (scope for _, scope, text in self._declared(name) if scope and "\t" not in text)
+        if place.scope and not usings and any(self._classes.depth(place, scope) > best for scope in variables):
+            return [], []
         found = [each for depth, each in depths if depth == best]
         if usings:
             found = [each for used in usings for each in self._qualified(name, used[:-1], reached, place)]
         found = list(dict.fromkeys(found))
         return found, [each for each in reached if each not in found and each.place.scope]
+
+    def _comes_after(self, name: str, overload: Overload, caller: IndexedFunction) -> bool:
+        """Whether it is first declared below the caller. A public one may be in a header that is read as C."""
+        function = overload.function
+        if (
+            not function
+            or function.file is not caller.file
+            or function.file.header
+            or language_of(caller.file.path) == "c"
+        ):
+            return False
+        own = function.definition
+        is_local = own.static or not function.file.summary.includes
+        return is_local and own.start_byte > caller.definition.start_byte and not self._all_prototypes(name)
+
+    def may_lose_to_library(self, name: str, best: Sequence[Overload], values: Sequence[Type], place: Place) -> bool:
+        """Whether numbers need converting for these, and may not for a function of the library that is in view."""
+        if len(best) != 1 or best[0].place.scope or any(it.family is not Family.NUMBER or it.pointers for it in values):
+            return False
+        if name not in standard.FUNCTIONS and not (
+            name in standard.FOR_NUMBERS
+            and (self._classes.depth(place, ("std",)) >= 0 or any(used == ("std",) for _, used in self._usings(name)))
+        ):
+            return False
+        return matches(self.members.overloads.parameters(best[0]), values) is False
 
     def _usings(self, name: str) -> Iterator[tuple[Scope, Scope]]:
         """For each `using a::name` outside functions: where it stands, and `a`."""
@@ -185,11 +225,11 @@ class Namespaces:
         ]
         return max(ranked, key=lambda pair: pair[0])[1].placed() if ranked else UNKNOWN
 
-    def macro(self, name: str) -> Macro | None:
-        """The first of its definitions. The others mostly give a value of the same type."""
+    def macros(self, name: str) -> list[Macro]:
+        """Its first few definitions."""
         if name not in self._macros:
             homes = sorted(macro_homes(self._index, self._file, name)) if name.isidentifier() else []
-            self._macros[name] = self._index.files[homes[0]].macros[name][0] if homes else None
+            self._macros[name] = [it for home in homes for it in self._index.files[home].macros[name]][:_MOST_MACROS]
         return self._macros[name]
 
     def records_with(self, name: str) -> list[Record]:

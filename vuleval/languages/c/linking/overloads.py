@@ -142,6 +142,8 @@ class Overloads:
 def _beats(
     one: Overload, ranks: Sequence[tuple[object, Rank]], other: Overload, others: Sequence[tuple[object, Rank]]
 ) -> bool:
+    if "constrained" in one.signature.flags:
+        return False
     differing = [
         (mine, theirs) for (a, mine), (b, theirs) in zip(ranks, others, strict=False) if a != b or mine != theirs
     ]

@@ -53,3 +53,7 @@ METHODS = words("""
     setf size sort splice store str string substr swap tellg tellp test top try_lock unique unlock upper_bound value
     wait what width write
 """)
+
+# Functions of `std` that take any number as it is.
+FOR_NUMBERS = words("clamp gcd lcm max min to_string to_wstring")
+COMMON = FUNCTIONS | METHODS | FOR_NUMBERS

@@ -35,7 +35,7 @@ class Names(Protocol):
     def type(self, text: str) -> Type: ...
     def variable(self, name: str) -> Type: ...
     def field(self, owner: Type, name: str) -> Type: ...
-    def macro(self, name: str) -> Macro | None: ...
+    def macros(self, name: str) -> list[Macro]: ...
     def result(self, owner: Type | None, name: str, arguments: Sequence[Atoms]) -> Type: ...
 
 
@@ -48,6 +48,7 @@ def _literal(text: str) -> Type:
             number("float" if text.endswith("f") else "double") if text[-1].isdigit() or text[-1] in ".f" else UNKNOWN
         )
     digits, suffix = found.groups()
+    digits = f"0o{digits}" if re.fullmatch("0[0-7]+", digits) else digits
     value = int(digits) if digits.isdigit() else int(digits, 0)
     at = max(2 * min(suffix.count("l"), 2), 2 * (value >= 2 ** (32 if "u" in suffix or not digits.isdigit() else 31)))
     unsigned = "u" in suffix or value >= 2**63 or (not at and value >= 2**31)
@@ -198,10 +199,18 @@ class Values:
             return _literal(atom) if atom[-1] in "\"'" or atom.lstrip(".")[:1].isdigit() else UNKNOWN
         if atom in _CONSTANTS:
             return _CONSTANTS[atom]
-        macro = self._names.macro(atom)
-        return self._expanded(macro, ()) if macro and macro.parameters is None else self._names.variable(atom)
+        macros = [macro for macro in self._names.macros(atom) if macro.parameters is None]
+        return self._expanded(macros, ()) if macros else self._names.variable(atom)
 
-    def _expanded(self, macro: Macro, arguments: Sequence[Atoms]) -> Type:
+    def _expanded(self, macros: Sequence[Macro], arguments: Sequence[Atoms]) -> Type:
+        """Each `#if` branch may give another type."""
+        found = [self._replaced(macro, arguments) for macro in macros]
+        first, *others = [each for each in found if each.is_known] or [UNKNOWN]
+        if all(first.is_same(each) and first.pointers == each.pointers for each in others):
+            return first
+        return number("") if all(_promoted(each).is_known for each in (first, *others)) else UNKNOWN
+
+    def _replaced(self, macro: Macro, arguments: Sequence[Atoms]) -> Type:
         given = dict(zip(macro.parameters or (), map(" ".join, arguments), strict=False))
         text = " ".join(given.get(token, '""' if token[-1] == '"' else token) for token in macro.body)
         return (
@@ -234,8 +243,8 @@ class Values:
             return (
                 self._names.type("".join(read_type(name).arguments[-1:][0][:1])) if read_type(name).parts else UNKNOWN
             )
-        if (macro := self._names.macro(name)) and macro.parameters is not None:
-            return self._expanded(macro, arguments)
+        if macros := [macro for macro in self._names.macros(name) if macro.parameters is not None]:
+            return self._expanded(macros, arguments)
         return self._names.result(None, name, arguments)
 
     def _deduced(self, how: str, kind: Type) -> Type:

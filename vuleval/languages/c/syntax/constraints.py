@@ -1,11 +1,23 @@
 """Tells the braces and the constraints that may stand in the head of a C++ template from the body that follows."""
 
+import re
 from collections.abc import Sequence
 
-from vuleval.languages.c.syntax.declarations import Item, items_of
-from vuleval.languages.c.words import CLASS_KEYS
+from vuleval.languages.c.syntax.declarations import Item, items_of, split_at_commas
+from vuleval.languages.c.words import BASIC_TYPES, CLASS_KEYS
 
 _JOINS = ("&&", "|", "and", "or", "!", "not")
+_CONDITION = re.compile(r"requires|(?:en|dis)able_?if|void_t$", re.IGNORECASE)
+_ANY_ARGUMENT = BASIC_TYPES | {"class", "typename", "template"}
+
+
+def is_constrained(tokens: Sequence[str]) -> bool:
+    """Whether they declare a template that may refuse its arguments, by a concept, a clause or `enable_if`."""
+    if "template" not in tokens:
+        return False
+    listed = (split_at_commas(items_of(item.inner)) for item in items_of(tokens) if item.text == "template")
+    kinds = (part[0].text for parts in listed for part in parts if part)
+    return any(map(_CONDITION.search, tokens)) or any(it not in _ANY_ARGUMENT and it[-2:] != "_t" for it in kinds)
 
 
 def opens_requirements(tokens: Sequence[str]) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from vuleval.languages.c.summaries import Signature
-from vuleval.languages.c.syntax.constraints import without_constraints
+from vuleval.languages.c.syntax.constraints import is_constrained, without_constraints
 from vuleval.languages.c.syntax.declarations import (
     Item,
     Parameters,
@@ -140,7 +140,8 @@ def _class(items: Sequence[Item], texts: Sequence[str]) -> ScopeHead | None:
     bases = tuple(spelled(part[-1].spelling or part[-1].text) for part in listed if part)
     kind = "class" if texts[key] == "class" or bases else "struct"
     if texts[key] == "enum":
-        kind, bases = "enum class" if CLASS_KEYS.intersection(texts[key + 1 :]) else "enum", ()
+        kind = "enum class" if CLASS_KEYS.intersection(texts[key + 1 :]) else "enum"
+        bases = (type_text(items[colon + 1 :]),) if items[colon + 1 :] else ()
         names = [name for name in names if name != "class"]
     name = items[texts.index(names[-1], key)] if names else Item("", 0)
     traits = "typedef" in texts, "final" in texts
@@ -153,7 +154,7 @@ def _arguments(tokens: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def signature_of(items: Sequence[Item], found: Declarator, start: int = 0) -> Signature:
+def signature_of(items: Sequence[Item], found: Declarator, constrained: bool, start: int = 0) -> Signature:
     before, after = items[start : found.first], items[found.end :]
     texts = [item.text for item in after]
     arrow = index_of(texts, "->", ":")
@@ -161,6 +162,7 @@ def signature_of(items: Sequence[Item], found: Declarator, start: int = 0) -> Si
     if "operator " in found.name:
         returns = spelled(found.name.partition("operator ")[2])
     flags = {*texts[:arrow], *texts[-1:]} & _AFTER | {item.text for item in before} & _BEFORE
+    flags |= {"constrained"} if constrained else set()
     generics = generics_of(before)
     if not generics and any(item.text == "template" for item in before):
         name = items[found.first]
@@ -193,7 +195,9 @@ def _is_macro_call(found: Declarator, typed: bool, cpp: bool) -> bool:
     return cpp or not found.name.islower()
 
 
-def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = False) -> FunctionHead | None:
+def _function(
+    items: Sequence[Item], owner: str, cpp: bool, old_style: bool = False, constrained: bool = False
+) -> FunctionHead | None:
     texts = [item.text for item in items]
     end = declarator_end(texts)
     if "=" in texts[: end + 1] or not STATEMENTS.isdisjoint(texts):
@@ -220,7 +224,7 @@ def _function(items: Sequence[Item], owner: str, cpp: bool, old_style: bool = Fa
         variables=() if made else found.parameters.variables(old_style, cpp or bool(owner)),
         typed=typed or special,
         cpp=cpp,
-        signature=signature_of(items, found, start).text if (cpp or owner) and not made else "",
+        signature=signature_of(items, found, constrained, start).text if (cpp or owner) and not made else "",
         may_be_variable=looks_like_macro(last)
         and not found.parameters.are_declarations
         and follows_variable(items, found.first),
@@ -237,7 +241,7 @@ def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | Sc
     if scope := _namespace(items, texts) or ("=" not in texts and _class(items, texts)):
         return scope
     if "(" in texts:
-        return _function(items, owner, cpp)
+        return _function(items, owner, cpp, constrained=is_constrained(tokens))
     if texts and looks_like_macro(texts[-1]) and follows_variable(items, len(items) - 1):
         # As in `int handle ARGUMENTS`, where a macro stands for the parameters and their brackets.
         head = _function([*items[:-1], Item("(", items[-1].at, texts[-1:])], owner, cpp)
