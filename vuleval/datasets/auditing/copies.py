@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
+from vuleval.core.progress import counted
 from vuleval.datasets.auditing.checks import CAUTION, LEAK, CheckResult, Example, not_checked, tally
 from vuleval.datasets.auditing.corpus import HELD_OUT, ONE_PART, Match, Parts, Profile, is_earlier, lineage
 from vuleval.datasets.auditing.similarity import LEAST_TOKENS
@@ -32,7 +33,7 @@ def _copies_within(parts: Parts) -> CheckResult:
             mended = not function.label and (function.unit, function.text) in twins
             if (other := first.setdefault((function.text, mended), function)) is not function:
                 matches.append((function, other))
-    what, examples = "functions repeat another of their part", parts.examples(matches, "has the tokens of")
+    what, examples = "functions are copies of another in the same part", parts.examples(matches, "has the tokens of")
     return tally("copies_within", CAUTION, len(matches), len(parts.functions), what, examples)
 
 
@@ -42,7 +43,7 @@ def _both_labels(parts: Parts) -> CheckResult:
     kept = {function.text: function for function in parts.functions}
     matches = [(one, other) for text, one in kept.items() if (other := known.get((text, 1 - one.label)))]
     both = sum(other.id in parts.part_of for _, other in matches)
-    more = f"The split keeps both labels for {both:,}." if matches else ""
+    more = f"For {both:,} of them, the split keeps both labels." if matches else ""
     what, examples = "texts are labelled both vulnerable and safe", parts.examples(matches, "has the tokens of")
     return tally("both_labels", CAUTION, len(matches), len(kept), what, examples, more)
 
@@ -62,14 +63,14 @@ def _near_examples(parts: Parts, matches: Sequence[Match]) -> Iterator[Example]:
 
 def _passed_over(functions: Sequence[Profile]) -> str:
     short = sum(function.number < 0 for function in functions)
-    return f"Not compared, as under {LEAST_TOKENS} tokens: {short:,} more." if short else ""
+    return f"This leaves out {counted(short, 'function')} of under {LEAST_TOKENS} tokens." if short else ""
 
 
 def _near_within(parts: Parts, unpaired: Allowed) -> CheckResult:
     if not (compared := sum(function.number >= 0 for function in parts.functions)):
         return not_checked("near_copies_within", _TOO_SHORT)
     matches = [match for members in parts.each for match in near(parts, members, members, unpaired)]
-    what, more = "functions have a near-copy in their part", _passed_over(parts.functions)
+    what, more = "functions have a near-copy in the same part", _passed_over(parts.functions)
     return tally("near_copies_within", CAUTION, len(matches), compared, what, _near_examples(parts, matches), more)
 
 
@@ -91,9 +92,10 @@ def _near_across(parts: Parts, unpaired: Allowed, copied: set[str]) -> CheckResu
     vulnerable = sum(function.label for function in parts.held_out)
     leaks = bool(clones) and len(clones) >= LEAKING_SHARE * vulnerable
     more = (
-        f"{len(clones):,} of the {vulnerable:,} vulnerable ones are near a vulnerable one other than their own past. "
+        f"{len(clones):,} of the {vulnerable:,} vulnerable ones closely resemble a vulnerable function there. "
+        "An older version of the same function does not count as such. "
     )
-    what = f"{HELD_OUT} have a near-copy, and no copy, in an earlier part"
+    what = f"{HELD_OUT} have a near-copy in an earlier part, but no exact copy"
     examples = _near_examples(parts, clones if leaks else matches)
     more = more * bool(count) + _passed_over(parts.held_out)
     return tally("near_copies_across", LEAK if leaks else CAUTION, count, len(compared), what, examples, more)

@@ -9,7 +9,7 @@ from vuleval.datasets.auditing.corpus import HELD_OUT, ONE_PART, Keys, Parts, Pr
 
 def _lacking(parts: Parts, has: Callable[[Profile], object], what: str) -> str:
     missing = sum(not has(function) for function in parts.functions)
-    return f"Not checked, for lack of {what}: {missing:,} of {len(parts.functions):,} functions." if missing else ""
+    return f"{missing:,} of {len(parts.functions):,} functions lack {what}, and so were not checked." * bool(missing)
 
 
 def _shared(parts: Parts, check: str, keys: Keys, one: str, many: str) -> CheckResult:
@@ -58,9 +58,11 @@ def _later_training(parts: Parts) -> CheckResult:
         if (first := first_of.get(function.repo, first_of.get(None)) if function.repo else tests[0])
         and is_earlier(first, function)
     ]
-    more = f"For {len(own):,}, that may be one of their own project. " * bool(matches)
+    more = f"For {len(own):,} of them, that test function may be from the same project. " * bool(matches)
     more += _lacking(parts, lambda function: function.date, "a date")
-    examples = parts.examples(own or matches, lambda one, other: f"of {one.date:%F} follows, of {other.date:%F},")
+    examples = parts.examples(
+        own or matches, lambda one, other: f"dates from {one.date:%F}, later than the {other.date:%F} of"
+    )
     what = "training and validation functions are later than a test function"
     return tally("later_training", LEAK if own else CAUTION, len(matches), len(training), what, examples, more)
 
@@ -73,7 +75,7 @@ def _fix_seen(parts: Parts) -> CheckResult:
     # The fixed text may really be older, as when a fix undoes a change or is carried to another branch.
     future = [(function, other) for function, other in matches if not is_earlier(other, function)]
     what = f"vulnerable {HELD_OUT} with a known fix have their fixed version in an earlier part"
-    more = f"In {len(matches) - len(future):,} it is older than the fix." if matches else ""
+    more = f"For {len(matches) - len(future):,} of them, that version is older than the fix." if matches else ""
     examples = parts.examples(future or matches, "is fixed to")
     return tally("fix_seen", LEAK if future else CAUTION, len(matches), known, what, examples, more)
 

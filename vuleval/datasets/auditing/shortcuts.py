@@ -87,7 +87,7 @@ class _Guesser:
             return ", ".join(word for _, word in telling[:_MOST_WORDS]) or "no sign of being safe"
 
         scores = model.decision_function(vectorizer.transform(self._scored))
-        lesson = f"The strongest signs of a vulnerable one: {strongest(weights)}."
+        lesson = f"The strongest signs of a vulnerable one are: {strongest(weights)}."
         return self._judge(check, scores, lesson, lambda function: f"has {strongest(set(words(function)))}")
 
     def _judge(self, check: str, scores: NDArray[np.float64], lesson: str, evidence: _Evidence) -> CheckResult:
@@ -104,7 +104,8 @@ class _Guesser:
         safe = np.sort(scores[labels == 0])
         beaten = sum(np.searchsorted(safe, scores[labels == 1], side) for side in ("left", "right")) / 2
         above = np.flatnonzero(beaten > len(safe) / 2)
-        words = f"ROC AUC {auc:.1%} [{low:.1%}, {high:.1%}] on {len(labels):,} {self._what}; chance is 50%."
+        words = f"A guess from this alone has a ROC AUC of {auc:.1%} [{low:.1%}, {high:.1%}], where chance is 50%."
+        words += f" It was tried on {len(labels):,} {self._what}."
         examples = []
         if level != CLEAN:
             words += f" {len(above):,} of {labels.sum():,} vulnerable ones rank above the average safe one. {lesson}"

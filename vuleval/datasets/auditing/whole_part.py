@@ -77,7 +77,7 @@ class _Rules:
         surely = max(low, -high)
         level = LEAK if surely >= _LEAKING_MCC else CAUTION if surely > 0 and abs(mcc) >= _LEAKING_MCC else CLEAN
         flagged = len(rules[rule])
-        words = f"{flagged:,} of {size:,} test functions {rule}. Flagging them scores MCC {mcc:.1%}"
+        words = f"{flagged:,} of {size:,} test functions {rule}. A rule that flags just those has an MCC of {mcc:.1%}"
         examples = [] if level == CLEAN else self._parts.examples(rules[rule], link)
         shown = tally(check, level, flagged, size, "", examples).examples
         return CheckResult(check, level, f"{words} [{low:.1%}, {high:.1%}].", flagged, size, mcc, low, high, shown)
@@ -88,7 +88,8 @@ def _dominance(parts: Parts, check: str, kind: str, group: Callable[[Profile], s
     if not (sizes := Counter(filter(None, map(group, vulnerable)))):
         return not_checked(check, f"No vulnerable test function names its {kind}.")
     name, size = min(sizes.items(), key=lambda item: (-item[1], item[0]))
-    what = f"vulnerable test functions come from one {kind} of {len(sizes):,}, {name}"
+    what = f"vulnerable test functions come from one {kind}, {name}"
+    what += f". The rest come from {len(sizes) - 1:,} more" * (len(sizes) > 1)
     if size <= most * len(vulnerable):
         return tally(check, CLEAN, size, len(vulnerable), what, [])
     examples = (([function.id], parts.describe(function)) for function in vulnerable if group(function) == name)
@@ -100,12 +101,14 @@ def check_whole_part(parts: Parts) -> Iterator[CheckResult]:
     rules = _Rules(parts, members)
     if any(function.date and lineage(function) for function in members):
         later = _versions(members, parts.corpus.functions)
-        yield rules.best("later_version", {"have a later version in the part": later}, "is an earlier version of")
+        yield rules.best("later_version", {"have a later version in the test part": later}, "is an earlier version of")
     else:
         yield not_checked("later_version", "It needs projects, names and dates.")
     hows = {"": _differ, " that is longer": _is_shorter}
     named = {how: _sharing(members, lambda one: [one.name] if one.name else [], test) for how, test in hows.items()}
-    yield rules.best("same_name", {f"have a namesake{how}": found for how, found in named.items()}, "is named like")
+    yield rules.best(
+        "same_name", {f"share their name with another{how}": found for how, found in named.items()}, "is named like"
+    )
     alike = {f"have a near-copy{how}": near(parts, members, members, test) for how, test in hows.items()}
     yield rules.best("near_copy", alike, "is near")
     yield _dominance(parts, "one_project", "project", lambda function: function.repo, _MOST_OF_A_PROJECT)
