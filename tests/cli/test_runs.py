@@ -94,3 +94,14 @@ def test_predictions_of_every_task_load_in_python(study):
     assert set(valid.function_id) == set(dataset.part("valid").function_id)
     assert "dependency_id" in vuleval.load_predictions("jaccard", dataset)
     assert set(vuleval.load_predictions("always", dataset).side) == {"before", "after"}
+
+
+@pytest.mark.parametrize("meant", ["bm25", "bm", "runs/bm25"])
+def test_the_start_of_another_methods_name_deletes_and_relabels_nothing(study, meant):
+    study("run", "--task", "dependency", "-m", "bm25plus", "--no-baselines")
+    (run,) = listed(study)
+    for command in (["runs", "rm", meant], ["table", f"{meant}=BM25"]):
+        assert f"only the start of {run}" in study.attempt(*command).error
+    assert "bm25plus" in study("table", meant).out
+    study("runs", "rm", run[:-6])
+    assert listed(study) == []

@@ -8,7 +8,7 @@ from vuleval.core.errors import UsageError, unknown_name
 from vuleval.metrics.names import CONSTANT
 from vuleval.metrics.resampling import estimate
 from vuleval.store.artifacts import Artifact
-from vuleval.store.run_names import run_names
+from vuleval.store.run_names import name_of, run_names
 from vuleval.store.runs import superseded_by
 from vuleval.store.tables import Row
 from vuleval.tasks.registry import task_named
@@ -30,12 +30,16 @@ def score_rows(run: Artifact, tiers: Mapping[str, str] | None = None) -> Iterato
             yield sizes | {"metric": metric, **value._asdict()}
 
 
+def _start(text: str) -> str:
+    return re.sub(r"^(?:.*/)?runs/", "", text.rstrip("/"))
+
+
 def _fitting(runs: Sequence[Artifact], text: str) -> list[Artifact]:
     """A given name, a run's folder or its start, or a method."""
     names = run_names(runs[0].folder.parents[1]) if runs else {}
     found = [run for run in runs if names.get(run.folder.name) == text]
     found = found or [run for run in runs if text == run.summary["method"]]
-    start = re.sub(r"^(?:.*/)?runs/", "", text.rstrip("/"))
+    start = _start(text)
     found = found or [run for run in runs if start in (run.folder.name, run.summary["method"])]
     if found := found or [run for run in runs if start and run.folder.name.startswith(start)]:
         return found
@@ -55,9 +59,19 @@ def _the_one(found: Sequence[Artifact], text: str) -> Artifact:
     return found[0]
 
 
+def spelled_out(found: Sequence[Artifact], text: str) -> Sequence[Artifact]:
+    """Raises if the text only starts a method's name: `bm25` must not delete or relabel the run of `bm25plus`."""
+    start = _start(text)
+    for run in found:
+        stem = run.folder.name.rpartition("-")[0]
+        if stem.startswith(start) and start not in (stem, run.summary["method"], name_of(run)):
+            raise UsageError(f"'{text}' is only the start of {run.folder.name}. If you mean that run, give its id.")
+    return found
+
+
 def only_run(runs: Sequence[Artifact], text: str) -> Artifact:
     """For what cannot be undone: no other run may fit, not even a superseded one."""
-    return _the_one(_fitting(runs, text), text)
+    return _the_one(spelled_out(_fitting(runs, text), text), text)
 
 
 def choose_runs(runs: Sequence[Artifact], texts: Sequence[str]) -> list[Artifact]:

@@ -11,7 +11,7 @@ from vuleval.core.errors import UsageError, VulevalError
 from vuleval.documents.document import Marked
 from vuleval.report.analysis.contests import Entrant, plain_name, setting_of
 from vuleval.report.analysis.tables import split_title
-from vuleval.runs.measuring import runs_named
+from vuleval.runs.measuring import runs_named, spelled_out
 from vuleval.store.artifacts import Artifact
 from vuleval.tasks.registry import task_named
 from vuleval.tasks.tables.scored import ScoredRun
@@ -37,9 +37,11 @@ def pick(runs: Sequence[Artifact], text: str) -> Pick:
     """`text` is RUN or RUN=LABEL. A method's own name may hold that sign too."""
     for end in (len(text), *(at for at in reversed(range(len(text))) if text[at] == "=")):
         try:
-            return Pick(text[:end], runs_named(runs, text[:end]), text[end + 1 :].strip())
+            found, label = runs_named(runs, text[:end]), text[end + 1 :].strip()
         except UsageError as error:
             unknown = error
+            continue
+        return Pick(text[:end], spelled_out(found, text[:end]) if label else found, label)
     raise unknown
 
 
