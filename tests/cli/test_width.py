@@ -47,6 +47,14 @@ def test_each_block_says_whose_scores_it_has():
     assert len(list(styled_lines(table, 200))) == 6 < len(lines)
 
 
+def test_words_fill_a_gap_beside_the_first_scores():
+    rows = [["net", *[Score(0.5, 0.25, 0.75)] * 6, "net-0123456789"]]
+    lines = to_text(Table("Scores", ["Method", *"ABCDEF", "Run"], rows)).splitlines()
+    assert [line.split()[1:] for line in lines if line.startswith("Method")] == [[*"ABC"], [*"DEF"], ["Run"]]
+    lines = to_text(Table("Scores", ["Method", *"ABCDEF", "Run"], [[*rows[0][:-1], "net-01"]])).splitlines()
+    assert [line.split()[1:] for line in lines if line.startswith("Method")] == [[*"ABC", "Run"], [*"DEF"]]
+
+
 @pytest.fixture
 def fitting(monkeypatch):
     """Runs a command, and checks what it prints against the tables that it was given."""

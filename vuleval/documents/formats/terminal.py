@@ -149,13 +149,19 @@ def _blocks(table: Table, width: int) -> list[list[_Column]]:
     ):
         return [columns]
     names = _names(table, columns)
-    blocks: list[list[_Column]] = [[]]
-    for column in columns[len(names) :]:
-        taken = [*(each.least(_NAMES) for each in names), *(each.least() for each in (*blocks[-1], column))]
-        if blocks[-1] and _total(taken) > width:
-            blocks.append([])
-        blocks[-1].append(column)
-    return [names + block for block in blocks]
+    blocks: list[list[_Column]] = []
+
+    def has_room(block: Sequence[_Column], column: _Column) -> bool:
+        return _total([*(each.least(_NAMES) for each in names), *(each.least() for each in (*block, column))]) <= width
+
+    for at, column in list(enumerate(columns))[len(names) :]:
+        # Words, such as a run's id or its notes, fill any gap beside the scores. Numbers keep their order.
+        places = blocks if has_scores and not table.is_numeric(at) else blocks[-1:]
+        if place := next((block for block in places if has_room(block, column)), None):
+            place.append(column)
+        else:
+            blocks.append([column])
+    return [names + block for block in blocks] or [names]
 
 
 def styled_lines(table: Table, width: int = WIDTH) -> Iterator[tuple[str, str]]:
