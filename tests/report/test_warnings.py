@@ -83,3 +83,11 @@ def test_a_comparison_of_retrievers_counts_queries_and_not_their_dependencies():
     row = {"first": "a", "second": "b", "metric": "pre@1", "n": 12, "positives": 40}
     (warning,) = comparison_table(task_named("dependency"), [defaultdict(lambda: None, row)]).warnings
     assert warning.startswith("With only 12 queries")
+
+
+def test_methods_that_do_not_beat_a_baseline_share_one_sentence():
+    twice = detector("net", 0.1), [row | {"run": "net-again", "setting": "other"} for row in detector("net", 0.2)]
+    seeds = detector("llm", 0.0), detector("llm", 0.2, seed=1)
+    assert warnings(detector("length", 0.3), detector("good", 0.4), detector("rats", 0.3), *twice, *seeds) == [
+        ["4 methods do not beat the baseline 'length' on MCC: llm (mean of 2 seeds), net-again, net-function0, rats."]
+    ]

@@ -3,7 +3,8 @@
 import math
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -170,17 +171,36 @@ def doubts(runs: Sequence[ScoredRun]) -> list[str]:
     return found
 
 
+def _unbeaten(runs: Sequence[ScoredRun], metric: str, words: str) -> Iterator[str]:
+    """One sentence for each baseline that some method does not beat."""
+    baselines = seed_groups([run for run in runs if run.is_baseline and run.facts["method"] != "coin"])
+    settings = seed_groups([run for run in runs if not run.is_baseline])
+    behind: dict[str, list[list[ScoredRun]]] = {}
+    for own in settings:
+        rivals = [other for other in baselines if own[0].is_oracle or not other[0].is_oracle]
+        best, value = max(rivals, key=lambda other: mean_of(other, metric) or 0, default=None), mean_of(own, metric)
+        if best and value is not None and value <= (mean_of(best, metric) or 0):
+            behind.setdefault(best[0].facts["method"], []).append(own)
+    uses = Counter(own[0].facts["method"] for own in seed_groups(runs))
+
+    def name(own: Sequence[ScoredRun], is_listed: bool) -> str:
+        facts = own[0].facts
+        short = facts.get("name") or facts["method"] * (is_listed and uses[facts["method"]] == 1)
+        return (short or facts["run"]) + f" (mean of {len(own)} seeds)" * (len(own) > 1)
+
+    for baseline, losers in behind.items():
+        claim = f"not beat the baseline '{baseline}' on {words}"
+        if len(losers) == 1:
+            yield f"{name(losers[0], False)} does {claim}."
+        else:
+            yield f"{len(losers)} methods do {claim}: {', '.join(sorted(name(own, True) for own in losers))}."
+
+
 def warnings_for(runs: Sequence[ScoredRun], metric: str = "mcc", words: str = "MCC") -> list[str]:
     """What a reader of one detection table must not overlook."""
     found = few_warning(runs[0].facts["positives"], "vulnerable function") + doubts(runs)
     runs = [run for run in runs if not run.is_superseded]
-    baselines = seed_groups([run for run in runs if run.is_baseline and run.facts["method"] != "coin"])
-    for own in seed_groups([run for run in runs if not run.is_baseline]):
-        rivals = [other for other in baselines if own[0].is_oracle or not other[0].is_oracle]
-        best, value = max(rivals, key=lambda other: mean_of(other, metric) or 0, default=None), mean_of(own, metric)
-        if best and value is not None and value <= (mean_of(best, metric) or 0):
-            name = own[0].facts["run"] + f" (mean of {len(own)} seeds)" * (len(own) > 1)
-            found.append(f"{name} does not beat the baseline '{best[0].facts['method']}' on {words}.")
+    found += _unbeaten(runs, metric, words)
     # Run by run, as a mean would hide the one seed that collapsed.
     for run in runs:
         if run.facts["method"] not in CONSTANT and (rate := run.value("alarm_rate")) in (0, 1):
