@@ -305,3 +305,13 @@ def test_a_report_repeats_only_the_newer_fixes(study, workspace, undrawn):
     assert "collect synthetic:" not in (workspace.results / "report.md").read_text()
     (listed,) = workspace.results.glob("*.csv")
     assert len(listed.read_text().splitlines()) - 1 == len(commits(workspace)) < len(dates)
+
+
+def test_a_fix_of_another_language_that_the_dataset_has_stays(workspace, forge, tmp_path):
+    """Earlier releases kept such fixes of advisories, as a fix list still does."""
+    project, url = forge.project("mixed"), "https://github.com/team/mixed"
+    fixes = [history(project)[-1], project.commit({"tool.py": "pass\n"}, date="2025-06-02")]
+    records = database(tmp_path / "db", [advisory("osv", 1000 + n, "mixed", fix) for n, fix in enumerate(fixes)])
+    workspace("collect", fix_list(tmp_path / "f.csv", url, fixes))
+    workspace("collect", records)
+    assert commits(workspace) == set(fixes)
