@@ -81,7 +81,9 @@ def test_an_oracle_a_stand_in_and_a_leaking_split_say_so_in_every_format(study, 
     study("run", "--task", "repo", "--context", "upper", "-m", "tfidf", *leaky)
     study("run", "-m", "never", *leaky)
     for text in prose(study, "--caption", "Results", "--metric", "recall"):
-        assert all(word in text for word in ("stand-in", "reimplementation", "oracle", "synthetic data", "split leaks"))
+        assert all(
+            word in text for word in ("stand-in", "reimplementation", "oracle", "synthetic data", "leaks in this split")
+        )
         assert not HASH.search(text)
     records = study("table", "--json").json
     assert {"oracle" in row["marks"] for row in records if row["best"]} == {False}
@@ -235,3 +237,21 @@ def test_a_report_exports_what_was_chosen_and_keeps_earlier_files(made, tmp_path
     result = workspace("report", "--export", "tex", "--only", "function-level-no-split-strict-protocol.tex")
     assert len(files()) == 3 and "the other tex files" in result.err
     assert "earlier report" not in workspace("report", "--export", "tex,csv").err and len(files()) > 20
+
+
+def test_every_command_warns_of_an_audited_leak_in_the_same_words(study, undrawn):
+    def warnings(*command):
+        return re.findall(r"The audit finds \d leaks in this split.*?\.", " ".join(study(*command).out.split()))
+
+    leaky = "run", "-m", "coin", "--split", "random", "--protocol", "paper"
+    assert warnings("run", "-m", "coin") == warnings(*leaky) == []
+    study("audit")
+    (said,) = warnings("score")
+    assert warnings("run", "-m", "coin") == [] and said in study("score", "--json").err
+    study("deps")
+    for command in (leaky, ["table", "--split", "random"], ["report"]):
+        assert warnings(*command) == [said]
+    assert said in (study.results / "report.md").read_text()
+    study("split", "--by", "random", "--protocol", "paper", "--seed", 5)
+    study("audit")
+    assert warnings("score") == []

@@ -113,7 +113,7 @@ def run(task: str, changes: dict[str, str], dry_run: bool, no_baselines: bool, *
         return
     rows, errors = run_request(study, request, not no_baselines, name, yes)
     if rows:
-        print_scores(rows)
+        print_scores(rows, study, are_new=True)
     for error in errors[:-1]:
         study.progress.note(f"Error: {error}")
     if errors:
@@ -204,9 +204,10 @@ def _conclude(planned: "Sweep", endings: "Endings") -> None:
     else:
         for name in names:
             own = {row["run"] for row in runs if row["dataset"] == name}
-            scores = [row for row in score(planned.site.study(name), announce=False) if row["run"] in own]
+            study = planned.site.study(name)
+            scores = [row for row in score(study, announce=False) if row["run"] in own]
             click.echo(f"Dataset {name}\n\n" * (len(names) > 1), nl=False)
-            print_scores(scores)
+            print_scores(scores, study, are_new=True)
         print_tables(_contrast_tables(contrasts))
         if missing := [row for row in runs if not row["run"]]:
             print_tables([_runs_table("Runs without scores", missing, runs)])

@@ -29,15 +29,18 @@ _OWNERS = dict.fromkeys(("threshold", "vulnerable", LABELS.name), _PREDICTIONS)
 _OWNERS |= {it.name: _FINDINGS for it in (BUDGET, *FILTERS)}
 
 
-def print_scores(rows: Sequence[dict[str, Any]], study: "Study | None" = None) -> None:
-    """Give the study if the rows may rest on an earlier state of its dataset."""
+def print_scores(rows: Sequence[dict[str, Any]], study: "Study", are_new: bool = False) -> None:
+    """Unless the runs `are_new`, they may rest on an earlier state of the dataset."""
+    from vuleval.report.analysis.leaks import leak_warning, leaks_by_run
     from vuleval.report.analysis.tables import runs_in, score_tables
     from vuleval.store.runs import on_earlier_data, stored_runs
 
+    names = {row["run"] for row in rows}
     # Whoever gave the rows has warned of damaged runs.
-    earlier = on_earlier_data(study.dataset, stored_runs(study.dataset, lambda _: None)) if study else ()
-    print_result(rows, score_tables(rows, earlier))
-    for text in doubts(runs_in(rows)) if shared().json else ():
+    runs = [run for run in stored_runs(study.dataset, lambda _: None) if run.folder.name in names]
+    leaks = {name: leak_warning(own) for name, own in leaks_by_run(study, runs, may_audit=False).items() if own}
+    print_result(rows, score_tables(rows, () if are_new else on_earlier_data(study.dataset, runs), leaks))
+    for text in (*dict.fromkeys(leaks.values()), *doubts(runs_in(rows))) if shared().json else ():
         TerminalProgress().warn(text)
 
 
@@ -99,7 +102,7 @@ def score(path: Path | None, findings: Path | None, **options: Any) -> None:
     rows = stage.score(study, announce=False)
     own = [row for row in rows if row["run"] == stored.folder.name]
     beside = [row for row in rows if sample_of(row) == sample_of(own[0])]
-    print_scores(own if shared().json else beside)
+    print_scores(own if shared().json else beside, study, are_new=True)
 
 
 @click.command(short_help="Test whether one run really beats another.")

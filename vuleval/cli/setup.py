@@ -195,7 +195,7 @@ def demo() -> None:
         if errors:
             raise errors[0]
     report = write_report(study)
-    print_scores(rows)
+    print_scores(rows, study, are_new=True)
     study.progress.note(f"Open {report.html}. For real data: vuleval collect --repo tcpdump")
 
 

@@ -85,6 +85,17 @@ class Table:
     first_rows: int = 0
     # Whether the second column spells out the first, and so stands under it on a page.
     has_subtitles: bool = False
+    # Programs read exported files, so those keep their columns when a page's change.
+    in_files: "Table | None" = None
+
+    @property
+    def exported(self) -> "Table":
+        own = self.in_files or self
+        return replace(self, header=own.header, rows=own.rows, caption=own.caption)
+
+    def shown_as(self, header: list[str], rows: list[list[Cell]]) -> "Table":
+        """With these columns in a report, and its own in an exported file."""
+        return replace(self, header=header, rows=rows, in_files=self)
 
     def with_groups(self, groups: Iterable[Sequence[list[Cell]]]) -> "Table":
         """With these rows, of which those of one group belong together."""

@@ -6,18 +6,15 @@ from typing import NamedTuple
 
 from vuleval.core.errors import UsageError
 from vuleval.core.progress import counted
-from vuleval.datasets.auditing.checks import LEAK
-from vuleval.datasets.stages.audit import audit_shown
 from vuleval.datasets.study import Study
 from vuleval.documents.document import Cell, Score, Table
 from vuleval.report.analysis.columns import Column, best_first, cells_of, choose_columns, table_notes, table_warnings
 from vuleval.report.analysis.contests import Entrant, contests_in, setting_of
+from vuleval.report.analysis.leaks import leak_warning, leaks_by_run
 from vuleval.report.analysis.lineup import Pick, pick, rows_of, sample_key, shared_samples
 from vuleval.report.analysis.tables import EARLIER, runs_in, split_title
-from vuleval.report.writing import MOST_AUDITED
 from vuleval.runs.score import score, scored_runs
 from vuleval.store.artifacts import Artifact
-from vuleval.store.publishing import published
 from vuleval.store.runs import on_earlier_data, superseded_by
 from vuleval.store.tables import Row
 from vuleval.tasks.registry import task_named
@@ -85,20 +82,10 @@ def _rows_and_columns(
 
 
 def _leaks(study: Study, runs: Sequence[Artifact]) -> Iterator[str]:
-    """An audit tells of the split that the dataset has now, and so not of the runs on an earlier one."""
-    shown, facts, audited = published(study.dataset), runs[0].summary, []
-    used = {tuple(map(run.manifest["key"]["inputs"].get, ("functions", "split"))) for run in runs}
-    slot = f"split:{facts['dataset']['split']['name']}"
-    now = {slot, "slice"} <= shown.keys() and (shown["slice"].digest("functions"), shown[slot].digest("split"))
-    if now in used:
-        own = {name: found for name, found in shown.items() if name == slot or not name.startswith("split:")}
-        if audited := audit_shown(study, own, build=shown["slice"].rows("functions") <= MOST_AUDITED):
-            used -= {now}
-        else:
-            study.progress.warn("this dataset is large, so only 'vuleval audit' looks for its leaks.")
-    if leaks := [row["title"][0].lower() + row["title"][1:] for row in audited if row["level"] == LEAK]:
-        yield f"This split leaks, so its scores may flatter a method: {'; '.join(leaks)}."
-    elif used:
+    audited, facts = leaks_by_run(study, runs, may_audit=True), runs[0].summary
+    if leaks := max(audited.values(), key=len, default=None):
+        yield leak_warning(leaks)
+    elif len(audited) < len(runs):
         likely = " Such a split usually has some." * (facts["split"] == "random" or facts["protocol"] == "paper")
         yield f"The split that {'some of ' * bool(audited)}these runs used has not been audited for leaks.{likely}"
 

@@ -12,6 +12,7 @@ from vuleval.core.version import __version__
 from vuleval.datasets.stages.audit import audit_shown
 from vuleval.datasets.stages.inspecting import refresh_offline
 from vuleval.datasets.study import Study
+from vuleval.report.analysis.leaks import MOST_AUDITED
 from vuleval.report.analysis.tables import by_sample, sample_of
 from vuleval.report.sections.options import Options
 from vuleval.runs import score as scoring
@@ -22,9 +23,7 @@ from vuleval.store.runs import FAILED, stored_runs
 from vuleval.store.tables import Row, read_rows
 from vuleval.tasks.registry import task_named
 
-VERSION = 6
-# An audit reads all of the code. Beyond this many functions the report shows one only if 'vuleval audit' has run.
-MOST_AUDITED = 300_000
+VERSION = 7
 
 _PAGE, _SCORES = "page", "scores.parquet"
 

@@ -111,7 +111,7 @@ def exported(document: Document, suffix: str, only: Sequence[str] = ()) -> Itera
         if only and not any(_fits(stem, text) for text in only):
             continue
         if isinstance(block, Table):
-            yield f"{stem}.{suffix}", table_as(block, suffix, f"tab:{stem}").encode()
+            yield f"{stem}.{suffix}", table_as(block.exported, suffix, f"tab:{stem}").encode()
         else:
             from vuleval.documents.drawing import figure_file
 

@@ -173,18 +173,27 @@ class Contest:
         return sorted(scored, key=self.is_unproven)
 
     @property
+    def seeing(self) -> list[Entrant]:
+        """Those whose verdicts can depend on the code."""
+        return [each for each in self.entrants if not each.is_blind]
+
+    @property
     def featured(self) -> list[Entrant]:
         """The few that a figure has room for. Another method has more claim than a second setting or an oracle."""
-        seeing = [each for each in self.entrants if not each.is_blind]
+        seeing = self.seeing
         methods = [(each.facts["method"], each.facts["checkpoint"]) for each in seeing]
         claims = sorted(range(len(seeing)), key=lambda at: seeing[at].is_oracle or methods[at] in methods[:at])
         return [seeing[at] for at in sorted(claims[:MOST_FEATURED])]
 
+    def all_but(self, shown: Sequence[Entrant]) -> str:
+        """Sentences for a caption, on the methods that are left out."""
+        blind = [each.name for each in self.entrants if each.is_blind]
+        more = [each.name for each in self.seeing if each not in shown]
+        return left_out(more) + left_out(blind, "as blind to the code")
+
     @property
     def unfeatured(self) -> str:
-        """A sentence for a caption, if `featured` leaves a method out."""
-        more = [each.name for each in self.entrants if not each.is_blind and each not in self.featured]
-        return left_out(more) + left_out([each.name for each in self.entrants if each.is_blind], "as blind to the code")
+        return self.all_but(self.featured)
 
     @cached_property
     def outcomes(self) -> Judged:

@@ -1,6 +1,7 @@
 """The tables of scores and of `vuleval compare`. One table never holds runs on different samples."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from vuleval.core.display import titled
 from vuleval.core.progress import counted
@@ -64,9 +65,16 @@ def sample_tables(
     return task.tables(runs, f"{task.title}, {split_title(*key[1:3])}" + f" ({EARLIER})" * is_earlier, in_full)
 
 
-def score_tables(rows: Iterable[Row], earlier: Collection[str] = ()) -> list[Table]:
-    """By task and split."""
-    return [table for key, runs in by_sample(rows).items() for table in sample_tables(key, runs, earlier)]
+def score_tables(
+    rows: Iterable[Row], earlier: Collection[str] = (), warnings: Mapping[str, str] | None = None
+) -> list[Table]:
+    """By task and split. `warnings` are by run, and stand with the first table of its sample."""
+    tables, warnings = [], warnings or {}
+    for key, runs in by_sample(rows).items():
+        main, *others = sample_tables(key, runs, earlier)
+        own = dict.fromkeys(warnings[run.facts["run"]] for run in runs if run.facts["run"] in warnings)
+        tables += [replace(main, warnings=[*own, *main.warnings]), *others]
+    return tables
 
 
 def p_text(p: float | None) -> str:

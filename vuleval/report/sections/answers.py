@@ -1,6 +1,7 @@
 """The first screen: which method is best, whether its lead is real, and whether the dataset can be trusted."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from vuleval.core.display import some
@@ -11,8 +12,9 @@ from vuleval.datasets.study import list_reasons
 from vuleval.documents.document import Answer, Cell, Dot, Figure, Intervals, Section, Table, cell_text, folded
 from vuleval.metrics.names import TRUSTED_GROUP
 from vuleval.report.analysis.contests import Contest, Entrant, Lead, difference_cells
+from vuleval.report.analysis.leaks import leaks_in
 from vuleval.report.analysis.tables import EARLIER, LEVEL, split_title
-from vuleval.report.sections.leaks import leaks_in, with_leaks
+from vuleval.report.sections.leaks import with_leaks
 from vuleval.report.sections.methods import METHODS, kind_of, line_on
 from vuleval.store.tables import Row
 from vuleval.tasks.base.groups import left_out
@@ -235,16 +237,19 @@ def _reading(lead: Lead) -> str:
 def _leads_table(contest: Contest) -> Table:
     best = contest.rivals[0]
     rows: list[list[Cell]] = [
-        [lead.over.name, _reading(lead), *difference_cells(lead.difference), lead.over.cell(contest.metric)]
+        [lead.over.name, lead.over.cell(contest.metric), *difference_cells(lead.difference), _reading(lead)]
         for lead in contest.leads
     ]
     caption = f"The best is {best.name}, with {_scored(contest, best)}. {contest.size}. In percent."
     notes = []
     if any(len(each.runs) > 1 for each in contest.rivals):
         notes.append("Seeds count by their mean. A real lead must also hold between any two of the seeds.")
-    header = ["Against", "The lead is", "Lead of the best", "p", f"Its {contest.metric_words}"]
+    header = ["Against", f"Its {contest.metric_words}", "Lead of the best", "p", "The lead is"]
     warnings = ["With so small a sample, intervals and p-values are themselves rough."] * contest.is_small
-    return Table(f"The lead: {contest.title}", header, rows, caption, notes, warnings)
+    # A phone shows only the first columns, so there the verdict comes early.
+    order = itemgetter(0, 4, 2, 3, 1)
+    table = Table(f"The lead: {contest.title}", header, rows, caption, notes, warnings)
+    return table.shown_as(list(order(header)), [list(order(row)) for row in rows])
 
 
 def leads_section(contests: Sequence[Contest]) -> Section:

@@ -1,12 +1,13 @@
 """A test sample's scores broken down: by threshold, by k, and by CWE, project, length, label and training cut-off."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from vuleval.core.cwe_names import cwe_name
 from vuleval.documents.document import Block, Curve, Figure, HeatMap, Lines, Section, Table, folded, percent
 from vuleval.metrics.names import RETRIEVAL_CUTS
-from vuleval.report.analysis.contests import Contest, Entrant
+from vuleval.report.analysis.contests import MOST_FEATURED, Contest, Entrant
 from vuleval.report.sections.leaks import with_leaks
 from vuleval.tasks.base.groups import Grouping, cutoff_table, group_name, group_table, groups_of
 from vuleval.tasks.base.task import Contender
@@ -106,11 +107,16 @@ def _heat_map(contest: Contest) -> list[Figure]:
 
 
 def _tables(contest: Contest) -> list[Table]:
-    standings, methods = contest.standings, [Contender(it.name, it.scored, it.runs) for it in contest.featured]
-    tables = [table for by in _GROUPINGS for table in group_table(standings, methods, by, contest.unfeatured)]
-    return tables + cutoff_table(
-        standings, "Fixes", _SIZES, {"MCC": "mcc", "Recall": "recall", "Precision": "precision"}
-    )
+    def by_group(shown: Sequence[Entrant]) -> list[Table]:
+        methods, omitted = [Contender(it.name, it.scored, it.runs) for it in shown], contest.all_but(shown)
+        return [table for by in _GROUPINGS for table in group_table(contest.standings, methods, by, omitted)]
+
+    # A page has the methods of its figures. An exported file has the best ones, and then the rest of those.
+    filed = [each for at, each in enumerate(contest.seeing) if at < MOST_FEATURED or each in contest.featured]
+    both = zip(by_group(contest.featured), by_group(filed), strict=True)
+    tables = [replace(shown, in_files=file.exported) for shown, file in both]
+    metrics = {"MCC": "mcc", "Recall": "recall", "Precision": "precision"}
+    return tables + cutoff_table(contest.standings, "Fixes", _SIZES, metrics)
 
 
 def groups_section(contests: Sequence[Contest]) -> Section:

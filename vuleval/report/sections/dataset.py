@@ -1,6 +1,7 @@
 """The dataset itself: its size, its parts, what was left out, and what its audit finds."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -74,17 +75,16 @@ def _projects(shown: Mapping[str, Artifact], counts: Any) -> Table:
     totals, linked = counts.groupby("fix_id").sum().to_dict("index"), "deps" in shown
     columns = counts.columns.drop("fix_id")
 
-    def row(name: str, own: list[str], repo: str = "") -> list[Cell]:
+    def row(name: str, own: list[str]) -> list[Cell]:
         distinct = [len({item for key in own for item in fixes[key][column] or ()}) for column in ("cves", "cwes")]
         commits = sum(fixes[key]["commit"] is not None for key in own)
-        return [name, repo, commits, *distinct, *(sum(totals[key][column] for key in own) for column in columns)]
+        return [name, commits, *distinct, *(sum(totals[key][column] for key in own) for column in columns)]
 
     by_repo: dict[str, list[str]] = {}
     for fix_id in totals:
         by_repo.setdefault(fixes[fix_id]["repo"] or "(not given)", []).append(fix_id)
     ordered = sorted(by_repo.items(), key=lambda item: (-len(item[1]), item[0]))
-    names = project_names(by_repo)
-    rows = [row(names[repo], own, repo) for repo, own in ordered[:_MOST_ROWS]]
+    rows = [row(repo, own) for repo, own in ordered[:_MOST_ROWS]]
     if rest := ordered[_MOST_ROWS:]:
         rows.append(row(counted(len(rest), "other"), [key for _, own in rest for key in own]))
     rows += [row("All", list(totals))] if len(rows) > 1 else []
@@ -93,10 +93,12 @@ def _projects(shown: Mapping[str, Artifact], counts: Any) -> Table:
     if "import" in shown:
         notes = [] if linked else ["The import has no dependencies."]
         caption = "The imported functions with all copies, and the commits that they name."
-    header = ["Project", "Repository", "Fixes", "CVEs", "CWEs", *columns]
-    return Table(
-        "Projects", header, rows, caption, notes, totals=len(rows) - len(ordered[:_MOST_ROWS]), has_subtitles=True
-    )
+    header, names = ["Repository", "Fixes", "CVEs", "CWEs", *columns], project_names(by_repo)
+    listed = [repo for repo, _ in ordered[:_MOST_ROWS]]
+    named: list[list[Cell]] = [[names[repo], *own] for repo, own in zip(listed, rows, strict=False)]
+    named += [[name, "", *sums] for name, *sums in rows[len(listed) :]]
+    table = Table("Projects", header, rows, caption, notes, totals=len(rows) - len(listed))
+    return replace(table.shown_as(["Project", *header], named), has_subtitles=True)
 
 
 def dataset_section(shown: Mapping[str, Artifact]) -> Section:

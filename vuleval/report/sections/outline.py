@@ -7,13 +7,14 @@ from vuleval.core.progress import counted
 from vuleval.documents.colours import coloured
 from vuleval.documents.document import Block, Document, Figure, Section, Table, folded, joined, mapped
 from vuleval.report.analysis.contests import Contest, contests_in
+from vuleval.report.analysis.leaks import leaks_in
 from vuleval.report.analysis.tables import by_sample, runs_in, sample_tables, split_title
 from vuleval.report.sections import answers
 from vuleval.report.sections.breakdowns import groups_section, precision_recall_figures, retrieval_figures
 from vuleval.report.sections.cases import cases_section
 from vuleval.report.sections.contrasts import contrasts_section, published_section
 from vuleval.report.sections.dataset import audit_tables, dataset_section, skipped_section
-from vuleval.report.sections.leaks import leaks_in, with_leaks
+from vuleval.report.sections.leaks import with_leaks
 from vuleval.report.sections.methods import methods_section
 from vuleval.report.sections.options import Options
 from vuleval.report.sections.overlap import overlap_section

@@ -35,7 +35,7 @@ FIX_LIST = "report-fixes.csv"
 def _name(run: Artifact) -> Marked:
     """A failed run has no scores, but its summary has the same facts."""
     facts = ScoredRun({**run.summary, "superseded": bool(superseded_by(run))}, {})
-    return Marked.of(plain_name(facts) + f", seed {run.summary['seed']}" * bool(run.summary["seed"]), facts.marks)
+    return Marked.of(plain_name(facts), facts.marks)
 
 
 def _title(runs: Sequence[Artifact]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from vuleval.core.cwe_names import cwe_name
@@ -53,23 +54,28 @@ def group_table(standings: Standings, methods: Sequence[Contender], by: Grouping
     """With a column for each of `methods`. `omitted` is the caption's sentence on the others."""
     if not methods or not (groups := groups_of(methods[0].scored[0], by.prefix)):
         return []
-    short = project_names(map(group_name, groups)) if by.prefix == "project" else {}
-    is_named = by.prefix == "cwe" and any(cwe_name(group_name(row)) for row in groups[:_MOST_GROUPS])
+    listed = groups[:_MOST_GROUPS]
     rows: list[list[Cell]] = [
         [
-            short.get(group_name(row), group_name(row)),
-            *[cwe_name(group_name(row))] * is_named,
+            group_name(row),
             *(row[size] for size in by.sizes.values()),
             *(summary_cell(each.scored, by.metric, row["group"]) for each in methods),
         ]
-        for row in groups[:_MOST_GROUPS]
+        for row in listed
     ]
     more = f"Only the {_MOST_GROUPS} largest of {len(groups):,} are listed. scores.parquet has every group and method."
-    header = [by.heading, *["Name"] * is_named, *by.sizes, *(each.name for each in methods)]
+    header = [by.heading, *by.sizes, *(each.name for each in methods)]
     title = f"By {by.heading if by.heading.isupper() else by.heading.lower()}: {standings.title}"
     notes = [by.note, *[more] * (len(groups) > len(rows))]
-    caption = f"{by.words}. {UNITS}{omitted}"
-    return [Table(title, header, rows, caption, notes, first_rows=_FIRST_GROUPS, has_subtitles=is_named)]
+    table = Table(title, header, rows, f"{by.words}. {UNITS}{omitted}", notes, first_rows=_FIRST_GROUPS)
+    named = list(zip(map(group_name, listed), (row[1:] for row in rows), strict=True))
+    if by.prefix == "project":
+        short = project_names(map(group_name, groups))
+        return [table.shown_as(header, [[short[name], *rest] for name, rest in named])]
+    if by.prefix == "cwe" and any(cwe_name(name) for name, _ in named):
+        spelled: list[list[Cell]] = [[name, cwe_name(name), *rest] for name, rest in named]
+        return [replace(table.shown_as([by.heading, "Name", *header[1:]], spelled), has_subtitles=True)]
+    return [table]
 
 
 def cutoff_table(standings: Standings, side: str, sizes: Mapping[str, str], metrics: Mapping[str, str]) -> list[Table]:

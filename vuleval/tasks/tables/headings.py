@@ -72,7 +72,10 @@ def group_named(text: str, known: Collection[str]) -> str:
 
     def spellings(group: str) -> set[str]:
         kind, _, value = group.partition("=")
-        return {each.lower() for each in (group, value or group, _short(group), f"{kind}={_short(group)}")}
+        # A report calls a project by as much of its address as tells it from the others.
+        parts = value.rstrip("/").removesuffix(".git").split("/") if kind == "project" else [_short(group)]
+        ends = ["/".join(parts[at:]) for at in range(len(parts))]
+        return {each.lower() for each in (group, value or group, *ends, *(f"{kind}={end}" for end in ends))}
 
     if len(found := sorted(group for group in known if text.strip().lower() in spellings(group))) == 1:
         return found[0]
