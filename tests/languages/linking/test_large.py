@@ -132,9 +132,17 @@ def test_a_survey_has_all_that_the_parser_finds(text):
         "int user(void) // gives n =\n{\n\treturn api();\n}\n",
         "namespace n // see g()\n{\n  int user() { return api(); }\n}\n",
         "#define GET() do { \\ \n} while (api())\nint user(void)\n{\n\tGET();\n}\n",
+        'namespace n [[gone("x")]] VISIBLE(y) {\n  int user() { return api(); }\n}\n',
+        "char opener() { return '{'; }\nint user() {\n\treturn api() == '}';\n}\n",
+        "char marks[] = { '{' }; int user() {\n\treturn api() == '}';\n}\n",
+        "int user()\n{\n\tint a[] = {\n\t\t1,\n};\n\tint b[] = {\n\t\tapi(),\n};\n}\n",
+        "/*\n}\n see http://a.b */ int user() { return api(); }\n",
+        "#endif /* of\n}\n*/\n" + function("int user()", "api();"),
+        "".join(f'auto json{n} = R"x(\n{{\n}}\n)x";\n' + function("int user()", "api();") * (n == 4) for n in range(9)),
+        'auto glob = R"(\n}\n/*\n)";\nint user() { return api(); } /* end */\n',
     ],
 )
-def test_what_ends_the_line_before_a_brace_hides_nothing(user, end):
+def test_braces_comments_and_raw_strings_hide_no_function_and_no_call(user, end):
     files = {"api.c": function("int api(void)"), "top.cpp": function("int top()", "using namespace n; user();")}
     found = link(files | {"user.cpp": user.replace("\n", end)})
     assert found.callees["top"] and found.callees.get("user", found.callees.get("n::user")) == {"api.c:1"}

@@ -18,7 +18,7 @@ from vuleval.languages.c.tokens import COMMENT, DIRECTIVE, GAP, LETTER, LITERAL,
 from vuleval.languages.c.words import ATTRIBUTES, STATEMENTS, TYPE_OPERATORS, looks_like_macro, spelled, words, words_in
 
 # Raise it whenever a survey of any text changes.
-VERSION = 2
+VERSION = 3
 HASH_BITS = 28
 
 
@@ -50,7 +50,10 @@ _END = re.compile(r"\n\}" + "".join(rf"(?<!\\[ \t\r]{{{blanks}}}\n\}})" for blan
 _NO_CODE = pattern(rf"""/\*[^*\0]*+(?:\*(?!/)[^*\0]*+)*+\*/|//.*+|{LITERAL}|{DIRECTIVE}""")
 _ELSE = re.compile(r"#(?=[ \t]*el)")
 _BEFORE_BODY = pattern(r"(?:;|\)(?:\s*+(?:const|noexcept|override|final))*+)\Z")
-_NAMESPACE = pattern(r"namespace\s[\w\s:]*+\(")
+_NAMESPACE = pattern(r"namespace\s[^;{}]*+\Z")
+_RAW_STRING = pattern(r'R"[^\s()\\]{0,16}+\(')
+# In what was taken for a body, this shows that braces in literals or comments have misled the count.
+_HEAD_AT_MARGIN = pattern(r"\n[A-Za-z_][^\n(]*+\(")
 _WORD = pattern(WORD)
 _NAME = rf"(?<![{LETTER}0-9])({WORD})\s*+"
 _FUNCTION = pattern(rf"{_NAME}(?=[<@]|(?:[),]\s*+|\w++\s*+(?=\(\s*+\())?\((?!\*))")
@@ -97,6 +100,22 @@ def _keys(found: dict[Kind, set[str]]) -> NDArray[np.uint32]:
     return np.concatenate(
         [kind << HASH_BITS | own >> 32 - HASH_BITS for kind, own in zip(map(int, found), hashes, strict=True)]
     )
+
+
+def _pieces(text: str) -> list[str]:
+    """Cut where functions end, but never inside a comment or a raw string."""
+    if 'R"' in text and _RAW_STRING.search(text):
+        return [text]
+    runs: list[list[str]] = []
+    in_comment = False
+    for piece in _END.split(text):
+        if in_comment:
+            runs[-1].append(piece)
+        else:
+            runs.append([piece])
+        if (opened := piece.rfind("/*")) >= 0 or in_comment:
+            in_comment = piece.find("*/", opened + 2 if opened >= 0 else 0) < 0
+    return list(map("\n}".join, runs))
 
 
 def _opening(piece: str) -> int:
@@ -146,7 +165,7 @@ class Survey:
             self._words[Kind.TRAIT].add(REFUSED)
             return ()
         text = data.removeprefix(b"\xef\xbb\xbf").decode("latin-1")
-        *pieces, rest = _END.split(text)
+        *pieces, rest = _pieces(text)
         following = dict(pairwise([*pieces, rest]))
         outside, bodies = [] if rest in self._pieces else [rest], []
         fresh = following.keys() - self._pieces
@@ -163,14 +182,15 @@ class Survey:
     @staticmethod
     def _parted(piece: str, is_declaration: bool) -> tuple[str, str]:
         """(what is outside, the body). A table's rows are neither."""
-        if (brace := _opening(piece)) < 0:
+        if (brace := _opening(piece)) < 0 or _HEAD_AT_MARGIN.search(piece, brace):
             return piece, ""
         head = piece[:brace].rstrip()
         line = head[head.rfind("\n") + 1 :]
         if not head.endswith((")", "=")) or "//" in line or "#" in line:
             head = _NO_CODE.sub(" ", head).rstrip()
         if head.endswith("="):
-            return piece[: brace + 1], ""
+            # One that is indented may be a function's own, and make calls.
+            return piece if line[:1].isspace() or piece.find(";", brace) >= 0 else piece[: brace + 1], ""
         if is_declaration or not _BEFORE_BODY.search(head[-40:]) or _NAMESPACE.search(head[-200:]):
             return piece, ""
         return piece[: brace + 1], piece[brace:]
