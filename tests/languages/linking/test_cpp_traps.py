@@ -53,3 +53,12 @@ def test_the_callee_is_that_of_the_compiler(source):
 def test_a_call_that_another_function_may_take_is_unresolved(source):
     found = link({"a.cpp": source})
     assert (found.callees["user"], len(found.unresolved["user"])) == (set(), 1)
+
+
+@pytest.mark.parametrize("home", ["far.cpp", "far.c"])
+@pytest.mark.parametrize("base", ["QWidget", "std::thread"])
+def test_a_base_from_another_library_may_have_the_method(base, home):
+    files = {home: '#include "all.h"\nvoid update() { }', "all.h": "namespace n { }\nvoid update();"}
+    user = f"struct W : {base} {{ void user() {{ update(); }} }};"
+    assert link(files | {"w.cpp": user}).unresolved["W::user"] == {"update"}
+    assert link(files | {"w.cpp": f'#include "all.h"\n{user}'}).callees["W::user"] == {f"{home}:2"}

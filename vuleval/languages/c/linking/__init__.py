@@ -16,6 +16,9 @@
 - A constructor is a callee of `new T(x)`, `T t(x)` and `T(x)`, and a loop over a range calls `begin` and `end`.
   A method of an object of unknown type is linked only if one class in view has it, and the standard library has no
   common method of that name.
+- A template with a constraint never beats another overload, as the constraint is not evaluated.
+- These can still give a wrong callee: an overload or a method that only another library's header declares, an operator
+  that returns an unusual type, and `using namespace`, which holds for the whole of each file that sees it.
 - A virtual call is unresolved if a class of the project that derives from the object's overrides the method.
 - `graph` covers tests, fuzzers and examples, but never links other code to them.
 """

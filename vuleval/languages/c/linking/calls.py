@@ -173,7 +173,10 @@ class Caller:
                 return self._method(each, call)
             if self._classes.field(each, call.name):
                 return _Meaning(owner=each)
-        return self._free(call, made)
+        found = self._free(call, made)
+        if not call.qualifier and self._namespaces.may_lose_to_base(call.name, found.overloads, self._enclosing):
+            return _Meaning(rivals=len(found.overloads))
+        return found
 
     def _derives(self, kind: Type, base: Type) -> bool:
         return any(each.records == base.records for _, each in self._classes.ancestry(kind))

@@ -143,6 +143,14 @@ class Namespaces:
             return False
         return matches(self.members.overloads.parameters(best[0]), values) is False
 
+    def may_lose_to_base(self, name: str, overloads: Sequence[Overload], classes: Sequence[Type]) -> bool:
+        """Whether a base from another library may have the name, and this file shows no sign of knowing these."""
+        bases = (base for each in classes if overloads for _, base in self._classes.ancestry(each))
+        if not any(base.family in (Family.FOREIGN, Family.LIBRARY) for base in bases) or self._known(name, overloads):
+            return False
+        # The prototypes of C are not kept, so any header in common may have them.
+        return all(each.place.file.cpp or not self.linkage.shares_header(each.place.file) for each in overloads)
+
     def _usings(self, name: str) -> Iterator[tuple[Scope, Scope]]:
         """For each `using a::name` outside functions: where it stands, and `a`."""
         for path in sorted(self._index.class_paths.among(name, self._unit)):
