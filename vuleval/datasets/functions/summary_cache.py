@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -95,8 +96,8 @@ class SummaryCache:
 
     def __init__(self, root: Path, fingerprint: str, group: str) -> None:
         self._packs = Packs(cache_folder(root, fingerprint, group))
-        # For each path, the records of the version read last.
-        self._recent: LRUCache[str, dict[Any, Any]] = LRUCache(_MOST_RECENT, len)
+        # For each path, the records of the version read last, and about as many as they weigh in functions.
+        self._recent: LRUCache[str, tuple[dict[Any, Any], int]] = LRUCache(_MOST_RECENT, itemgetter(1))
 
     def store(self, summaries: Iterable[tuple[Version, FileSummary]]) -> int:
         """Returns their number. Versions of a file should come in a row."""
@@ -117,7 +118,7 @@ class SummaryCache:
         return self._packs.get(version.key, partial(self._summary, version.path))
 
     def _summary(self, path: str, pack: BinaryIO, record: Any) -> FileSummary:
-        known = self._recent.get(path, {})
+        known, _ = self._recent.get(path, ({}, 0))
         used: dict[object, Any] = {}
 
         def shared(place: _Place, build: Callable[[str], Any]) -> Any:
@@ -135,8 +136,8 @@ class SummaryCache:
         ]
         placeless, classes = shared(declarations, _declarations)
         macros = [Macro(name, line, names, body) for (name, names, body), line in zip(placeless, lines, strict=True)]
-        if len(used) <= _MOST_RECENT:
-            self._recent[path] = used
+        if (weight := len(used) + len(macros) // 4) <= _MOST_RECENT:
+            self._recent[path] = used, weight
         return FileSummary(language, tuple(definitions), tuple(macros), tuple(includes), classes, *_tuples(rest))
 
 

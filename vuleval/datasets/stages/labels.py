@@ -21,8 +21,10 @@ from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.tables import Row, read_rows
 from vuleval.system.git.repository import MissingObjectError, Repository
 from vuleval.system.git.transfers import UnreachableError
+from vuleval.system.workers.pool import run_tasks
 
 VERSION = 1
+_FIXES_PER_TASK = 32
 _COLUMNS = ["function_id", "fix_id", "path", "name", "code", "fixed_code", "sole_change"]
 
 
@@ -47,12 +49,19 @@ def stories(study: Study, fixes: Artifact, functions: Artifact) -> Iterator[FixS
                 yield FixStory(changed[fix["fix_id"]], commit.message, len(commit.parents) > 1, names, commits)
 
 
+def _tiers(some: list[FixStory]) -> list[Row]:
+    return [row for story in some for row in tiers_of(story)]
+
+
 def _build(study: Study, fixes: Artifact, functions: Artifact, output: Output) -> Mapping[str, Any]:
-    rows: list[Row] = []
-    with study.progress.task("labels", functions.summary["fixes"]) as advance:
-        for story in stories(study, fixes, functions):
-            rows += tiers_of(story)
-            advance(1)
+    told = list(stories(study, fixes, functions))
+    tasks = [(told[at : at + _FIXES_PER_TASK],) for at in range(0, len(told), _FIXES_PER_TASK)]
+    parts: dict[int, list[Row]] = {}
+    with study.progress.task("labels", len(told)) as advance:
+        for position, found in run_tasks(_tiers, tasks, study.jobs):
+            parts[position] = found
+            advance(len(tasks[position][0]))
+    rows = [row for position in sorted(parts) for row in parts[position]]
     output.write("labels", schemas.TIERS, rows)
     return {tier: sum(row["tier"] == tier for row in rows) for tier in (TRUSTED, DOUBTFUL)}
 

@@ -8,6 +8,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 
 def pattern(source: str, flags: re.RegexFlag = re.ASCII) -> re.Pattern[str]:
@@ -98,8 +99,23 @@ def joined_tokens(code: str) -> str:
     return "\0".join(tokens(code))
 
 
+@lru_cache(maxsize=1 << 15)
+def _line_alone(line: str) -> tuple[str, bool]:
+    """Its joined tokens, and whether it leaves a comment open."""
+    found = tokens(f"{line}\n\0")
+    is_open = found[-1:] != ["\0"]
+    return "\0".join(found if is_open else found[:-1]), is_open
+
+
 def tokens_by_line(code: str) -> list[str]:
     """For each line, the tokens that start on it, joined by NULs."""
+    if not any(mark in code for mark in ("\\\n", "\\\r", 'R"', "\0")):
+        # Only a comment can then span lines, and versions of a function have most lines in common.
+        joined, is_open = [], False
+        for line in code.split("\n"):
+            text, is_open = _line_alone(f"/* {line}" if is_open else line)
+            joined.append(text)
+        return joined
     lines: list[list[str]] = [[] for _ in range(code.count("\n") + 1)]
     for line, token in token_lines(code, 0):
         lines[line].append(token)

@@ -18,7 +18,8 @@ from vuleval.languages.c.summaries import FileSummary
 from vuleval.languages.c.syntax.engine import OutlineEngine
 from vuleval.system.workers.pool import run_tasks
 
-_MOST_SUMMARIES, _MOST_DECLARED = 4000, 2000
+# Of functions and macros, and of declared names.
+_MOST_OUTLINED, _MOST_DECLARED = 200_000, 500_000
 # With fewer files, starting workers and showing progress are not worth it.
 _MANY_FILES = 3000
 _FILES_PER_TASK, _TASKS_AT_ONCE = 25, 32
@@ -60,8 +61,12 @@ class Graph:
     def __init__(self, jobs: int, progress: Progress) -> None:
         self._jobs, self._progress, self._engine = jobs, progress, OutlineEngine()
         self._surveys: WeakKeyDictionary[Source, _Surveyed] = WeakKeyDictionary()
-        self._summaries: LRUCache[Source, FileSummary] = LRUCache(_MOST_SUMMARIES)
-        self._declared: LRUCache[Source, dict[str, list[Declared]]] = LRUCache(_MOST_DECLARED)
+        self._summaries: LRUCache[Source, FileSummary] = LRUCache(
+            _MOST_OUTLINED, lambda it: min(5 + len(it.definitions) + len(it.macros), _MOST_OUTLINED)
+        )
+        self._declared: LRUCache[Source, dict[str, list[Declared]]] = LRUCache(
+            _MOST_DECLARED, lambda it: min(5 + len(it), _MOST_DECLARED)
+        )
         self._indexed: WeakSet[Source] = WeakSet()
         self._tree: Sources | None = None
         self._files: Mapping[str, Source] = {}

@@ -12,6 +12,7 @@ from vuleval.core.hashing import opaque_id
 from vuleval.core.interfaces import Detector
 from vuleval.core.records import Failure, FailureKind, Origin, Outcome, Sample, Verdict
 from vuleval.core.scans import LEVELS, Alarm, Scan, VersionedTree
+from vuleval.datasets.functions.summarising import rare_collections
 from vuleval.datasets.functions.summary_cache import Version
 from vuleval.methods.analysers.adapter import LACKING
 from vuleval.tasks.base.journals import ERROR_BUDGET, predict_all
@@ -57,9 +58,11 @@ class ByPiece(Asking):
             for path, span in watched.get(scan.tree.id, ()):
                 marked[path, scan.tree.versions()[path]].add(span)
         self.outlines().prepare({version for version, _ in holders})
-        for (version, trial), tree in holders.items():
-            pieces = list(self._cut(tree, version, trial, marked.get(version[:2], set())))
-            self._pieces[version, trial] = [(span, found.setdefault(it.id, it).id) for span, it in pieces]
+        with self.progress.task(f"{self.name}: reading", len(holders)) as advance, rare_collections():
+            for (version, trial), tree in holders.items():
+                pieces = list(self._cut(tree, version, trial, marked.get(version[:2], set())))
+                self._pieces[version, trial] = [(span, found.setdefault(it.id, it).id) for span, it in pieces]
+                advance(1)
         self._holders, self._watched = holders, watched
         return [found[key] for key in sorted(found)]
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from vuleval.core.choices import BUILTIN
 from vuleval.core.hashing import digest
+from vuleval.core.progress import Progress
 from vuleval.datasets.dependencies.snapshots import Snapshot, outline_all
 from vuleval.datasets.dependencies.surveying import Codebase, surveyed
 from vuleval.datasets.dependencies.walking import in_history_order
@@ -45,15 +46,22 @@ class _Reader:
     def __init__(self) -> None:
         self._known: dict[tuple[str, str], tuple[int, frozenset[str]]] = {}
 
+    def read(self, trees: Sequence[GitTree], progress: Progress, label: str) -> None:
+        fresh: dict[tuple[str, str], GitTree] = {}
+        for tree in trees:
+            fresh |= dict.fromkeys(tree.versions().items() - fresh.keys(), tree)
+        with progress.task(label, len(fresh)) as advance:
+            for (path, version), tree in fresh.items():
+                try:
+                    data = tree.read(path)
+                except FileNotFoundError:
+                    data = b""
+                lines = data.count(b"\n") + (data[-1:] not in b"\n") if language_of(path) else 0
+                self._known[path, version] = lines, _cves_in(data) | _cves_in(path.encode(errors="replace"))
+                advance(1)
+
     def facts(self, tree: GitTree, hinted: Collection[str], cves: Collection[str]) -> Row:
         versions, known = tree.versions(), self._known
-        for path, version in versions.items() - known.keys():
-            try:
-                data = tree.read(path)
-            except FileNotFoundError:
-                data = b""
-            lines = data.count(b"\n") + (data[-1:] not in b"\n") if language_of(path) else 0
-            known[path, version] = lines, _cves_in(data) | _cves_in(path.encode(errors="replace"))
         found = list(map(known.__getitem__, versions.items()))
         naming = (path for path, (_, named) in zip(versions, found, strict=True) if named and named & {*cves})
         return {
@@ -117,11 +125,11 @@ class Project:
 
         def work_out() -> Iterator[Row]:
             reader = _Reader()
-            with self._study.progress.task(f"{self.name}: counting lines", len(self.pairs)) as advance:
-                for pair in self.pairs:
-                    for side, tree in pair.trees.items():
-                        yield reader.facts(tree, pair.changed[side], pair.fix["cves"])
-                    advance(1)
+            trees = [tree for pair in self.pairs for tree in pair.trees.values()]
+            reader.read(trees, self._study.progress, f"{self.name}: counting lines")
+            for pair in self.pairs:
+                for side, tree in pair.trees.items():
+                    yield reader.facts(tree, pair.changed[side], pair.fix["cves"])
 
         return {row["tree_id"]: row for row in self._remembered("facts", _FACTS, work_out)}
 

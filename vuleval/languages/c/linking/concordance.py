@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,9 +35,9 @@ class Concordance:
         self._paths, self._entries, self._defines = paths, entries, defines
         self._sorted = entries.data
         # These are asked about every name in every function that is linked.
-        self.may_be_macro, self.may_be_wordy, self.may_be_function = (
-            lru_cache(_REMEMBERED)(partial(self.has, kind)) for kind in (Kind.MACRO, Kind.WORDY_MACRO, Kind.FUNCTION)
-        )
+        self.may_be = cache(lambda kind: lru_cache(_REMEMBERED)(partial(self.has, kind)))
+        kinds = Kind.MACRO, Kind.WORDY_MACRO, Kind.FUNCTION
+        self.may_be_macro, self.may_be_wordy, self.may_be_function = map(self.may_be, kinds)
 
     def has(self, kind: Kind, word: str) -> bool:
         key = key_of(kind, word)

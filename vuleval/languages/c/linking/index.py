@@ -61,7 +61,7 @@ class Homes:
 
     def __init__(self, index: "Index", kind: Kind, names: Callable[[SourceFile], Container[str]]) -> None:
         self._files, self._places, self._concordance = index.files, index.includes.places, index.concordance
-        self._kind, self._names = kind, names
+        self._kind, self._names, self._may_be = kind, names, index.concordance.may_be(kind)
         self._candidates: dict[str, list[str]] = {}
         self._found: dict[str, frozenset[str]] = {}
 
@@ -84,7 +84,7 @@ class Homes:
         return self._found[name]
 
     def __contains__(self, name: str) -> bool:
-        return bool(self[name])
+        return self._may_be(name) and bool(self[name])
 
 
 class MadeNames(NamedTuple):
