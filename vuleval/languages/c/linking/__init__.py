@@ -20,5 +20,6 @@
 - These can still give a wrong callee: an overload or a method that only another library's header declares, an operator
   that returns an unusual type, and `using namespace`, which holds for the whole of each file that sees it.
 - A virtual call is unresolved if a class of the project that derives from the object's overrides the method.
+- The search for callers misses one that pastes a macro's whole name together from its own arguments.
 - `graph` covers tests, fuzzers and examples, but never links other code to them.
 """
