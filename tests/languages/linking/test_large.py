@@ -164,3 +164,12 @@ def test_a_header_is_cpp_if_it_includes_a_struct_with_a_method(key):
 )
 def test_a_macro_that_a_file_does_not_see_changes_nothing(text, macro):
     assert link({"a.cpp": text, "far.h": f"#define {macro} 0\n"}) == link({"a.cpp": text})
+
+
+@pytest.mark.parametrize("head", ["static inline void drop(int x)", "void drop(int x)"])
+def test_the_callers_of_a_namesake_are_not_outlined(head):
+    user = '#include "%s"\n' + function("void user(void)", "drop(1);")
+    files = {f"core/{n}.c": user % "core.h" for n in range(20)} | {"core/core.h": "void drop(int x);\n"}
+    files |= {"core/drop.c": '#include "core.h"\n' + function("void drop(int x)")}
+    files |= {"lib/lib.c": function(head), "lib/user.c": user % "lib.c"}
+    assert callers_and_outlined(files, "drop") == (["lib/user.c:user"], {"lib/lib.c", "lib/user.c", "core/drop.c"})

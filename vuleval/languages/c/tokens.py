@@ -109,11 +109,11 @@ def _line_alone(line: str) -> tuple[str, bool]:
 
 def tokens_by_line(code: str) -> list[str]:
     """For each line, the tokens that start on it, joined by NULs."""
-    if not any(mark in code for mark in ("\\\n", "\\\r", 'R"', "\0")):
+    if not any(mark in f"{code}\n" for mark in ("\\\n", "\\\r", 'R"', "\0")):
         # Only a comment can then span lines, and versions of a function have most lines in common.
         joined, is_open = [], False
-        for line in code.split("\n"):
-            text, is_open = _line_alone(f"/* {line}" if is_open else line)
+        for written in code.split("\n"):
+            text, is_open = _line_alone(f"/* {written}" if is_open else written)
             joined.append(text)
         return joined
     lines: list[list[str]] = [[] for _ in range(code.count("\n") + 1)]

@@ -32,7 +32,7 @@ class Concordance:
     """`defines` gives the `#define`s of the file with that number. All that it says may be true of any version."""
 
     def __init__(self, paths: Sequence[str], entries: Entries, defines: Callable[[int], str] = lambda _: "") -> None:
-        self._paths, self._entries, self._defines = paths, entries, defines
+        self.all_paths, self._entries, self._defines = paths, entries, defines
         self._sorted = entries.data
         # These are asked about every name in every function that is linked.
         self.may_be = cache(lambda kind: lru_cache(_REMEMBERED)(partial(self.has, kind)))
@@ -55,7 +55,7 @@ class Concordance:
         return [entry & _FILE for entry in self._sorted[self._span(kind, word)]]
 
     def paths(self, kind: Kind, word: str) -> list[str]:
-        return list(map(self._paths.__getitem__, self._numbers(kind, word)))
+        return list(map(self.all_paths.__getitem__, self._numbers(kind, word)))
 
     def writers(self, word: str) -> set[str]:
         """The files in which a function may write it."""
@@ -63,15 +63,15 @@ class Concordance:
 
     def writing(self, words: Iterable[str]) -> int:
         """A bit for each of the `writers` of any of them. Common words take no longer so, and need little memory."""
-        found = np.zeros(len(self._paths), bool)
+        found = np.zeros(len(self.all_paths), bool)
         for span in (self._span(kind, word) for word in words for kind in (Kind.IN_BODY, Kind.OUTSIDE)):
             if span.stop:
                 found[self._entries[span].astype(np.uint32)] = True
         return int.from_bytes(np.packbits(found, bitorder="little").tobytes(), "little")
 
     def paths_in(self, bits: int) -> list[str]:
-        packed = np.frombuffer(bits.to_bytes(len(self._paths) // 8 + 1, "little"), np.uint8)
-        return [self._paths[number] for number in np.unpackbits(packed, bitorder="little").nonzero()[0].tolist()]
+        packed = np.frombuffer(bits.to_bytes(len(self.all_paths) // 8 + 1, "little"), np.uint8)
+        return [self.all_paths[number] for number in np.unpackbits(packed, bitorder="little").nonzero()[0].tolist()]
 
     def _of_kind(self, kind: Kind) -> Entries:
         start, end = (bisect_left(self._sorted, at << HASH_BITS + 32) for at in (kind, kind + 1))
@@ -82,14 +82,14 @@ class Concordance:
         makers, macros = self._of_kind(Kind.MAKER), self._of_kind(Kind.MACRO)
         least = (makers & ~np.uint64(_FILE)) + np.uint64(Kind.MACRO - Kind.MAKER << HASH_BITS + 32)
         known = macros.searchsorted(least) < macros.searchsorted(least + np.uint64(_FILE))
-        return sorted({self._paths[entry & _FILE] for entry in makers[known].tolist()})
+        return sorted({self.all_paths[entry & _FILE] for entry in makers[known].tolist()})
 
     def macros(self, kind: Kind, word: str, text: str = "") -> Iterator[tuple[str, Macro]]:
         """Each with its file: those that have the word, or else the text, in the files that use the word so."""
         for number in dict.fromkeys(self._numbers(kind, word)):
             for define in _having(self._defines(number), text or word):
                 if macro := read_directive(define, 0)[0].macro:
-                    yield self._paths[number], macro
+                    yield self.all_paths[number], macro
 
 
 def _having(defines: str, text: str) -> Iterable[str]:

@@ -18,6 +18,8 @@ from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import Body, Call, Code, FileSummary, UnreadBody
 
 _MOST_BYTES = 400 * 2**20
+# The functions of a name keep their files in memory.
+_MOST_NAMES, _MOST_FUNCTION_NAMES = 50_000, 4000
 
 
 class _Files(Mapping[str, SourceFile]):
@@ -72,6 +74,8 @@ class Homes:
     def candidates(self, name: str) -> list[str]:
         """No file is outlined for this, and some may turn out not to define it."""
         if name not in self._candidates:
+            if len(self._candidates) >= _MOST_NAMES:
+                self.forget()
             self._candidates[name] = list(filter(self._places.__contains__, self._concordance.paths(self._kind, name)))
         return self._candidates[name]
 
@@ -146,12 +150,19 @@ class Index:
 
     @cached_property
     def _may_show_cpp(self) -> set[str]:
-        return set(self.concordance.paths(Kind.TRAIT, SHOWS_CPP))
+        named = (path for path in self.concordance.all_paths if language_of(path) == "c++")
+        return {*self.concordance.paths(Kind.TRAIT, SHOWS_CPP), *named}
+
+    @cached_property
+    def may_be_programs(self) -> set[str]:
+        return set(self.concordance.paths(Kind.FUNCTION, "main"))
+
+    def may_be_cpp(self, path: str) -> bool:
+        return path in self._may_show_cpp
 
     def sees_cpp(self, path: str) -> bool:
         """Whether any file of its unit is C++."""
-        unit = self.includes.unit(path)
-        return any(self.files[each].cpp for each in unit if each in self._may_show_cpp or language_of(each) == "c++")
+        return any(self.files[each].cpp for each in filter(self._may_show_cpp.__contains__, self.includes.unit(path)))
 
     def body(self, function: IndexedFunction) -> Body:
         body = function.definition.body
@@ -179,6 +190,8 @@ class Index:
 
     def functions(self, name: str) -> list[IndexedFunction]:
         if name not in self._functions:
+            if len(self._functions) >= _MOST_FUNCTION_NAMES:
+                self._functions.clear()
             files = [self.files[path] for path in sorted(self.function_paths[name])]
             self._functions[name] = [IndexedFunction(file, at) for file in files for at in file.positions[name]]
         return self._functions[name]

@@ -13,6 +13,7 @@ from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index, MadeNames
 from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, with_arguments_of
 from vuleval.languages.c.linking.members import Members
+from vuleval.languages.c.linking.reach import may_reach
 from vuleval.languages.c.linking.resolver import Resolver
 from vuleval.languages.c.linking.survey import Kind, word_of
 from vuleval.languages.c.linking.triggers import Lead
@@ -21,6 +22,8 @@ from vuleval.languages.c.summaries import IMPLIED, Call, Mentions, arguments_in
 # A function keeps this many callers, the nearest ones. Neither its label nor theirs has a say in that.
 MOST_CALLERS = 1000
 _MOST_VIEWS = 64
+# With more to search, most may well mean a namesake, and it pays to ask that first.
+_MANY_FILES = 300
 
 # First and last line of a call expression, in the caller's file.
 Span = tuple[int, int]
@@ -126,7 +129,10 @@ class Linker:
                         (it, linked.get(it) or self.links(it)) for it in self.functions(done[path])
                     )
                 else:
-                    calling = self._search(path, [clue for clue in clues[path] if not wanting.isdisjoint(clue.targets)])
+                    sought = wanting & {target for clue in clues[path] for target in clue.targets}
+                    if len(clues) > _MANY_FILES:
+                        sought = {target for target in sought if may_reach(self._index, path, target)}
+                    calling = self._search(path, [clue for clue in clues[path] if not sought.isdisjoint(clue.targets)])
                 for caller, links in calling:
                     for callee in wanting.intersection(links.callees):
                         found[callee][caller] = links.callees[callee]
