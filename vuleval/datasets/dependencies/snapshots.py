@@ -16,6 +16,7 @@ from vuleval.datasets.study import Study
 from vuleval.languages.c.engines.cflow import TIMED_OUT
 from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.linker import MOST_CALLERS
 from vuleval.languages.c.linking.survey import REFUSED, Kind, Survey, key_of
 from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import FileSummary
@@ -131,6 +132,8 @@ class Snapshot:
             yield f"{tree}:{folder}", MISSING_OBJECT, None
         for path in self._missing:
             yield self.item(path), MISSING_OBJECT, None
+        # The search for callers does not outline all the files that write a very common name, so neither does this.
+        calling = {name for name in calling if len(self._versions.keys() & concordance.writers(name)) <= MOST_CALLERS}
         for kind, names in ((Kind.FUNCTION, called), (Kind.IN_BODY, calling), (Kind.OUTSIDE, calling)):
             for name in names:
                 faulty = filter(self._fault, concordance.paths(kind, name))
