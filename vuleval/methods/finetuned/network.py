@@ -15,6 +15,7 @@ from torch import nn
 from vuleval.core.errors import SetupError
 from vuleval.core.records import Sample
 from vuleval.languages.c.tokens import tokens
+from vuleval.methods.finetuned.dropout import QuickDropout
 from vuleval.methods.pretrained import UNIXCODER_MODE, Checkpoint, Reader, Tokens, load_encoder, load_model
 from vuleval.methods.training.model import TorchModel
 
@@ -49,6 +50,9 @@ class Network(TorchModel):
         """For each sample a Failure, or an item that says if it is `truncated`. Context is cut before the target."""
         return list(map(EncodedText.of, self.reader.read([self.cleaned(sample.text) for sample in samples])))
 
+    def in_the_encoder(self) -> AbstractContextManager[Any]:
+        return QuickDropout() if self.training and self.device.type == "cpu" else nullcontext()
+
     def past_the_encoder(self) -> AbstractContextManager[Any]:
         """A score is finished in 32 bits, as bf16 would make many ties."""
         return nullcontext() if self.training else torch.autocast(self.device.type, enabled=False)
@@ -81,7 +85,9 @@ class TrueOrFalse(Network):
 
     def _read(self, batch: Sequence[EncodedText]) -> dict[str, Any]:
         ids, mask = self.padded([item.ids for item in batch])
-        return {"encoder_outputs": self.model.get_encoder()(input_ids=ids, attention_mask=mask), "attention_mask": mask}
+        with self.in_the_encoder():
+            states = self.model.get_encoder()(input_ids=ids, attention_mask=mask)
+        return {"encoder_outputs": states, "attention_mask": mask}
 
     def _surprise(self, read: dict[str, Any], labels: Sequence[int]) -> torch.Tensor:
         """Minus the log-probability of each label's answer."""
@@ -121,7 +127,7 @@ class Classifier(Network):
 
     def run(self, batch: Sequence[EncodedText], **outputs: bool) -> Any:
         ids, mask = self.padded([item.ids for item in batch])
-        with self._first_token_only():
+        with self._first_token_only(), self.in_the_encoder():
             return self.encoder(input_ids=ids, attention_mask=mask, **outputs)
 
     def _first_token_only(self) -> AbstractContextManager[Any]:
