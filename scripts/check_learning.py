@@ -114,9 +114,12 @@ def quick_recipe(name: str, encoder: str, t5: str) -> dict[str, Any]:
     """The cards' rates and batches are for a thousand times as many steps."""
     if name in GRAPHS:
         return {"hidden": 64, "word_size": 32, "word_epochs": 30, "learning_rate": 3e-3, "batch_size": 16, "epochs": 30}
-    recipe = {"checkpoint": encoder, "epochs": 1, "batch_size": 8, "accumulate": 1, "learning_rate": 2e-4}
-    own: dict[str, dict[str, Any]] = {"codet5": {"checkpoint": t5, "learning_rate": 1e-3}, "pilot": {"rounds": 1}}
-    # At twenty times its own rate, PDBERT learns nothing without these.
+    recipe = {"checkpoint": encoder, "epochs": 4, "batch_size": 8, "accumulate": 1, "learning_rate": 3e-4}
+    own: dict[str, dict[str, Any]] = {"codet5": {"checkpoint": t5, "learning_rate": 1e-3, "epochs": 2}}
+    # PILOT goes on with the safe functions that look least like the flawed ones. Its own share, 0.3, then holds only
+    # those with a bounds check, and it never sees a safe use of `free`.
+    own["pilot"] = {"rounds": 1, "reliable_share": 0.8}
+    # At thirty times its own rate, PDBERT learns nothing without these.
     own["pdbert"] = {"warmup": 0.1, "schedule": "linear", "clip_norm": 1.0}
     return recipe | own.get(name, {})
 
@@ -133,7 +136,7 @@ def main() -> int:
     parser.add_argument("dataset", type=Path, help="a folder with functions.parquet")
     parser.add_argument("--method", nargs="+", choices=NETWORKS, default=NETWORKS)
     parser.add_argument("--flaw-in", nargs="+", choices=("function", "callee"), default=("function", "callee"))
-    parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--encoder", default="google/bert_uncased_L-2_H-128_A-2")
     parser.add_argument("--t5", default="google-t5/t5-small")
     parser.add_argument(
         "--sizes", type=int, nargs=3, default=(150, 8, 25), metavar=("TRAIN", "VALID", "TEST"), help="for each flaw"

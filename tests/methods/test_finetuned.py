@@ -60,7 +60,8 @@ def words(network, item):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_learns_a_planted_signal(name, tiny):
     # Each round of PILOT calls some safe functions vulnerable, as it takes them to be unlabelled.
-    own = {"pdbert": {"epochs": 8, "learning_rate": 2e-3}, "pilot": {"rounds": 1}}
+    # Its later steps learn from the reliable negatives alone, and 30% of so few would be too little.
+    own = {"pdbert": {"epochs": 8, "learning_rate": 2e-3}, "pilot": {"rounds": 1, "reliable_share": 0.8, "epochs": 8}}
     detector = trained(name, tiny, {"epochs": 6} | own.get(name, {}), planted(96, 1))
     assert f1_score([item.label for item in TEST], [score >= 0.5 for score in scores(detector, TEST)]) > 0.9
 
@@ -204,6 +205,18 @@ def test_epvd_uses_each_path_and_fails_a_function_with_no_graph(tiny):
     network.odds_of(vectors).backward()
     assert vectors.grad[0].abs().sum(dim=1).min() > 0
     assert [layer.kernel_size[0] for layer in network.head.filters if layer.weight.grad.any()] == [1, 2, 3]
+
+
+def test_epvd_reads_a_repeated_path_once_and_gives_each_path_its_own_vector(tiny):
+    import torch
+
+    network = build("epvd", {"checkpoint": tiny}).network().eval()
+    items = network.encode([Sample("a", BRANCHES), Sample("b", "void f() {\ng();\n}")])
+    alone = [[network.run([path]).last_hidden_state[0, 0] for path in item.paths] for item in items]
+    rows = []
+    network.encoder.register_forward_hook(lambda _, given, output: rows.append(len(output.last_hidden_state)))
+    assert torch.allclose(network.vectors(items), torch.stack(list(map(torch.stack, alone))), atol=1e-5)
+    assert sum(rows) == 3
 
 
 def test_pilots_reliable_negatives_are_far_by_both_measures():

@@ -84,6 +84,7 @@ def path_texts(code: str, graph: FlowGraph) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Paths:
+    # Most functions repeat a path. It is then the very same object, and is read once.
     paths: tuple[EncodedText, ...]
     truncated: bool
 
@@ -117,9 +118,13 @@ class PathReading(Classifier):
             return Failure(sample.id, FailureKind.UNPARSABLE, f"no control-flow graph: {graph.reason}")
         context = [word for candidate in sample.context for word in blank_comments(candidate.code).split()]
         found = self.reader.read([" ".join([text, *context]) for text in path_texts(sample.code, graph)])
-        return Paths(tuple(map(EncodedText.of, found)), any(path.truncated for path in found))
+        distinct = {tuple(path.ids): EncodedText.of(path) for path in found}
+        return Paths(tuple(distinct[tuple(path.ids)] for path in found), any(path.truncated for path in found))
 
     def vectors(self, batch: Sequence[Paths]) -> torch.Tensor:
+        read: dict[int, torch.Tensor] = {}
         # The shortest paths go together, and so on, which pads least.
-        runs = (self.run([item.paths[place] for item in batch]) for place in range(_PATHS))
-        return torch.stack([run.last_hidden_state[:, 0] for run in runs], dim=1)
+        for paths in zip(*(item.paths for item in batch), strict=True):
+            if new := [path for path in paths if id(path) not in read]:
+                read |= zip(map(id, new), self.run(new).last_hidden_state[:, 0], strict=True)
+        return torch.stack([torch.stack([read[id(path)] for path in item.paths]) for item in batch])
