@@ -111,15 +111,15 @@ def learned(name: str, changes: Mapping[str, Any], parts: Parts, **setup: Any) -
 
 
 def quick_recipe(name: str, encoder: str, t5: str) -> dict[str, Any]:
-    """The cards' rates and batches are for a thousand times as many steps."""
+    """The cards' rates and batches are for a thousand times as many steps. At twice this rate, EPVD stalls."""
     if name in GRAPHS:
         return {"hidden": 64, "word_size": 32, "word_epochs": 30, "learning_rate": 3e-3, "batch_size": 16, "epochs": 30}
-    recipe = {"checkpoint": encoder, "epochs": 4, "batch_size": 8, "accumulate": 1, "learning_rate": 3e-4}
-    own: dict[str, dict[str, Any]] = {"codet5": {"checkpoint": t5, "learning_rate": 1e-3, "epochs": 2}}
+    recipe = {"checkpoint": encoder, "epochs": 2, "batch_size": 8, "accumulate": 1, "learning_rate": 1e-4}
+    own: dict[str, dict[str, Any]] = {"codet5": {"checkpoint": t5, "learning_rate": 1e-3}}
     # PILOT goes on with the safe functions that look least like the flawed ones. Its own share, 0.3, then holds only
     # those with a bounds check, and it never sees a safe use of `free`.
     own["pilot"] = {"rounds": 1, "reliable_share": 0.8}
-    # At thirty times its own rate, PDBERT learns nothing without these.
+    # At ten times its own rate, PDBERT learns nothing without these.
     own["pdbert"] = {"warmup": 0.1, "schedule": "linear", "clip_norm": 1.0}
     return recipe | own.get(name, {})
 
@@ -136,7 +136,7 @@ def main() -> int:
     parser.add_argument("dataset", type=Path, help="a folder with functions.parquet")
     parser.add_argument("--method", nargs="+", choices=NETWORKS, default=NETWORKS)
     parser.add_argument("--flaw-in", nargs="+", choices=("function", "callee"), default=("function", "callee"))
-    parser.add_argument("--encoder", default="google/bert_uncased_L-2_H-128_A-2")
+    parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--t5", default="google-t5/t5-small")
     parser.add_argument(
         "--sizes", type=int, nargs=3, default=(150, 8, 25), metavar=("TRAIN", "VALID", "TEST"), help="for each flaw"
@@ -163,10 +163,13 @@ def main() -> int:
     print(f"{'network':10} {'flaw in':9} {'MCC':>4} {'no context':>11} {'CPU s':>6}")
     passed = True
     for name in dict.fromkeys(options.method):
-        changes = quick_recipe(name, options.encoder, options.t5) | dict(each.split("=", 1) for each in options.set)
         for place, parts in sets.items():
             if place == "callee" and name in GRAPHS:
                 continue
+            changes = quick_recipe(name, options.encoder, options.t5)
+            # A missing check is learned much sooner than an order of statements.
+            changes |= {"epochs": 1} if place == "callee" else {}
+            changes |= dict(each.split("=", 1) for each in options.set)
             started = time.process_time()
             mcc, *blind = learned(name, changes, parts, **setup)
             good = mcc >= MASTERED and all(abs(each) <= CHANCE for each in blind)
