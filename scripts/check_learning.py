@@ -167,8 +167,8 @@ def main() -> int:
             if place == "callee" and name in GRAPHS:
                 continue
             changes = quick_recipe(name, options.encoder, options.t5)
-            # A missing check is learned much sooner than an order of statements.
-            changes |= {"epochs": 1} if place == "callee" else {}
+            # A missing check is learned much sooner than an order of statements, but PDBERT's deep head is slow.
+            changes |= {"epochs": 1} if place == "callee" and name != "pdbert" else {}
             changes |= dict(each.split("=", 1) for each in options.set)
             started = time.process_time()
             mcc, *blind = learned(name, changes, parts, **setup)
