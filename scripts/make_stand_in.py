@@ -24,6 +24,9 @@ def main() -> None:
     # The decoder's attention to the encoder is new, and starts at random.
     torch.manual_seed(0)
     model = EncoderDecoderModel.from_encoder_decoder_pretrained(str(checkpoint.folder), str(checkpoint.folder))
+    # vuleval adds the symbols of C that a vocabulary lacks, and the joined model cannot be resized later.
+    for half in (model.encoder, model.decoder):
+        half.resize_token_embeddings(len(tokenizer))
     model.config.decoder_start_token_id = tokenizer.cls_token_id
     model.config.pad_token_id = tokenizer.pad_token_id
     model.save_pretrained(options.folder)

@@ -39,7 +39,9 @@ def contrastive_losses(vectors: torch.Tensor, classes: torch.Tensor) -> tuple[to
     over pairs. The other weighs it against all rows, and averages over the rows that have a partner.
     """
     unit = functional.normalize(vectors.float(), dim=1)
-    likeness = (unit @ unit.T).float() / _TEMPERATURE
+    # bf16 would round cosines near 1 to a few values.
+    with torch.autocast(unit.device.type, enabled=False):
+        likeness = unit @ unit.T / _TEMPERATURE
     itself, unlike = torch.eye(len(unit), dtype=torch.bool, device=unit.device), classes[:, None] != classes
     alike = ~unlike & ~itself
     if not (alike.any() and unlike.any()):
