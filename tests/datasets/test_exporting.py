@@ -20,7 +20,8 @@ def round_trip(workspace, tmp_path, name, *options):
 def assert_same(first, second, table, key):
     ours, theirs = (sorted(rows_of(workspace, table), key=lambda row: row[key]) for workspace in (first, second))
     assert ours
-    assert [{name: row[name] for name in ours[0]} for row in theirs] == ours
+    # An imported table has no column for a limit on callers, which is the same as an empty one.
+    assert [{name: ({"caller_limit": None} | row)[name] for name in ours[0]} for row in theirs] == ours
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -131,7 +131,7 @@ def test_vulberta_reads_what_its_vocabulary_lacks_as_unknown_and_merges_nothing_
 
 def test_vulberta_keeps_the_epoch_of_the_lowest_weighted_loss_under_paper(tiny):
     heard = Heard()
-    detector = trained("vulberta", tiny, {"epochs": 3}, progress=heard, protocol="paper")
+    detector = trained("vulberta", tiny, {"epochs": 6}, planted(96, 1), progress=heard, protocol="paper")
     shown = [float(note.split("validation loss ")[1][:5]) for note in heard.notes if note.startswith("Epoch")]
     labels = [item.label for item in VALID]
     kept = log_loss(labels, scores(detector, VALID), sample_weight=[1 / labels.count(label) for label in labels])
@@ -216,7 +216,8 @@ def test_epvd_reads_a_repeated_path_once_and_gives_each_path_its_own_vector(tiny
     rows = []
     network.encoder.register_forward_hook(lambda _, given, output: rows.append(len(output.last_hidden_state)))
     assert torch.allclose(network.vectors(items), torch.stack(list(map(torch.stack, alone))), atol=1e-5)
-    assert sum(rows) == 3
+    # The first function has three different paths, and the second has one.
+    assert sum(rows) == 4
 
 
 def test_pilots_reliable_negatives_are_far_by_both_measures():
@@ -266,9 +267,9 @@ def test_pilot_takes_five_steps_and_resumes_among_them(tiny, tmp_path):
     params, train = {"epochs": 4, "patience": 0, "labelled_share": 0.5, "rounds": 2}, planted(64, 1)
     before, after = Interrupts(), Heard()
     with pytest.raises(KeyboardInterrupt):
-        trained("pilot", tiny, params, train, model_dir=tmp_path, progress=before, seed=1)
-    resumed = trained("pilot", tiny, params, train, model_dir=tmp_path, progress=after, seed=1)
-    assert scores(resumed, VALID) == scores(trained("pilot", tiny, params, train, seed=1), VALID)
+        trained("pilot", tiny, params, train, model_dir=tmp_path, progress=before, seed=2)
+    resumed = trained("pilot", tiny, params, train, model_dir=tmp_path, progress=after, seed=2)
+    assert scores(resumed, VALID) == scores(trained("pilot", tiny, params, train, seed=2), VALID)
     steps = ["".join(note[11] for note in heard.notes if note.startswith("PILOT")) for heard in (before, after)]
     assert steps == ["1234", "3445"]
     known = list(torch.load(tmp_path / "labels.pt").values())

@@ -77,7 +77,7 @@ def test_no_built_in_card_seems_to_hold_one():
 def holding(study, secret):
     def text(path):
         if path.suffix == ".parquet":
-            return pd.read_parquet(path).astype(str).to_csv()
+            return str(pd.read_parquet(path).to_numpy().tolist())
         return path.read_bytes().decode("latin-1") if path.is_file() else ""
 
     return [path for path in study.path.rglob("*") if secret[-12:] in f"{path} {text(path)}".replace("\\", "")]
