@@ -8,7 +8,7 @@ from vuleval.languages.c.linking.files import made_by_macro, own_name
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker
 from vuleval.languages.c.linking.survey import Kind, Survey, key_of
-from vuleval.languages.c.paths import language_of
+from vuleval.languages.c.paths import language_to_link
 from vuleval.languages.c.syntax.engine import OutlineEngine
 
 
@@ -20,7 +20,7 @@ class Graph(NamedTuple):
 
 def summaries_of(files, engine):
     reader = OutlineEngine() if engine == "outlines" else open_engine(engine)
-    return {path: reader.summarise(text.encode(), language_of(path)) for path, text in files.items()}
+    return {path: reader.summarise(text.encode(), language_to_link(path)) for path, text in files.items()}
 
 
 def concordance_of(*trees):

@@ -76,9 +76,9 @@ def all_graphs():
 
 SAMPLES = "baa471cce12d8a3c"
 GOLDEN = [
-    (all_tokens, syntax, "7d41b9e2c6a3", "ff892902baceddc2"),
-    (all_summaries, syntax, "7d41b9e2c6a3", "2abe412e581a7892"),
-    (all_outlines, syntax, "7d41b9e2c6a3", "c42674d4e75c9392"),
+    (all_tokens, syntax, "b83f0c5a91de", "ff892902baceddc2"),
+    (all_summaries, syntax, "b83f0c5a91de", "0e221b96fb4f3ae9"),
+    (all_outlines, syntax, "b83f0c5a91de", "e4b809438bcaa03e"),
     (all_graphs, flow, "825f461e9dbf", "575c6f87f6d2fef3"),
 ]
 

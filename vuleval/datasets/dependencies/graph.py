@@ -18,7 +18,7 @@ from vuleval.datasets.functions.summary_cache import Version
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker
-from vuleval.languages.c.paths import language_of
+from vuleval.languages.c.paths import language_to_link
 from vuleval.languages.c.summaries import FileSummary
 from vuleval.system.files.decoding import decode
 from vuleval.system.git.downloads import Downloads
@@ -48,7 +48,7 @@ def _folder_files(root: Path, faults: dict[str, str]) -> list[Version]:
         for folder, folders, names in os.walk(root, onerror=lambda e: faults.update({name_of(e.filename): UNREADABLE})):
             folders[:] = [name for name in folders if name != ".git"]
             paths += [Path(folder, name) for name in names if not Path(folder, name).is_symlink()]
-    languages = ((path, language_of(path.name)) for path in paths)
+    languages = ((path, language_to_link(path.name)) for path in paths)
     return [Version(name_of(path), os.fspath(path), found) for path, found in languages if found and path.is_file()]
 
 
@@ -57,7 +57,8 @@ def _commit_files(root: Path, revision: str, faults: dict[str, str], progress: P
         if not (commit := repository.commit(revision)):
             raise VulevalError(f"{root} has no commit '{revision}'. Give --rev a branch, a tag or a hash that it has.")
         try:
-            Downloads(repository, str(root), Network(progress)).trees([commit.id], lambda path: bool(language_of(path)))
+            downloads = Downloads(repository, str(root), Network(progress))
+            downloads.trees([commit.id], lambda path: bool(language_to_link(path)))
         except UnreachableError as error:
             if repository.is_in_part:
                 raise

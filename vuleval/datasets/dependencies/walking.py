@@ -5,8 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vuleval.datasets.functions.summary_cache import Version
-from vuleval.languages.c.paths import is_auxiliary, language_of
+from vuleval.languages.c.paths import is_auxiliary, language_to_link
 from vuleval.system.git.repository import MissingFolder, Repository, empty_tree
+
+
+def is_linked(path: str, include_tests: bool) -> bool:
+    return bool(language_to_link(path)) and (include_tests or not is_auxiliary(path))
 
 
 class TreeWalker:
@@ -32,7 +36,7 @@ class TreeWalker:
                     self.missing[change.path] = change.tree
                 continue
             path = change.new_path or change.old_path or ""
-            if (language := language_of(path)) and self._is_wanted(path):
+            if (language := language_to_link(path)) and self._is_wanted(path):
                 # In a tree that is out of order, git may see one file come and also go.
                 versions[path] = Version(path, change.new_blob, language) if change.new_blob else versions.get(path)
         return versions

@@ -17,8 +17,7 @@ from vuleval.core.records import Skipped
 from vuleval.datasets.dependencies.finding import DependencyFinder, Target
 from vuleval.datasets.dependencies.snapshots import Snapshot
 from vuleval.datasets.dependencies.surveying import Codebase, surveyed
-from vuleval.datasets.dependencies.walking import TreeWalker, in_history_order
-from vuleval.datasets.functions.slicing import is_cut
+from vuleval.datasets.dependencies.walking import TreeWalker, in_history_order, is_linked
 from vuleval.datasets.functions.summarising import collect_now, engine_here, rare_collections
 from vuleval.datasets.repositories import download_trees, locate
 from vuleval.datasets.stages.collect import collected
@@ -115,7 +114,7 @@ def _shards(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> tup
         return commits
 
     shards = list(starmap(shard, _runs(study, key, fixes, functions)))
-    is_source = partial(is_cut, include_tests=key.params["include_tests"])
+    is_source = partial(is_linked, include_tests=key.params["include_tests"])
     download_trees(study.network, {codebase.repo: own for codebase, own in unbuilt().items()}, is_source)
     large = {codebase for codebase, own in unbuilt().items() if _is_large(codebase, own[-1])}
     whole, shards = shards, []

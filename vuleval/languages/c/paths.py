@@ -28,6 +28,11 @@ def language_of(path: str) -> str | None:
     return "c" if suffix in _C else None
 
 
+def language_to_link(path: str) -> str | None:
+    """Calls are also sought in `.def` tables, whose rows a macro may turn into functions."""
+    return language_of(path) or ("c" if path.endswith(".def") else None)
+
+
 def is_header(path: str) -> bool:
     """Whether the file is made to be included, and not to be compiled."""
     return (suffix := path.rpartition(".")[2].lower()) != "c" and suffix not in _CPP_SOURCES

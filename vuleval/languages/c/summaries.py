@@ -36,6 +36,10 @@ _APPLIED = pattern(r"\(\s*+(?:\)\s*+)?([\w$]++)")
 _SHOWS_CPP = pattern(r"(?<!\[\[)\b\w++\s*+::\s*+[A-Za-z_]")
 # What is `written` for the `begin` and `end` that a loop over a range calls.
 IMPLIED = "for"
+# It begins the flag that holds a template's constraint, in which a backtick stands for a space.
+CONDITION = "if:"
+# It names the MacroUse of an include in a class or a namespace, and the field for an enum's unseen constants.
+INCLUDED = "#include"
 
 
 class Call(NamedTuple):
@@ -48,7 +52,7 @@ class Call(NamedTuple):
     last: int
     # One entry per argument: its text if that is one name or whole number, and otherwise "". None if unknown.
     arguments: tuple[str, ...] | None = None
-    # `A::B` for `A::B::f()`, and `::` for `::f()`.
+    # `A::B` for `A::B::f()`, `::A` for `::A::f()`, and `::` for `::f()`.
     qualifier: str = ""
     # None unless this is a member call. Then the object with its `.` or `->`, or "" if that is too long to keep.
     receiver: str | None = None
@@ -66,7 +70,7 @@ class Signature(NamedTuple):
     parameters: tuple[str, ...] = ()
     # How many parameters have no default.
     fewest: int = 0
-    # Such as `const`, `virtual` and `constrained`; `special` for `template <>`, with `of_class` if the class is
+    # Such as `const`, `virtual` and a CONDITION; `special` for `template <>`, with `of_class` if the class is
     # what has the arguments. With `using`, `returns` is the name.
     flags: tuple[str, ...] = ()
     # The names of its template parameters; or if it is `special`, its template arguments.
@@ -76,6 +80,10 @@ class Signature(NamedTuple):
     def text(self) -> str:
         head = self.returns, str(self.fewest), " ".join(self.flags), ";".join(self.generics)
         return sys.intern("\t".join(head + self.parameters))
+
+    @property
+    def constraint(self) -> str:
+        return "".join([flag[len(CONDITION) :] for flag in self.flags if flag.startswith(CONDITION)]).replace("`", " ")
 
 
 def inherits_constructors(used: str) -> bool:
@@ -252,7 +260,7 @@ class FileSummary(NamedTuple):
     # As written between the quotes or the angle brackets.
     includes: tuple[str, ...] = ()
     classes: tuple[Class, ...] = ()
-    # Namespaces named by `using namespace`.
+    # Namespaces named by `using namespace`, each followed by a space and the namespace that this stands in, if any.
     usings: tuple[str, ...] = ()
     # Line spans that look like code but could not be read.
     unparsed: tuple[tuple[int, int], ...] = ()

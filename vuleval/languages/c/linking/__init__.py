@@ -12,13 +12,14 @@
 - A name of the C library is linked only within the caller's unit, or to a file in its folder without `main`.
 - A header's static stub and the public function of a file that includes that header are variants too.
 - In C++, `values` gives each object and argument a type, as far as declarations tell it, and `overloads` drops the
-  functions that cannot win. Templates are not instantiated, so a call that depends on a parameter is mostly unresolved.
+  functions that cannot win. A call that depends on a template's parameter goes to all that it means in the
+  `instances` that the project's own calls ask for. With none, it is unresolved.
 - A constructor is a callee of `new T(x)`, `T t(x)` and `T(x)`, and a loop over a range calls `begin` and `end`.
   A method of an object of unknown type is linked only if one class in view has it, and the standard library has no
   common method of that name.
-- A template with a constraint never beats another overload, as the constraint is not evaluated.
-- These can still give a wrong callee: an overload or a method that only another library's header declares, an operator
-  that returns an unusual type, and `using namespace`, which holds for the whole of each file that sees it.
+- A constraint is evaluated if `traits` knows all its parts. Otherwise its template never beats another overload.
+- These can still give a wrong callee: an overload or a method that only another library's header declares, a
+  `using namespace` below the call, a prototype inside a function, `volatile`, and what a lambda has copied.
 - A virtual call is unresolved if a class of the project that derives from the object's overrides the method.
 - The search for callers misses one that pastes a macro's whole name together from its own arguments.
 - `graph` covers tests, fuzzers and examples, but never links other code to them.

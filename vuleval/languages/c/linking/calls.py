@@ -5,16 +5,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vuleval.languages.c.linking import library, standard
+from vuleval.languages.c.linking.context import Context
 from vuleval.languages.c.linking.expressions import Atoms, atoms_of, called_with
 from vuleval.languages.c.linking.files import IndexedFunction, Scope, parts_of
 from vuleval.languages.c.linking.linkage import OUTSIDE, Resolution, settled
 from vuleval.languages.c.linking.macros import Reference
 from vuleval.languages.c.linking.members import VIRTUAL
-from vuleval.languages.c.linking.namespaces import Namespaces
 from vuleval.languages.c.linking.overloads import Overload
-from vuleval.languages.c.linking.types import UNKNOWN, Family, Place, Type, generic, read_type
+from vuleval.languages.c.linking.types import PACK, UNKNOWN, Bindings, Family, Type, read_type
 from vuleval.languages.c.linking.values import Values
-from vuleval.languages.c.summaries import IMPLIED, Macro
+from vuleval.languages.c.summaries import IMPLIED
 
 
 class _Call(NamedTuple):
@@ -37,37 +37,46 @@ class _Meaning(NamedTuple):
     rivals: int = 0
 
 
-class Caller:
-    def __init__(self, namespaces: Namespaces, function: IndexedFunction, opened: tuple[Scope, ...] = ()) -> None:
-        self._namespaces, self._members, self._linkage = namespaces, namespaces.members, namespaces.linkage
-        self._classes = namespaces.members.classes
-        self._function, self._opened = function, opened
-        self._values = Values(self)
-
+class Caller(Context):
     @cached_property
-    def _own(self) -> Overload:
-        return self._members.defined(self._function)
+    def _values(self) -> Values:
+        return Values(self)
 
-    @cached_property
-    def _place(self) -> Place:
-        place = self._own.place._replace(opened=self._opened)
-        return place.bound(tuple([(name, generic(name)) for name in self._own.generics]))
+    def _read(self, reference: Reference) -> tuple[Type | None, _Call]:
+        angles, written = called_with(reference.written)
+        arguments, count = self._unpacked(written), reference.arity
+        if written is not None and count is not None:
+            count = None if arguments is None else len(arguments)
+        usings = [parts_of(each) for each in reference.usings.split() if not each.endswith("::")]
+        call = _Call(reference.name, reference.qualifier, count, self._explicit(f"f{angles}"), arguments, usings)
+        return None if reference.receiver is None else self._values.object(atoms_of(reference.receiver)), call
 
-    @cached_property
-    def _enclosing(self) -> list[Type]:
-        """The classes around the function, from the innermost."""
-        scope, file, bindings = self._place[:3]
-        found = [self._classes.around(scope[:end], file) for end in range(len(scope), 0, -1)]
-        const = "const" in self._own.signature.flags
-        return [each._replace(bindings=bindings).placed(const) for each in found if each]
+    def has_open_owner(self, reference: Reference) -> bool:
+        """Whether the class of the object or the qualifier is not known, or may be one of several specialisations."""
+        if reference.receiver is None and not reference.qualifier.strip(":"):
+            return False
+        owner = self._read(reference)[0] or self.type(reference.qualifier)
+        return not owner.is_known or bool(owner.records[1:] and not all(each.is_known for each in owner.arguments))
+
+    def instance(self, reference: Reference, template: IndexedFunction) -> Bindings | None:
+        """What the call makes of the template's parameters. Empty if it may not mean it, and None if it cannot."""
+        owner, call = self._read(reference)
+        meaning = self._meaning(owner, call)
+        chosen = self._specialised(meaning, call)
+        if not any(template in self._members.definitions(each, call.name) for each in chosen):
+            return () if meaning.rivals or self.has_open_owner(reference) else None
+        if chosen[1:] or call.arity is None:
+            return ()
+        found = dict(self._members.overloads.instance(chosen[0], call.explicit, self._typed(call)).bindings)
+        # A definition outside the class may give the parameters other names.
+        names = (*(chosen[0].record.declared.generics if chosen[0].record else ()), *chosen[0].generics)
+        renamed = zip(self._members.defined(template).generics[::-1], names[::-1], strict=False)
+        found |= {own: found.get(name, UNKNOWN) for own, name in renamed}
+        return tuple([(name, kind) for name, kind in found.items() if kind.is_known or kind.name == PACK])
 
     def resolve(self, reference: Reference, made: Sequence[IndexedFunction]) -> Resolution:
         """`made` are the functions that a macro gives this name."""
-        angles, arguments = called_with(reference.written)
-        count = reference.arity if arguments is None or reference.arity is None else len(arguments)
-        usings = [parts_of(each) for each in reference.usings.split() if not each.endswith("::")]
-        call = _Call(reference.name, reference.qualifier, count, self._explicit(f"f{angles}"), arguments, usings)
-        owner = None if reference.receiver is None else self._values.object(atoms_of(reference.receiver))
+        owner, call = self._read(reference)
         meaning = self._meaning(owner, call, made)
         if (
             not meaning.overloads
@@ -81,8 +90,14 @@ class Caller:
             return Resolution(rivals=meaning.rivals)
         chosen = self._specialised(meaning, call)
         if not meaning.owner:
-            return self._namespaces.link(call.name, count, chosen)
+            return self._namespaces.link(call.name, call.arity, chosen)
         functions = [function for each in chosen for function in self._members.definitions(each, call.name)]
+        if not functions and len(self._members.named(meaning.owner, call.name)) == 1 and chosen:
+            functions = [
+                it
+                for it in made
+                if (kind := self._classes.around(it.scope, it.file)) and chosen[0].record in kind.records
+            ]
         is_template = any(each.declared.arguments or each.declared.generics for each in meaning.owner.records)
         if any(each.signature != chosen[0].signature for each in chosen) or (is_template and len(set(functions)) > 1):
             return Resolution(rivals=max(len(chosen), len(functions)) if functions else 0)
@@ -143,9 +158,6 @@ class Caller:
         texts = (record.fields.get(atoms[-1]) for each in owners for _, record in self._classes.owners(each))
         return "&" not in next(filter(None, texts), "&" * (len(atoms) > 1))
 
-    def _explicit(self, name: str) -> list[Type]:
-        return [self.type(text) for listed in read_type(name).arguments[-1:] for text in listed] if "<" in name else []
-
     def _meaning(self, owner: Type | None, call: _Call, made: Sequence[IndexedFunction] = ()) -> _Meaning:
         named = self.type(call.qualifier) if call.qualifier not in ("", "::") else None
         if owner:
@@ -178,18 +190,22 @@ class Caller:
             return _Meaning(rivals=len(found.overloads))
         return found
 
-    def _derives(self, kind: Type, base: Type) -> bool:
-        return any(each.records == base.records for _, each in self._classes.ancestry(kind))
-
     def _typed(self, call: _Call) -> list[Type]:
         return [UNKNOWN] * (call.arity or 0) if call.arguments is None else list(map(self._values.of, call.arguments))
+
+    def _best(self, overloads: Sequence[Overload], call: _Call, owner: Type | None = None) -> Sequence[Overload]:
+        if call.arity is None:
+            return overloads
+        return self._members.overloads.best(overloads, call.explicit, self._typed(call), owner)
 
     def _method(self, owner: Type, call: _Call) -> _Meaning:
         named = self._members.named(owner, call.name)
         fitting = [each for each in named if each.takes(call.arity)]
-        best = (
-            self._members.overloads.best(fitting, call.explicit, self._typed(call), owner) if fitting[1:] else fitting
-        )
+        if not fitting:
+            # The definition may add defaults.
+            defined = [(each, it) for each in named for it in self._members.definitions(each, call.name)]
+            fitting = [each for each, it in defined if self._members.defined(it).takes(call.arity)]
+        best = self._best(fitting, call, owner) if fitting[1:] else fitting
         return _Meaning(best or fitting, owner, rivals=0 if fitting else len(named))
 
     def _constructor(self, kind: Type, call: _Call) -> _Meaning:
@@ -207,7 +223,7 @@ class Caller:
                 and not any(read_type(each.signature.parameters[0]).parts[-1:] == (call.name,) for each in fitting)
             ):
                 fitting.append(copy)
-        best = self._members.overloads.best(fitting, (), self._typed(call), None) if fitting[1:] else fitting
+        best = self._best(fitting, call._replace(explicit=())) if fitting[1:] else fitting
         return _Meaning(best or fitting, kind, is_constructor=True)
 
     def _free(self, call: _Call, made: Sequence[IndexedFunction]) -> _Meaning:
@@ -228,11 +244,11 @@ class Caller:
             if not all(value.is_known for value in values):
                 # The arguments that are not known could bring those into view that take a type of their own namespace.
                 hidden = [each for each in others if each not in in_view and self._namespaces.takes_own_type(each)]
-                best = self._members.overloads.best([*in_view, *hidden], call.explicit, values, None) if hidden else ()
+                best = self._best([*in_view, *hidden], call) if hidden else ()
                 if any(each in hidden for each in best):
                     return _Meaning(rivals=len(best))
         in_view = self._namespaces.declared(call.name, in_view)
-        best = self._members.overloads.best(in_view, call.explicit, values, None)
+        best = self._best(in_view, call)
         if not call.qualifier and self._namespaces.may_lose_to_library(call.name, best, values, self._place):
             return _Meaning(rivals=len(best))
         if best or is_common:
@@ -252,32 +268,12 @@ class Caller:
             for _, each in self._classes.ancestry(owner)
         )
         if len({each.record for each in fitting}) == 1 and trusted and call.name not in standard.METHODS:
-            best = self._members.overloads.best(fitting, call.explicit, self._typed(call), None) or fitting
+            best = self._best(fitting, call) or fitting
             functions = self._members.definitions(best[0], call.name)
             is_virtual = not VIRTUAL.isdisjoint(best[0].signature.flags)
             if len(best) == len(functions) == 1:
                 return Resolution(tuple(functions), is_virtual=is_virtual)
         return Resolution(rivals=len(fitting))
-
-    def type(self, text: str) -> Type:
-        return self._classes.type(text, self._place)
-
-    def macros(self, name: str) -> list[Macro]:
-        return self._namespaces.macros(name)
-
-    def field(self, owner: Type, name: str) -> Type:
-        return self._classes.field(owner, name) or UNKNOWN
-
-    def variable(self, name: str) -> Type:
-        if name == "this":
-            return self._enclosing[0].pointer() if self._enclosing else UNKNOWN
-        qualifier, _, own = name.replace(" ", "").rpartition("::")
-        if qualifier and (named := self.type(qualifier)).family is not Family.FOREIGN:
-            return named.copied() if named.family is Family.ENUM else self.field(named, own)
-        for each in () if qualifier else self._enclosing:
-            if found := self._classes.field(each, own):
-                return found
-        return self._namespaces.variable(parts_of(qualifier), own, self._place)
 
     def result(self, owner: Type | None, name: str, arguments: Sequence[Atoms]) -> Type:
         """Of a call, with `name` as it is written."""
@@ -289,7 +285,8 @@ class Caller:
                 parts[-1],
                 name[: name.rfind(f"{parts[-1]}<" if explicit else parts[-1])].strip().removesuffix("::"),
             )
-        call = _Call(own, qualifier, len(arguments), explicit, arguments)
+        unpacked = self._unpacked(arguments) if own != "forward" else arguments
+        call = _Call(own, qualifier, None if unpacked is None else len(unpacked), explicit, unpacked)
         if owner and not owner.is_known:
             return UNKNOWN
         meaning = self._meaning(owner, call)
@@ -300,12 +297,12 @@ class Caller:
         for _, base in self._classes.ancestry(owner) if owner else ():
             if owner and base.family is Family.LIBRARY:
                 return library.result(base._replace(const=owner.const), own)
-        if owner:
+        if owner := owner or (meaning.owner if not qualifier and not meaning.is_constructor else None):
             return UNKNOWN if own == "operator()" else self._called_field(owner, own, arguments)
         if own == "shared_from_this" and self._enclosing:
             return library.function_result("make_shared", [self._enclosing[0]._replace(reference="")], ())
         if (
-            qualifier in ("", "std", "boost")
+            qualifier in ("", "std", "::std", "std::ranges", "boost")
             and (found := library.function_result(own, explicit, self._typed(call))).is_known
         ):
             return found

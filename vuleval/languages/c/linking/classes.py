@@ -5,8 +5,10 @@ from typing import TypeVar
 
 from vuleval.languages.c.linking import library
 from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, parts_of, same_scope, shared_depth
+from vuleval.languages.c.linking.generated import made_fields
 from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.specialisations import bindings_of, specialised
 from vuleval.languages.c.linking.types import (
     GENERIC,
     UNKNOWN,
@@ -16,7 +18,6 @@ from vuleval.languages.c.linking.types import (
     Record,
     Type,
     generic,
-    matches,
     number,
     read_type,
 )
@@ -43,7 +44,9 @@ class Classes:
         self._around: dict[tuple[Scope, SourceFile], Type | None] = {}
         self._ancestors: dict[Type, list[tuple[int, Type]]] = {}
         self._methods: dict[str, dict[Record, list[IndexedFunction]]] = {}
-        self._usings: dict[SourceFile, set[Scope]] = {}
+        self._made: dict[Record, dict[str, str]] = {}
+        self._usings: dict[SourceFile, set[tuple[Scope, Scope]]] = {}
+        self._opened: dict[tuple[SourceFile, Scope, tuple[Scope, ...]], set[Scope]] = {}
 
     def type(self, text: str, place: Place) -> Type:
         if (found := self._types.get(key := (text, place))) is not None:
@@ -57,10 +60,12 @@ class Classes:
         is_global = text.removeprefix("const ").lstrip().startswith("::")
         found = self._named(written.parts, written.arguments, place, place._replace(scope=()) if is_global else place)
         self._depth -= 1
+        reference = "&" if found.reference == "&" and not written.pointers else written.reference or found.reference
+        is_fixed = written.const and found.pointers and not written.pointers
         found = self._types[key] = found._replace(
             const=found.const or (written.const and not found.pointers),
             pointers=found.pointers + written.pointers,
-            reference=written.reference or found.reference,
+            reference="const&" if is_fixed and reference == "&" else reference,
         )
         return found
 
@@ -95,7 +100,7 @@ class Classes:
         if parts[at] in library.NUMBERS:
             return number(library.NUMBERS[parts[at]]), at + 1
         if parts[0] == "std" or parts[at] in library.NAMES:
-            return Type(Family.LIBRARY, parts[at], arguments[at]), at + 1
+            return library.named(parts[at], arguments[at]), at + 1
         return Type(Family.FOREIGN, "::".join(parts), arguments[-1]), len(parts)
 
     def _lookup(self, parts: Scope, arguments: tuple[Type, ...], place: Place) -> Type | None:
@@ -110,7 +115,11 @@ class Classes:
                 and (found := self.member_type(owner._replace(bindings=place.bindings), parts[0], arguments))
             ):
                 return found
-        return self._meaning(nearest, arguments, place.bindings) if nearest else None
+        # A macro may have opened the namespace of what seems to clash with the library's.
+        is_common = len(parts) == 1 and parts[0] in library.NAMES
+        if not nearest or (is_common and (depth < 0 or depth == self.depth(place, ("std",)))):
+            return None
+        return self._meaning(nearest, arguments, place.bindings)
 
     def is_named(self, name: str) -> bool:
         return bool(self._named_so(name))
@@ -130,7 +139,7 @@ class Classes:
             file, name, meaning = declared
             # In `using tree::Node`, the right side does not mean the left.
             is_itself = isinstance(meaning, tuple) and file is place.file and read_type(meaning[0]).parts == parts
-            if is_itself or not same_scope(name, parts) or (file.auxiliary and not place.file.auxiliary):
+            if is_itself or not self._may_spell(parts, name) or (file.auxiliary and not place.file.auxiliary):
                 continue
             home, seen = name[: -len(parts)], file.path in unit
             depth = self.depth(place, home)
@@ -143,23 +152,41 @@ class Classes:
         best = max((rank for rank, _ in ranked), default=None)
         return best[3] if best else -1, [declared for rank, declared in ranked if rank == best]
 
+    def _may_spell(self, written: Scope, name: Scope) -> bool:
+        """A namespace may be named by a macro."""
+        pairs = zip(reversed(written), reversed(name), strict=False)
+        return same_scope(written, name) or all(
+            a == b or (b.isupper() and b in self._index.macro_paths) for a, b in pairs
+        )
+
     def depth(self, place: Place, home: Scope) -> int:
         """How much of the place's scope a namespace covers: 0 if only `using` opens it, and -1 if it is not in view."""
         if (depth := shared_depth(place.scope, home)) >= 0:
             return depth
-        if place.file not in self._usings:
-            files = map(self._index.files.__getitem__, self._index.includes.unit(place.file.path))
-            self._usings[place.file] = {parts_of(name) for file in files for name in file.summary.usings}
-        return 0 if any(same_scope(used, home) for used in (*self._usings[place.file], *place.opened)) else -1
+        if (key := (place.file, place.scope, place.opened)) not in self._opened:
+            found, directives = list(place.opened), self.directives(place.file)
+            found += [name for name, within in directives if shared_depth(place.scope, within) >= 0]
+            for used in found:
+                found += [it for it, within in directives if within and same_scope(within, used) and it not in found]
+            self._opened[key] = set(found)
+        return 0 if any(same_scope(used, home) for used in self._opened[key]) else -1
+
+    def directives(self, file: SourceFile) -> set[tuple[Scope, Scope]]:
+        """For each `using namespace` that the file sees: what it names, and where it stands."""
+        if file not in self._usings:
+            files = map(self._index.files.__getitem__, self._index.includes.unit(file.path))
+            written = {text.partition(" ") for each in files for text in each.summary.usings}
+            self._usings[file] = {(parts_of(name), parts_of(within)) for name, _, within in written}
+        return self._usings[file]
 
     def _meaning(
         self, found: Sequence[Declared[Record | _Alias]], arguments: tuple[Type, ...], outer: Bindings
     ) -> Type:
         file, name, _ = found[0]
         if records := tuple([meaning for *_, meaning in found if isinstance(meaning, Record)]):
-            records = self._specialised(records, arguments) if arguments and records[1:] else records
+            records = specialised(records, arguments, self._written_in) if arguments and records[1:] else records
             declared = records[0].declared
-            own = tuple(zip(declared.generics, arguments, strict=False))
+            own = bindings_of(records[0], arguments)
             inherits = outer and (self.around(name[:-1], file) or (declared.generics and not arguments))
             bindings = tuple(dict(outer + own).items()) if inherits else own
             family = Family.ENUM if declared.kind.startswith("enum") else Family.CLASS
@@ -175,18 +202,8 @@ class Classes:
         # Each `#if` branch has its own.
         return number(name[-1]) if all(each.family in (Family.NUMBER, Family.FOREIGN) for each in meant) else UNKNOWN
 
-    def _specialised(self, records: tuple[Record, ...], arguments: tuple[Type, ...]) -> tuple[Record, ...]:
-        """A class that is written for just these arguments replaces the template, and one for others is no rival."""
-        verdicts = [
-            matches(
-                [self.type(text, self.place(each.scope[:-1], each.file)) for text in each.declared.arguments], arguments
-            )
-            if each.declared.arguments and not each.declared.generics
-            else None
-            for each in records
-        ]
-        kept = True if True in verdicts else None
-        return tuple([each for each, verdict in zip(records, verdicts, strict=True) if verdict is kept]) or records
+    def _written_in(self, record: Record, text: str, bindings: Bindings) -> Type:
+        return self.type(text, self.place(record.scope[:-1], record.file).bound(bindings))
 
     def without_aliases(self, namespace: Scope, place: Place) -> Scope:
         for _ in range(_LONGEST_ALIAS_CHAIN):
@@ -205,6 +222,11 @@ class Classes:
             self._around[key] = None
             self._unsettled += 1
             nearest = self._nearest(scope, Place(scope[:-1], file))[1]
+            for at in range(1, len(scope)):
+                if not nearest or len(nearest[0][1]) < len(scope):
+                    # Within `a`, `a::b::C` is also `a::C` after `using namespace b`, and `a::a::C` means `a::C`.
+                    depth, inner = self._nearest(scope[at:], Place(scope[:at], file))
+                    nearest = [each for each in inner if depth >= 0 and each[1][:at] == scope[:at]] or nearest
             if nearest and (found := self._meaning(nearest, (), ())).family is Family.CLASS:
                 self._around[key] = found
             self._unsettled -= 1
@@ -229,7 +251,12 @@ class Classes:
         return known
 
     def inside(self, owner: Type, record: Record) -> Place:
-        return self.place(record.scope, record.file).bound(owner.bindings)
+        place = self.place(record.scope, record.file)
+        if record.declared.arguments and (whole := self.around(record.scope, record.file)):
+            # The parameters of the template mean nothing in its specialisation.
+            others = {name for each in whole.records for name in each.declared.generics} - {*record.declared.generics}
+            place = place._replace(bindings=tuple([pair for pair in place.bindings if pair[0] not in others]))
+        return place.bound(owner.bindings)
 
     def ancestry(self, kind: Type) -> list[tuple[int, Type]]:
         """The class itself and then its bases, each with its distance."""
@@ -271,10 +298,15 @@ class Classes:
             ):
                 return found
             for record in owner.records:
-                if text := record.fields.get(name):
+                if text := record.fields.get(name) or self._made_fields(record).get(name):
                     found = self.type(text, self.inside(owner, record))
                     return found.placed(kind.const and not found.reference and not text.startswith("mutable"))
         return None
+
+    def _made_fields(self, record: Record) -> dict[str, str]:
+        if record not in self._made:
+            self._made[record] = made_fields(self._index, record.file, record.declared.name)
+        return self._made[record]
 
     def methods(self, name: str) -> dict[Record, list[IndexedFunction]]:
         """The definitions of methods of this name, by class. They stand in it, or in a file that sees it."""

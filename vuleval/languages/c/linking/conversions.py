@@ -1,5 +1,7 @@
 """How well a C++ value fits a parameter."""
 
+from functools import lru_cache
+
 from vuleval.languages.c.linking import library
 from vuleval.languages.c.linking.classes import Classes
 from vuleval.languages.c.linking.types import GENERIC, Family, Place, Type
@@ -8,8 +10,9 @@ from vuleval.languages.c.summaries import Signature, inherits_constructors
 # The best and the worst that a conversion may be. They differ where a type is not known.
 Rank = tuple[int, int]
 BOUND, EXACT, _QUALIFIED, _PROMOTED, _CONVERTED, _TO_VOID, _TO_BOOL = 0, 1, 2, 3, 4, 80, 81
-_BY_USER, ELLIPSIS, NEVER = 90, 91, 99
+_BY_USER, ELLIPSIS, NEVER = 90, 92, 99
 _ANY, NONE, _MAYBE_BY_USER = (BOUND, NEVER), (NEVER, NEVER), (_BY_USER, NEVER)
+_REMEMBERED = 1 << 15
 _KNOWN_NUMBERS = frozenset(library.NUMBERS.values())
 
 
@@ -17,14 +20,19 @@ def just(rank: int) -> Rank:
     return rank, rank
 
 
+def _by_user(rank: int) -> int:
+    return _BY_USER + (rank > _QUALIFIED) if rank < NEVER else NEVER
+
+
 class Conversions:
     def __init__(self, classes: Classes) -> None:
         self._classes = classes
+        self.rank = lru_cache(_REMEMBERED)(self._rank)
 
     def _type(self, text: str, signature: Signature, place: Place) -> Type:
         return self._classes.type(text, place.bound(tuple([(name, GENERIC) for name in signature.generics])))
 
-    def rank(self, value: Type, parameter: Type, by_user: bool = True) -> Rank:
+    def _rank(self, value: Type, parameter: Type, by_user: bool = True) -> Rank:
         if parameter.family is Family.GENERIC and parameter.name:
             # A template is not written for a parameter that is one of the other overloads' types.
             is_same = (value.family, value.name, value.pointers) == (Family.GENERIC, parameter.name, parameter.pointers)
@@ -48,6 +56,10 @@ class Conversions:
             and (value.reference != "&" or value.const)
         ):
             return NONE
+        if parameter.reference == "&" and parameter.pointers and value.pointers:
+            is_other = Family.FOREIGN not in (value.family, parameter.family) and value.records != parameter.records
+            if value.reference != "&" or value.const != parameter.const or is_other:
+                return NONE
         if value.pointers == parameter.pointers and value.name and value.is_same(parameter):
             return self._same(value, parameter)
         if value.family is Family.LIST:
@@ -64,6 +76,9 @@ class Conversions:
         if parameter.reference == "&" and not parameter.const and not parameter.pointers:
             # What is made by a conversion cannot be changed.
             return rank if value.family in (Family.CLASS, Family.LIBRARY) or rank[0] < rank[1] else NONE
+        if parameter.reference == "&&" and value.reference == "&" and parameter.records and rank[1] < NEVER:
+            # A variable is not moved from as its base either.
+            return rank if value.pointers else NONE
         return self._by_user(value, parameter) if rank == NONE and by_user else rank
 
     def _from_list(self, value: Type, parameter: Type) -> Rank:
@@ -71,17 +86,33 @@ class Conversions:
             return just(EXACT)
         if parameter.pointers or parameter.family in (Family.NUMBER, Family.ENUM):
             return NONE if value.arguments[1:] else self.rank(value.argument(0), parameter)
-        return (
-            NONE
-            if any(each.family is Family.GENERIC and not each.name for each in parameter.arguments)
-            else (_PROMOTED, NEVER)
-        )
+        if any(each.family is Family.GENERIC and not each.name for each in parameter.arguments):
+            return NONE
+        return (_PROMOTED, NEVER) if self._may_build(parameter, value.arguments) else NONE
+
+    def _may_build(self, kind: Type, values: tuple[Type, ...]) -> bool:
+        """Whether a constructor may take the values in a list. A class that declares none takes them as its fields."""
+        if len(kind.records) != 1 or len(values) < 2:
+            return True
+        record = kind.records[0]
+        signatures, place = record.methods.get(record.scope[-1], ()), self._classes.inside(kind, record)
+        if not signatures or any("using" in each.flags for listed in record.methods.values() for each in listed):
+            return True
+        for each in signatures:
+            if any("initializer_list" in text or text.endswith("...") for text in each.parameters):
+                return True
+            if each.fewest <= len(values) <= len(each.parameters):
+                pairs = zip(values, each.parameters, strict=False)
+                if all(self.rank(value, self._type(text, each, place))[0] < NEVER for value, text in pairs):
+                    return True
+        return False
 
     def _same(self, value: Type, parameter: Type) -> Rank:
-        if value.pointers:
-            return (
-                NONE if value.const > parameter.const else just(_QUALIFIED if value.const < parameter.const else EXACT)
-            )
+        if value.pointers and value.const != parameter.const:
+            # `char **` becomes `const char *const *`, and never `const char **`.
+            return NONE if value.const else (_QUALIFIED, NEVER if value.pointers > 1 else _QUALIFIED)
+        if value.pointers and parameter.reference != "&&":
+            return just(EXACT)
         if value.name in library.POINTERS and value.argument(0).const != parameter.argument(0).const:
             return (
                 NONE
@@ -89,7 +120,7 @@ class Conversions:
                 else just(_BY_USER if parameter.argument(0).const else BOUND)
             )
         if parameter.reference == "&&":
-            return NONE if value.reference == "&" else just(BOUND)
+            return NONE if value.reference == "&" or value.const > parameter.const else just(BOUND)
         return just(BOUND if parameter.reference and not parameter.const else EXACT)
 
     def _standard(self, value: Type, parameter: Type) -> Rank:
@@ -134,7 +165,7 @@ class Conversions:
 
     def _by_user(self, value: Type, parameter: Type) -> Rank:
         """Through a constructor of the parameter's class, or an operator of the value's."""
-        ranks = [NONE]
+        ranks, converted = [NONE], []
         if parameter.family is Family.LIBRARY and not parameter.pointers:
             ranks.append(self._into_library(value, parameter))
         elif value.family is Family.LAMBDA and parameter.pointers:
@@ -157,9 +188,11 @@ class Conversions:
             ]:
                 if "explicit" not in signature.flags:
                     given = self._type(signature.returns, signature, self._classes.inside(owner, record))
-                    ranks.append(self.rank(given, parameter, by_user=False))
-        best, worst = (_BY_USER if min(ends) < NEVER else NEVER for ends in zip(*ranks, strict=True))
-        return best, worst
+                    converted.append(self.rank(given, parameter, by_user=False))
+        # An operator's result that needs no further conversion is better than one that does.
+        ranks = [(EXACT if best < NEVER else NEVER, EXACT if worst < NEVER else NEVER) for best, worst in ranks]
+        best, worst = (min(ends) for ends in zip(*ranks, *converted, strict=True))
+        return _by_user(best), _by_user(worst)
 
     def _into_library(self, value: Type, parameter: Type) -> Rank:
         if parameter.name in library.STRINGS:

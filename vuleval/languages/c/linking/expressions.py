@@ -9,17 +9,17 @@ from vuleval.languages.c.words import PLAIN_TYPES
 Atoms = tuple[str, ...]
 
 _IN_ANGLES = r"[\w\s:,*$?]|&(?!&\s*[\w(`])|\.\.\.|\(\)|\[\]"
-_ANGLES = rf"<(?:{_IN_ANGLES})*>"
+ANGLES = rf"<(?:{_IN_ANGLES})*>"
 for _ in range(3):
-    _ANGLES = rf"<(?:{_IN_ANGLES}|{_ANGLES})*>"
-_PART = rf"[^\W\d][\w$]*(?:\s*{_ANGLES}(?=\s*(?:[({{]|::)))?"
+    ANGLES = rf"<(?:{_IN_ANGLES}|{ANGLES})*>"
+_PART = rf"[^\W\d][\w$]*(?:\s*{ANGLES}(?=\s*(?:[({{]|::)))?"
 _ATOM = re.compile(
     rf"""`[^`]*`|\w*"[^"]*"|\w*'[^']*'|\.?\d(?:[eEpP][+-]|[\w.'])*|new\b|const\b|@\w+|\$\d+"""
     rf"|(?:::\s*)?{_PART}(?:\s*::\s*(?:template\s+)?{_PART})*|->|\.\.\.|\+\+|--|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=|\S"
 )
 _BRACKET = re.compile(r"[()\[\]{}]")
-_TYPE = re.compile(rf"\(\s*(?:[\w:]++\s*(?:{_ANGLES}\s*)?)+?(?:const\b|[*&\s])*\)")
-_CALLED = re.compile(rf"\s*({_ANGLES})?\s*([({{].*)", re.DOTALL)
+_TYPE = re.compile(rf"\(\s*(?:[\w:]++\s*(?:{ANGLES}\s*)?)+?(?:const\b|[*&\s])*\)")
+_CALLED = re.compile(rf"\s*({ANGLES})?\s*([({{].*)", re.DOTALL)
 _LEVELS = ",  = += -= *= /= %= &= |= ^= <<= >>= ?  || or  && and  |  ^  &  == !=  < > <= >=  << >>  + -  * / %"
 PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS.split("  ")) for operator in operators.split()}
 
@@ -48,10 +48,12 @@ def listed(group: str) -> list[Atoms]:
             parts.append([])
         else:
             parts[-1].append(atom)
-    return [tuple(part) for part in parts] if parts != [[]] else []
+    # A macro with nothing for its `...` leaves a comma at the end.
+    return [tuple(part) for part in (parts if parts[-1] else parts[:-1])]
 
 
-def called_with(written: str) -> tuple[str, list[Atoms] | None]:
+@lru_cache(maxsize=1 << 14)
+def called_with(written: str) -> tuple[str, Sequence[Atoms] | None]:
     """The template arguments, with their brackets, and the arguments in `<int>(a, b)`."""
     found = _CALLED.fullmatch(written)
     return (found[1] or "", listed(found[2])) if found else ("", None)

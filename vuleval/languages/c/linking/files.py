@@ -82,6 +82,8 @@ class SourceFile:
         self.summary = summary
         self.folders, self.auxiliary = folders, auxiliary
         self.header = is_header(path)
+        # Its macros' uses are its rows, and each includer gives them a meaning of its own.
+        self.is_table = self.header and bool(summary.macro_uses) and not summary.definitions
         self.cpp = summary.language == "c++"
         self.positions: dict[str, list[int]] = {}
         for position, definition in enumerate(summary.definitions):

@@ -1,22 +1,50 @@
 """Functions that a macro writes whole, as `GETTER(size)` may outside any function.
 
-All that one use of a macro defines count as one function, whose text is that use. It is a caller like any other. It is
-a callee only within its own file, since nothing but its expansion tells its names.
+All that one use of a macro defines count as one function, whose text is that use. It is a caller like any other. In C
+it is a callee only within its own file, since nothing but its expansion tells its names. In C++ includers see it too.
 """
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
 
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile, parts_of
-from vuleval.languages.c.linking.macros import Expander
-from vuleval.languages.c.summaries import Body, Call, Definition, arguments_in
+from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.macros import Expander, fields_made, macro_homes
+from vuleval.languages.c.linking.templates import heads_of
+from vuleval.languages.c.summaries import INCLUDED, Body, Call, Definition, arguments_in
+
+ByName = dict[str, list[IndexedFunction]]
+
+
+def merged(tables: Iterable[ByName]) -> ByName:
+    found: ByName = {}
+    for table in tables:
+        found |= {name: found.get(name, []) + functions for name, functions in table.items()}
+    return found
+
+
+def made_fields(index: Index, file: SourceFile, owner: str) -> dict[str, str]:
+    """Those that macros declare in a class, or in a table that it includes."""
+    found: dict[str, str] = {}
+    for _, name, group, line, *_ in [use for use in file.summary.macro_uses if use[0] == f"{owner}::"]:
+        rows = [(name, group)]
+        if name == INCLUDED:
+            tables = [it for it in sorted(index.includes.unit(file.path)) if f"/{it}".endswith(f"/{group}")]
+            rows = [row[1:3] for path in tables[:1] for row in index.files[path].summary.macro_uses]
+        for macro, arguments in rows:
+            above = [each for each in file.macros.get(macro, ()) if each.line < line]
+            above = above or [
+                it for home in sorted(macro_homes(index, file, macro)) for it in index.files[home].macros[macro]
+            ]
+            found.update(fields_made(above[-1], arguments) if above else ())
+    return found
 
 
 class Generated:
     """Those of one file. `expander` gives the macros that a line sees."""
 
-    def __init__(self, file: SourceFile, expander: Callable[[int], Expander]) -> None:
-        self._file, self._expander = file, expander
+    def __init__(self, index: Index, file: SourceFile, expander: Callable[[int], Expander]) -> None:
+        self._index, self._file, self._expander = index, file, expander
         self._names: dict[int, list[str]] = {}
 
     def functions(self, macros: Container[str] | None = None) -> Iterator[IndexedFunction]:
@@ -34,15 +62,28 @@ class Generated:
         arguments, expander = arguments_in(group), self._expander(first)
         names = self._names[position] = list(dict.fromkeys(expander.defined_by(macro, arguments)))
         if names:
+            scope = scope or self._scope_of_row(macro)
             owner = "".join(f"{part}::" for part in parts_of(names[0])[:-1])
             name = f"{owner}{macro}({', '.join(filter(None, arguments))})" if names[1:] else names[0]
             call = Call(macro, 0, last - first, arguments, written=group)
             body = Body((call,), tuple([(each, (0,)) for each in arguments if each.isidentifier()]))
             self._file.generated[position] = Definition(scope + name, first, last, start, end, False, (0, -1), body)
 
+    def _scope_of_row(self, macro: str) -> str:
+        """The class or namespace in which a table is included while its macro writes functions."""
+        name = self._file.path.rpartition("/")[2]
+        homes = sorted(macro_homes(self._index, self._file, macro)) if self._file.is_table else []
+        for home in map(self._index.files.__getitem__, homes):
+            for scope, kind, path, line, *_ in home.summary.macro_uses:
+                if kind == INCLUDED and path.rpartition("/")[2] == name:
+                    above = [each for each in home.macros[macro] if each.line < line]
+                    if above and heads_of(above[-1].parameters, above[-1].body):
+                        return scope
+        return ""
+
     @cached_property
-    def by_name(self) -> dict[str, list[IndexedFunction]]:
-        found: dict[str, list[IndexedFunction]] = {}
+    def by_name(self) -> ByName:
+        found: ByName = {}
         for function in self.functions():
             for name in self._names[function.position]:
                 found.setdefault(name.rpartition("::")[2], []).append(function)

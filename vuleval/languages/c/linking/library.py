@@ -39,6 +39,23 @@ _CONST_POSITIONS = words("cbegin cend crbegin crend")
 _LIKE_THEIR_FIRST = words("min max clamp abs next prev find find_if find_if_not lower_bound upper_bound exchange")
 
 
+def named(name: str, arguments: tuple[Type, ...]) -> Type:
+    """Aliases such as `decay_t<T>` make one type of another."""
+    kind = Type(Family.LIBRARY, name, arguments)
+    return _transformed(name[:-2], kind) if arguments and name.endswith("_t") else kind
+
+
+def _transformed(name: str, trait: Type) -> Type:
+    given = trait.argument(0)
+    if name in ("decay", "remove_cvref"):
+        return given.copied()
+    if name in ("remove_const", "remove_cv"):
+        return given if given.reference else given.copied()
+    if name in ("underlying_type", "make_signed", "make_unsigned"):
+        return number("")
+    return {"remove_reference": given._replace(reference=""), "enable_if": trait.argument(1)}.get(name, UNKNOWN)
+
+
 def _iterator(element: Type) -> Type:
     return Type(Family.LIBRARY, "iterator", (element,))
 
@@ -56,6 +73,8 @@ def element_of(container: Type) -> Type:
 
 
 def member_type(owner: Type, name: str) -> Type:
+    if name == "type":
+        return _transformed(owner.name, owner)
     if name.endswith("iterator"):
         return _iterator(element_of(owner._replace(const=name.startswith("const"))))
     if name in ("value_type", "reference", "const_reference"):
@@ -86,8 +105,14 @@ def result(owner: Type, method: str) -> Type:
         return owner._replace(name="shared_ptr") if method == "lock" else owner if "operator" in method else UNKNOWN
     if name in STRINGS and method in ("substr", "operator+"):
         return owner.copied()
-    if method == "str":
-        return STRING
+    if method in ("str", "what"):
+        return STRING if method == "str" else CHAR.placed(True).pointer()
+    if name == "function" and method == "operator()":
+        return first
+    if method in ("insert", "emplace", "try_emplace") and name in CONTAINERS:
+        is_unique = name in _MAPS | _SETS and "multi" not in name
+        found = _iterator(element_of(owner))
+        return Type(Family.LIBRARY, "pair", (found, BOOL)) if is_unique else found
     if name in _MAPS and method in ("at", "operator[]"):
         return owner.argument(1).placed(owner.const)
     if method in _ELEMENTS:
@@ -104,7 +129,7 @@ def function_result(name: str, explicit: Sequence[Type], values: Sequence[Type])
     if name in ("make_unique", "make_shared") or name.endswith("_pointer_cast"):
         return Type(Family.LIBRARY, "unique_ptr" if name == "make_unique" else "shared_ptr", (given,))
     if name in ("move", "forward"):
-        return first._replace(reference="")
+        return first._replace(reference="&" * (name == "forward" and given.reference == "&"))
     if name == "make_pair":
         return Type(Family.LIBRARY, "pair", tuple(value.copied() for value in values))
     if name == "get" and given.name.isdigit():

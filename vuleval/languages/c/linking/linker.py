@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from vuleval.languages.c.linking.classes import Classes
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile, made_by_macro, names_of, own_name
-from vuleval.languages.c.linking.generated import Generated
+from vuleval.languages.c.linking.generated import ByName, Generated, merged
 from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index, MadeNames
+from vuleval.languages.c.linking.instances import Instances
 from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, with_arguments_of
 from vuleval.languages.c.linking.members import Members
 from vuleval.languages.c.linking.reach import may_reach
@@ -55,14 +56,15 @@ class _Clue(NamedTuple):
 class _View:
     """What is remembered about one file while the snapshot stands."""
 
-    def __init__(self, index: Index, file: SourceFile, members: Members) -> None:
+    def __init__(self, index: Index, file: SourceFile, instances: Instances) -> None:
         self._index, self._file = index, file
-        self.resolver = Resolver(index, members, file)
+        self.resolver = Resolver(index, instances, file)
         # The macros that have rivals for their names, so that the place of a use matters.
         self._contested = file.redefined | set(filter(index.function_paths.__contains__, file.macros))
         self._redefinitions = sorted(macro.line for name in self._contested for macro in file.macros[name])
         self.expanders: dict[int, Expander] = {}
-        self.generated = Generated(file, self.expander)
+        self.generated = Generated(index, file, self.expander)
+        self.written: ByName | None = None
 
     def expander(self, line: int) -> Expander:
         stretch = bisect_right(self._redefinitions, line)
@@ -76,7 +78,8 @@ class Linker:
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._members = Members(Classes(index))
+        self._instances = Instances(index, Members(Classes(index)))
+        self._in_headers: dict[str, ByName] = {}
         self._views: dict[SourceFile, _View] = {}
 
     def links(self, function: IndexedFunction) -> Links:
@@ -92,7 +95,7 @@ class Linker:
         """Those in an unread body that could give it a link."""
         index, plain = self._index, self._index.plain(function)
         assert plain is not None
-        known, generated = index.concordance, self._view(function.file).generated.by_name
+        known, generated = index.concordance, self._written(function.file)
         for name in plain.applied:
             if known.may_be_macro(name) or known.may_be_function(name) or name in self._aliases or name in generated:
                 yield name
@@ -210,13 +213,13 @@ class Linker:
         definition, known = caller.definition, self._index.concordance
         view = self._view(caller.file)
         expander = view.expander(definition.end_line)
-        start, aliases = definition.start_line, self._aliases
+        start, aliases, written = definition.start_line, self._aliases, self._written(caller.file)
         # A function mostly calls a few things many times, so each is resolved once for all its places.
         places: dict[Reference, list[Span]] = {}
         links = Links({}, {}, set())
 
         def is_defined(name: str) -> bool:
-            if name in caller.file.positions or name in aliases or name in view.generated.by_name:
+            if name in caller.file.positions or name in aliases or name in written:
                 return True
             return known.may_be_function(name) and name in self._index.function_paths
 
@@ -248,7 +251,7 @@ class Linker:
                     add_expansion(name, expansion, (start + offset, start + offset))
         for reference, spans in places.items():
             named = [IndexedFunction(self._index.files[path], at) for path, at in aliases.get(reference.name, ())]
-            named += view.generated.by_name.get(reference.name, ())
+            named += written.get(reference.name, ())
             callees, rivals, is_virtual = view.resolver.resolve(reference, caller, named)
             if rivals:
                 links.unresolved.setdefault(Unresolved(reference.name, rivals), []).extend(spans)
@@ -259,11 +262,23 @@ class Linker:
                     links.callees.setdefault(callee, []).extend(spans)
         return links
 
+    def _written(self, file: SourceFile) -> ByName:
+        """The functions that macros write in the file, and in C++ also in its headers."""
+        view = self._view(file)
+        if view.written is None:
+            paths = sorted(self._index.includes.unit(file.path) - {file.path}) if file.cpp else []
+            for header in (self._index.files[path] for path in paths if path not in self._in_headers):
+                self._in_headers[header.path] = (
+                    self._view(header).generated.by_name if header.summary.macro_uses else {}
+                )
+            view.written = merged([view.generated.by_name, *map(self._in_headers.__getitem__, paths)])
+        return view.written
+
     def _view(self, file: SourceFile) -> _View:
         if file not in self._views:
             if len(self._views) >= _MOST_VIEWS:
                 del self._views[next(iter(self._views))]
-            self._views[file] = _View(self._index, file, self._members)
+            self._views[file] = _View(self._index, file, self._instances)
         return self._views[file]
 
     @cached_property
@@ -292,7 +307,7 @@ class Linker:
         view = None
         for name, positions in file.positions.items():
             for position in positions if (made := made_by_macro(name)) else ():
-                view = view or _View(index, file, self._members)
+                view = view or _View(index, file, self._instances)
                 expander = view.expander(file.summary.definitions[position].start_line)
                 if made and expander.visible(made[0]):
                     names += [(alias, position) for alias in expander.names_made(*made)]

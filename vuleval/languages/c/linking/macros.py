@@ -8,8 +8,8 @@ from typing import NamedTuple
 from vuleval.languages.c.linking.expressions import called_with
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
-from vuleval.languages.c.linking.templates import Use, Word, Words, heads_of, uses_of
-from vuleval.languages.c.summaries import Call, Macro
+from vuleval.languages.c.linking.templates import Use, Word, Words, fields_of, heads_of, uses_of
+from vuleval.languages.c.summaries import Call, Macro, arguments_in
 
 Arguments = tuple[str, ...]
 
@@ -75,6 +75,10 @@ class Expander:
                 for path in sorted(macro_homes(self._index, self._file, name))
                 for macro in (self._own(name) if path == self._file.path else self._index.files[path].macros[name])
             ]
+            if self._file.is_table and (
+                writing := [it for it in self._visible[name] if heads_of(it.parameters, it.body)]
+            ):
+                self._visible[name] = writing
         return self._visible[name]
 
     @property
@@ -228,6 +232,12 @@ def with_arguments_of(reference: Reference, call: Call) -> Reference:
     written = "" if reference.name == call.name and not values else _filled(reference.written, values)
     qualifier = _filled(reference.qualifier, values).replace(" ", "")
     return Reference(*reference[:2], qualifier, receiver and _filled(receiver, values), written, call.usings)
+
+
+def fields_made(macro: Macro, group: str) -> Iterator[tuple[str, str]]:
+    """The name and the type of each variable that a use with these arguments declares."""
+    for word, kind in fields_of(macro.parameters, macro.body):
+        yield _join(word, arguments_in(group)), _filled(kind, _values_in(group)) if "$" in kind else kind
 
 
 def macro_homes(index: Index, file: SourceFile, name: str) -> set[str]:

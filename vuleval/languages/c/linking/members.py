@@ -1,6 +1,7 @@
 """The methods that a name may mean in a C++ class, and the definition that belongs to each declaration."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from vuleval.languages.c.linking.classes import Classes
 from vuleval.languages.c.linking.files import IndexedFunction
@@ -10,6 +11,7 @@ from vuleval.languages.c.summaries import Signature, signature_in
 
 VIRTUAL = frozenset(("virtual", "override", "final"))
 _MOST_USINGS = 4
+_REMEMBERED = 1 << 14
 
 
 def shape_of(signature: Signature) -> list[tuple[object, ...]]:
@@ -28,6 +30,7 @@ def _outline(signature: Signature) -> tuple[int, bool, bool]:
 class Members:
     def __init__(self, classes: Classes) -> None:
         self.classes, self.overloads = classes, Overloads(classes)
+        self.defined = lru_cache(_REMEMBERED)(self._defined)
         self._overriders: dict[tuple[tuple[Record, ...], Signature, str], list[IndexedFunction]] = {}
         self._named: dict[tuple[Type, str], list[Overload]] = {}
         self._definitions: dict[tuple[Record | None, Signature, str], list[IndexedFunction]] = {}
@@ -44,8 +47,18 @@ class Members:
                 nearest = distance
                 for record in owner.records:
                     found += self.own(owner, record, name, usings)
-            self._named[key] = found
+            self._named[key] = self._dominant(kind, name, found, usings)
         return self._named[key]
+
+    def _dominant(self, kind: Type, name: str, found: list[Overload], usings: int) -> list[Overload]:
+        """A nearer base loses to a farther one that derives from it."""
+        if found and found[0].record not in kind.records:
+            for owner, record in self.classes.owners(kind):
+                if name in record.methods and all(each.record is not record for each in found):
+                    bases = [each for _, each in self.classes.owners(owner)]
+                    if all(each.record in bases for each in found):
+                        return self.own(owner, record, name, usings)
+        return found
 
     def hides(self, kind: Type, name: str, has_rival: Callable[[], bool]) -> bool:
         """Whether the bare name means a method. In a base that depends on a template's parameter, only MSVC looks."""
@@ -102,13 +115,15 @@ class Members:
             for each in fitting
             if "special" not in written[each].flags or not (record.declared.generics or signature.generics)
         ]
+        if record.declared.arguments and record.declared.generics:
+            fitting = [each for each in fitting if written[each].generics]
         if alike := [each for each in fitting if shape_of(written[each]) == shape_of(signature)]:
-            return alike
+            return [each for each in alike if "special" not in written[each].flags] or alike
         shapes = [shape_of(each) for each in siblings if _outline(each) == outline]
         fitting = [each for each in fitting if shape_of(written[each]) not in shapes]
         return [each for each in fitting if not shapes or self.agree(overload, self.defined(each))]
 
-    def defined(self, function: IndexedFunction) -> Overload:
+    def _defined(self, function: IndexedFunction) -> Overload:
         """A function that is read as C has parameters of no known type."""
         fewest, most = function.definition.arity
         unknown = Signature("?", ("?",) * max(fewest, most) + ("?...",) * (most < 0), fewest)

@@ -103,7 +103,8 @@ class Namespaces:
         if qualifier == "::":
             return [each for each in reached if not self._classes.depth(place._replace(scope=()), each.place.scope)], []
         if qualifier:
-            return self._qualified(name, read_type(qualifier).parts, reached, place), []
+            start = place._replace(scope=()) if qualifier.startswith("::") else place
+            return self._qualified(name, read_type(qualifier).parts, reached, start), []
         depths = [(self._classes.depth(place, each.place.scope), each) for each in reached]
         for scope, target in self._usings(name):
             depth = self._classes.depth(place, scope)
@@ -167,6 +168,9 @@ class Namespaces:
         found = [each for each in reached if is_macro or self.is_in(each, written)]
         if not found and written[0] != "std":
             targets = [target for scope, target in self._usings(name) if scope and same_scope(scope, written)]
+            targets += [
+                it for it, scope in self._classes.directives(self._file) if scope and same_scope(scope, written)
+            ]
             found = [each for each in reached if any(same_scope(each.place.scope, target) for target in targets)]
         if not found and written[0] != "std" and len(written) == 1:
             # A C header may be included inside a namespace, which its functions then seem to be in.

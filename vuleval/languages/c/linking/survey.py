@@ -4,6 +4,7 @@ It may list a word too many, but must never lack one that the parser would find.
 """
 
 import re
+from collections.abc import Iterable
 from enum import IntEnum
 from itertools import pairwise
 from zlib import crc32
@@ -11,7 +12,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from vuleval.languages.c.summaries import FileSummary
+from vuleval.languages.c.summaries import Body, FileSummary, UnreadBody
 from vuleval.languages.c.syntax.directives import read_directive
 from vuleval.languages.c.syntax.engine import MAX_BYTES
 from vuleval.languages.c.tokens import COMMENT, DIRECTIVE, GAP, LETTER, LITERAL, WORD, pattern, text_without
@@ -239,13 +240,19 @@ class Survey:
         return self._last[1]
 
 
+def _called_in(body: Body | UnreadBody) -> Iterable[str]:
+    return body.words if isinstance(body, UnreadBody) else [call.name for call in body.calls]
+
+
 def keys_of(summary: FileSummary) -> NDArray[np.uint32]:
-    """Of a file that is outlined anyway. They lead to all that it defines, and to none of its calls."""
+    """Of a file that is outlined anyway. They lead to all that it defines, and to its calls only in C++."""
     names = [each.name for each in summary.definitions]
     macros = {macro.name for macro in summary.macros}
+    bodies = [each.body for each in summary.definitions] if summary.language == "c++" else []
     return _keys(
         {
             Kind.OUTSIDE: set(_FIRST_WORD.findall(repr(summary._replace(definitions=(), macros=())))),
+            Kind.IN_BODY: {word for body in bodies for word in _called_in(body)},
             Kind.FUNCTION: {word for name in names for word in _FIRST_WORD.findall(name)},
             Kind.MAKER: {word for name in names if "(" in name for word in _FIRST_WORD.findall(name)},
             Kind.MACRO: macros,

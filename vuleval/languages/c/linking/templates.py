@@ -1,10 +1,11 @@
 """Reads a macro's replacement once, into the names that it uses and how it uses them."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from vuleval.languages.c.words import COMMON_KEYWORDS, PLAIN_TYPES
+from vuleval.languages.c.words import COMMON_KEYWORDS, PLAIN_TYPES, STATEMENTS
 
 # The pieces that `##` joins into one name. A number stands for the parameter at that position.
 Word = tuple[str | int, ...]
@@ -15,6 +16,8 @@ _KEYWORDS = COMMON_KEYWORDS | {"defined", "extern", "this", "volatile"}
 _BEFORE_NAME = PLAIN_TYPES | {"*", "&", ">", "::"}
 _AFTER_PARAMETERS = ("const", ("override",), ("noexcept",), ("final",))
 _LONGEST_TEXT = 200
+_TYPE = re.compile(r"[\w$][\w$: ]*+(?:<[\w$:,*<> ]*>)?[*& ]*+")
+_NO_TYPES = (*STATEMENTS, "throw", "new", ("delete",), ("using",), ("typedef",))
 
 
 class Use(NamedTuple):
@@ -95,10 +98,38 @@ def _qualifier(items: list[_Item], at: int) -> str:
 def _text(items: list[_Item]) -> str:
     def spelling(item: _Item) -> str:
         if isinstance(item, str):
-            return {'"': '""', "'": "'0'"}.get(item[-1], item)
+            return {'"': '""', "'": "'00'" if item[1:-1].isalnum() and item[3:] else "'0'"}.get(item[-1], item)
         return "`?`" if item[1:] else f"${item[0]}" if isinstance(item[0], int) else item[0]
 
     return " ".join(map(spelling, items)).replace("> >", ">>") if len(items) <= _LONGEST_TEXT else ""
+
+
+def _typed(items: list[_Item], lists: dict[int, tuple[Words, int]], heads: set[int]) -> list[_Item]:
+    """With each variable that the replacement declares turned into its type, as in `syntax/locals.py`."""
+    parameters = {at for head in heads for at in range(head + 2, lists[head + 1][1])}
+    typed, kinds, start = list(items), dict[Word, str](), 0
+    for at, item in enumerate(items[:-1]):
+        if item in (";", "{", "}") or (at + 1 in parameters and item in ("(", ",")):
+            start = at + 1
+        elif isinstance(item, tuple) and items[at - 1] not in (".", "->", "::"):
+            ends = items[at + 1] in ((",", ")", "=") if at in parameters else ("=", ";"))
+            if ends and _TYPE.fullmatch(kind := _text(items[start:at])) and items[start] not in _NO_TYPES:
+                kinds[item] = "`?`" if "auto" in kind.split() else f"`{kind}`"
+            typed[at] = kinds.get(item, item)
+    return typed
+
+
+@lru_cache(maxsize=1 << 12)
+def fields_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[tuple[Word, str], ...]:
+    """The name and the type of each variable that it declares outside any braces."""
+    items, found, depth, start = [*_items(parameters or (), body), ";"], [], 0, 0
+    for at, item in enumerate(items):
+        depth += (item == "{") - (item == "}")
+        if item in (";", "}", ":", "static"):
+            start = at + 1
+        elif not depth and isinstance(item, tuple) and items[at + 1] in ("=", ";"):
+            found += [(item, kind)] if _TYPE.fullmatch(kind := _text(items[start:at])) else []
+    return tuple(found)
 
 
 def _object_start(items: list[_Item], at: int) -> int:
@@ -151,6 +182,7 @@ def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...], with_text
     items = _items(parameters or (), body)
     argument_lists = _argument_lists(items)
     uses, heads = [], set(_heads(items, argument_lists))
+    typed = _typed(items, argument_lists, heads) if with_text and ";" in body else items
     for at, word in enumerate(items):
         before = items[at - 1] if at else ""
         # After a type, `f(...)` declares f. A number matters only as an argument that may be pasted.
@@ -163,13 +195,13 @@ def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...], with_text
             continue
         lists: list[Words] = []
         end = _after_template_arguments(items, at + 1)
-        written = _text(items[at + 1 : argument_lists[end][1]]) if with_text and end in argument_lists else ""
+        written = _text(typed[at + 1 : argument_lists[end][1]]) if with_text and end in argument_lists else ""
         while end in argument_lists:
             words, end = argument_lists[end]
             lists.append(words)
         last = end == len(items)
         receiver = (
-            None if before not in (".", "->") else _text(items[_object_start(items, at - 1) : at]) if with_text else ""
+            None if before not in (".", "->") else _text(typed[_object_start(items, at - 1) : at]) if with_text else ""
         )
         # What an argument hides is seen where it is written, and a field hides nothing.
         if lists or last or (receiver is None and (len(word) > 1 or isinstance(word[0], str))):

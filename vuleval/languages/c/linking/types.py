@@ -1,7 +1,7 @@
 """C++ types, as they are written and as what they mean."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, lru_cache
@@ -12,6 +12,8 @@ from vuleval.languages.c.summaries import Class, Signature, signature_in
 from vuleval.languages.c.words import CLASS_KEYS, PLAIN_TYPES, SPECIFIERS
 
 _PIECE = re.compile(r"[\w$]+|&&|\.\.\.|::|\S")
+# As a template's argument, `Page(int)` or `Page[]` stands for the Page that it gives.
+_RESULT = re.compile(r"(?!\s*(?:decltype|sizeof|_*typeof))[^()]*(?:\([^*][^()]*\)|\(\)|\[\])\s*")
 _IDLE = (SPECIFIERS | CLASS_KEYS | {"template", "::"}) - {"const"}
 
 
@@ -56,6 +58,8 @@ def read_type(text: str) -> Written:
         elif piece.isidentifier() or piece[0] == "$" or piece.isdigit():
             parts.append(piece)
             arguments.append([])
+        elif piece in "([" and _RESULT.fullmatch(text):
+            break
         else:
             return Written()
     if parts and PLAIN_TYPES.issuperset(parts):
@@ -110,7 +114,7 @@ class Type(NamedTuple):
     pointers: int = 0
     # Of what the pointers lead to, if there are any.
     const: bool = False
-    # A value has `&` if it has a place of its own, and `0` if it is that literal.
+    # A value has `&` if it has a place of its own, and `0` if it is that literal. `const&` is to a pointer.
     reference: str = ""
     # Several, where `#if` branches or specialisations each define the class.
     records: tuple[Record, ...] = ()
@@ -144,6 +148,8 @@ class Type(NamedTuple):
 
 Bindings = tuple[tuple[str, Type], ...]
 UNKNOWN, GENERIC = Type(), Type(Family.GENERIC)
+# The name of what a parameter pack stands for. Its `arguments` are the types in it.
+PACK = "..."
 
 
 def matches(ones: Sequence[Type], others: Sequence[Type]) -> bool | None:
@@ -153,6 +159,21 @@ def matches(ones: Sequence[Type], others: Sequence[Type]) -> bool | None:
     if not all(a.pointers == b.pointers and a.is_same(b) for a, b in known):
         return False
     return len(known) == len(pairs) or None
+
+
+def deduced(parameter: str, value: Type, generics: Sequence[str]) -> Iterator[tuple[str, Type]]:
+    """What the template parameters in the text stand for, if it takes this value."""
+    written = read_type(parameter)
+    if len(written.parts) == 1 and written.parts[0] in generics and value.pointers >= written.pointers:
+        pointers = value.pointers - written.pointers
+        const = value.const and bool(value.pointers or written.reference) and not (written.const and not pointers)
+        # `T &&` hands a variable on as a variable.
+        forwards = written.reference == "&&" and value.reference == "&" and not written.pointers
+        yield written.parts[0], value._replace(pointers=pointers, const=const, reference="&" * forwards)
+    elif written.parts and value.name.rpartition("::")[2] == written.parts[-1]:
+        for text, argument in zip(written.arguments[-1], value.arguments, strict=False):
+            is_bare = text.strip() in generics
+            yield from [(text.strip(), argument)] if is_bare else deduced(text, argument, generics)
 
 
 def generic(name: str) -> Type:

@@ -20,6 +20,7 @@ from vuleval.languages.c.summaries import Macro
 
 _DEEPEST = 48
 _LONGEST_EXPANSION = 2000
+_LONGEST_LIST = 32
 _NULL, _LAMBDA, _LIST = Type(Family.NULL), Type(Family.LAMBDA), Type(Family.LIST)
 _CONSTANTS = {"true": BOOL, "false": BOOL, "nullptr": _NULL, "NULL": _NULL._replace(name="NULL"), "__LINE__": INT}
 _CONSTANTS |= dict.fromkeys(("__FILE__", "__func__", "__FUNCTION__"), CHAR.placed(True).pointer())
@@ -42,11 +43,11 @@ class Names(Protocol):
 def _literal(text: str) -> Type:
     if text[-1] in "\"'":
         letter = {"L": number("wchar_t"), "u": number("char16_t"), "U": number("char32_t")}.get(text[0], CHAR)
-        return letter.placed(True).pointer() if text[-1] == '"' else letter
+        is_several = len(text) > 3 and text[0] == "'" and "\\" not in text
+        return letter.placed(True).pointer() if text[-1] == '"' else INT if is_several else letter
     if not (found := _INTEGER.fullmatch(text := text.lower().replace("'", "")[:40])):
-        return (
-            number("float" if text.endswith("f") else "double") if text[-1].isdigit() or text[-1] in ".f" else UNKNOWN
-        )
+        name = "double" if text[-1].isdigit() else {".": "double", "f": "float", "l": "long double"}.get(text[-1])
+        return number(name) if name and "_" not in text else UNKNOWN
     digits, suffix = found.groups()
     digits = f"0o{digits}" if re.fullmatch("0[0-7]+", digits) else digits
     value = int(digits) if digits.isdigit() else int(digits, 0)
@@ -67,6 +68,13 @@ def _common(one: Type, other: Type) -> Type:
     if one.name in _BY_SIZE and other.name in _BY_SIZE:
         return max(one, other, key=lambda kind: _BY_SIZE.index(kind.name))
     return one if one == other else number("")
+
+
+def replacement(macro: Macro, arguments: Sequence[Atoms]) -> str:
+    """Empty if it is long, or pastes or quotes."""
+    given = dict(zip(macro.parameters or (), map(" ".join, arguments), strict=False))
+    text = " ".join(given.get(token, '""' if token[-1] == '"' else token) for token in macro.body)
+    return text.replace("> >", ">>") if len(text) < _LONGEST_EXPANSION and "#" not in text else ""
 
 
 class Values:
@@ -97,12 +105,18 @@ class Values:
                 break
             # A class that shows no such operator mostly points to its first template argument.
             held = self._names.result(kind, "operator->", ())
+            if not held.is_known and kind.arguments[1:] and any("operator->" in each.methods for each in kind.records):
+                return UNKNOWN
             kind = held if held.is_known else kind.argument(0).pointer() if kind.arguments else kind.pointer()
         return kind._replace(pointers=0, reference="&" if kind.pointers else kind.reference)
 
     def _binary(self, left: Atoms, operator: str, right: Atoms) -> Type:
         if operator in _TESTS:
-            return BOOL
+            own = self.of(left) if PRECEDENCE[operator] >= PRECEDENCE["=="] else UNKNOWN
+            found = (
+                self._names.result(own, f"operator{operator}", (right,)) if own.records and not own.pointers else own
+            )
+            return found if found is not own and found.family is Family.CLASS else BOOL
         if operator == "?":
             return self._either(right)
         if operator == ",":
@@ -112,7 +126,7 @@ class Values:
             return one
         other = self.of(right)
         if one.family in (Family.CLASS, Family.LIBRARY) and not one.pointers:
-            return self._operated(one, operator, right, other)
+            return self._operated(left, operator, right)
         if other.family in (Family.CLASS, Family.LIBRARY) and not other.pointers:
             return other.copied() if operator == "+" else UNKNOWN
         if one.pointers or other.pointers:
@@ -131,10 +145,13 @@ class Values:
             return own
         return _promoted(one) if operator in ("<<", ">>") else _common(one, other)
 
-    def _operated(self, one: Type, operator: str, right: Atoms, other: Type) -> Type:
+    def _operated(self, left: Atoms, operator: str, right: Atoms) -> Type:
+        one, other = self.of(left), self.of(right)
         if operator == "-" and one.name == other.name == "iterator":
             return number("long")
         if (found := self._names.result(one, f"operator{operator}", (right,))).is_known:
+            return found
+        if one.records and (found := self._names.result(None, f"operator{operator}", (left, right))).is_known:
             return found
         # By custom, an operator outside the class gives that class.
         return one if operator in ("<<", ">>") else one.copied() if operator in "+|" else UNKNOWN
@@ -193,7 +210,7 @@ class Values:
             return (
                 self.of(atoms_of(atom[1:-1]))
                 if atom[0] == "("
-                else _LIST._replace(arguments=tuple(map(self.of, listed(atom)[:2])))
+                else _LIST._replace(arguments=tuple(map(self.of, listed(atom)[:_LONGEST_LIST])))
             )
         if not is_name(atom):
             return _literal(atom) if atom[-1] in "\"'" or atom.lstrip(".")[:1].isdigit() else UNKNOWN
@@ -204,20 +221,11 @@ class Values:
 
     def _expanded(self, macros: Sequence[Macro], arguments: Sequence[Atoms]) -> Type:
         """Each `#if` branch may give another type."""
-        found = [self._replaced(macro, arguments) for macro in macros]
+        found = [self.of(atoms_of(replacement(macro, arguments))) for macro in macros]
         first, *others = [each for each in found if each.is_known] or [UNKNOWN]
         if all(first.is_same(each) and first.pointers == each.pointers for each in others):
             return first
         return number("") if all(_promoted(each).is_known for each in (first, *others)) else UNKNOWN
-
-    def _replaced(self, macro: Macro, arguments: Sequence[Atoms]) -> Type:
-        given = dict(zip(macro.parameters or (), map(" ".join, arguments), strict=False))
-        text = " ".join(given.get(token, '""' if token[-1] == '"' else token) for token in macro.body)
-        return (
-            self.of(atoms_of(text.replace("> >", ">>")))
-            if len(text) < _LONGEST_EXPANSION and "#" not in text
-            else UNKNOWN
-        )
 
     def _postfixed(self, atoms: Atoms) -> Type:
         before, last = atoms[:-1], atoms[-1]
@@ -227,6 +235,10 @@ class Values:
             return self._element(self.of(before), "operator[]", listed(last))
         if before[-1] in (".", "->"):
             return self._names.field(self.object(before), last)
+        if before[-1][-1] == '"' and last in ("s", "sv"):
+            return library.STRING._replace(name="string" if last == "s" else "string_view")
+        if before[-1][-1] == '"' and last[0] == "_" and last[1:2].islower():
+            return self._names.result(None, f'operator""{last}', (before, ("1ul",)))
         if last[0] not in "({":
             # Strings in a row, with macros among them.
             return next((_literal(atom) for atom in atoms if atom[-1] == '"'), UNKNOWN)

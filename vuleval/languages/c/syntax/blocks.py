@@ -22,6 +22,8 @@ DIRECTIVE_MARK = "\v"
 
 _NOISE = pattern(rf"({COMMENT}|{LITERAL}|{DIRECTIVE}|\\|\v|\0)")
 _PREFIX = pattern(r'\b(?:u8|[uUL])?R""')
+# A literal such as 'moov' is an int.
+_LETTERS = pattern(r"'[^'\\\n]{2,4}'")
 _STAND_INS = {'"': '""', "'": "'0'", "#": DIRECTIVE_MARK}
 _NO_BRACES = str.maketrans("{}", "; ")
 
@@ -180,7 +182,11 @@ class Block:
 
 def _without_noise(text: str) -> str:
     parts = _NOISE.split(text)
-    parts[1::2] = [_STAND_INS.get(noise[0], " ") + "\n" * noise.count("\n") for noise in parts[1::2]]
+    noises = parts[1::2]
+    parts[1::2] = [_STAND_INS.get(noise[0], " ") + "\n" * noise.count("\n") for noise in noises]
+    for at, noise in enumerate(noises) if _LETTERS.search(text) else ():
+        if _LETTERS.fullmatch(noise):
+            parts[2 * at + 1] = "'00'"
     return "".join(parts)
 
 

@@ -22,7 +22,7 @@ _CPP_QUERY = f"""{_C_QUERY}
 (field_declaration_list (function_definition declarator: (function_declarator) @method))
 (field_declaration declarator: (function_declarator) @method)
 [(requires_expression) (decltype) (sizeof_expression) (static_assert_declaration)] @unevaluated
-(case_statement value: (_) @unevaluated)
+(case_statement value: (_) @unevaluated) (lambda_capture_initializer) @variable
 """
 # The grammar gets this many bytes at a time, which bounds what its recovery from an error can cost.
 _WINDOW = 4096
@@ -250,7 +250,7 @@ class BodyReader:
             # An operator's name ends at a bracket.
             spelling = items_of([*tokens, "(", ")"])[0].text
         qualifier, colons, name = spelling.rpartition("::")
-        return qualifier.removeprefix("::") or colons, name if is_word(name.lstrip("~")) else ""
+        return qualifier or colons, name if is_word(name.lstrip("~")) else ""
 
     def _construct(self, kind: Node | None, whole: Node, group: Node | None) -> None:
         self._explain(group)
@@ -268,6 +268,8 @@ class BodyReader:
             self._add(name, node.byte_range, self._arguments(group), qualifier, None, group.byte_range)
 
     def _declaration(self, node: Node) -> None:
+        if node.type == "lambda_capture_initializer":
+            self._variables.add_capture(node)
         kind = node.child_by_field_name("type")
         # Recovering from an error, the grammar may take `else` or `return` for a type.
         if kind is None or self._spelling(kind) in STATEMENTS:

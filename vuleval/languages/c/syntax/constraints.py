@@ -3,21 +3,51 @@
 import re
 from collections.abc import Sequence
 
-from vuleval.languages.c.syntax.declarations import Item, items_of, split_at_commas
+from vuleval.languages.c.syntax.declarations import Item, items_of, joined, split_at_commas
 from vuleval.languages.c.words import BASIC_TYPES, CLASS_KEYS
 
 _JOINS = ("&&", "|", "and", "or", "!", "not")
-_CONDITION = re.compile(r"requires|(?:en|dis)able_?if|void_t$", re.IGNORECASE)
+_CONDITION = re.compile(r"requires|(?:en|dis)able_?if|void_t$|^sizeof$", re.IGNORECASE)
+_SWITCHES = ("enable_if", "enable_if_t")
 _ANY_ARGUMENT = BASIC_TYPES | {"class", "typename", "template"}
 
 
-def is_constrained(tokens: Sequence[str]) -> bool:
-    """Whether they declare a template that may refuse its arguments, by a concept, a clause or `enable_if`."""
+def constraint_of(tokens: Sequence[str]) -> str:
+    """Empty unless they declare a template that may refuse its arguments, by a concept, a clause or `enable_if`."""
     if "template" not in tokens:
-        return False
+        return ""
     listed = (split_at_commas(items_of(item.inner)) for item in items_of(tokens) if item.text == "template")
     kinds = (part[0].text for parts in listed for part in parts if part)
-    return any(map(_CONDITION.search, tokens)) or any(it not in _ANY_ARGUMENT and it[-2:] != "_t" for it in kinds)
+    if any(map(_CONDITION.search, tokens)) or any(it not in _ANY_ARGUMENT and it[-2:] != "_t" for it in kinds):
+        return _condition(tokens) or "?"
+    return ""
+
+
+def _condition(tokens: Sequence[str]) -> str:
+    asked = [_first_argument(tokens, at + 2) for at, token in enumerate(tokens) if token in _SWITCHES]
+    items = items_of(tokens)
+    for at, item in enumerate(items):
+        if item.text == "requires":
+            end = _clause_end(items, at + 1)
+            asked.append(joined(tokens[item.at + 1 : items[end].at if end < len(items) else None]))
+        for part in split_at_commas(items_of(item.inner)) if item.text == "template" else ():
+            if len(part) > 1 and part[0].text not in _ANY_ARGUMENT and not _CONDITION.search(part[0].text):
+                asked.append(asking(part[0], part[1].text))
+    return "&&".join(f"({each})" for each in asked)
+
+
+def asking(concept: Item, name: str) -> str:
+    """As `same_as<int> T` asks for `same_as<T, int>`."""
+    return f"{concept.text}<{', '.join(filter(None, (name, joined(concept.inner))))}>"
+
+
+def _first_argument(tokens: Sequence[str], start: int) -> str:
+    depth = 0
+    for at in range(start, len(tokens)):
+        depth += (tokens[at] in ("<", "(")) - (tokens[at] in (">", ")"))
+        if depth < 0 or (not depth and tokens[at] == ","):
+            return joined(tokens[start:at])
+    return "?"
 
 
 def opens_requirements(tokens: Sequence[str]) -> bool:

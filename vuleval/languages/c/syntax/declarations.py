@@ -19,6 +19,7 @@ from vuleval.languages.c.words import (
 )
 
 _NO_TYPE = re.compile(r"API|CALL|EXPORT|INLINE|CONSTEXPR|NODISCARD|UNUSED|DEPRECATED|STATIC|EXTERN|^Q_|^__\w+$")
+_AUTO = re.compile(r"\bauto\b")
 _NOT_NAMES = SPECIFIERS | {"class", "template", "override", "final", "using", "export"}
 _POINTERS = ("*", "&", "&&", "^")
 _LINE_END = re.compile(r"\\\r?\n|\r")
@@ -159,7 +160,8 @@ def type_text(items: Sequence[Item]) -> str:
         if text in BASIC_TYPES:
             basic.append(text)
         elif text in ("*", "&", "&&", "..."):
-            marks += text
+            # A reference to a constant pointer takes just what the pointer would.
+            marks += "" if text == "&" and "*" in marks and items[at - 1].text == "const" else text
         elif text == "const":
             const = const if marks else "const "
         elif text in ("=", ":"):
@@ -190,8 +192,13 @@ def generics_of(items: Sequence[Item]) -> tuple[str, ...]:
     """The names of the template parameters, with `_` for one that has none."""
     lists = [item.inner for item in items if item.text == "template"]
     parts = [part for listed in lists for part in split_at_commas(items_of(listed))]
-    heads = [[item.text for item in takewhile(lambda item: item.text != "=", part)] for part in parts]
-    return tuple(spelled(head[-1]) if len(head) > 1 and is_word(head[-1]) else "_" for head in heads)
+    return tuple(_generic([*takewhile(lambda item: item.text != "=", part)]) for part in parts)
+
+
+def _generic(head: Sequence[Item]) -> str:
+    if head and head[-1].text == "(":
+        return spelled(declared(head)[0]) or "_"
+    return spelled(head[-1].text) if len(head) > 1 and is_word(head[-1].text) else "_"
 
 
 def declared(items: Sequence[Item], exact: bool = True) -> tuple[str, str]:
@@ -212,6 +219,8 @@ def declared(items: Sequence[Item], exact: bool = True) -> tuple[str, str]:
                 # A wrapper such as UNUSED(name).
                 names[-1] = Item(inner[0], item.at)
         basic |= item.text in BASIC_TYPES
+        # A name before `auto` is a concept's.
+        names = [] if item.text == "auto" else names
         if item.is_name and item.text not in SPECIFIERS and (item.text != "class" or at):
             names.append(item)
     while len(names) > 2 - basic and looks_like_macro(names[-1].text):
@@ -281,7 +290,13 @@ class Parameters:
         """(name, type) of each."""
         if old_style:
             return tuple((part[0].text, "") for part in self.parts if part)
-        return tuple(pair for pair in self.typed(cpp) if pair[0])
+        return tuple(pair for pair in (self.generic() if cpp else self.typed(False)) if pair[0])
+
+    def generic(self) -> list[tuple[str, str]]:
+        """As `typed`, with a name for the template parameter that each `auto` stands for."""
+        if "auto" not in self.tokens:
+            return self.typed()
+        return [(name, _AUTO.sub(f"auto_{at}", kind)) for at, (name, kind) in enumerate(self.typed())]
 
 
 def _is_declaration(part: Sequence[Item]) -> bool:

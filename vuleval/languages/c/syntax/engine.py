@@ -1,7 +1,8 @@
 """Summarises a file chunk by chunk, reading only the chunks that it has not met in another version of the file."""
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -66,6 +67,14 @@ def _merged(spans: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
     return tuple(merged)
 
 
+def _has_overloads(text: str, definitions: Sequence[Definition]) -> bool:
+    """Whether a function is followed by another of its name, in what can only be the same `#if` branch."""
+    return any(
+        one.name == other.name and one.name.isidentifier() and "#" not in text[one.start_byte : other.start_byte]
+        for one, other in pairwise(definitions)
+    )
+
+
 class SyntaxEngine:
     def __init__(self, memory_bytes: int = 200 * 2**20) -> None:
         self._chunks: LRUCache[tuple[State, str], _Chunk] = LRUCache(memory_bytes * 2 // 3, attrgetter("weight"))
@@ -81,7 +90,14 @@ class SyntaxEngine:
         if data.startswith((b"\xff\xfe", b"\xfe\xff")):
             return FileSummary(language, failure=NOT_TEXT)
         try:
-            return self._summarise(data.decode("latin-1"), len(_BOM) if data.startswith(_BOM) else 0, language)
+            text, start = data.decode("latin-1"), len(_BOM) if data.startswith(_BOM) else 0
+            summary = self._summarise(text, start, language)
+            if summary.language == "c" and _has_overloads(text, summary.definitions):
+                # It is for C++ after all, whose calls need the parameters' types.
+                typed = {each.end_byte: each.signature for each in self._summarise(text, start, "c++").definitions}
+                signed = [each._replace(signature=typed.get(each.end_byte, "")) for each in summary.definitions]
+                return summary._replace(definitions=tuple(signed))
+            return summary
         except TooDeepError:
             return FileSummary(language, failure=TOO_DEEP)
 

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import version
 
 # Change it whenever any file's tokens or summary change. Every dataset is then built again.
-RULES = "7d41b9e2c6a3"
+RULES = "b83f0c5a91de"
 
 
 @cache

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-from vuleval.languages.c.summaries import Signature
-from vuleval.languages.c.syntax.constraints import is_constrained, without_constraints
+from vuleval.languages.c.summaries import CONDITION, Signature
+from vuleval.languages.c.syntax.constraints import asking, constraint_of, without_constraints
 from vuleval.languages.c.syntax.declarations import (
     Item,
     Parameters,
@@ -154,7 +154,7 @@ def _arguments(tokens: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def signature_of(items: Sequence[Item], found: Declarator, constrained: bool, start: int = 0) -> Signature:
+def signature_of(items: Sequence[Item], found: Declarator, constraint: str, start: int = 0) -> Signature:
     before, after = items[start : found.first], items[found.end :]
     texts = [item.text for item in after]
     arrow = index_of(texts, "->", ":")
@@ -162,15 +162,19 @@ def signature_of(items: Sequence[Item], found: Declarator, constrained: bool, st
     if "operator " in found.name:
         returns = spelled(found.name.partition("operator ")[2])
     flags = {*texts[:arrow], *texts[-1:]} & _AFTER | {item.text for item in before} & _BEFORE
-    flags |= {"constrained"} if constrained else set()
     generics = generics_of(before)
     if not generics and any(item.text == "template" for item in before):
         name = items[found.first]
         owner = items_of(declaration_tokens(name.spelling.rpartition("::")[0]))
         flags |= {"special"} if name.inner or not owner else {"special", "of_class"}
         generics = _arguments(name.inner or (owner[0].inner if owner else ()))
-    parameters = tuple(kind or "?" for _, kind in found.parameters.typed())
-    return Signature(returns, parameters, found.parameters.arity(cpp=True)[0], tuple(sorted(flags)), generics)
+    parameters, asked = [kind or "?" for _, kind in found.parameters.generic()], [constraint] * bool(constraint)
+    for at, part in enumerate(found.parameters.parts) if "auto" in found.parameters.tokens else ():
+        if (auto := index_of([item.text for item in part], "auto")) < len(part):
+            generics += (f"auto_{at}",)
+            asked += [asking(part[auto - 1], f"auto_{at}")] if auto and part[auto - 1].is_name else []
+    flags |= {CONDITION + spelled("&&".join(asked)).replace(" ", "`")} if asked else set()
+    return Signature(returns, tuple(parameters), found.parameters.arity(cpp=True)[0], tuple(sorted(flags)), generics)
 
 
 def _wrapped(found: Declarator) -> Declarator | None:
@@ -196,7 +200,7 @@ def _is_macro_call(found: Declarator, typed: bool, cpp: bool) -> bool:
 
 
 def _function(
-    items: Sequence[Item], owner: str, cpp: bool, old_style: bool = False, constrained: bool = False
+    items: Sequence[Item], owner: str, cpp: bool, old_style: bool = False, constraint: str = ""
 ) -> FunctionHead | None:
     texts = [item.text for item in items]
     end = declarator_end(texts)
@@ -224,7 +228,7 @@ def _function(
         variables=() if made else found.parameters.variables(old_style, cpp or bool(owner)),
         typed=typed or special,
         cpp=cpp,
-        signature=signature_of(items, found, constrained, start).text if (cpp or owner) and not made else "",
+        signature=signature_of(items, found, constraint, start).text if (cpp or owner) and not made else "",
         may_be_variable=looks_like_macro(last)
         and not found.parameters.are_declarations
         and follows_variable(items, found.first),
@@ -241,7 +245,7 @@ def read_head(tokens: Sequence[str], owner: str, cpp: bool) -> FunctionHead | Sc
     if scope := _namespace(items, texts) or ("=" not in texts and _class(items, texts)):
         return scope
     if "(" in texts:
-        return _function(items, owner, cpp, constrained=is_constrained(tokens))
+        return _function(items, owner, cpp, constraint=constraint_of(tokens))
     if texts and looks_like_macro(texts[-1]) and follows_variable(items, len(items) - 1):
         # As in `int handle ARGUMENTS`, where a macro stands for the parameters and their brackets.
         head = _function([*items[:-1], Item("(", items[-1].at, texts[-1:])], owner, cpp)

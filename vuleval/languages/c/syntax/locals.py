@@ -14,7 +14,7 @@ from vuleval.languages.c.syntax.sites import BodyText
 from vuleval.languages.c.tokens import LETTER, WORD, declaration_tokens, pattern
 from vuleval.languages.c.words import spelled
 
-_NAME = pattern(rf"((?:\.|->|::) ?)?(?<![{LETTER}0-9])({WORD})(?=( ?::)?)")
+_NAME = pattern(rf"((?:\.|->|::) ?)?(?<![{LETTER}0-9\"])({WORD})(?=( ?::)?)")
 _NEW_NAMES = pattern(r"\b(?:using|typedef|namespace)\b[^;{}]{1,400}+;")
 _LOCAL_CLASS = pattern(rf"\b(?:struct|class|union)\s++({WORD})\s*+(?:final\s*+)?(?:\{{|:(?!:))")
 _LONGEST_TEXT = 2000

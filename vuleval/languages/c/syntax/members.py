@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vuleval.languages.c.summaries import Signature
-from vuleval.languages.c.syntax.constraints import is_constrained
+from vuleval.languages.c.syntax.constraints import constraint_of
 from vuleval.languages.c.syntax.declarations import Item, declared, generics_of, split_at_commas, type_text
 from vuleval.languages.c.syntax.declarators import find_declarator, follows_variable
 from vuleval.languages.c.syntax.heads import declarator_end, index_of, own_items, remembering_short, signature_of
@@ -53,7 +53,7 @@ def read_member(tokens: Sequence[str]) -> tuple[Members, Members]:
         if looks_like_macro(found.name) and follows_variable(items, found.first):
             items = items[: found.first]
         elif found.parameters.are_possible:
-            return [], [(spelled(found.name), signature_of(items, found, is_constrained(tokens)).text)]
+            return [], [(spelled(found.name), signature_of(items, found, constraint_of(tokens)).text)]
     # What is left of a macro before it, and a class that is only named, declare no variable.
     if len(texts) > 1 and texts[-2] in CLASS_KEYS:
         return [], []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from vuleval.languages.c.summaries import Class, inherits_constructors, signature_in
+from vuleval.languages.c.summaries import INCLUDED, Class, inherits_constructors, signature_in
 from vuleval.languages.c.syntax.blocks import repaired
 from vuleval.languages.c.syntax.heads import ScopeHead
 from vuleval.languages.c.syntax.members import Members, enumerators, read_aliases, read_member
@@ -37,7 +37,8 @@ class Recorder:
     def new_names(self, tokens: Sequence[str]) -> bool:
         """Whether the statement opens a namespace, as only C++ can."""
         if "namespace" in tokens[1:] and tokens[(at := tokens.index("namespace", 1)) - 1] == "using":
-            self._found.usings.append(spelled("".join(tokens[at + 1 :]).removeprefix("::")))
+            name = spelled("".join(tokens[at + 1 :]).removeprefix("::"))
+            self._found.usings.append(f"{name} {self.prefix}".rstrip(": "))
             return True
         self._found.aliases += [
             (self.prefix + new, old, generics)
@@ -97,7 +98,9 @@ class Recorder:
             self._variables([(other, name + stars)])
         return name
 
-    def enum(self, head: ScopeHead, tokens: Sequence[str], after: Sequence[str]) -> None:
+    def enum(self, head: ScopeHead, tokens: Sequence[str], after: Sequence[str], includes: bool) -> None:
         name = self.type(head, [], [], after)
         if head.kind == "enum":
             self._variables([(each, name or "int") for each in enumerators(tokens)])
+            if self._members and name and (includes or "(" in tokens[1:2]):
+                self._variables([(INCLUDED, name)])

@@ -5,7 +5,7 @@ It reads a chunk at a time. All that one chunk passes on to the next is a State,
 
 from collections.abc import Callable
 
-from vuleval.languages.c.summaries import Body, Code, Definition, UnreadBody
+from vuleval.languages.c.summaries import INCLUDED, Body, Code, Definition, UnreadBody
 from vuleval.languages.c.syntax.blocks import MAX_NESTING, Block, Repair, TooDeepError, repaired
 from vuleval.languages.c.syntax.constraints import opens_requirements
 from vuleval.languages.c.syntax.directives import ALTERNATIVE, OPENING, Directive, read_directive
@@ -134,6 +134,9 @@ class Scanner:
                 self._scopes, self._pending = before
         else:
             self._note(directive, event)
+            if directive.include and self._scopes and (prefix := self._record().prefix):
+                line = self.line(event)
+                self.found.macro_uses.append((prefix, INCLUDED, directive.include, line, line, 0, 0))
             if self._pending and self._pending.tokens and self._pending.last != "#" and not self._pending.depth:
                 self._pending = extended(self._pending, self._text, event, event + 1)
         return end
@@ -233,7 +236,7 @@ class Scanner:
         end = self._pass_over(brace, None, is_struct=True)
         if self._in_cpp():
             tokens = declaration_tokens(repaired(self._text, brace + 1, end, ()))
-            self._record().enum(head, tokens, self._ahead.two_tokens(end))
+            self._record().enum(head, tokens, self._ahead.two_tokens(end), INCLUDED in self._text[brace:end])
         return end
 
     def _block(self, first: int, brace: int, adopted: int = 0) -> Block | None:

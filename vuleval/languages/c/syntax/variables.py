@@ -49,6 +49,13 @@ class Variables:
         last = holder.children[-1]
         return self._text.block_end(last.start_byte + 1) if last.type == "compound_statement" else holder.end_byte
 
+    def add_capture(self, node: Node) -> None:
+        """The name in `[held = value] {…}`."""
+        if (name := node.child_by_field_name("left")) and (value := node.child_by_field_name("right")):
+            text = f"@same({self._locals.written(*value.byte_range)})"
+            local = Local(node.end_byte, text, end=self.scope_end(node))
+            self._locals.add(self._text.source[name.start_byte : name.end_byte], local)
+
     def add_bindings(self, node: Node, kind: Node, whole: Node) -> None:
         """The names in `auto [key, value] = …`."""
         names = whole.child_by_field_name("declarator") or whole

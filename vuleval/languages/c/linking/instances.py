@@ -1,0 +1,109 @@
+"""Finds the arguments that a project gives to a C++ template, for those of its calls that depend on them.
+
+They are read off the calls to the template. Tests do not count, and nor does a call that a macro hides.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from vuleval.languages.c.linking.calls import Caller
+from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile, own_name, parts_of
+from vuleval.languages.c.linking.includes import closeness
+from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.linkage import Linkage, Resolution
+from vuleval.languages.c.linking.macros import Reference
+from vuleval.languages.c.linking.members import Members
+from vuleval.languages.c.linking.namespaces import Namespaces
+from vuleval.languages.c.linking.types import PACK, Bindings
+
+# The nearest files and calls come first.
+_MOST_FILES, _MOST_CALLS, _MOST_INSTANCES = 24, 400, 64
+# Of templates that hand their parameters on.
+_LONGEST_CHAIN = 4
+_MOST_VIEWS = 64
+
+
+class _Site(NamedTuple):
+    function: IndexedFunction
+    call: Reference
+
+
+def opened_at(call: Reference) -> tuple[Scope, ...]:
+    return tuple([parts_of(each) for each in call.usings.split() if each.endswith("::")])
+
+
+class Instances:
+    def __init__(self, index: Index, members: Members) -> None:
+        self._index, self.members = index, members
+        self._views: LRUCache[SourceFile, Namespaces] = LRUCache(_MOST_VIEWS)
+        self._direct: dict[IndexedFunction, tuple[list[Bindings], list[_Site]]] = {}
+        self._all: dict[tuple[IndexedFunction, int], list[Bindings]] = {}
+
+    def namespaces(self, file: SourceFile) -> Namespaces:
+        if file not in self._views:
+            self._views[file] = Namespaces(self._index, self.members, Linkage(self._index, file), file)
+        return self._views[file]
+
+    def resolve(self, call: Reference, template: IndexedFunction, made: Sequence[IndexedFunction]) -> Resolution | None:
+        """To all that the call means in any instance. None if it could be told in none."""
+        found = [self._caller(_Site(template, call), given).resolve(call, made) for given in self._of(template)]
+        for is_virtual in (False, True):
+            functions = {it: None for each in found if each.is_virtual == is_virtual for it in each.functions}
+            if others := tuple([each for each in functions if each != template]):
+                return Resolution(others, is_virtual=is_virtual)
+        return None
+
+    def _caller(self, site: _Site, given: Bindings = ()) -> Caller:
+        return Caller(self.namespaces(site.function.file), site.function, opened_at(site.call), given)
+
+    def _of(self, template: IndexedFunction, chain: int = _LONGEST_CHAIN) -> list[Bindings]:
+        if (key := (template, chain)) not in self._all:
+            found, open_sites = self._called(template)
+            handed = (
+                self._caller(site, given).instance(site.call, template)
+                for site in (open_sites if chain > 1 and len(found) < _MOST_INSTANCES else ())
+                for given in self._of(site.function, chain - 1)
+            )
+            self._all[key] = list(dict.fromkeys([*found, *filter(None, islice(handed, _MOST_CALLS))]))[:_MOST_INSTANCES]
+        return self._all[key]
+
+    def _called(self, template: IndexedFunction) -> tuple[list[Bindings], list[_Site]]:
+        """What its calls give it by themselves, and the calls that wait for an instance of their own function."""
+        if template not in self._direct:
+            found: dict[Bindings, None] = {}
+            open_sites: list[_Site] = []
+            caller, latest = None, None
+            for site in islice(self._sites(template), _MOST_CALLS):
+                if caller is None or latest != (site.function, site.call.usings):
+                    caller, latest = self._caller(site), (site.function, site.call.usings)
+                if given := caller.instance(site.call, template):
+                    found[given] = None
+                if given is not None and caller.is_generic and not (given and self._is_whole(template, site, given)):
+                    open_sites.append(site)
+                if len(found) == _MOST_INSTANCES:
+                    break
+            self._direct[template] = list(found), open_sites
+        return self._direct[template]
+
+    def _is_whole(self, template: IndexedFunction, site: _Site, given: Bindings) -> bool:
+        has_pack = any(kind.name == PACK and not all(it.is_known for it in kind.arguments) for _, kind in given)
+        return not has_pack and not self._caller(_Site(template, site.call), given).is_generic
+
+    def _sites(self, template: IndexedFunction) -> Iterator[_Site]:
+        index, home, name = self._index, template.file, own_name(template.definition.name)
+        places, left = index.includes.places, _MOST_FILES
+        others = index.concordance.writers(name) - {home.path} if home.header and name.isidentifier() else ()
+        paths = sorted(path for path in others if path in places and places[path].auxiliary == home.auxiliary)
+        for path in (home.path, *sorted(paths, key=lambda path: closeness(home, places[path]), reverse=True)):
+            if left and home.path in index.includes.unit(path) and (file := index.files[path]).cpp:
+                sites = {
+                    _Site(user, Reference(name, None if call.arguments is None else len(call.arguments), *call[4:])): 0
+                    for user, _ in file.users({name})
+                    for call in index.body(user).calls
+                    if call.name == name
+                }
+                left -= bool(sites)
+                yield from sites
