@@ -9,6 +9,7 @@ from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker
 from vuleval.languages.c.linking.survey import Kind, Survey, key_of
 from vuleval.languages.c.paths import language_to_link
+from vuleval.languages.c.summaries import arguments_in
 from vuleval.languages.c.syntax.engine import OutlineEngine
 
 
@@ -78,4 +79,7 @@ def unsurveyed(data, summary):
     names = [own_name(each.name) for each in summary.definitions]
     wanted = [(Kind.FUNCTION, name) for name in names] + [(Kind.MACRO, macro.name) for macro in summary.macros]
     wanted += [(Kind.MAKER, name) for name in names if made_by_macro(name)]
+    wanted += [
+        (Kind.ARGUMENT, word) for use in summary.macro_uses for word in arguments_in(use[2]) if word.isidentifier()
+    ]
     return [each for each in wanted if key_of(*each) not in keys] + sorted({*includes} ^ {*summary.includes})

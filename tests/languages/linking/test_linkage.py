@@ -96,8 +96,41 @@ def test_programs_in_one_folder_do_not_call_each_other():
 
 
 def test_alternatives_in_several_files_are_unresolved():
-    graph = link({"os_unix.c": define("nap"), "os_windows.c": define("nap"), "a.c": call("nap")})
+    graph = link({"client.c": define("nap"), "server.c": define("nap"), "a.c": call("nap")})
     assert (graph.callees["user"], graph.unresolved["user"]) == (set(), {"nap"})
+
+
+@pytest.mark.parametrize(
+    ("caller", "homes", "expected"),
+    [
+        ("a.c", "os_unix.c os_windows.c", "os_unix.c os_windows.c"),
+        ("core/a.c", "os/unix/nap.c os/win32/nap.c", "os/unix/nap.c os/win32/nap.c"),
+        ("a.c", "thread.c symbian_os.cpp", "thread.c symbian_os.cpp"),
+        ("gui_w32.c", "os_unix.c os_win32.c os_amiga.c", "os_win32.c"),
+        ("a_linux.c", "os_linux.c os_freebsd.c", "os_linux.c"),
+        ("a_posix.c", "nap.c nap_windows.c", "nap.c"),
+        ("a_vms.c", "os_unix.c os_windows.c", ""),
+        ("a.c", "client.c server.c os_windows.c", ""),
+        ("a.c", "window.c unwind.c", ""),
+    ],
+)
+def test_the_files_for_several_systems_hold_variants(caller, homes, expected):
+    graph = link({path: define("nap") for path in homes.split()} | {caller: call("nap")})
+    assert graph.callees["user"] == {f"{path}:1" for path in expected.split()}
+    assert graph.unresolved["user"] == (set() if expected else {"nap"})
+
+
+def test_sources_that_are_included_in_turn_hold_variants():
+    files = {name: define("wake", "static") for name in ("epoll.c", "select.c")}
+    files["a.c"] = '#if EPOLL\n#include "epoll.c"\n#else\n#include "select.c"\n#endif\n' + call("wake")
+    assert link(files).callees["user"] == {"epoll.c:1", "select.c:1"}
+
+
+@pytest.mark.parametrize(("name", "expected"), [("error", {"usage.c:2"}), ("warn", {"usage.c:2"}), ("read", set())])
+def test_a_project_that_reports_errors_itself_means_its_own_function(name, expected):
+    files = {"all.h": "", "usage.c": '#include "all.h"\n' + define(name), "port/b.c": call(name, "stranger")}
+    found = link(files | {"builtin/a.c": '#include "all.h"\n' + call(name)}).callees
+    assert (found["user"], found["stranger"]) == (expected, set())
 
 
 def test_a_call_reaches_each_variant_of_a_function_in_one_file():

@@ -41,6 +41,10 @@ def callees(macros, body, parameters="int n"):
         ("#ifdef BIG\n#define GET read_u16\n#else\n#define GET read_u8\n#endif", "return GET(n);", {U8, U16}),
         ("#define other(x) other((x) + read_u8(x))", "return other(n);", {OTHER, U8}),
         ("#define A(x) B(x)\n#define B(x) A(x) + other(x)", "return A(n);", {OTHER}),
+        ("#define LOG(on, list) if (on) { other list; }", 'LOG(1, ("%d", n));', {OTHER}),
+        ("#define LOG(list) (void) say list\n#define say(...) read_u8(__VA_ARGS__)", "LOG((n));", {U8}),
+        ("#define APPLY(f, list) (f list)", "return APPLY(read_u16, (n));", {U16}),
+        ("#define DECLARE(name) struct other name;", "DECLARE(it)\nreturn n;", set()),
         ("#define KEEP(f) table[0] = f", "KEEP(other);\nreturn n;", set()),
         ("#define NAME(f) puts(#f)", "NAME(other);\nreturn n;", set()),
         ("#define GET(p) (p)->other(1)", "return GET(n);", set()),
@@ -137,6 +141,38 @@ int checked(int n) { return n; }
 def test_a_function_that_a_macro_writes_is_a_caller_and_a_callee(use, name):
     found = link({"a.c": f"{GETTERS}{use}\nEXPORT(checked);\nint user(struct s *s) {{ return get_size(s); }}\n"})
     assert found.callees == {"checked": set(), name: {"a.c:3"}, "user": {"a.c:4"}}
+
+
+def test_a_macro_may_write_some_functions_itself_and_leave_others_to_another():
+    both = "#define BOTH(a) void set_##a(int n) { OTHER(n); } GETTER(a)\n#define OTHER(n) int no(void) { }\n"
+    source = GETTERS.partition("\n")[0] + f"\n{both}BOTH(size)\n" + "int user(void) { return get_size(0); }\n"
+    found = link({"a.c": source + "int stranger(void) { return no(); }\n"}).callees
+    assert (found["user"], found["stranger"]) == ({"a.c:4"}, set())
+
+
+@pytest.mark.parametrize(
+    ("home", "use", "is_found"),
+    [
+        ("inc/box.h", "static GETTER(size)", True),
+        ("lib/box.c", "GETTER(size);", True),
+        ("src/other.c", "/* Its\n size. */ GETTER(kind) GETTER(size)", True),
+        ("src/other.h", "GETTER(size)", False),
+        ("far/other.c", "GETTER(size)", False),
+        ("src/other.c", "EXPORT(size);", False),
+    ],
+)
+def test_a_function_that_a_macro_writes_in_another_file(home, use, is_found):
+    files = {"inc/box.h": "", "src/a.c": '#include "box.h"\nint user(struct s *s) { return get_size(s); }\n'}
+    files[home] = f"{GETTERS}{use}\n"
+    assert link(files).callees["user"] == ({f"{home}:{files[home].count(chr(10))}"} if is_found else set())
+
+
+@pytest.mark.parametrize("comment", ["// #define ALL src/*", "// #define A a /* b\n// #define C c /* d"])
+def test_a_definition_in_a_comment_hides_no_real_one(comment):
+    assert callees(f"{comment}\n#define GET(x) read_u8(x)\n#define NEXT other(0)\n/* End */", "GET(NEXT);") == {
+        U8,
+        OTHER,
+    }
 
 
 def test_a_method_that_a_macro_writes():

@@ -5,11 +5,13 @@
 - Macros are expanded if the file sees them through its includes, by each of their definitions. A call inside one
   counts where the macro is used. One that takes over 2,000 steps is unresolved, with 0 definitions.
 - A `static` or inline function is sought in the caller's file, then in those it includes, then in its includers.
-- A call to a function in several `#if` branches goes to each variant that takes that many arguments.
+- A call to a function in several `#if` branches goes to each variant that takes that many arguments. Files that are
+  named for operating systems count as such branches, and so do the C sources of one folder that a file includes.
 - Among several programs in one tree, prefer a definition that takes that many arguments, is not in another file with
   `main`, shares a header with the caller, and is in the nearest folder. A single definition that may be unrelated,
   such as a port of `getopt` in another folder, stays unresolved.
 - A name of the C library is linked only within the caller's unit, or to a file in its folder without `main`.
+  For `error`, `warn` and their like, a header in common is enough.
 - A header's static stub and the public function of a file that includes that header are variants too.
 - In C++, `values` gives each object and argument a type, as far as declarations tell it, and `overloads` drops the
   functions that cannot win. A call that depends on a template's parameter goes to all that it means in the

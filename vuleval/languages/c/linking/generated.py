@@ -1,7 +1,7 @@
 """Functions that a macro writes whole, as `GETTER(size)` may outside any function.
 
-All that one use of a macro defines count as one function, whose text is that use. It is a caller like any other. In C
-it is a callee only within its own file, since nothing but its expansion tells its names. In C++ includers see it too.
+All that one use of a macro defines count as one function, whose text is that use. It is a caller like any other, and a
+callee in its own file. In C++ the file's includers see it too, and in C `neighbours` says who does.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -52,9 +52,13 @@ class Generated:
         summary = self._file.summary
         for position, use in enumerate(summary.macro_uses, len(summary.definitions)):
             if macros is None or use[1] in macros:
-                if position not in self._names:
-                    self._define(position, *use)
-                yield from [IndexedFunction(self._file, position)] * bool(self._names[position])
+                yield from [IndexedFunction(self._file, position)] * bool(self.names_at(position))
+
+    def names_at(self, position: int) -> list[str]:
+        if position not in self._names:
+            summary = self._file.summary
+            self._define(position, *summary.macro_uses[position - len(summary.definitions)])
+        return self._names[position]
 
     def _define(
         self, position: int, scope: str, macro: str, group: str, first: int, last: int, start: int, end: int

@@ -8,13 +8,14 @@ from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.macros import is_static, macro_homes
+from vuleval.languages.c.linking.ports import ports_for
 from vuleval.languages.c.summaries import signature_in
 
 
 class Resolution(NamedTuple):
     """Nothing in either field means that the call leaves the project."""
 
-    # One function; or its variants, where a file defines it in several `#if` branches.
+    # One function; or its variants, in several `#if` branches or in the files for several systems.
     functions: tuple[IndexedFunction, ...] = ()
     # If the call is unresolved, how many definitions it could mean.
     rivals: int = 0
@@ -124,15 +125,39 @@ class Linkage:
     def free(self, name: str, count: int | None, candidates: Sequence[IndexedFunction]) -> Resolution:
         """A function outside any class, called with so many arguments."""
         if near := self.in_unit(candidates):
-            found = settled(_prefer(near, lambda c: _takes(c, count)))
+            fitting = _prefer(near, lambda c: _takes(c, count))
+            found = Resolution(tuple(fitting)) if self._are_included_in_turn(fitting) else settled(fitting)
             return Resolution(found.functions + self._in_full(near[0], candidates)) if found.functions else found
         is_standard = name in standard.FUNCTIONS and not any(c.scope for c in candidates)
         candidates = [c for c in candidates if not self._is_shadowed(name, c)]
         if not (linkable := self.linkable(candidates)):
             return OUTSIDE if is_standard else settled(self.around(candidates))
-        if not (plausible := [c for c in linkable if self.belongs(c.file, is_standard)]):
+        if not (plausible := [c for c in linkable if self.belongs(c.file, is_standard) or self._reports(name, c)]):
             return Resolution(rivals=len(linkable))
-        return settled(self.nearest(_prefer(plausible, lambda c: _takes(c, count))))
+        nearest = self.nearest(_prefer(plausible, lambda c: _takes(c, count)))
+        found = settled(nearest)
+        return (self._ports(nearest) or found) if found.rivals else found
+
+    def _reports(self, name: str, function: IndexedFunction) -> bool:
+        """Whether it is the project's own `error` or the like, which few who define one take from the library."""
+        file = function.file
+        return name in standard.REPORTING and not (file.is_program or file.auxiliary) and self.shares_header(file)
+
+    def _are_included_in_turn(self, functions: Sequence[IndexedFunction]) -> bool:
+        """A C unit can have but one of them, so `#if` chooses among the sources that it includes."""
+        files = {each.file for each in functions}
+        is_c = not any(file.cpp for file in (self._file, *files))
+        return is_c and not any(file.header for file in files) and len({file.folders for file in files}) == 1
+
+    def _ports(self, functions: Sequence[IndexedFunction]) -> Resolution | None:
+        """The same function for several operating systems counts as if `#if` chose among them."""
+        by_path: dict[str, list[IndexedFunction]] = {}
+        for function in functions:
+            by_path.setdefault(function.file.path, []).append(function)
+        if len(by_path) < 2 or any(own[0].file.is_program or settled(own).rivals for own in by_path.values()):
+            return None
+        found = tuple([each for path in ports_for(self._file.path, list(by_path)) for each in by_path[path]])
+        return Resolution(found) if found else None
 
     def _in_full(self, stub: IndexedFunction, candidates: Sequence[IndexedFunction]) -> tuple[IndexedFunction, ...]:
         """A header's static function and a public one whose file includes that header are each for other builds."""

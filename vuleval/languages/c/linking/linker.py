@@ -14,6 +14,7 @@ from vuleval.languages.c.linking.index import Index, MadeNames
 from vuleval.languages.c.linking.instances import Instances
 from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, with_arguments_of
 from vuleval.languages.c.linking.members import Members
+from vuleval.languages.c.linking.neighbours import Neighbours
 from vuleval.languages.c.linking.reach import may_reach
 from vuleval.languages.c.linking.resolver import Resolver
 from vuleval.languages.c.linking.survey import Kind, word_of
@@ -81,6 +82,7 @@ class Linker:
         self._instances = Instances(index, Members(Classes(index)))
         self._in_headers: dict[str, ByName] = {}
         self._views: dict[SourceFile, _View] = {}
+        self._nearby = Neighbours(index, lambda file: self._view(file).generated).functions
 
     def links(self, function: IndexedFunction) -> Links:
         """What a function calls."""
@@ -97,7 +99,8 @@ class Linker:
         assert plain is not None
         known, generated = index.concordance, self._written(function.file)
         for name in plain.applied:
-            if known.may_be_macro(name) or known.may_be_function(name) or name in self._aliases or name in generated:
+            is_known = known.may_be_macro(name) or known.may_be_function(name)
+            if is_known or name in self._aliases or name in generated or self._nearby(function.file, name):
                 yield name
         for name in set(filter(known.may_be_wordy, plain.words)) - plain.applied:
             found = self._view(function.file).expander(function.definition.end_line).expand(name, ())
@@ -221,7 +224,8 @@ class Linker:
         def is_defined(name: str) -> bool:
             if name in caller.file.positions or name in aliases or name in written:
                 return True
-            return known.may_be_function(name) and name in self._index.function_paths
+            is_spelled = known.may_be_function(name) and name in self._index.function_paths
+            return is_spelled or bool(self._nearby(caller.file, name))
 
         def add_expansion(name: str, expansion: Expansion, span: Span, call: Call | None = None) -> None:
             if expansion.cut_short:
@@ -252,6 +256,8 @@ class Linker:
         for reference, spans in places.items():
             named = [IndexedFunction(self._index.files[path], at) for path, at in aliases.get(reference.name, ())]
             named += written.get(reference.name, ())
+            if not named and reference.name not in caller.file.positions:
+                named = self._nearby(caller.file, reference.name)
             callees, rivals, is_virtual = view.resolver.resolve(reference, caller, named)
             if rivals:
                 links.unresolved.setdefault(Unresolved(reference.name, rivals), []).extend(spans)

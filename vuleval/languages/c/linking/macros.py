@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, product
+from functools import lru_cache
+from itertools import accumulate, islice, product
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.expressions import called_with
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.index import Index
-from vuleval.languages.c.linking.templates import Use, Word, Words, fields_of, heads_of, uses_of
+from vuleval.languages.c.linking.templates import UNKNOWN_ARGUMENTS, Use, Word, Words, fields_of, heads_of, uses_of
 from vuleval.languages.c.summaries import Call, Macro, arguments_in
 
 Arguments = tuple[str, ...]
@@ -148,7 +149,8 @@ class Expander:
                 needs_arguments |= bool(step.lists) or step.name != _PROBE
                 continue
             if step.lists:
-                references.append(Reference(step.name, len(step.lists[0]), *step[2:]))
+                arity = None if step.lists[0] == UNKNOWN_ARGUMENTS else len(step.lists[0])
+                references.append(Reference(step.name, arity, *step[2:]))
             if len(step.lists) > 1:
                 # The literal spelling, for a function that is itself defined as `PREFIX(name)`.
                 spelled = f"{step.name}({', '.join(step.lists[0])})"
@@ -205,9 +207,14 @@ class Expander:
         return names
 
 
+@lru_cache(maxsize=1 << 14)
 def _outer_calls(macro: Macro) -> list[Use]:
-    """Those that may define functions in their turn, unless it has a block and so does that itself."""
-    uses = () if "{" in macro.body and "struct" not in macro.body else uses_of(macro.parameters, macro.body)
+    """Those that may define functions in their turn: all but the ones in the blocks of its own functions."""
+    body = macro.body
+    if "{" in body and "struct" not in body:
+        depths = accumulate((token == "{") - (token == "}") for token in body)
+        body = tuple([token for token, depth in zip(body, depths, strict=True) if depth == (token == "{")])
+    uses = uses_of(macro.parameters, body)
     return [use for use in uses if use.lists and len(use.word) == 1][:_MOST_PARTS]
 
 

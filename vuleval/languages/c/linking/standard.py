@@ -42,6 +42,7 @@ FUNCTIONS = words("""
     vsnprintf vsprintf vsyslog wait waitpid warn warnx wcrtomb wcscmp wcscpy wcslen wcstombs wctomb wcwidth write
     writev
 """)
+REPORTING = words("err error errx warn warnx")
 
 # Methods of the C++ library's strings, containers, streams, pointers and locks.
 METHODS = words("""

@@ -12,15 +12,16 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from vuleval.languages.c.summaries import Body, FileSummary, UnreadBody
+from vuleval.languages.c.summaries import Body, FileSummary, UnreadBody, arguments_in
 from vuleval.languages.c.syntax.directives import read_directive
 from vuleval.languages.c.syntax.engine import MAX_BYTES
 from vuleval.languages.c.tokens import COMMENT, DIRECTIVE, GAP, LETTER, LITERAL, WORD, pattern, text_without
 from vuleval.languages.c.words import ATTRIBUTES, STATEMENTS, TYPE_OPERATORS, looks_like_macro, spelled, words, words_in
 
 # Raise it whenever a survey of any text changes.
-VERSION = 3
+VERSION = 4
 HASH_BITS = 28
+_DEEPEST_DEFINE = 16
 
 
 class Kind(IntEnum):
@@ -40,6 +41,8 @@ class Kind(IntEnum):
     GIVEN = 7
     # The word is one of those below.
     TRAIT = 8
+    # As an argument of what may be a macro, outside any function.
+    ARGUMENT = 9
 
 
 PASTES, SHOWS_CPP, REFUSED = "pastes", "cpp", "refused"
@@ -64,6 +67,8 @@ _PARAMETERS = rf"\((?:{_DECLARED}(?:,{_DECLARED})*+)?\)"
 _MAKER = pattern(rf"{_NAME}(?={_GROUP}\s*+\((?!\*)|(?!{_PARAMETERS})\((?!\*))")
 _PLAIN_HEAD = pattern(rf"[\w\s*]*\b(\w++)\s*+{_PARAMETERS}\s*+")
 _PLAIN_END = pattern(rf"[\w*][\s*]++\w++\s*+{_PARAMETERS}(?:\s*+__[a-z]\w*+\s*+{_GROUP})*+\s*+\Z")
+_USE = pattern(rf"[\n\0;{{}})][ \t]*+(?:static\s++)?+{WORD}\s*+\((?=((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+))")
+_ALONE = pattern(rf",\s*+([{LETTER}0-9]++)\s*+(?=,)")
 _STATEMENT = pattern(r"\s*+(?:else\s++)?(?:if|while|switch)\s*+\(")
 _NO_FUNCTIONS = ATTRIBUTES | STATEMENTS | TYPE_OPERATORS | {"sizeof"}
 _CPP_WORDS = words("class namespace template operator using interface virtual public")
@@ -147,6 +152,18 @@ def _named_in_heads(code: str) -> tuple[list[str], list[str]]:
     return functions, makers
 
 
+def _wordy_defines(text: str) -> list[str]:
+    """One that stands in a comment may seem to run on over real ones, as it does if it has a `/*` in it."""
+    found = _WORDY_MACRO.findall(text)
+    for define in found[:]:
+        for _ in range(_DEEPEST_DEFINE) if define.count("define") > 1 else ():
+            if not (inner := _WORDY_MACRO.findall(define[1:] + "\n")):
+                break
+            found += inner
+            define = max(inner, key=len)
+    return found
+
+
 class Survey:
     """Of any number of versions of a file together. What a version shares with an earlier one is not read again."""
 
@@ -203,6 +220,7 @@ class Survey:
         names = set(words_in(code))
         found[Kind.IN_BODY].update(words_in(bodies))
         found[Kind.OUTSIDE] |= names
+        found[Kind.ARGUMENT].update(map(spelled, _ALONE.findall("," + ",".join(_USE.findall("\n" + code)) + ",")))
         functions, makers = _named_in_heads(code)
         found[Kind.FUNCTION] |= {*words_in(" ".join(functions))} - _NO_FUNCTIONS | names & {"operator"}
         found[Kind.MAKER] |= {*map(spelled, makers)} - _NO_FUNCTIONS
@@ -213,7 +231,7 @@ class Survey:
         found = self._words
         names = _MACRO.findall(text)
         found[Kind.MACRO].update(names if text.isascii() else map(spelled, names))
-        for define in _WORDY_MACRO.findall(text + "\n") if names else ():
+        for define in _wordy_defines(text + "\n") if names else ():
             if define in self.defines or not (parts := _PARTS.match(define)):
                 continue
             name, parameters, body = parts.groups()
@@ -255,6 +273,7 @@ def keys_of(summary: FileSummary) -> NDArray[np.uint32]:
             Kind.IN_BODY: {word for body in bodies for word in _called_in(body)},
             Kind.FUNCTION: {word for name in names for word in _FIRST_WORD.findall(name)},
             Kind.MAKER: {word for name in names if "(" in name for word in _FIRST_WORD.findall(name)},
+            Kind.ARGUMENT: {word for use in summary.macro_uses for word in arguments_in(use[2])},
             Kind.MACRO: macros,
             Kind.WORDY_MACRO: macros,
             Kind.TRAIT: {SHOWS_CPP} if summary.language == "c++" else set(),

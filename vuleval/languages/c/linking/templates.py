@@ -18,6 +18,9 @@ _AFTER_PARAMETERS = ("const", ("override",), ("noexcept",), ("final",))
 _LONGEST_TEXT = 200
 _TYPE = re.compile(r"[\w$][\w$: ]*+(?:<[\w$:,*<> ]*>)?[*& ]*+")
 _NO_TYPES = (*STATEMENTS, "throw", "new", ("delete",), ("using",), ("typedef",))
+_BEFORE_CALL = ("", ";", "{", "}", ")", "?", ":", "=", "else", "do", "return")
+# The arguments of `printf x`, where `x` is a parameter that brings its own brackets.
+UNKNOWN_ARGUMENTS = ("...",)
 
 
 class Use(NamedTuple):
@@ -156,6 +159,17 @@ def _after_template_arguments(items: list[_Item], at: int) -> int:
     return at
 
 
+def _is_given_its_list(items: list[_Item], at: int) -> bool:
+    """As `printf` is in `#define LOG(x) printf x`. A type before a variable passes too, but in C it is no function."""
+    given = items[at + 1] if at + 1 < len(items) else ""
+    if not (isinstance(given, tuple) and isinstance(given[0], int) and len(given) == 1):
+        return False
+    earlier, before, after = (items[near] if 0 <= near < len(items) else "" for near in (at - 2, at - 1, at + 2))
+    return after in ("", ";", ")", ",", ":") and (
+        before in _BEFORE_CALL or (before == "(" and not _takes_list(earlier))
+    )
+
+
 def _heads(items: list[_Item], argument_lists: dict[int, tuple[Words, int]]) -> Iterator[int]:
     """Where the names of the functions stand that the replacement defines."""
     depth = 0
@@ -199,6 +213,8 @@ def uses_of(parameters: tuple[str, ...] | None, body: tuple[str, ...], with_text
         while end in argument_lists:
             words, end = argument_lists[end]
             lists.append(words)
+        if not with_text and _is_given_its_list(items, at):
+            lists, end = [(UNKNOWN_ARGUMENTS,)], end + 1
         last = end == len(items)
         receiver = (
             None if before not in (".", "->") else _text(typed[_object_start(items, at - 1) : at]) if with_text else ""

@@ -1,0 +1,62 @@
+"""Finds a C function that a macro writes in another file, such as the `get_size` of `GETTER(size)`.
+
+Nothing but an expansion tells such a name. So it is sought only if no file defines it, only where the macro is given a
+part of it between underscores, and only in the caller's unit, its folder and the sources of the headers it includes.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import combinations
+
+from vuleval.languages.c.linking import standard
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
+from vuleval.languages.c.linking.generated import Generated
+from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.survey import Kind
+from vuleval.languages.c.paths import is_header
+from vuleval.languages.c.summaries import arguments_in
+from vuleval.languages.c.words import C_KEYWORDS
+
+_MOST_PIECES = 10
+# So many declarations that look like uses have these that no name is worth the search.
+_NO_PARTS = C_KEYWORDS | {""}
+
+
+@lru_cache(maxsize=1 << 14)
+def _parts(name: str) -> frozenset[str]:
+    pieces = name.split("_")
+    if len(pieces) > _MOST_PIECES or name in standard.FUNCTIONS or name in C_KEYWORDS or not name.isidentifier():
+        return frozenset()
+    return frozenset("_".join(pieces[start:end]) for start, end in combinations(range(len(pieces) + 1), 2)) - _NO_PARTS
+
+
+class Neighbours:
+    """Good until the index changes. `generated` gives what macros write in a file."""
+
+    def __init__(self, index: Index, generated: Callable[[SourceFile], Generated]) -> None:
+        self._index, self._generated = index, generated
+        self._givers = lru_cache(1 << 14)(self._find_givers)
+        self._written = lru_cache(1 << 14)(self._find_written)
+
+    def functions(self, file: SourceFile, name: str) -> list[IndexedFunction]:
+        if file.cpp or not (paths := self._givers(name)):
+            return []
+        return [each for path in paths if self._is_near(file, path) for each in self._written(path, name)]
+
+    def _find_givers(self, name: str) -> list[str]:
+        index = self._index
+        parts = filter(index.concordance.may_be(Kind.ARGUMENT), _parts(name))
+        paths = {path for part in parts for path in index.concordance.paths(Kind.ARGUMENT, part) if path in index.files}
+        return [] if not paths or name in index.macro_paths or name in index.function_paths else sorted(paths)
+
+    def _is_near(self, file: SourceFile, path: str) -> bool:
+        includes = self._index.includes
+        if path in (unit := includes.unit(file.path)) or is_header(path):
+            return path in unit and path != file.path
+        return includes.places[path].folders == file.folders or not unit.isdisjoint(includes.namesakes(path))
+
+    def _find_written(self, path: str, name: str) -> list[IndexedFunction]:
+        file, parts = self._index.files[path], _parts(name)
+        uses = enumerate(() if file.cpp else file.summary.macro_uses, len(file.summary.definitions))
+        positions = [position for position, use in uses if not parts.isdisjoint(arguments_in(use[2]))]
+        return [IndexedFunction(file, at) for at in positions if name in self._generated(file).names_at(at)]
