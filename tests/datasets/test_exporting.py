@@ -20,8 +20,7 @@ def round_trip(workspace, tmp_path, name, *options):
 def assert_same(first, second, table, key):
     ours, theirs = (sorted(rows_of(workspace, table), key=lambda row: row[key]) for workspace in (first, second))
     assert ours
-    # An imported table has no column for a limit on callers, which is the same as an empty one.
-    assert [{name: ({"caller_limit": None} | row)[name] for name in ours[0]} for row in theirs] == ours
+    assert [{name: row[name] for name in ours[0]} for row in theirs] == ours
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -40,6 +39,15 @@ def test_a_collected_dataset_comes_back_unchanged(study, tmp_path, name):
         before, after = (workspace(*command).json for workspace in (study, again))
         assert [row["value"] for row in after] == [row["value"] for row in before if row["group"] != "labels=trusted"]
         assert "synthetic data" in after[0]["notes"]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_limit_on_callers_comes_back_and_may_be_absent(workspace, tmp_path, name):
+    limits = [{"caller_limit": 1000}, {"caller_limit": None}, {}, {"caller_limit": 2}]
+    rows = numbered(4, part="test", dependencies=lambda n: [{"kind": "caller", "code": f"c{n}"} | limits[n]])
+    workspace("import", "table", jsonl(tmp_path / "t.jsonl", rows))
+    found = rows_of(round_trip(workspace, tmp_path, name), "dependencies", "code", "caller_limit")
+    assert dict(found) == {"c0": 1000, "c1": None, "c2": None, "c3": 2}
 
 
 @pytest.mark.parametrize("name", FORMATS)

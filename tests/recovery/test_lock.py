@@ -117,6 +117,23 @@ def test_checking_finds_another_seed_and_more_fixes(locked, finished):
     assert "Name a new one with -d" in finished.attempt("collect", locked).error
 
 
+@pytest.mark.parametrize("side", ["lock file", "dataset"])
+@pytest.mark.parametrize("has_functions", [False, True])
+def test_fixes_without_functions_leave_scores_comparable(workspace, project, tmp_path, side, has_functions):
+    project.commit({"a.c": source(0, "<="), "b.c": source(1, "<="), "c.h": "#define SIZE 8\n"})
+    fix = project.commit({"a.c": source(0, "<")})
+    extra = project.commit({"b.c": source(1, "<")} if has_functions else {"c.h": "#define SIZE 9\n"})
+    other, lock = Workspace(tmp_path / "other"), tmp_path / "theirs.lock.json"
+    other.collect(project, fix, *[extra] * (side == "lock file"))
+    other("deps")
+    other("lock", lock)
+    workspace.collect(project, fix, *[extra] * (side == "dataset"))
+    result = workspace.attempt("lock", "--check", lock, "--json")
+    assert (result.code, result.json["identical"]) == (1, False)
+    assert ("are not comparable" if has_functions else "only in 1 fix without functions") in result.error
+    assert [row["identical"] for row in result.json["tables"]] == [False, not has_functions, not has_functions]
+
+
 def test_with_a_limit_it_is_a_plain_list_of_fixes(locked, workspace):
     assert len(workspace("collect", locked, "--dry-run", "--json").json) == 12
     assert workspace("collect", locked, "--limit", 2, "--json").json["fixes"] == 2

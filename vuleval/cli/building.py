@@ -15,6 +15,7 @@ from vuleval.cli.progress import TerminalProgress
 from vuleval.core.choices import DATE_ORDERS, SPLITS
 from vuleval.core.dates import parse_date
 from vuleval.core.errors import UsageError, VulevalError
+from vuleval.core.progress import counted
 from vuleval.documents.document import Cell, Table
 
 if TYPE_CHECKING:
@@ -195,6 +196,11 @@ def _print_comparison(found: "Comparison", path: Path) -> None:
         header = ["Table", "Repository", "Commit", "Locked", "Here"]
         tables.append(Table("What differs", header, rows, notes=notes).without_empty_columns())
     print_result({"identical": found.identical, **asdict(found)}, tables)
+    if found.idle_fixes:
+        fixes = counted(found.idle_fixes, "fix", "fixes")
+        raise VulevalError(
+            f"the dataset differs from {path} only in {fixes} without functions. Scores on it are comparable."
+        )
     if not found.identical:
         raise VulevalError(f"the dataset differs from {path}. It can be used, but scores on it are not comparable.")
 

@@ -26,5 +26,8 @@ def twin_numbers(names: Sequence[str]) -> list[str]:
     return [f" #{names[: at + 1].count(name)}" * (names.count(name) > 1) for at, name in enumerate(names)]
 
 
-def some(names: Sequence[str], most: int = 3) -> str:
-    return "; ".join(names[:most]) + f"; and {len(names) - most} more" * (len(names) > most)
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few, and how many are left. Semicolons part them if one has a comma of its own."""
+    shown, left = names[:most], len(names) - most
+    comma, joint = ("; ", "; and") if any("," in name for name in shown) else (", ", " and")
+    return comma.join(shown) + f"{joint} {left:,} more" * (left > 0)

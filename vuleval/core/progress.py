@@ -1,7 +1,10 @@
 """How long work tells the user where it stands."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+# Earlier releases had it here.
+from vuleval.core.display import some as some
 
 
 class Progress:
@@ -32,7 +35,3 @@ def duration(seconds: float) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def some(items: Sequence[str], most: int = 5) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from vuleval.core.progress import counted, some
+from vuleval.core.display import some
+from vuleval.core.progress import counted
 from vuleval.core.version import __version__
 from vuleval.datasets.formats.hugging_face import SPLIT_NAMES, front_matter
 from vuleval.datasets.repositories import is_synthetic

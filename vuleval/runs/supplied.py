@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from vuleval.core.display import some
 from vuleval.core.errors import UsageError, VulevalError
 from vuleval.core.hashing import digest
-from vuleval.core.progress import counted, some
+from vuleval.core.progress import counted
 from vuleval.core.records import Failure, FailureKind, Outcome, Sample, Verdict
 from vuleval.core.spending import Budget
 from vuleval.datasets.stages.imported import imported

@@ -32,7 +32,8 @@ def export_schema(labels: bool, dependencies: bool, tiers: bool) -> pa.Schema:
     functions = [field for field in schemas.IMPORTED_FUNCTIONS if labels or field.name in _BLIND]
     functions += [field for field in schemas.TIERS if labels and tiers and field.name != "function_id"]
     fixes = [field for field in schemas.FIXES if labels and field.name != "fix_id"]
-    inner = [f for f in schemas.DEPENDENCIES if (f.name != "function_id" if labels else f.name in _BLIND_DEPENDENCY)]
+    inner = [field for field in schemas.FOUND_DEPENDENCIES if field.name != "function_id"]
+    inner = [field for field in inner if labels or field.name in _BLIND_DEPENDENCY]
     nested = [pa.field("dependencies", pa.list_(pa.struct(inner)))] * dependencies
     return pa.schema([*functions, *fixes, ("part", pa.string()), *nested, (EXPORT_MARK, pa.int64())])
 
@@ -46,7 +47,7 @@ def narrowed(row: Row, schema: pa.Schema) -> Row:
         listed = sorted(listed or [], key=lambda item: opaque_id("export", item["dependency_id"]))
     if "dependencies" in found and listed is not None:
         names = [field.name for field in schema.field("dependencies").type.value_type]
-        found["dependencies"] = [{name: item[name] for name in names} for item in listed]
+        found["dependencies"] = [{name: item.get(name) for name in names} for item in listed]
     return found
 
 

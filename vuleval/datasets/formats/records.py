@@ -31,6 +31,7 @@ class DependencyRecord:
     call_lines: Sequence[int] | None = None
     related: bool = False
     dependency_id: str | None = None
+    caller_limit: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,7 +98,8 @@ def _dependency(place: str, value: object) -> DependencyRecord:
     if kind not in ("caller", "callee") or code is None:
         raise BadRowError("unreadable dependencies", "Give each a 'code', and a 'kind' of caller or callee.")
     spot = row.verbatim("name"), row.verbatim("path"), row.whole("start_line"), row.wholes("call_lines")
-    return DependencyRecord(kind, code, *spot, bool(row.flag("related")), _our_id(row, "dependency_id"))
+    related, limit = bool(row.flag("related")), row.whole("caller_limit")
+    return DependencyRecord(kind, code, *spot, related, _our_id(row, "dependency_id"), limit)
 
 
 def _our_id(row: Cells, name: str) -> str | None:

@@ -22,7 +22,7 @@ from vuleval.store.tables import Row, TableWriter
 _TABLES = {
     "fixes": schemas.FIXES,
     "functions": schemas.IMPORTED_FUNCTIONS,
-    "dependencies": schemas.DEPENDENCIES,
+    "dependencies": schemas.FOUND_DEPENDENCIES,
     "origins": schemas.ORIGINS,
     "executables": schemas.EXECUTABLES,
     "addresses": schemas.ADDRESSES,

@@ -15,8 +15,9 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 
+from vuleval.core.display import some
 from vuleval.core.errors import UsageError, unknown_name
-from vuleval.core.progress import counted, some
+from vuleval.core.progress import counted
 from vuleval.core.resources import configs_dir
 from vuleval.datasets.claims import Claim, SourceClaims
 from vuleval.datasets.sources.fix_lists import read_fix_list

@@ -163,6 +163,8 @@ class Comparison:
     differences: list[Mismatch]
     # Settings and tools that are not the same. They may explain a difference, and are none themselves.
     causes: list[str]
+    # If the only differences are in fixes without functions, which no score rests on: how many those are.
+    idle_fixes: int = 0
 
     @property
     def identical(self) -> bool:
@@ -200,6 +202,13 @@ def _in_fixes(locked: Lock, here: Lock, reasons: Mapping[str, str]) -> Iterator[
     yield from (
         Mismatch("fixes", repo, key, _ABSENT, _ids(fix)) for key, (repo, fix) in ours.items() if key not in theirs
     )
+
+
+def _idle(locked: Lock, here: Lock, differences: Sequence[Mismatch]) -> int:
+    """How many fixes differ, if none of them has a function on either side."""
+    sides = _fixes(locked), _fixes(here)
+    fixes = [side[one.commit][1] for one in differences for side in sides if one.commit in side]
+    return 0 if any(fix["rows"].get("functions", 1) for fix in fixes) else len(differences)
 
 
 def _tables(lock: Lock) -> dict[str, Row]:
@@ -255,14 +264,18 @@ def _compare(study: Study, locked: Lock, path: Path) -> Comparison:
     reasons = {claim["revision"]: claim["reason"] for claim in study.dataset.read_claims() if claim["reason"]}
     here = _describe(shown, study.dataset.settings, path.parent)
     ours, rows, differences = _tables(here), [], list(_in_fixes(locked, here, reasons))
+    idle = _idle(locked, here, differences)
     for name, table in _tables(locked).items():
         own = ours.get(name, {})
-        same = own.get("digest") == table["digest"]
+        # These tables' digests have a place for every fix, even for one with no rows.
+        has_same_rows = idle > 0 and name in _SLOTS and own.get("rows") == table["rows"]
+        same = own.get("digest") == table["digest"] or has_same_rows
         rows.append({"table": name, "locked_rows": table["rows"], "rows": own.get("rows"), "identical": same})
         if not same and "parts" in own:
             other = ", with other members" * (_parts(table) == _parts(own))
             differences.append(Mismatch(name, None, None, _parts(table), _parts(own) + other))
-    return Comparison(rows, differences, list(_causes(locked, here)))
+    is_harmless = all(row["identical"] for row in rows if row["table"] != "fixes")
+    return Comparison(rows, differences, list(_causes(locked, here)), idle * is_harmless)
 
 
 def check(study: Study, path: Path) -> Comparison:

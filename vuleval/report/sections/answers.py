@@ -75,7 +75,7 @@ def _on_trusted(contest: Contest) -> list[str]:
 
 def near_perfect_warning(contests: Sequence[Contest]) -> list[str]:
     names = list(dict.fromkeys(each.name for contest in contests for each in contest.entrants if each.is_near_perfect))
-    return [f"A near-perfect score on real data is rarely right: {some(names)}. {USUAL_CAUSES}"] * bool(names)
+    return [f"A near-perfect score on real data is rarely right: {some(names, 3)}. {USUAL_CAUSES}"] * bool(names)
 
 
 def best_answer(contest: Contest | None, others: Sequence[Contest]) -> Answer:
@@ -96,7 +96,7 @@ def best_answer(contest: Contest | None, others: Sequence[Contest]) -> Answer:
     if higher := [
         it.name for it in contest.rivals if (it.value(contest.metric) or 0) > (best.value(contest.metric) or 0)
     ]:
-        sentences.append(f"A higher score, which could be chance, is that of {some(higher)}.")
+        sentences.append(f"A higher score, which could be chance, is that of {some(higher, 3)}.")
     if best.could_look_up:
         sentences.append(f"It {LOOKING_UP}.")
     if best.is_near_perfect:
@@ -133,7 +133,7 @@ def lead_answer(contest: Contest | None) -> Answer:
         if (first.difference.p or 0) < LEVEL:
             sentences.append("That does not hold for every seed.")
         if len(doubtful) > 1:
-            sentences.append(f"Also within chance of it: {some([lead.over.name for lead in doubtful[1:]])}.")
+            sentences.append(f"Also within chance of it: {some([lead.over.name for lead in doubtful[1:]], 3)}.")
     else:
         verdict, tone = ("Probably", "caution") if contest.is_small else ("Yes", "good")
         sentences += [f"It beats each of the {len(leads)} others in a paired test."] * (len(leads) > 1)
@@ -182,7 +182,7 @@ def trust_answer(
         sentences.append(f"The audit finds {found} and {counted(len(cautions), 'caution')} ({split}).")
         if gravest := leaks or cautions:
             titles = [row["title"][0].lower() + row["title"][1:] for row in gravest]
-            sentences.append(f"{'Leaks' if leaks else 'Cautions'}: {some(titles)}.")
+            sentences.append(f"{'Leaks' if leaks else 'Cautions'}: {some(titles, 3)}.")
         if unchecked:
             sentences.append(f"{len(unchecked)} of {len(rows)} checks could not be made.")
         if contest and EARLIER in contest.notes:

@@ -148,7 +148,8 @@ class Recipe:
         request = collect.CollectRequest(sources, repos, values.get("limit"), offline, self.folder, True)
         collect.collect(self.study, replace(request, full_clones=values.get("full_clones", False)))
         self._warn_of_more(named)
-        if self._lock_file and not locking.check(self.study, self._lock_file).identical:
+        found = locking.check(self.study, self._lock_file) if self._lock_file else None
+        if found and not found.identical and not found.idle_fixes:
             self.study.progress.warn(
                 f"{self.entry.where}: the dataset differs from its lock file, so scores on it are not comparable. "
                 f"See: {shlex.join(['vuleval', 'lock', '-d', dataset.name, '--check', str(self._lock_file)])}"

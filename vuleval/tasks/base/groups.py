@@ -27,7 +27,7 @@ class Grouping(NamedTuple):
 
 def left_out(names: Sequence[str], why: str = "for lack of room") -> str:
     """A sentence for a caption."""
-    return f" Left out {why}: {some(names, 5)}." * bool(names)
+    return f" Left out {why}: {some(names)}." * bool(names)
 
 
 def group_name(row: Mapping[str, Any]) -> str:

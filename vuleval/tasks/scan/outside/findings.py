@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vuleval.core.display import some
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, file_digest
-from vuleval.core.progress import Progress, counted, some
+from vuleval.core.progress import Progress, counted
 from vuleval.core.records import Failure, FailureKind
 from vuleval.core.scans import Scan, Scanned, Scanner
 from vuleval.methods.own.alarms import is_blank, read_alarms
