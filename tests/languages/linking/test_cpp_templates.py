@@ -89,3 +89,9 @@ def test_a_specialisation_calls_its_own_methods():
           "template <class T> struct S<T *> { void f() { } // yes\nvoid user() { f(); } };")  # fmt: skip
     check("template <class T> struct S { void f() { } void user(); };\ntemplate <> void S<int>::f() { } // yes\n"
           "template <> void S<int>::user() { f(); }")  # fmt: skip
+
+
+def test_a_call_with_too_many_overloads_to_compare_is_unresolved():
+    overloads = "".join(f"void f(Foreign{number}) {{ }}\n" for number in range(70))
+    found = link({"a.cpp": f"{overloads}void f(int) {{ }}\nvoid user() {{ f(1); }}"})
+    assert (found.callees["user"], found.unresolved["user"]) == (set(), {"f"})

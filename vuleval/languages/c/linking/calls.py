@@ -12,7 +12,7 @@ from vuleval.languages.c.linking.linkage import OUTSIDE, Resolution, settled
 from vuleval.languages.c.linking.macros import Reference
 from vuleval.languages.c.linking.members import VIRTUAL
 from vuleval.languages.c.linking.overloads import Overload
-from vuleval.languages.c.linking.types import PACK, UNKNOWN, Bindings, Family, Type, read_type
+from vuleval.languages.c.linking.types import PACK, UNKNOWN, Bindings, Family, Type, is_small, read_type
 from vuleval.languages.c.linking.values import Values
 from vuleval.languages.c.summaries import IMPLIED
 
@@ -61,6 +61,9 @@ class Caller(Context):
     def instance(self, reference: Reference, template: IndexedFunction) -> Bindings | None:
         """What the call makes of the template's parameters. Empty if it may not mean it, and None if it cannot."""
         owner, call = self._read(reference)
+        home = self._classes.around(template.scope, template.file)
+        if owner and owner.is_known and not any(home and it in home.records for _, it in self._classes.owners(owner)):
+            return None
         meaning = self._meaning(owner, call)
         chosen = self._specialised(meaning, call)
         if not any(template in self._members.definitions(each, call.name) for each in chosen):
@@ -70,9 +73,12 @@ class Caller(Context):
         found = dict(self._members.overloads.instance(chosen[0], call.explicit, self._typed(call)).bindings)
         # A definition outside the class may give the parameters other names.
         names = (*(chosen[0].record.declared.generics if chosen[0].record else ()), *chosen[0].generics)
-        renamed = zip(self._members.defined(template).generics[::-1], names[::-1], strict=False)
-        found |= {own: found.get(name, UNKNOWN) for own, name in renamed}
-        return tuple([(name, kind) for name, kind in found.items() if kind.is_known or kind.name == PACK])
+        own = self._members.defined(template)
+        renamed = zip(own.generics[::-1], names[::-1], strict=False)
+        found |= {new: found.get(name, UNKNOWN) for new, name in renamed}
+        wanted = {*own.generics, *dict(own.place.bindings)}
+        given = [(name, kind) for name, kind in found.items() if name in wanted and is_small(kind)]
+        return tuple([(name, kind) for name, kind in given if kind.is_known or kind.name == PACK])
 
     def resolve(self, reference: Reference, made: Sequence[IndexedFunction]) -> Resolution:
         """`made` are the functions that a macro gives this name."""

@@ -21,6 +21,8 @@ from vuleval.languages.c.linking.types import (
 )
 from vuleval.languages.c.summaries import Signature
 
+# Each is compared with every other.
+_MOST_COMPARED = 64
 _PLACED = ("&", "const&")
 
 
@@ -83,6 +85,8 @@ class Overloads:
         if explicit:
             overloads = [each for each in overloads if each.generics]
         rows = [(each, ranks) for each in overloads if (ranks := self._ranks(each, explicit, values, owner))]
+        if len(rows) > _MOST_COMPARED:
+            return [each for each, _ in rows]
         verdicts = [self._accepts(each, explicit, values) for each, _ in rows]
         sure = [row for row, verdict in zip(rows, verdicts, strict=True) if verdict]
         return [

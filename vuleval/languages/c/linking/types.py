@@ -14,6 +14,7 @@ from vuleval.languages.c.words import CLASS_KEYS, PLAIN_TYPES, SPECIFIERS
 _PIECE = re.compile(r"[\w$]+|&&|\.\.\.|::|\S")
 # As a template's argument, `Page(int)` or `Page[]` stands for the Page that it gives.
 _RESULT = re.compile(r"(?!\s*(?:decltype|sizeof|_*typeof))[^()]*(?:\([^*][^()]*\)|\(\)|\[\])\s*")
+_MOST_PARTS = 48
 _IDLE = (SPECIFIERS | CLASS_KEYS | {"template", "::"}) - {"const"}
 
 
@@ -174,6 +175,16 @@ def deduced(parameter: str, value: Type, generics: Sequence[str]) -> Iterator[tu
         for text, argument in zip(written.arguments[-1], value.arguments, strict=False):
             is_bare = text.strip() in generics
             yield from [(text.strip(), argument)] if is_bare else deduced(text, argument, generics)
+
+
+def is_small(kind: Type) -> bool:
+    """A type that holds itself, as a base that is given its derived class does, can double with each instance."""
+    parts = [kind]
+    for each in parts:
+        parts += [*each.arguments, *(given for _, given in each.bindings)]
+        if len(parts) > _MOST_PARTS:
+            return False
+    return True
 
 
 def generic(name: str) -> Type:
