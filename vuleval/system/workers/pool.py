@@ -18,6 +18,9 @@ Result = TypeVar("Result")
 
 # Progress shows only when a stretch ends.
 _LONGEST_STRETCH = 8
+# loky replaces a worker that has grown by more bytes than this. What a worker remembers of a tree as large as Linux
+# takes a gigabyte, and half a minute to learn again.
+_WORKER_SETTINGS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1.4e9"}
 _KILLED = (
     "a worker process was killed, perhaps for lack of memory. Finished work is kept: run the command again, "
     "with a lower --jobs if it recurs."
@@ -42,7 +45,7 @@ def _loky() -> Any:
 
     # A Dask worker is a daemon, which may not start processes lest they outlive it. Ours leave with their parent.
     multiprocessing.current_process().daemon = False
-    # It replaces a worker that has grown by 300 MB, which bounds memory and is no news to the user.
+    # That it replaces a worker is no news to the user.
     warnings.filterwarnings("ignore", "A worker (was restarted|stopped while)", module="loky")
     return loky
 
@@ -87,7 +90,9 @@ def run_tasks(
             yield index, function(*task)
         return
     loky = _loky()
-    pool = loky.get_reusable_executor(jobs, timeout=60, initializer=_leave_with, initargs=(os.getpid(),))
+    pool = loky.get_reusable_executor(
+        jobs, timeout=60, initializer=_leave_with, initargs=(os.getpid(),), env=_WORKER_SETTINGS
+    )
     try:
         futures = {pool.submit(_each, function, tasks[at.start : at.stop]): at for at in _stretches(len(tasks), jobs)}
         for future in as_completed(futures):

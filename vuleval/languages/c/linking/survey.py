@@ -64,7 +64,10 @@ _FUNCTION = pattern(rf"{_NAME}(?=[<@]|(?:[),]\s*+|\w++\s*+(?=\(\s*+\())?\((?!\*)
 _DECLARED = r"\s*+(?:\w++[\s*&]++[\w*&][\w\s*&\[\]]*+|\.\.\.|void\s*+)"
 _GROUP = r"\([^(){};]*+(?:\([^(){};]*+\)[^(){};]*+)*+\)"
 _PARAMETERS = rf"\((?:{_DECLARED}(?:,{_DECLARED})*+)?\)"
-_MAKER = pattern(rf"{_NAME}(?={_GROUP}\s*+\((?!\*)|(?!{_PARAMETERS})\((?!\*))")
+_BEFORE_TWO_LISTS = pattern(rf"{_NAME}(?={_GROUP}\s*+\((?!\*))")
+# It passes over the list, as a macro among the parameters makes no name.
+_BEFORE_LIST = pattern(rf"{_NAME}(?:{_PARAMETERS}|(?=(\((?!\*)))(?:{_GROUP})?+)")
+_ENDS_DECLARATOR = pattern(r"@|->|(?<!:):(?!:)|\brequires\b|\)\s*+\(")
 _PLAIN_HEAD = pattern(rf"[\w\s*]*\b(\w++)\s*+{_PARAMETERS}\s*+")
 _PLAIN_END = pattern(rf"[\w*][\s*]++\w++\s*+{_PARAMETERS}(?:\s*+__[a-z]\w*+\s*+{_GROUP})*+\s*+\Z")
 _USE = pattern(rf"[\n\0;{{}})][ \t]*+(?:static\s++)?+{WORD}\s*+\((?=((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+))")
@@ -132,6 +135,18 @@ def _opening(piece: str) -> int:
     return at if not depth and piece.count("{", 0, at) == piece.count("}", 0, at) else -1
 
 
+def _whole_heads(head: str) -> list[str]:
+    """The macros that may stand for a name and its parameters at once, as `TEST` does in `TEST(a, b) {`."""
+    if head.rstrip().endswith("=") and "@" not in head:
+        return []
+    calls = _BEFORE_LIST.findall(head)
+    if not _ENDS_DECLARATOR.search(head):
+        # What stands before a plain name can only annotate it.
+        plain = [at for at, (name, _) in enumerate(calls) if not looks_like_macro(name) and name not in _NO_FUNCTIONS]
+        calls = calls[max(plain, default=0) :]
+    return [name for name, has_arguments in calls if has_arguments]
+
+
 def _named_in_heads(code: str) -> tuple[list[str], list[str]]:
     """The words before a brace that may name a function, and those that may be a macro which makes its name."""
     functions, makers = [], []
@@ -148,7 +163,8 @@ def _named_in_heads(code: str) -> tuple[list[str], list[str]]:
             if not head.rstrip().endswith(")") and (last := _WORD.findall(head)[-2:]) and looks_like_macro(last[-1]):
                 functions += last
             if "(" in whole and ("@" in head or not _PLAIN_END.search(head)):
-                makers += _MAKER.findall(head if "(" in head else whole)
+                makers += _BEFORE_TWO_LISTS.findall(head if "(" in head else whole)
+                makers += _whole_heads(head if "(" in head or "@" not in head else whole)
     return functions, makers
 
 
