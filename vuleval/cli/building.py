@@ -116,11 +116,12 @@ def collect(
         return
     from vuleval.datasets.sources.lock_files import is_lock_file
     from vuleval.datasets.stages import collect as stage
-    from vuleval.datasets.stages.locking import rebuild
     from vuleval.store.dataset import DEFAULT_NAME
 
     study = open_study(create=DEFAULT_NAME)
     if len(sources) == 1 and not (repos or limit or start) and is_lock_file(Path(sources[0])):
+        from vuleval.datasets.stages.locking import rebuild
+
         if replace:
             raise UsageError("a lock file stands for a whole dataset. Leave --replace out, and name a new one with -d.")
         _print_comparison(rebuild(study, Path(sources[0]), offline, full_clones), Path(sources[0]))

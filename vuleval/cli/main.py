@@ -1,6 +1,8 @@
 """The `vuleval` command. Each handler imports its stage itself, so that `--help` is quick."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -82,6 +84,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # So does a closed terminal, unless under nohup.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+    # Scanning the objects of pandas and pyarrow, as they load and again at exit, takes a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

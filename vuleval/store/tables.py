@@ -113,7 +113,10 @@ def table_writer(path: Path, schema: pa.Schema) -> Iterator[TableWriter]:
     """The file appears only if the block ends well."""
     with (
         atomic_file(path) as temporary,
-        pq.ParquetWriter(temporary, schema, compression="zstd", write_page_checksum=True) as file,
+        # One function's code fills many rows. With room for all of it in the dictionary, it is stored once a group.
+        pq.ParquetWriter(
+            temporary, schema, compression="zstd", write_page_checksum=True, dictionary_pagesize_limit=_GROUP_BYTES
+        ) as file,
     ):
         writer = TableWriter(file, schema)
         yield writer

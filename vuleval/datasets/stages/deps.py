@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import groupby, starmap
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
@@ -32,7 +32,7 @@ from vuleval.store.publishing import published_artifact
 from vuleval.store.tables import Row, read_batches, read_rows
 from vuleval.system.git.repository import Repository
 
-VERSION = 5
+VERSION = 6
 FILES = {"dependencies": "dependencies.parquet", "unresolved": "unresolved.parquet"}
 # In a tree with more source files than this, one fix is work enough for a shard.
 _LARGE_TREE = 15_000
@@ -45,6 +45,7 @@ _CODES = pa.schema([("code", pa.string())], metadata=schemas.FOUND_DEPENDENCIES.
 # A fix's parent commit, with the functions that were cut from it.
 _Fix = tuple[str, list[Target]]
 _Commits = dict[Codebase, list[str]]
+_Planned = tuple[Codebase, list[_Fix], Shard]
 # A worker keeps the snapshot of its last whole shard, as the next one is usually a few files away.
 _kept: dict[Codebase, Snapshot] = {}
 
@@ -94,34 +95,38 @@ def _runs(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> Itera
             yield codebase, [(fix["parent"], targets[fix["fix_id"]]) for fix in run]
 
 
+def _shard(study: Study, key: Key, codebase: Codebase, run: list[_Fix]) -> Shard:
+    own_key = replace(key, inputs={"fixes": digest([codebase.repo, run])})
+    return Shard(study, own_key, partial(_build_shard, codebase, run), len(run))
+
+
 def _is_large(codebase: Codebase, commit: str) -> bool:
     with Repository(codebase.path) as repository:
         return len(TreeWalker(repository, codebase.include_tests).step(commit)) > _LARGE_TREE
 
 
+def _unbuilt(planned: Iterable[_Planned]) -> _Commits:
+    commits: _Commits = {}
+    for codebase, run, shard in planned:
+        if not shard.cached:
+            commits.setdefault(codebase, []).extend(parent for parent, _ in run)
+    return commits
+
+
 def _shards(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> tuple[list[Shard], _Commits]:
     """The shards, and the commits whose sources are read by those that are still to be built."""
-
-    def shard(codebase: Codebase, run: list[_Fix]) -> tuple[Codebase, list[_Fix], Shard]:
-        own_key = replace(key, inputs={"fixes": digest([codebase.repo, run])})
-        return codebase, run, Shard(study, own_key, partial(_build_shard, codebase, run), len(run))
-
-    def unbuilt() -> _Commits:
-        commits: _Commits = {}
-        for codebase, run, each in shards:
-            if not each.cached:
-                commits.setdefault(codebase, []).extend(parent for parent, _ in run)
-        return commits
-
-    shards = list(starmap(shard, _runs(study, key, fixes, functions)))
-    is_source = partial(is_linked, include_tests=key.params["include_tests"])
-    download_trees(study.network, {codebase.repo: own for codebase, own in unbuilt().items()}, is_source)
-    large = {codebase for codebase, own in unbuilt().items() if _is_large(codebase, own[-1])}
-    whole, shards = shards, []
-    for codebase, run, each in whole:
-        is_split = codebase in large and not each.cached
-        shards += [shard(codebase, [fix]) for fix in run] if is_split else [(codebase, run, each)]
-    return [each for *_, each in shards], unbuilt()
+    shard_of = partial(_shard, study, key)
+    whole = [(codebase, run, shard_of(codebase, run)) for codebase, run in _runs(study, key, fixes, functions)]
+    wanted, is_source = _unbuilt(whole), partial(is_linked, include_tests=key.params["include_tests"])
+    download_trees(study.network, {codebase.repo: own for codebase, own in wanted.items()}, is_source)
+    large = {codebase for codebase, own in wanted.items() if _is_large(codebase, own[-1])}
+    planned: list[_Planned] = []
+    for codebase, run, shard in whole:
+        if codebase in large and not shard.cached:
+            planned += [(codebase, [fix], shard_of(codebase, [fix])) for fix in run]
+        else:
+            planned.append((codebase, run, shard))
+    return [shard for *_, shard in planned], _unbuilt(planned)
 
 
 def _join(study: Study, parts: Sequence[Artifact], fresh: Sequence[Artifact], output: Output) -> dict[str, Any]:
