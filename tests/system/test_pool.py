@@ -84,3 +84,16 @@ def test_one_job_needs_no_worker():
         printed('print(dict(run_tasks(work, [(0,)] * 2, 1))[1] == os.getpid(), "loky" in sys.modules)')
         == "True False\n"
     )
+
+
+def test_a_worker_that_remembers_much_is_kept():
+    script = """
+def remember():
+    # Growth counts from the end of a worker's first task.
+    sys.kept = b"x" * 400 * 2**20 if hasattr(sys, "kept") else b""
+    time.sleep(1.1)
+    return os.getpid()
+
+print(len({pid for _ in range(3) for _, pid in run_tasks(remember, [()] * 2, 2)}))
+"""
+    assert printed(script) == "2\n"

@@ -173,3 +173,37 @@ def test_the_callers_of_a_namesake_are_not_outlined(head):
     files |= {"core/drop.c": '#include "core.h"\n' + function("void drop(int x)")}
     files |= {"lib/lib.c": function(head), "lib/user.c": user % "lib.c"}
     assert callers_and_outlined(files, "drop") == (["lib/user.c:user"], {"lib/lib.c", "lib/user.c", "core/drop.c"})
+
+
+WRAPPING = """
+#define CAST(t, a) (t)(a)
+#define EACH(m, t, a) m(t, a)
+#define HELPER(name, type, argument) \\
+    static long inner_##name(type argument); \\
+    int check_##name(void); \\
+    typedef word (*type_##name)(type); \\
+    long name(word a) { trace_##name(); return inner_##name(EACH(CAST, type, argument)) + argument(a); } \\
+    static long inner_##name(EACH(DECLARE, type, argument))
+"""
+
+
+def test_a_macro_that_writes_a_wrapper_names_the_function_only_by_its_heads():
+    names = ["update", "inner_update", "check_update", "trace_update", "type_update", "word", "flags"]
+    files = {"w.h": WRAPPING, "w.c": '#include "w.h"\n' + function("HELPER(update, word, flags)", "return 1;")}
+    files["user.c"] = "".join(function(f"int calls_{name}(void)", f"return {name}(1);") for name in names)
+    callees = link(files).callees
+    assert [name for name in names if callees[f"calls_{name}"]] == ["update", "inner_update"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        function("int f(HANDLE(void) one, void (*two)(int))"),
+        function("HANDLE(1) int f(void (*two)(int))"),
+        "HANDLE(a, b) = {\n\t1\n};\n",
+        "class A {\n\tint f() {\n\t\tHANDLE(x);\n\t\t{\n\t\t}\n\t}\n};\n",
+    ],
+)
+def test_a_macro_that_makes_no_name_gets_no_file_outlined(text):
+    files = {"h.h": "#define HANDLE(x) x\n", "other.c": text, "lib/lib.c": function("int api(void)", "unknown();")}
+    assert callers_and_outlined(files, "api") == ([], {"lib/lib.c"})

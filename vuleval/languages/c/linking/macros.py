@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from vuleval.languages.c.linking.expressions import called_with
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
+from vuleval.languages.c.linking.heads import only_heads
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.templates import UNKNOWN_ARGUMENTS, Use, Word, Words, fields_of, heads_of, uses_of
 from vuleval.languages.c.summaries import Call, Macro, arguments_in
@@ -110,7 +111,7 @@ class Expander:
     def names_made(self, name: str, arguments: Arguments) -> list[str]:
         """What a function defined as `name(arguments)` is really called."""
         # The macro may supply the parameter list as well, as in `#define HANDLER(x) on_##x(int code)`.
-        references = self._remembered(name, (arguments, ())).references
+        references = _Heads(self)._remembered(name, (arguments, ())).references
         made = [found.name for found in references if "(" not in found.name and not self.visible(found.name)]
         return [found for found in dict.fromkeys(made) if any(argument in found for argument in arguments if argument)]
 
@@ -245,6 +246,17 @@ def fields_made(macro: Macro, group: str) -> Iterator[tuple[str, str]]:
     """The name and the type of each variable that a use with these arguments declares."""
     for word, kind in fields_of(macro.parameters, macro.body):
         yield _join(word, arguments_in(group)), _filled(kind, _values_in(group)) if "$" in kind else kind
+
+
+class _Heads(Expander):
+    """Sees only the heads that macros write, as neither what a wrapper calls nor a parameter's type is such a name."""
+
+    def __init__(self, whole: Expander) -> None:
+        super().__init__(whole._index, whole._file, whole._line, whole._contested)
+        self._whole = whole
+
+    def visible(self, name: str) -> list[Macro]:
+        return [macro._replace(body=only_heads(macro.body)) for macro in self._whole.visible(name)]
 
 
 def macro_homes(index: Index, file: SourceFile, name: str) -> set[str]:

@@ -67,7 +67,7 @@ _PARAMETERS = rf"\((?:{_DECLARED}(?:,{_DECLARED})*+)?\)"
 _BEFORE_TWO_LISTS = pattern(rf"{_NAME}(?={_GROUP}\s*+\((?!\*))")
 # It passes over the list, as a macro among the parameters makes no name.
 _BEFORE_LIST = pattern(rf"{_NAME}(?:{_PARAMETERS}|(?=(\((?!\*)))(?:{_GROUP})?+)")
-_ENDS_DECLARATOR = pattern(r"@|->|(?<!:):(?!:)|\brequires\b|\)\s*+\(")
+_ENDS_DECLARATOR = pattern(r"@|->|(?<!:):(?!:)|\brequires\b")
 _PLAIN_HEAD = pattern(rf"[\w\s*]*\b(\w++)\s*+{_PARAMETERS}\s*+")
 _PLAIN_END = pattern(rf"[\w*][\s*]++\w++\s*+{_PARAMETERS}(?:\s*+__[a-z]\w*+\s*+{_GROUP})*+\s*+\Z")
 _USE = pattern(rf"[\n\0;{{}})][ \t]*+(?:static\s++)?+{WORD}\s*+\((?=((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+))")
