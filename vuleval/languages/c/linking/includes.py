@@ -141,6 +141,7 @@ class Includes:
         self.changes = 0
         self._by_base_name: dict[str, set[str]] = {}
         self._by_stem: dict[str, set[str]] = {}
+        self._by_folder: dict[str, set[str]] = {}
         self._writers: dict[str, set[str]] = {}
         self._direct: dict[str, tuple[str, ...]] = {}
         # By base name: the files that include each file of that name, and what an include means in each folder.
@@ -171,6 +172,7 @@ class Includes:
             name = _base_name(path)
             self._by_base_name.setdefault(name, set()).symmetric_difference_update([path])
             self._by_stem.setdefault(stem_of(path), set()).symmetric_difference_update([path])
+            self._by_folder.setdefault(path.rpartition("/")[0], set()).symmetric_difference_update([path])
             self._includers.pop(name, None)
             self._meanings.pop(name, None)
             for writer in self._writers.get(name, ()) if self._direct else ():
@@ -201,6 +203,9 @@ class Includes:
     def namesakes(self, path: str) -> set[str]:
         """The other files whose names differ from this one's in the suffix at most."""
         return self._by_stem[stem_of(path)] - {path}
+
+    def in_folder(self, folders: tuple[str, ...]) -> set[str]:
+        return self._by_folder["/".join(folders)]
 
     def _included(self, path: str) -> tuple[str, ...]:
         if path not in self._direct:

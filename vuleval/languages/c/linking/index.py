@@ -20,6 +20,7 @@ from vuleval.languages.c.summaries import Body, Call, Code, FileSummary, UnreadB
 _MOST_BYTES = 400 * 2**20
 # The functions of a name keep their files in memory.
 _MOST_NAMES, _MOST_FUNCTION_NAMES = 50_000, 4000
+_MOST_ANSWERS = 500_000
 
 
 class _Files(Mapping[str, SourceFile]):
@@ -66,8 +67,12 @@ class Homes:
         self._kind, self._names, self._may_be = kind, names, index.concordance.may_be(kind)
         self._candidates: dict[str, list[str]] = {}
         self._found: dict[str, frozenset[str]] = {}
+        # What each file was asked and has answered. It outlasts the file's outline, and changes to other files.
+        self._answers: dict[str, dict[str, bool]] = {}
+        self._answered = 0
 
-    def forget(self) -> None:
+    def forget(self, path: str = "") -> None:
+        self._answers.pop(path, None)
         self._candidates.clear()
         self._found.clear()
 
@@ -80,7 +85,15 @@ class Homes:
         return self._candidates[name]
 
     def among(self, name: str, paths: Container[str]) -> set[str]:
-        return {path for path in self.candidates(name) if path in paths and name in self._names(self._files[path])}
+        return {path for path in self.candidates(name) if path in paths and self._defines(path, name)}
+
+    def _defines(self, path: str, name: str) -> bool:
+        if (answer := self._answers.get(path, {}).get(name)) is None:
+            self._answered += 1
+            if self._answered % _MOST_ANSWERS == 0:
+                self._answers.clear()
+            answer = self._answers.setdefault(path, {})[name] = name in self._names(self._files[path])
+        return answer
 
     def __getitem__(self, name: str) -> frozenset[str]:
         if name not in self._found:
@@ -88,7 +101,7 @@ class Homes:
         return self._found[name]
 
     def __contains__(self, name: str) -> bool:
-        return self._may_be(name) and bool(self[name])
+        return self._may_be(name) and any(self._defines(path, name) for path in self.candidates(name))
 
 
 class MadeNames(NamedTuple):
@@ -141,7 +154,7 @@ class Index:
         self.files.forget(path)
         self._functions.clear()
         for table in self._tables:
-            table.forget()
+            table.forget(path)
         self.changes = self.changed_at[path] = self.changes + 1
 
     @cached_property

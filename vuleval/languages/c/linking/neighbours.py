@@ -12,6 +12,7 @@ from vuleval.languages.c.linking import standard
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.generated import Generated
 from vuleval.languages.c.linking.index import Index
+from vuleval.languages.c.linking.macros import macro_homes
 from vuleval.languages.c.linking.survey import Kind
 from vuleval.languages.c.paths import is_header
 from vuleval.languages.c.summaries import arguments_in
@@ -35,25 +36,23 @@ class Neighbours:
 
     def __init__(self, index: Index, generated: Callable[[SourceFile], Generated]) -> None:
         self._index, self._generated = index, generated
-        self._givers = lru_cache(1 << 14)(self._find_givers)
+        self.functions = lru_cache(1 << 12)(self._find_functions)
+        self._near = lru_cache(8)(self._find_near)
         self._written = lru_cache(1 << 14)(self._find_written)
 
-    def functions(self, file: SourceFile, name: str) -> list[IndexedFunction]:
-        if file.cpp or not (paths := self._givers(name)):
+    def _find_functions(self, file: SourceFile, name: str) -> list[IndexedFunction]:
+        index, known = self._index, self._index.concordance
+        parts = [] if file.cpp else list(filter(known.may_be(Kind.ARGUMENT), _parts(name)))
+        if not parts or macro_homes(index, file, name) or name in index.function_paths:
             return []
-        return [each for path in paths if self._is_near(file, path) for each in self._written(path, name)]
+        paths = self._near(file).intersection(path for part in parts for path in known.paths(Kind.ARGUMENT, part))
+        return [each for path in sorted(paths) for each in self._written(path, name)]
 
-    def _find_givers(self, name: str) -> list[str]:
-        index = self._index
-        parts = filter(index.concordance.may_be(Kind.ARGUMENT), _parts(name))
-        paths = {path for part in parts for path in index.concordance.paths(Kind.ARGUMENT, part) if path in index.files}
-        return [] if not paths or name in index.macro_paths or name in index.function_paths else sorted(paths)
-
-    def _is_near(self, file: SourceFile, path: str) -> bool:
+    def _find_near(self, file: SourceFile) -> set[str]:
         includes = self._index.includes
-        if path in (unit := includes.unit(file.path)) or is_header(path):
-            return path in unit and path != file.path
-        return includes.places[path].folders == file.folders or not unit.isdisjoint(includes.namesakes(path))
+        unit = set(includes.unit(file.path))
+        others = includes.in_folder(file.folders).union(*map(includes.namesakes, unit))
+        return unit.union(path for path in others if not is_header(path)) - {file.path}
 
     def _find_written(self, path: str, name: str) -> list[IndexedFunction]:
         file, parts = self._index.files[path], _parts(name)
