@@ -138,7 +138,8 @@ class Linker:
                     sought = wanting & {target for clue in clues[path] for target in clue.targets}
                     if len(clues) > _MANY_FILES:
                         sought = {target for target in sought if may_reach(self._index, path, target)}
-                    calling = self._search(path, [clue for clue in clues[path] if not sought.isdisjoint(clue.targets)])
+                    useful = [clue for clue in clues[path] if not sought.isdisjoint(clue.targets)]
+                    calling = self._search(path, useful, names.keys())
                 for caller, links in calling:
                     for callee in wanting.intersection(links.callees):
                         found[callee][caller] = links.callees[callee]
@@ -177,8 +178,8 @@ class Linker:
                             clues[path].append(_Clue(lead, written, targets))
         return clues
 
-    def _search(self, path: str, clues: Sequence[_Clue]) -> Iterator[tuple[IndexedFunction, Links]]:
-        """Possible callers, each with at least its links to the clues' targets."""
+    def _search(self, path: str, clues: Sequence[_Clue], sought: Set[str]) -> Iterator[tuple[IndexedFunction, Links]]:
+        """Possible callers, each with at least its links to the clues' targets, whose words are `sought`."""
         index = self._index
         if any(clue.lead.home for clue in clues):
             seen = index.includes.surroundings(path)
@@ -197,7 +198,7 @@ class Linker:
                 calls = [call for call in all_calls if self._may_lead(call, names)]
                 mentions = tuple([mention for mention in all_mentions if mention[0] in names])
                 if calls or mentions:
-                    yield caller, self._link(caller, calls, mentions)
+                    yield caller, self._link(caller, calls, mentions, sought)
         file, names = index.files[path], enough.union(*(clue.written for clue in pasting))
         macros = {
             use[1] for use in file.summary.macro_uses if use[1] in names or not names.isdisjoint(arguments_in(use[2]))
@@ -212,7 +213,9 @@ class Linker:
         is_macro = self._index.concordance.may_be_macro
         return word_of(name) in names or call.written in names or (is_macro(name) and not names.isdisjoint(arguments))
 
-    def _link(self, caller: IndexedFunction, calls: Sequence[Call], mentions: Mentions) -> Links:
+    def _link(
+        self, caller: IndexedFunction, calls: Sequence[Call], mentions: Mentions, only: Set[str] | None = None
+    ) -> Links:
         definition, known = caller.definition, self._index.concordance
         view = self._view(caller.file)
         expander = view.expander(definition.end_line)
@@ -222,6 +225,8 @@ class Linker:
         links = Links({}, {}, set())
 
         def is_defined(name: str) -> bool:
+            if only is not None and word_of(name) not in only:
+                return False
             if name in caller.file.positions or name in aliases or name in written:
                 return True
             is_spelled = known.may_be_function(name) and name in self._index.function_paths
