@@ -95,3 +95,20 @@ def test_a_call_with_too_many_overloads_to_compare_is_unresolved():
     overloads = "".join(f"void f(Foreign{number}) {{ }}\n" for number in range(70))
     found = link({"a.cpp": f"{overloads}void f(int) {{ }}\nvoid user() {{ f(1); }}"})
     assert (found.callees["user"], found.unresolved["user"]) == (set(), {"f"})
+
+
+@pytest.mark.parametrize(
+    "uses", ["typedef R<A> One; using Two = R<B>;", "struct One : R<A> { }; struct Two : R<B> { };"]
+)
+@pytest.mark.parametrize(
+    "method", ["void user() { T::f(); } };", "void user(); }; template <class U> void R<U>::user() { U::f(); }"]
+)
+def test_aliases_and_bases_give_the_instances_of_a_method_that_nothing_calls(uses, method):
+    check(f"{TWO}template <class T> struct R {{ virtual {method} {uses}")
+
+
+@pytest.mark.parametrize("cast", ["dyn_cast<B>", "qobject_cast<B *>"])
+def test_a_cast_of_a_library_leads_to_its_argument(cast):
+    check(
+        f"struct A {{ void f() {{ }} }};\nstruct B {{ void f() {{ }} }}; // yes\nvoid user(A *a) {{ {cast}(a)->f(); }}"
+    )

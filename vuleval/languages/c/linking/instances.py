@@ -1,9 +1,10 @@
 """Finds the arguments that a project gives to a C++ template, for those of its calls that depend on them.
 
-They are read off the calls to the template. Tests do not count, and nor does a call that a macro hides.
+They are read off the calls to it, and for a method that none calls, off the aliases and bases that name its class.
+Tests do not count, and nor does a call that a macro hides.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from vuleval.languages.c.linking.linkage import Linkage, Resolution
 from vuleval.languages.c.linking.macros import Reference
 from vuleval.languages.c.linking.members import Members
 from vuleval.languages.c.linking.namespaces import Namespaces
-from vuleval.languages.c.linking.types import PACK, Bindings
+from vuleval.languages.c.linking.types import PACK, Bindings, is_small, read_type
 
 # The nearest files and calls come first.
 _MOST_FILES, _MOST_CALLS, _MOST_INSTANCES = 24, 400, 64
@@ -85,25 +86,56 @@ class Instances:
                     open_sites.append(site)
                 if len(found) == _MOST_INSTANCES:
                     break
-            self._direct[template] = list(found), open_sites
+            named = () if found else islice(self._of_class(template), _MOST_INSTANCES)
+            self._direct[template] = [*found, *named], open_sites
         return self._direct[template]
 
     def _is_whole(self, template: IndexedFunction, site: _Site, given: Bindings) -> bool:
         has_pack = any(kind.name == PACK and not all(it.is_known for it in kind.arguments) for _, kind in given)
         return not has_pack and not self._caller(_Site(template, site.call), given).is_generic
 
+    def _of_class(self, method: IndexedFunction) -> Iterator[Bindings]:
+        classes = self.members.classes
+        owner = classes.around(method.scope, method.file)
+        if not owner or not (names := owner.records[0].declared.generics):
+            return
+        name, left, own = method.scope[-1], _MOST_FILES, self.members.defined(method).signature
+        # A definition outside the class gives the parameters names of its own.
+        is_inside = own in owner.records[0].methods.get(own_name(method.definition.name), ())
+        renamed = [] if is_inside or "special" in own.flags else list(zip(own.generics, names, strict=False))
+        for file in self._includers(method.file, self._index.class_paths.candidates(name)):
+            texts = [(new, old) for new, old, _ in file.summary.aliases]
+            texts += [(each.name, base) for each in file.summary.classes for base in each.bases]
+            texts = [(new, old) for new, old in texts if read_type(old).parts[-1:] == (name,)]
+            for new, old in texts:
+                kind = classes.type(old, classes.place(parts_of(new)[:-1], file))
+                given = {key: it for key, it in kind.bindings if key in names and it.is_known and is_small(it)}
+                if given and kind.records == owner.records:
+                    yield (*given.items(), *[(it, given[key]) for it, key in renamed if key in given])
+            if not (left := left - bool(texts)):
+                return
+
     def _sites(self, template: IndexedFunction) -> Iterator[_Site]:
-        index, home, name = self._index, template.file, own_name(template.definition.name)
-        places, left = index.includes.places, _MOST_FILES
-        others = index.concordance.writers(name) - {home.path} if home.header and name.isidentifier() else ()
-        paths = sorted(path for path in others if path in places and places[path].auxiliary == home.auxiliary)
-        for path in (home.path, *sorted(paths, key=lambda path: closeness(home, places[path]), reverse=True)):
-            if left and home.path in index.includes.unit(path) and (file := index.files[path]).cpp:
-                sites = {
-                    _Site(user, Reference(name, None if call.arguments is None else len(call.arguments), *call[4:])): 0
-                    for user, _ in file.users({name})
-                    for call in index.body(user).calls
-                    if call.name == name
-                }
-                left -= bool(sites)
-                yield from sites
+        name, left = own_name(template.definition.name), _MOST_FILES
+        for file in self._includers(
+            template.file, self._index.concordance.writers(name) if name.isidentifier() else ()
+        ):
+            sites = [
+                _Site(user, Reference(name, None if call.arguments is None else len(call.arguments), *call[4:]))
+                for user, _ in file.users({name})
+                for call in self._index.body(user).calls
+                if call.name == name
+            ]
+            yield from dict.fromkeys(sites)
+            if not (left := left - bool(sites)):
+                return
+
+    def _includers(self, home: SourceFile, paths: Iterable[str]) -> Iterator[SourceFile]:
+        """The file itself, and then those of the paths that see it, from the nearest."""
+        yield home
+        includes, places = self._index.includes, self._index.includes.places
+        others = {path for path in paths if path in places and places[path].auxiliary == home.auxiliary}
+        others = others - {home.path} if home.header else set()
+        for path in sorted(sorted(others), key=lambda path: closeness(home, places[path]), reverse=True):
+            if home.path in includes.unit(path) and (file := self._index.files[path]).cpp:
+                yield file

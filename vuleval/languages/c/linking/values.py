@@ -25,6 +25,7 @@ _NULL, _LAMBDA, _LIST = Type(Family.NULL), Type(Family.LAMBDA), Type(Family.LIST
 _CONSTANTS = {"true": BOOL, "false": BOOL, "nullptr": _NULL, "NULL": _NULL._replace(name="NULL"), "__LINE__": INT}
 _CONSTANTS |= dict.fromkeys(("__FILE__", "__func__", "__FUNCTION__"), CHAR.placed(True).pointer())
 _CASTS = ("static_cast", "dynamic_cast", "const_cast", "reinterpret_cast")
+_OWN_CAST = re.compile(r"[\w:]*cast(?:_or_null)?<([^,]*)>")
 _TESTS = ("||", "&&", "or", "and", "==", "!=", "<", ">", "<=", ">=")
 _BY_SIZE = ("int", "unsigned int", "long", "unsigned long", "long long", "unsigned long long", "float", "double")
 _INTEGER = re.compile(r"(0x[\da-f]+|0b[01]+|\d+)([ul]*)")
@@ -257,7 +258,14 @@ class Values:
             )
         if macros := [macro for macro in self._names.macros(name) if macro.parameters is not None]:
             return self._expanded(macros, arguments)
-        return self._names.result(None, name, arguments)
+        found = self._names.result(None, name, arguments)
+        if not found.is_known and len(arguments) == 1 and (cast := _OWN_CAST.fullmatch(name)):
+            # By custom, `dyn_cast<Leaf>(node)` leads to a Leaf.
+            kind = self._names.type(cast[1])
+            if kind.records and not kind.pointers:
+                return kind._replace(pointers=1, const=kind.const or self.of(arguments[0]).const, reference="")
+            return kind
+        return found
 
     def _deduced(self, how: str, kind: Type) -> Type:
         """The type of a variable that is declared `auto`."""
