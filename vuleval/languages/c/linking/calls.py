@@ -59,15 +59,18 @@ class Caller(Context):
         return not owner.is_known or bool(owner.records[1:] and not all(each.is_known for each in owner.arguments))
 
     def instance(self, reference: Reference, template: IndexedFunction) -> Bindings | None:
-        """What the call makes of the template's parameters. Empty if it may not mean it, and None if it cannot."""
-        owner, call = self._read(reference)
+        """What the call makes of the template's parameters. Empty if it has rivals, and None if it is not meant."""
         home = self._classes.around(template.scope, template.file)
-        if owner and owner.is_known and not any(home and it in home.records for _, it in self._classes.owners(owner)):
+        if reference.receiver is not None and not home:
+            return None
+        owner, call = self._read(reference)
+        owners = (pair[1] for each in ([owner] if owner else self._enclosing) for pair in self._classes.owners(each))
+        if home and not call.qualifier and call.name != template.scope[-1] and set(home.records).isdisjoint(owners):
             return None
         meaning = self._meaning(owner, call)
         chosen = self._specialised(meaning, call)
         if not any(template in self._members.definitions(each, call.name) for each in chosen):
-            return () if meaning.rivals or self.has_open_owner(reference) else None
+            return None
         if chosen[1:] or call.arity is None:
             return ()
         found = dict(self._members.overloads.instance(chosen[0], call.explicit, self._typed(call)).bindings)

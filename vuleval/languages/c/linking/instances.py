@@ -5,6 +5,7 @@ Tests do not count, and nor does a call that a macro hides.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,12 +20,16 @@ from vuleval.languages.c.linking.macros import Reference
 from vuleval.languages.c.linking.members import Members
 from vuleval.languages.c.linking.namespaces import Namespaces
 from vuleval.languages.c.linking.types import PACK, Bindings, is_small, read_type
+from vuleval.languages.c.summaries import UnreadBody
 
 # The nearest files and calls come first.
 _MOST_FILES, _MOST_CALLS, _MOST_INSTANCES = 24, 400, 64
 # Of templates that hand their parameters on.
 _LONGEST_CHAIN = 4
-_MOST_VIEWS = 64
+_MOST_VIEWS, _MOST_CALLERS = 64, 2048
+# After so many instances or calls that tell nothing, the others will not either.
+_MOST_IN_VAIN, _MOST_CALLS_IN_VAIN = 6, 48
+_MOST_HANDING, _MOST_HANDED = 16, 128
 
 
 class _Site(NamedTuple):
@@ -40,6 +45,7 @@ class Instances:
     def __init__(self, index: Index, members: Members) -> None:
         self._index, self.members = index, members
         self._views: LRUCache[SourceFile, Namespaces] = LRUCache(_MOST_VIEWS)
+        self._generic = lru_cache(_MOST_CALLERS)(lambda it, opened: Caller(self.namespaces(it.file), it, opened))
         self._direct: dict[IndexedFunction, tuple[list[Bindings], list[_Site]]] = {}
         self._all: dict[tuple[IndexedFunction, int], list[Bindings]] = {}
 
@@ -50,7 +56,11 @@ class Instances:
 
     def resolve(self, call: Reference, template: IndexedFunction, made: Sequence[IndexedFunction]) -> Resolution | None:
         """To all that the call means in any instance. None if it could be told in none."""
-        found = [self._caller(_Site(template, call), given).resolve(call, made) for given in self._of(template)]
+        found: list[Resolution] = []
+        for given in self._of(template):
+            found.append(self._caller(_Site(template, call), given).resolve(call, made))
+            if len(found) == _MOST_IN_VAIN and not any(each.functions for each in found):
+                break
         for is_virtual in (False, True):
             functions = {it: None for each in found if each.is_virtual == is_virtual for it in each.functions}
             if others := tuple([each for each in functions if each != template]):
@@ -68,7 +78,9 @@ class Instances:
                 for site in (open_sites if chain > 1 and len(found) < _MOST_INSTANCES else ())
                 for given in self._of(site.function, chain - 1)
             )
-            self._all[key] = list(dict.fromkeys([*found, *filter(None, islice(handed, _MOST_CALLS))]))[:_MOST_INSTANCES]
+            self._all[key] = list(dict.fromkeys([*found, *filter(None, islice(handed, _MOST_HANDED))]))[
+                :_MOST_INSTANCES
+            ]
         return self._all[key]
 
     def _called(self, template: IndexedFunction) -> tuple[list[Bindings], list[_Site]]:
@@ -76,18 +88,18 @@ class Instances:
         if template not in self._direct:
             found: dict[Bindings, None] = {}
             open_sites: list[_Site] = []
-            caller, latest = None, None
+            in_vain = 0
             for site in islice(self._sites(template), _MOST_CALLS):
-                if caller is None or latest != (site.function, site.call.usings):
-                    caller, latest = self._caller(site), (site.function, site.call.usings)
-                if given := caller.instance(site.call, template):
-                    found[given] = None
+                caller = self._generic(site.function, opened_at(site.call))
+                given = caller.instance(site.call, template)
+                in_vain = 0 if given and given not in found else in_vain + 1
+                found |= {given: None} if given else {}
                 if given is not None and caller.is_generic and not (given and self._is_whole(template, site, given)):
                     open_sites.append(site)
-                if len(found) == _MOST_INSTANCES:
+                if len(found) == _MOST_INSTANCES or in_vain == _MOST_CALLS_IN_VAIN:
                     break
             named = () if found else islice(self._of_class(template), _MOST_INSTANCES)
-            self._direct[template] = [*found, *named], open_sites
+            self._direct[template] = [*found, *named], open_sites[:_MOST_HANDING]
         return self._direct[template]
 
     def _is_whole(self, template: IndexedFunction, site: _Site, given: Bindings) -> bool:
@@ -122,7 +134,8 @@ class Instances:
         ):
             sites = [
                 _Site(user, Reference(name, None if call.arguments is None else len(call.arguments), *call[4:]))
-                for user, _ in file.users({name})
+                for user in file.functions()
+                if not isinstance(body := user.definition.body, UnreadBody) or name in body.words
                 for call in self._index.body(user).calls
                 if call.name == name
             ]

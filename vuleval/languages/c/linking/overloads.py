@@ -1,6 +1,7 @@
 """Chooses among C++ functions of one name by the types of the arguments. In doubt it keeps them all."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.classes import Classes
@@ -165,15 +166,17 @@ def _beats(
     differing = [_compared(a, mine, b, theirs) for (a, mine), (b, theirs) in pairs if a != b or mine != theirs]
     if any(mine[1] > theirs[0] for mine, theirs in differing):
         return False
-    if any(mine[1] < theirs[0] for mine, theirs in differing) or _generality(one) < _generality(other):
+    if any(mine[1] < theirs[0] for mine, theirs in differing):
         return True
+    own, its = _generality(one.signature), _generality(other.signature)
     # At best the other ties, and then the call would not compile.
-    return _generality(one) == _generality(other) and any(theirs[0] < theirs[1] for _, theirs in differing)
+    return own < its or (own == its and any(theirs[0] < theirs[1] for _, theirs in differing))
 
 
-def _generality(overload: Overload) -> tuple[bool, bool, int, int, int]:
+@lru_cache(maxsize=1 << 12)
+def _generality(signature: Signature) -> tuple[bool, bool, int, int, int]:
     """Of two that fit equally well, a plain function wins, and then the template that is more particular."""
-    parameters, generics = overload.signature.parameters, overload.generics
+    parameters, generics = signature.parameters, () if "special" in signature.flags else signature.generics
     bare = sum(
         len(each.parts) == 1 and each.parts[0] in generics and not each.pointers for each in map(read_type, parameters)
     )
