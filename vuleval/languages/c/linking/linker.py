@@ -204,7 +204,7 @@ class Linker:
             use[1] for use in file.summary.macro_uses if use[1] in names or not names.isdisjoint(arguments_in(use[2]))
         }
         for caller in self._view(file).generated.functions(macros) if macros else ():
-            yield caller, self.links(caller)
+            yield caller, self._link(caller, *index.body(caller), sought)
 
     def _may_lead(self, call: Call, names: Set[str]) -> bool:
         name, arguments = call.name, call.arguments or ()
