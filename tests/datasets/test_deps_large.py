@@ -70,3 +70,22 @@ def test_in_a_large_tree_each_fix_is_a_shard_and_made_names_follow_their_macro(p
     assert found == [False, True, False, True]
     assert len(list((study.dataset.cache_dir / "shards" / "deps").iterdir())) == len(fixes)
     assert not list(study.dataset.shared_cache_dir.glob(".tmp-*"))
+
+
+def test_functions_that_a_macro_writes_in_another_file_follow_their_macro(project):
+    writer, user = "#define GETTER(x) int %s_##x(void) { return 1; }\n", "int %s(void) { return get_size() + %d; }\n"
+    project.commit({"getter.h": writer % "read", "made.c": '#include "getter.h"\nGETTER(size)\n'})
+    changes = {
+        "before": {},
+        "renamed": {"getter.h": writer % "get"},
+        "kept": {"idle.c": "int idle;\n"},
+        "hidden": {"getter.h": "\n", "other.h": writer % "get"},
+        "included": {"getter.h": '#include "other.h"\n'},
+        "unused": {"made.c": '#include "getter.h"\nGETTER(size_of)\n'},
+    }
+    fixes = []
+    for name, change in changes.items():
+        project.commit(change | {"user.c": user % (name, 1)})
+        fixes.append(project.commit({"user.c": user % (name, 2)}))
+    study = study_of(project, fixes)
+    assert [name for name in changes if described(study, name)] == ["renamed", "kept", "included"]

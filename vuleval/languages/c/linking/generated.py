@@ -60,6 +60,11 @@ class Generated:
             self._define(position, *summary.macro_uses[position - len(summary.definitions)])
         return self._names[position]
 
+    def consulted_at(self, position: int) -> Iterable[str]:
+        """At least the macros that the names at this position rest on."""
+        summary = self._file.summary
+        return self._expander(summary.macro_uses[position - len(summary.definitions)][3]).consulted
+
     def _define(
         self, position: int, scope: str, macro: str, group: str, first: int, last: int, start: int, end: int
     ) -> None:

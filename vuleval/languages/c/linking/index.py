@@ -3,15 +3,15 @@
 A file is outlined only when the concordance says that it may hold what is asked for.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from vuleval.languages.c.linking.concordance import Concordance, entries_of
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile
 from vuleval.languages.c.linking.includes import Includes
+from vuleval.languages.c.linking.made import MadeNames
 from vuleval.languages.c.linking.survey import SHOWS_CPP, Kind, keys_of
 from vuleval.languages.c.linking.triggers import Triggers
 from vuleval.languages.c.paths import language_of
@@ -104,17 +104,6 @@ class Homes:
         return self._may_be(name) and any(self._defines(path, name) for path in self.candidates(name))
 
 
-class MadeNames(NamedTuple):
-    """The names that macros give to a file's functions, each with a position, and what that rests on."""
-
-    names: list[tuple[str, int]]
-    # The files that may define those macros, and the ones among them that the file saw.
-    homes: Set[str]
-    seen: Set[str]
-    # `Index.changes` and `Includes.changes` when this was last known to hold.
-    changes: tuple[int, int]
-
-
 class Index:
     """`outline` gives the summary of the file that is at a path now. `read` is needed if its bodies are unread."""
 
@@ -135,9 +124,7 @@ class Index:
         self.declaring_paths = Homes(self, Kind.OUTSIDE, attrgetter("declarations"))
         self._tables = [table for table in vars(self).values() if isinstance(table, Homes)]
         self._functions: dict[str, list[IndexedFunction]] = {}
-        self.changes = 0
-        self.changed_at: dict[str, int] = {}
-        self.made_names: dict[str, MadeNames] = {}
+        self.made = MadeNames(concordance, self.includes)
 
     @classmethod
     def of(cls, summaries: Mapping[str, FileSummary]) -> "Index":
@@ -155,7 +142,7 @@ class Index:
         self._functions.clear()
         for table in self._tables:
             table.forget(path)
-        self.changes = self.changed_at[path] = self.changes + 1
+        self.made.note_change(path)
 
     @cached_property
     def making_names(self) -> list[str]:

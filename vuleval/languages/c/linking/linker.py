@@ -10,14 +10,14 @@ from vuleval.languages.c.linking.classes import Classes
 from vuleval.languages.c.linking.files import IndexedFunction, SourceFile, made_by_macro, names_of, own_name
 from vuleval.languages.c.linking.generated import ByName, Generated, merged
 from vuleval.languages.c.linking.includes import closeness
-from vuleval.languages.c.linking.index import Index, MadeNames
+from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.instances import Instances
 from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, with_arguments_of
 from vuleval.languages.c.linking.members import Members
 from vuleval.languages.c.linking.neighbours import Neighbours
 from vuleval.languages.c.linking.reach import may_reach
 from vuleval.languages.c.linking.resolver import Resolver
-from vuleval.languages.c.linking.survey import Kind, word_of
+from vuleval.languages.c.linking.survey import word_of
 from vuleval.languages.c.linking.triggers import Lead
 from vuleval.languages.c.summaries import IMPLIED, Call, Mentions, arguments_in
 
@@ -302,30 +302,19 @@ class Linker:
         return aliases
 
     def _made_in(self, path: str) -> list[tuple[str, int]]:
-        """They are worked out again only if the file, or a file with one of those macros, has changed."""
-        index, includes = self._index, self._index.includes
-        now, known = (index.changes, includes.changes), index.made_names.get(path)
-        if (
-            known
-            and max(map(index.changed_at.__getitem__, (path, *known.seen))) <= known.changes[0]
-            and (
-                known.changes[1] == now[1] or not known.homes or includes.surroundings(path) & known.homes == known.seen
-            )
-        ):
-            index.made_names[path] = known._replace(changes=now)
-            return known.names
-        file, names, consulted = index.files[path], [], set[str]()
-        view = None
-        for name, positions in file.positions.items():
-            for position in positions if (made := made_by_macro(name)) else ():
-                view = view or _View(index, file, self._instances)
-                expander = view.expander(file.summary.definitions[position].start_line)
-                if made and expander.visible(made[0]):
-                    names += [(alias, position) for alias in expander.names_made(*made)]
-        consulted.update(*(expander.consulted for expander in view.expanders.values()) if view else ())
-        homes = {home for name in consulted for home in index.concordance.paths(Kind.MACRO, name)}
-        index.made_names[path] = MadeNames(names, homes, includes.surroundings(path) & homes if homes else homes, now)
-        return names
+        index = self._index
+        if (known := index.made[path]).aliases is None:
+            file, aliases, view = index.files[path], [], None
+            for name, positions in file.positions.items():
+                for position in positions if (made := made_by_macro(name)) else ():
+                    view = view or _View(index, file, self._instances)
+                    expander = view.expander(file.summary.definitions[position].start_line)
+                    if made and expander.visible(made[0]):
+                        aliases += [(alias, position) for alias in expander.names_made(*made)]
+            for expander in view.expanders.values() if view else ():
+                index.made.rests_on(path, expander.consulted)
+            known.aliases = aliases
+        return known.aliases
 
 
 def _as_written(reference: Reference, call: Call) -> Reference:

@@ -58,4 +58,10 @@ class Neighbours:
         file, parts = self._index.files[path], _parts(name)
         uses = enumerate(() if file.cpp else file.summary.macro_uses, len(file.summary.definitions))
         positions = [position for position, use in uses if not parts.isdisjoint(arguments_in(use[2]))]
-        return [IndexedFunction(file, at) for at in positions if name in self._generated(file).names_at(at)]
+        known = self._index.made[path].written
+        for at in positions:
+            # Only an expansion puts the function itself into the file.
+            if at not in known or (name in known[at] and at not in file.generated):
+                known[at] = (generated := self._generated(file)).names_at(at)
+                self._index.made.rests_on(path, generated.consulted_at(at))
+        return [IndexedFunction(file, at) for at in positions if name in known[at]]
