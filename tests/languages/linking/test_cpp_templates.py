@@ -3,7 +3,7 @@
 import pytest
 
 from tests.languages.linking.test_cpp_types import check
-from tests.linking import link
+from tests.linking import graph_of, index_of, link
 
 TWO = """struct A { static void f() { } void g() { } }; // yes
 struct B { static void f() { } void g() { } }; // yes
@@ -112,3 +112,8 @@ def test_a_cast_of_a_library_leads_to_its_argument(cast):
     check(
         f"struct A {{ void f() {{ }} }};\nstruct B {{ void f() {{ }} }}; // yes\nvoid user(A *a) {{ {cast}(a)->f(); }}"
     )
+
+
+def test_a_call_to_a_template_with_hundreds_of_specialisations_is_unresolved():
+    specials = "".join(f"template <> void f<T{number}>(T{number} *) {{ }}\n" for number in range(300))
+    assert graph_of(index_of({"a.cpp": f"{specials}void user(T1 *t) {{ f(t); }}"}), False).unresolved["user"] == {"f"}

@@ -236,6 +236,8 @@ class Caller(Context):
         return _Meaning(best or fitting, kind, is_constructor=True)
 
     def _free(self, call: _Call, made: Sequence[IndexedFunction]) -> _Meaning:
+        if crowd := self._namespaces.crowd(call.name):
+            return _Meaning(rivals=crowd)
         # A template sees what is declared where it is used.
         caller = None if self._place.bindings else self._function
         in_view, others = self._namespaces.named(call.name, call.qualifier, call.usings, self._place, made, caller)

@@ -14,6 +14,7 @@ from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import Macro, Signature, signature_in
 
 _MOST_MACROS = 4
+_MOST_SPECIALS = 256
 
 
 class Namespaces:
@@ -82,6 +83,11 @@ class Namespaces:
             each for each in overloads if (count or 0) < each.signature.fewest and not self._prototypes(name, each)
         ]
 
+    def crowd(self, name: str) -> int:
+        """How many there are, if generated code has specialised a template too often to weigh each for every call."""
+        reached = self._reached(name)
+        return len(reached) if len(reached) > _MOST_SPECIALS and all(each.is_special for each in reached) else 0
+
     def has(self, name: str) -> bool:
         return bool(self._reached(name))
 
@@ -116,8 +122,8 @@ class Namespaces:
         found = [each for depth, each in depths if depth == best]
         if usings:
             found = [each for used in usings for each in self._qualified(name, used[:-1], reached, place)]
-        found = list(dict.fromkeys(found))
-        return found, [each for each in reached if each not in found and each.place.scope]
+        meant = dict.fromkeys(found)
+        return list(meant), [each for each in reached if each not in meant and each.place.scope]
 
     def _comes_after(self, name: str, overload: Overload, caller: IndexedFunction) -> bool:
         """Whether it is first declared below the caller. A public one may be in a header that is read as C."""
