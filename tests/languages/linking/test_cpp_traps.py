@@ -89,6 +89,8 @@ BOX = "struct Box { Box(int); Box(const char *); };\nvoid f(const Box &) { }\nvo
         "struct S { void f(int, int); };\ninline void S::f(int, int = 0) { } // yes\nvoid user(S s) { s.f(1); }",
         "struct S { template <class T> void f(T); void f(int n = 0); };\ntemplate <> void S::f<int>(int) { }\n"
         "void S::f(int) { } // yes\nvoid user(S s) { s.f(1); }",
+        TWO + "struct S { union { int n; B b; } held; }; void user(S s) { s.held.b.f(); }",
+        TWO + "typedef struct { B b; } *Handle; void user(Handle h) { h->b.f(); }",
         TWO + "B operator+(A, A); void user(A a) { (a + a).f(); }",
         TWO + "struct V { B operator==(V); }; void user(V v) { (v == v).f(); }",
         TWO + "void user(A *p, B *q) { auto l = [p = q] { p->f(); }; }",

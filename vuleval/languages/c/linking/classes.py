@@ -127,7 +127,9 @@ class Classes:
     def _named_so(self, name: str) -> list[Declared[Record | _Alias]]:
         if name not in self._declared:
             found = self._declared[name] = []
-            for file in map(self._index.files.__getitem__, sorted(self._index.class_paths[name])):
+            # A class with no name is called `$field`, and the text has only the field's name.
+            paths = self._index.class_paths.candidates(name[1:]) if name[:1] == "$" else self._index.class_paths[name]
+            for file in map(self._index.files.__getitem__, sorted(set(paths))):
                 found += [(file, parts_of(each.name), Record(file, each)) for each in file.classes.get(name, ())]
                 found += [(file, parts_of(new), (old, generics)) for new, old, generics in file.aliases.get(name, ())]
         return self._declared[name]
