@@ -89,3 +89,15 @@ def test_functions_that_a_macro_writes_in_another_file_follow_their_macro(projec
         fixes.append(project.commit({"user.c": user % (name, 2)}))
     study = study_of(project, fixes)
     assert [name for name in changes if described(study, name)] == ["renamed", "kept", "included"]
+
+
+def test_a_made_name_follows_the_definition_that_its_header_comes_to_include(project):
+    user = '#include "get.h"\n#include "read.h"\n#include "made.h"\nint %s(void) { return read_size() + %d; }\n'
+    project.commit({f"{verb}.h": f"#define NAME(x) {verb}_##x\n" for verb in ("get", "read")})
+    project.commit({"made.h": '#include "base.h"\nint NAME(size)(void) { return 1; }\n'})
+    fixes, bases = [], {"both": "\n", "other": '#include "get.h"\n', "own": '#include "read.h"\n'}
+    for name, base in bases.items():
+        project.commit({"base.h": base, "user.c": user % (name, 1)})
+        fixes.append(project.commit({"user.c": user % (name, 2)}))
+    study = study_of(project, fixes)
+    assert [name for name in bases if described(study, name)] == ["both", "own"]

@@ -110,6 +110,10 @@ def test_alternatives_in_several_files_are_unresolved():
         ("a_linux.c", "os_linux.c os_freebsd.c", "os_linux.c"),
         ("a_posix.c", "nap.c nap_windows.c", "nap.c"),
         ("a_vms.c", "os_unix.c os_windows.c", ""),
+        ("a_linux.c", "os_freebsd.c os_win32.c", ""),
+        ("a_linux.c", "os_unix.c os_darwin.c os_win32.c", "os_unix.c"),
+        ("unix/a_macos.c", "unix/darwin.c unix/linux.c", "unix/darwin.c"),
+        ("a_bsd.c", "os_freebsd.c os_netbsd.c os_aix.c", "os_freebsd.c os_netbsd.c"),
         ("a.c", "client.c server.c os_windows.c", ""),
         ("a.c", "window.c unwind.c", ""),
     ],
@@ -118,6 +122,15 @@ def test_the_files_for_several_systems_hold_variants(caller, homes, expected):
     graph = link({path: define("nap") for path in homes.split()} | {caller: call("nap")})
     assert graph.callees["user"] == {f"{path}:1" for path in expected.split()}
     assert graph.unresolved["user"] == (set() if expected else {"nap"})
+
+
+@pytest.mark.parametrize(
+    ("suffix", "plain", "windows"), [("cpp", "int n", "const char *name"), ("c", "void", "int one, int two")]
+)
+def test_a_function_with_other_parameters_is_no_port(suffix, plain, windows):
+    files = {f"b.{suffix}": f"void nap({plain}) {{ }}", f"b_win.{suffix}": f"void nap({windows}) {{ }}"}
+    graph = link(files | {f"a.{suffix}": "void user() { nap(unknown()); }"})
+    assert (graph.callees["user"], graph.unresolved["user"]) == (set(), {"nap"})
 
 
 def test_sources_that_are_included_in_turn_hold_variants():

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.linking import index_of, link
+from tests.linking import index_of, link, summaries_of
+from vuleval.datasets.dependencies.snapshots import fault_of
 from vuleval.languages.c.linking.linker import Linker
 
 LIBRARY = "int read_u8(int n) { return n; }\nint read_u16(int n) { return n; }\nint other(int n) { return n; }\n"
@@ -156,6 +157,7 @@ def test_a_macro_may_write_some_functions_itself_and_leave_others_to_another():
         ("inc/box.h", "static GETTER(size)", True),
         ("lib/box.c", "GETTER(size);", True),
         ("src/other.c", "/* Its\n size. */ GETTER(kind) GETTER(size)", True),
+        ("src/other.c", "\fGETTER(size)", True),
         ("src/other.h", "GETTER(size)", False),
         ("far/other.c", "GETTER(size)", False),
         ("src/other.c", "EXPORT(size);", False),
@@ -165,6 +167,36 @@ def test_a_function_that_a_macro_writes_in_another_file(home, use, is_found):
     files = {"inc/box.h": "", "src/a.c": '#include "box.h"\nint user(struct s *s) { return get_size(s); }\n'}
     files[home] = f"{GETTERS}{use}\n"
     assert link(files).callees["user"] == ({f"{home}:{files[home].count(chr(10))}"} if is_found else set())
+
+
+SIZE_USER = {"a.c": "int user(void) { return get_size(); }\n"}
+PUBLIC = "#define GET(x) int get_##x(void) { return 1; }\n"
+
+
+@pytest.mark.parametrize(
+    "macros", [PUBLIC.replace("int", "static int"), "#define GET(x) OWN(x)\n#define OWN(x) static T *get_##x() { }\n"]
+)
+def test_a_static_function_that_a_macro_writes_stays_in_its_unit(macros):
+    files = SIZE_USER | {"b.c": f"{macros}GET(size)\n"}
+    assert link(files).callees["user"] == set()
+    assert link(files | {"c.c": f"{PUBLIC}GET(size)\n"}).callees["user"] == {"c.c:2"}
+
+
+@pytest.mark.parametrize("use", ["GET(size)", "GET(\\\n size \\\n)", "GET \\\n(size)"])
+def test_a_stand_in_among_the_tests_hides_no_function_that_a_macro_writes(use):
+    files = SIZE_USER | {"b.c": f"{PUBLIC}{use}\n", "tests/mock.c": "int get_size(void) { return 0; }\n"}
+    assert link(files).callees["user"] == {"b.c:2"}
+
+
+def test_arguments_that_are_not_known_name_no_function():
+    assert link({"a.c": f"{PUBLIC}#define WRAP(list) GET list\nWRAP((size))\n"}).callees == {}
+
+
+@pytest.mark.parametrize("text", ["An example:\n.nf\n;\nmain() {\n api();\n}\n", "proc check {} {\n api()\n}\n{ a { }"])
+def test_a_def_file_that_is_no_table_has_no_functions_and_no_faults(text):
+    files = {"man/api.3.def": text, "a.c": "void api(void) { }\n"}
+    assert link(files).callees == {"api": set()}
+    assert not fault_of(summaries_of(files, "builtin")["man/api.3.def"], "man/api.3.def")
 
 
 @pytest.mark.parametrize("comment", ["// #define ALL src/*", "// #define A a /* b\n// #define C c /* d"])

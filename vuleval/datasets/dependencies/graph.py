@@ -104,7 +104,7 @@ def _index_of(root: Path, revision: str | None, engine: str, jobs: int, progress
         for position, summaries in run_tasks(_parse, tasks, jobs):
             for version, summary in zip(batches[position], summaries, strict=True):
                 found[version.path] = summary
-                if fault := fault_of(summary):
+                if fault := fault_of(summary, version.path):
                     faults[version.path] = f"{fault[0]} ({fault[1]})" if fault[1] else fault[0]
             advance(len(summaries))
     for path in sorted(faults)[:_FAULTS_SHOWN]:

@@ -18,7 +18,7 @@ from vuleval.languages.c.linking.files import IndexedFunction
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import MOST_CALLERS
 from vuleval.languages.c.linking.survey import REFUSED, Kind, Survey, key_of
-from vuleval.languages.c.paths import language_of
+from vuleval.languages.c.paths import language_of, may_be_table
 from vuleval.languages.c.summaries import FileSummary
 from vuleval.system.git.repository import Repository
 from vuleval.system.workers.pool import run_tasks
@@ -32,11 +32,11 @@ _MOST_KEYS = 500_000
 Fault = tuple[str, str, str | None]
 
 
-def fault_of(summary: FileSummary) -> tuple[str, str | None] | None:
+def fault_of(summary: FileSummary, path: str = "") -> tuple[str, str | None] | None:
     """(a fixed phrase, detail) if some of the file's functions or calls may be missing."""
     if summary.failure:
         return summary.failure, None
-    if summary.unparsed:
+    if summary.unparsed and not may_be_table(path):
         return UNPARSED, "lines " + ", ".join(f"{first}-{last}" for first, last in summary.unparsed)
     return None
 
@@ -101,7 +101,7 @@ class Snapshot:
                 self._unsaved[version] = summary
             if len(self._unsaved) >= _MOST_UNSAVED:
                 self.save()
-        self._faults[path] = fault_of(summary)
+        self._faults[path] = fault_of(summary, path)
         return summary
 
     def save(self) -> None:

@@ -28,9 +28,14 @@ def language_of(path: str) -> str | None:
     return "c" if suffix in _C else None
 
 
+def may_be_table(path: str) -> bool:
+    """Whether a macro may turn its rows into functions. Scripts, manuals and lists of exports have this suffix too."""
+    return path.endswith(".def")
+
+
 def language_to_link(path: str) -> str | None:
-    """Calls are also sought in `.def` tables, whose rows a macro may turn into functions."""
-    return language_of(path) or ("c" if path.endswith(".def") else None)
+    """Calls are also sought in tables."""
+    return language_of(path) or ("c" if may_be_table(path) else None)
 
 
 def is_header(path: str) -> bool:

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.survey import word_of
-from vuleval.languages.c.paths import is_header
+from vuleval.languages.c.paths import is_header, may_be_table
 from vuleval.languages.c.summaries import Body, Class, Definition, FileSummary, Macro, UnreadBody
 
 Scope = tuple[str, ...]
@@ -79,7 +79,8 @@ def _written(body: Body | UnreadBody, names: Set[str]) -> Set[str]:
 class SourceFile:
     def __init__(self, path: str, summary: FileSummary, folders: tuple[str, ...], auxiliary: bool) -> None:
         self.path = path
-        self.summary = summary
+        # What looks like a function in a table is more often Perl, Tcl or a manual's example.
+        self.summary = summary = summary._replace(definitions=()) if may_be_table(path) else summary
         self.folders, self.auxiliary = folders, auxiliary
         self.header = is_header(path)
         # Its macros' uses are its rows, and each includer gives them a meaning of its own.

@@ -68,15 +68,18 @@ class Generated:
     def _define(
         self, position: int, scope: str, macro: str, group: str, first: int, last: int, start: int, end: int
     ) -> None:
-        arguments, expander = arguments_in(group), self._expander(first)
-        names = self._names[position] = list(dict.fromkeys(expander.defined_by(macro, arguments)))
+        arguments = arguments_in(group)
+        heads = list(self._expander(first).defined_by(macro, arguments))
+        names = self._names[position] = list(dict.fromkeys(name for name, _ in heads))
         if names:
             scope = scope or self._scope_of_row(macro)
             owner = "".join(f"{part}::" for part in parts_of(names[0])[:-1])
             name = f"{owner}{macro}({', '.join(filter(None, arguments))})" if names[1:] else names[0]
             call = Call(macro, 0, last - first, arguments, written=group)
             body = Body((call,), tuple([(each, (0,)) for each in arguments if each.isidentifier()]))
-            self._file.generated[position] = Definition(scope + name, first, last, start, end, False, (0, -1), body)
+            # In a class, `static` hides nothing from other files.
+            static = not scope and all(is_static for _, is_static in heads)
+            self._file.generated[position] = Definition(scope + name, first, last, start, end, static, (0, -1), body)
 
     def _scope_of_row(self, macro: str) -> str:
         """The class or namespace in which a table is included while its macro writes functions."""

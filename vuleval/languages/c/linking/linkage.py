@@ -136,7 +136,7 @@ class Linkage:
             return Resolution(rivals=len(linkable))
         nearest = self.nearest(_prefer(plausible, lambda c: _takes(c, count)))
         found = settled(nearest)
-        return (self._ports(nearest) or found) if found.rivals else found
+        return (self._ports(nearest) or found) if found.rivals and _takes(nearest[0], count) else found
 
     def _reports(self, name: str, function: IndexedFunction) -> bool:
         """Whether it is the project's own `error` or the like, which few who define one take from the library."""
@@ -155,6 +155,10 @@ class Linkage:
         for function in functions:
             by_path.setdefault(function.file.path, []).append(function)
         if len(by_path) < 2 or any(own[0].file.is_program or settled(own).rivals for own in by_path.values()):
+            return None
+        # In C++, other parameters make it an overload.
+        texts = filter(None, (each.definition.signature for each in functions))
+        if len({signature_in(text).parameters for text in texts}) > 1:
             return None
         found = tuple([each for path in ports_for(self._file.path, list(by_path)) for each in by_path[path]])
         return Resolution(found) if found else None

@@ -115,12 +115,14 @@ class Expander:
         made = [found.name for found in references if "(" not in found.name and not self.visible(found.name)]
         return [found for found in dict.fromkeys(made) if any(argument in found for argument in arguments if argument)]
 
-    def defined_by(self, name: str, arguments: Arguments, depth: int = _DEEPEST_DEFINITION) -> Iterator[str]:
-        """The functions that a use of the macro defines whole."""
+    def defined_by(
+        self, name: str, arguments: Arguments, depth: int = _DEEPEST_DEFINITION
+    ) -> Iterator[tuple[str, bool]]:
+        """The functions that a use of the macro defines whole, and whether each is static."""
         for macro in self.visible(name) if self._may_define(name, depth) else ():
-            for qualifier, word in heads_of(macro.parameters, macro.body):
+            for qualifier, word, static in heads_of(macro.parameters, macro.body):
                 owner = _filled(qualifier, arguments) + "::" * bool(qualifier)
-                yield from (owner + each for each in self._spellings(word, arguments)[:1])
+                yield from ((owner + each, static) for each in self._spellings(word, arguments)[:1])
             for use in _outer_calls(macro):
                 inner = _fill(use.lists[0], arguments, len(macro.parameters or ()) - 1)
                 yield from islice(self.defined_by(str(use.word[0]), inner, depth - 1), _LONGEST)
@@ -216,7 +218,8 @@ def _outer_calls(macro: Macro) -> list[Use]:
         depths = accumulate((token == "{") - (token == "}") for token in body)
         body = tuple([token for token, depth in zip(body, depths, strict=True) if depth == (token == "{")])
     uses = uses_of(macro.parameters, body)
-    return [use for use in uses if use.lists and len(use.word) == 1][:_MOST_PARTS]
+    calls = [use for use in uses if use.lists and use.lists[0] != (UNKNOWN_ARGUMENTS,)]
+    return [use for use in calls if len(use.word) == 1][:_MOST_PARTS]
 
 
 def _values_in(written: str) -> list[str]:

@@ -18,10 +18,11 @@ class Made:
     aliases: list[tuple[str, int]] | None = None
     # By position, those of the functions that one use of a macro writes whole.
     written: dict[int, list[str]] = field(default_factory=dict)
-    # The macros that all this rests on, the files that may define them, and the ones among those that the file saw.
+    # The macros that all this rests on, and the files that may define them.
     macros: set[str] = field(default_factory=set)
     homes: set[str] = field(default_factory=set)
-    seen: set[str] = field(default_factory=set)
+    # Of those, the ones that the file saw, each with whether it included that one itself.
+    seen: dict[str, bool] = field(default_factory=dict)
 
 
 class MadeNames:
@@ -47,7 +48,11 @@ class MadeNames:
         if any(self._changed_at[home] > made.changes[0] for home in made.seen):
             return False
         is_rearranged = made.homes and made.changes[1] != self._includes.changes
-        return not is_rearranged or self._includes.surroundings(path) & made.homes == made.seen
+        return not is_rearranged or self._seen(path, made.homes) == made.seen
+
+    def _seen(self, path: str, homes: Iterable[str]) -> dict[str, bool]:
+        unit = self._includes.unit(path)
+        return {home: home in unit for home in filter(self._includes.surroundings(path).__contains__, homes)}
 
     def rests_on(self, path: str, macros: Iterable[str]) -> None:
         made = self[path]
@@ -55,4 +60,4 @@ class MadeNames:
         made.macros |= fresh
         if homes := {home for name in fresh for home in self._concordance.paths(Kind.MACRO, name)} - made.homes:
             made.homes |= homes
-            made.seen.update(self._includes.surroundings(path) & homes)
+            made.seen |= self._seen(path, homes)

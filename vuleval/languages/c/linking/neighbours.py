@@ -43,10 +43,15 @@ class Neighbours:
     def _find_functions(self, file: SourceFile, name: str) -> list[IndexedFunction]:
         index, known = self._index, self._index.concordance
         parts = [] if file.cpp else list(filter(known.may_be(Kind.ARGUMENT), _parts(name)))
-        if not parts or macro_homes(index, file, name) or name in index.function_paths:
+        if not parts or macro_homes(index, file, name) or self._is_spelled_out(file, name):
             return []
         paths = self._near(file).intersection(path for part in parts for path in known.paths(Kind.ARGUMENT, part))
         return [each for path in sorted(paths) for each in self._written(path, name)]
+
+    def _is_spelled_out(self, file: SourceFile, name: str) -> bool:
+        """A test's stand-in does not count, or the links would depend on whether tests are read."""
+        places = self._index.includes.places
+        return any(file.auxiliary or not places[path].auxiliary for path in self._index.function_paths[name])
 
     def _find_near(self, file: SourceFile) -> set[str]:
         includes = self._index.includes

@@ -19,7 +19,7 @@ from vuleval.languages.c.tokens import COMMENT, DIRECTIVE, GAP, LETTER, LITERAL,
 from vuleval.languages.c.words import ATTRIBUTES, STATEMENTS, TYPE_OPERATORS, looks_like_macro, spelled, words, words_in
 
 # Raise it whenever a survey of any text changes.
-VERSION = 4
+VERSION = 5
 HASH_BITS = 28
 _DEEPEST_DEFINE = 16
 
@@ -70,8 +70,10 @@ _BEFORE_LIST = pattern(rf"{_NAME}(?:{_PARAMETERS}|(?=(\((?!\*)))(?:{_GROUP})?+)"
 _ENDS_DECLARATOR = pattern(r"@|->|(?<!:):(?!:)|\brequires\b")
 _PLAIN_HEAD = pattern(rf"[\w\s*]*\b(\w++)\s*+{_PARAMETERS}\s*+")
 _PLAIN_END = pattern(rf"[\w*][\s*]++\w++\s*+{_PARAMETERS}(?:\s*+__[a-z]\w*+\s*+{_GROUP})*+\s*+\Z")
-_USE = pattern(rf"[\n\0;{{}})][ \t]*+(?:static\s++)?+{WORD}\s*+\((?=((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+))")
-_ALONE = pattern(rf",\s*+([{LETTER}0-9]++)\s*+(?=,)")
+_BLANKS = r"[\s\\]*+"
+_INSIDE_LIST = r"(?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+"
+_USE = pattern(rf"[\n\0;{{}})][^\S\n]*+(?:static\b{_BLANKS})?+{WORD}{_BLANKS}\((?=({_INSIDE_LIST}))")
+_ALONE = pattern(rf",{_BLANKS}([{LETTER}0-9]++){_BLANKS}(?=,)")
 _STATEMENT = pattern(r"\s*+(?:else\s++)?(?:if|while|switch)\s*+\(")
 _NO_FUNCTIONS = ATTRIBUTES | STATEMENTS | TYPE_OPERATORS | {"sizeof"}
 _CPP_WORDS = words("class namespace template operator using interface virtual public")

@@ -183,11 +183,15 @@ def _heads(items: list[_Item], argument_lists: dict[int, tuple[Words, int]]) -> 
 
 
 @lru_cache(maxsize=1 << 14)
-def heads_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[tuple[str, Word], ...]:
-    """The qualifier and the name of each function that it defines."""
+def heads_of(parameters: tuple[str, ...] | None, body: tuple[str, ...]) -> tuple[tuple[str, Word, bool], ...]:
+    """The qualifier and the name of each function that it defines, and whether that is static."""
     items = _items(parameters or (), body) if "{" in body else []
-    found = ((_qualifier(items, at), items[at]) for at in _heads(items, _argument_lists(items)))
-    return tuple([(qualifier, word) for qualifier, word in found if isinstance(word, tuple)])
+    heads, found, is_static = set(_heads(items, _argument_lists(items))), [], False
+    for at, item in enumerate(items):
+        is_static = item == "static" or (is_static and item not in (";", "}"))
+        if at in heads and isinstance(item, tuple):
+            found.append((_qualifier(items, at), item, is_static))
+    return tuple(found)
 
 
 @lru_cache(maxsize=1 << 16)
