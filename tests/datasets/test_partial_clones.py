@@ -14,7 +14,7 @@ from tests.git_server import FILTERS
 from tests.partial_clones import CALLER, asked, built, collect, files_in, noise, source, tables
 from tests.runs.scanning import scan, table
 from tests.support import Project
-from vuleval.datasets.repositories import locate
+from vuleval.datasets.repositories import download_trees, locate
 from vuleval.system.git import downloads
 from vuleval.system.git.clones import clone_path
 from vuleval.system.git.downloads import Downloads
@@ -265,6 +265,26 @@ def test_a_fix_that_moves_the_whole_project_into_a_folder(workspace, server, tmp
         == built(Workspace(tmp_path / "w"), tmp_path / "mine.git", fixes)
     )
     assert server.bytes < len(noise(0))
+
+
+@pytest.mark.parametrize("table", ["rows.def", "win32/exports.def"])
+def test_a_clone_without_tables_serves_until_the_network_is_back(workspace, server, tmp_path, table):
+    project = Project(tmp_path / "tabled")
+    writer = f'#define ROW(x) void x(void) {{ flaw0(1); }}\n#include "{table}"\n'
+    project.commit({"a.c": source(0), "use.c": CALLER + writer, table: "ROW(made)\n"})
+    fixes = [project.commit({"a.c": source(0, True)}, "Fix CVE-2020-1000")]
+    server.repositories["/team/tabled"] = project.path
+    url = f"{server.root}/team/tabled"
+    collect(workspace, url, fixes)
+    download_trees(Network(), {url: [project.git("rev-parse", "HEAD^")]}, lambda path: path.endswith(".c"))
+    del server.repositories["/team/tabled"]
+    assert "They are left out until they can be" in workspace("deps").err
+    assert list(workspace.table("dependencies").name) == ["use"]
+    assert [it.partition(":")[2] for it in workspace.table("skipped").query("stage == 'deps'").item] == [table]
+    assert f"{table}: object missing" in workspace("graph", clone_path(url), "--rev", "HEAD^").err
+    server.repositories["/team/tabled"] = project.path
+    workspace("deps")
+    assert sorted(workspace.table("dependencies").name) == ["made", "use"]
 
 
 def test_graph_reads_a_partial_clone(workspace, server, origin):

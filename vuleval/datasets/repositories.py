@@ -62,6 +62,8 @@ def parents_of(fixes: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:
     return parents
 
 
-def download_trees(network: Network, commits: Mapping[str, Collection[str]], wanted: Wanted = bool) -> None:
-    """The wanted files of each repository's commits, by default all."""
-    download(network, commits, "source trees", lambda downloads: downloads.trees(commits[downloads.repo], wanted))
+def download_trees(
+    network: Network, commits: Mapping[str, Collection[str]], wanted: Wanted = bool, spare: Wanted | None = None
+) -> None:
+    """The wanted files of each repository's commits, by default all. A step can do without the `spare` ones."""
+    download(network, commits, "source trees", lambda it: it.trees(commits[it.repo], wanted, spare))

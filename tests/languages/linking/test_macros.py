@@ -2,6 +2,7 @@ import pytest
 
 from tests.linking import index_of, link, summaries_of
 from vuleval.datasets.dependencies.snapshots import fault_of
+from vuleval.languages.c.linking import macros as expanding
 from vuleval.languages.c.linking.linker import Linker
 
 LIBRARY = "int read_u8(int n) { return n; }\nint read_u16(int n) { return n; }\nint other(int n) { return n; }\n"
@@ -216,3 +217,17 @@ def test_a_method_that_a_macro_writes():
 def test_a_function_whose_parameters_are_a_macro_is_found_from_another_file(head):
     files = {"a.c": f"{head} {{\n  return 1;\n}}\n", "b.c": "int user(void) {\n  return handle(1);\n}\n"}
     assert link(files).callees["user"] == {"a.c:1"}
+
+
+@pytest.mark.parametrize("argument", ["size", "1 + 1"])
+def test_macros_that_fan_out_are_followed_only_so_far(argument, monkeypatch):
+    rows = [(outer, inner, at) for outer, inner in ("AB", "BC", "CD") for at in range(3)]
+    source = "".join(
+        f"#define {outer}(x, y) {' '.join(f'{inner}(x, n{at}_{each})' for each in range(32))}\n"
+        for outer, inner, at in rows
+    )
+    index = index_of({"a.c": f"{source}#define D(x, y) int get_##x(void) {{ }}\nA({argument}, 0)\n"})
+    steps, heads_of = [], expanding.heads_of
+    monkeypatch.setattr(expanding, "heads_of", lambda *macro: steps.append(1) or heads_of(*macro))
+    names = [each.definition.name for each in Linker(index).functions(index.files["a.c"])]
+    assert names == ["get_size"] * (argument == "size") and len(steps) < 2 * expanding.MOST_STEPS

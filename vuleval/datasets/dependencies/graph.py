@@ -18,7 +18,7 @@ from vuleval.datasets.functions.summary_cache import Version
 from vuleval.languages.c.engines.registry import open_engine
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linker import Linker
-from vuleval.languages.c.paths import language_to_link
+from vuleval.languages.c.paths import language_to_link, may_be_table
 from vuleval.languages.c.summaries import FileSummary
 from vuleval.system.files.decoding import decode
 from vuleval.system.git.downloads import Downloads
@@ -58,7 +58,7 @@ def _commit_files(root: Path, revision: str, faults: dict[str, str], progress: P
             raise VulevalError(f"{root} has no commit '{revision}'. Give --rev a branch, a tag or a hash that it has.")
         try:
             downloads = Downloads(repository, str(root), Network(progress))
-            downloads.trees([commit.id], lambda path: bool(language_to_link(path)))
+            downloads.trees([commit.id], lambda path: bool(language_to_link(path)), may_be_table)
         except UnreachableError as error:
             if repository.is_in_part:
                 raise

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vuleval.datasets.functions.summary_cache import Version
-from vuleval.languages.c.paths import is_auxiliary, language_to_link
+from vuleval.languages.c.paths import is_auxiliary, language_to_link, may_be_table
 from vuleval.system.git.repository import MissingFolder, Repository, empty_tree
 
 
@@ -20,7 +20,7 @@ class TreeWalker:
         self._repository = repository
         self._include_tests = include_tests
         self._tree: str | None = None
-        # Folders of this snapshot that the clone lacks, with their tree ids.
+        # Folders and tables of this snapshot that the clone lacks, with their ids.
         self.missing: dict[str, str] = {}
 
     def step(self, commit: str) -> dict[str, Version | None]:
@@ -39,6 +39,11 @@ class TreeWalker:
             if (language := language_to_link(path)) and self._is_wanted(path):
                 # In a tree that is out of order, git may see one file come and also go.
                 versions[path] = Version(path, change.new_blob, language) if change.new_blob else versions.get(path)
+        for path in filter(may_be_table, versions) if self._repository.is_in_part else ():
+            # Earlier releases downloaded none, and their clones must still serve without a network.
+            self.missing.pop(path, None)
+            if (version := versions[path]) and not self._repository.has(version.blob):
+                versions[path], self.missing[path] = None, version.blob
         return versions
 
     def _is_wanted(self, path: str) -> bool:

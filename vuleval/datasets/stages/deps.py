@@ -26,6 +26,7 @@ from vuleval.datasets.stages.runner import Shard, Stage, run_shards, runs_of_fix
 from vuleval.datasets.stages.slice import sliced
 from vuleval.datasets.study import Study, count_reasons
 from vuleval.languages.c.linking.linker import MOST_CALLERS
+from vuleval.languages.c.paths import may_be_table
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.publishing import published_artifact
@@ -118,7 +119,7 @@ def _shards(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> tup
     shard_of = partial(_shard, study, key)
     whole = [(codebase, run, shard_of(codebase, run)) for codebase, run in _runs(study, key, fixes, functions)]
     wanted, is_source = _unbuilt(whole), partial(is_linked, include_tests=key.params["include_tests"])
-    download_trees(study.network, {codebase.repo: own for codebase, own in wanted.items()}, is_source)
+    download_trees(study.network, {codebase.repo: own for codebase, own in wanted.items()}, is_source, may_be_table)
     large = {codebase for codebase, own in wanted.items() if _is_large(codebase, own[-1])}
     planned: list[_Planned] = []
     for codebase, run, shard in whole:

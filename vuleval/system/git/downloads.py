@@ -83,8 +83,11 @@ class Downloads:
             blobs |= blobs_of(_compared_for_renames(changes))
         self.files(blobs)
 
-    def trees(self, commits: Iterable[str], wanted: Wanted = bool) -> None:
-        """Every folder of these commits, and the wanted files. It is quickest with the commits in order."""
+    def trees(self, commits: Iterable[str], wanted: Wanted = bool, spare: Wanted | None = None) -> None:
+        """Every folder of these commits, and the wanted files. It is quickest with the commits in order.
+
+        If only `spare` ones are absent and the server cannot be reached, that is a warning.
+        """
         found = list(filter(None, map(self.repository.commit, dict.fromkeys(commits) if self.is_partial else ())))
         if not found:
             return
@@ -94,7 +97,13 @@ class Downloads:
             for it in self.repository.differences(*pair):
                 if isinstance(it, Change) and it.new_blob and it.new_path and wanted(it.new_path):
                     blobs[it.new_blob] = it.new_path
-        self.files(blobs)
+        try:
+            self.files(blobs)
+        except UnreachableError as error:
+            if not spare or not all(spare(blobs[blob]) for blob in partial.absent(self.repository, blobs)):
+                raise
+            lack = f"some files of {self.repo} could not be downloaded ({error.reason})"
+            self._network.progress.warn(without_credentials(f"{lack}. They are left out until they can be."))
 
     def files(self, blobs: Mapping[str, str]) -> None:
         """By path, as the versions of a file that travel together are sent as differences."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vuleval.languages.c.linking.survey import word_of
 from vuleval.languages.c.paths import is_header, may_be_table
-from vuleval.languages.c.summaries import Body, Class, Definition, FileSummary, Macro, UnreadBody
+from vuleval.languages.c.summaries import Body, Class, Definition, FileSummary, Macro, UnreadBody, arguments_in
 
 Scope = tuple[str, ...]
 
@@ -122,6 +122,15 @@ class SourceFile:
         for name, text in self.summary.variables + self.summary.prototypes:
             scope, own = split_name(name)
             found.setdefault(own, []).append((scope, text))
+        return found
+
+    @cached_property
+    def uses_given(self) -> dict[str, list[int]]:
+        """The positions of the macros' uses, by each of their arguments."""
+        found: dict[str, list[int]] = {}
+        for position, use in enumerate(self.summary.macro_uses, len(self.summary.definitions)):
+            for argument in arguments_in(use[2]):
+                found.setdefault(argument, []).append(position)
         return found
 
     @cached_property

@@ -115,17 +115,19 @@ class Expander:
         made = [found.name for found in references if "(" not in found.name and not self.visible(found.name)]
         return [found for found in dict.fromkeys(made) if any(argument in found for argument in arguments if argument)]
 
-    def defined_by(
-        self, name: str, arguments: Arguments, depth: int = _DEEPEST_DEFINITION
-    ) -> Iterator[tuple[str, bool]]:
+    def defined_by(self, name: str, arguments: Arguments) -> Iterator[tuple[str, bool]]:
         """The functions that a use of the macro defines whole, and whether each is static."""
-        for macro in self.visible(name) if self._may_define(name, depth) else ():
+        for macro, given in islice(self._defining_uses(name, arguments, _DEEPEST_DEFINITION), MOST_STEPS):
             for qualifier, word, static in heads_of(macro.parameters, macro.body):
-                owner = _filled(qualifier, arguments) + "::" * bool(qualifier)
-                yield from ((owner + each, static) for each in self._spellings(word, arguments)[:1])
+                owner = _filled(qualifier, given) + "::" * bool(qualifier)
+                yield from ((owner + each, static) for each in self._spellings(word, given)[:1])
+
+    def _defining_uses(self, name: str, arguments: Arguments, depth: int) -> Iterator[tuple[Macro, Arguments]]:
+        for macro in self.visible(name) if self._may_define(name, depth) else ():
+            yield macro, arguments
             for use in _outer_calls(macro):
                 inner = _fill(use.lists[0], arguments, len(macro.parameters or ()) - 1)
-                yield from islice(self.defined_by(str(use.word[0]), inner, depth - 1), _LONGEST)
+                yield from self._defining_uses(str(use.word[0]), inner, depth - 1)
 
     def _may_define(self, name: str, depth: int) -> bool:
         if (name, depth) not in self._defining:

@@ -15,7 +15,6 @@ from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.macros import macro_homes
 from vuleval.languages.c.linking.survey import Kind
 from vuleval.languages.c.paths import is_header
-from vuleval.languages.c.summaries import arguments_in
 from vuleval.languages.c.words import C_KEYWORDS
 
 _MOST_PIECES = 10
@@ -60,9 +59,8 @@ class Neighbours:
         return unit.union(path for path in others if not is_header(path)) - {file.path}
 
     def _find_written(self, path: str, name: str) -> list[IndexedFunction]:
-        file, parts = self._index.files[path], _parts(name)
-        uses = enumerate(() if file.cpp else file.summary.macro_uses, len(file.summary.definitions))
-        positions = [position for position, use in uses if not parts.isdisjoint(arguments_in(use[2]))]
+        file = self._index.files[path]
+        positions = [] if file.cpp else sorted({at for part in _parts(name) for at in file.uses_given.get(part, ())})
         known = self._index.made[path].written
         for at in positions:
             # Only an expansion puts the function itself into the file.
