@@ -4,6 +4,8 @@
   name matches only a file beside the includer.
 - Macros are expanded if the file sees them through its includes, by each of their definitions. A call inside one
   counts where the macro is used. One that takes over 2,000 steps is unresolved, with 0 definitions.
+- What one use of a macro defines outside any function counts as one function, as `generated` and `neighbours` say.
+  A `.def` file is read only for such uses.
 - A `static` or inline function is sought in the caller's file, then in those it includes, then in its includers.
 - A call to a function in several `#if` branches goes to each variant that takes that many arguments. Files that are
   named for operating systems count as such branches, and so do the C sources of one folder that a file includes.

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from vuleval.languages.c.linking.classes import Classes
-from vuleval.languages.c.linking.files import IndexedFunction, SourceFile, made_by_macro, names_of, own_name
+from vuleval.languages.c.linking.clues import Clue, clues_to, is_private, seen_from, suspect_macros, suspects
+from vuleval.languages.c.linking.files import IndexedFunction, SourceFile, made_by_macro, own_name
 from vuleval.languages.c.linking.generated import ByName, Generated, merged
 from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index
@@ -18,8 +19,7 @@ from vuleval.languages.c.linking.neighbours import Neighbours
 from vuleval.languages.c.linking.reach import may_reach
 from vuleval.languages.c.linking.resolver import Resolver
 from vuleval.languages.c.linking.survey import word_of
-from vuleval.languages.c.linking.triggers import Lead
-from vuleval.languages.c.summaries import IMPLIED, Call, Mentions, arguments_in
+from vuleval.languages.c.summaries import IMPLIED, Call, Mentions
 
 # A function keeps this many callers, the nearest ones. Neither its label nor theirs has a say in that.
 MOST_CALLERS = 1000
@@ -45,13 +45,6 @@ class Links(NamedTuple):
 
 
 Callers = dict[IndexedFunction, list[Span]]
-
-
-class _Clue(NamedTuple):
-    lead: Lead
-    # Those of its names that one file may write.
-    written: Sequence[str]
-    targets: Sequence[IndexedFunction]
 
 
 class _View:
@@ -124,7 +117,7 @@ class Linker:
         for home in dict.fromkeys(target.file for target in targets):
             wanting = {target for target in targets if target.file is home}
             names = self._names_of(wanting)
-            clues, places = self._clues(home, names, done.keys()), self._index.includes.places
+            clues, places = clues_to(self._index, home, names, done.keys()), self._index.includes.places
             for path in sorted(
                 sorted(clues.keys() | done.keys()),
                 key=lambda path: (path == home.path, closeness(home, places[path])),
@@ -148,8 +141,7 @@ class Linker:
         return found
 
     def is_private(self, function: IndexedFunction) -> bool:
-        """A static function of a file that nothing includes can be called only in that file's unit."""
-        return function.definition.static and not self._index.includes.may_be_included(function.file.path)
+        return is_private(self._index, function)
 
     def _names_of(self, targets: Set[IndexedFunction]) -> dict[str, list[IndexedFunction]]:
         """The words that a call to each may come to."""
@@ -163,55 +155,17 @@ class Linker:
                 names[alias] += [target] * (position == target.position)
         return {name: own for name, own in names.items() if own}
 
-    def _clues(
-        self, home: SourceFile, names: Mapping[str, list[IndexedFunction]], done: Set[str]
-    ) -> dict[str, list[_Clue]]:
-        """For each file that has to be searched, what to look for."""
-        triggers, includes = self._index.triggers, self._index.includes
-        clues, unit = defaultdict(list), includes.unit(home.path)
-        for name, targets in names.items():
-            near = unit if all(map(self.is_private, targets)) else includes.places
-            for lead in triggers.leads(name):
-                if not lead.home or lead.home in near:
-                    for path, written in triggers.writers(lead).items():
-                        if path in near and path not in done:
-                            clues[path].append(_Clue(lead, written, targets))
-        return clues
-
-    def _search(self, path: str, clues: Sequence[_Clue], sought: Set[str]) -> Iterator[tuple[IndexedFunction, Links]]:
+    def _search(self, path: str, clues: Sequence[Clue], sought: Set[str]) -> Iterator[tuple[IndexedFunction, Links]]:
         """Possible callers, each with at least its links to the clues' targets, whose words are `sought`."""
         index = self._index
-        if any(clue.lead.home for clue in clues):
-            seen = index.includes.surroundings(path)
-            clues = [clue for clue in clues if not clue.lead.home or clue.lead.home in seen]
-        if not clues:
+        if not (clues := seen_from(index, path, clues)):
             return
-        enough = {name for clue in clues if not clue.lead.arguments for name in clue.written}
-        pasting = [clue for clue in clues if clue.lead.arguments]
-        for caller, written in index.files[path].users(enough.union(*(clue.written for clue in pasting))):
-            words, names = names_of(caller.definition.body), enough & written
-            for clue in pasting:
-                if not any(map(words.isdisjoint, clue.lead.arguments)):
-                    names.update(written & clue.lead.names)
-            if names:
-                all_calls, all_mentions = index.uses(caller, names)
-                calls = [call for call in all_calls if self._may_lead(call, names)]
-                mentions = tuple([mention for mention in all_mentions if mention[0] in names])
-                if calls or mentions:
-                    yield caller, self._link(caller, calls, mentions, sought)
-        file, names = index.files[path], enough.union(*(clue.written for clue in pasting))
-        macros = {
-            use[1] for use in file.summary.macro_uses if use[1] in names or not names.isdisjoint(arguments_in(use[2]))
-        }
+        file = index.files[path]
+        for caller, uses in suspects(index, file, clues):
+            yield caller, self._link(caller, *uses, sought)
+        macros = suspect_macros(file, clues)
         for caller in self._view(file).generated.functions(macros) if macros else ():
             yield caller, self._link(caller, *index.body(caller), sought)
-
-    def _may_lead(self, call: Call, names: Set[str]) -> bool:
-        name, arguments = call.name, call.arguments or ()
-        if "(" in name and (made := made_by_macro(name)):
-            return not names.isdisjoint((made[0], *made[1], *arguments))
-        is_macro = self._index.concordance.may_be_macro
-        return word_of(name) in names or call.written in names or (is_macro(name) and not names.isdisjoint(arguments))
 
     def _link(
         self, caller: IndexedFunction, calls: Sequence[Call], mentions: Mentions, only: Set[str] | None = None

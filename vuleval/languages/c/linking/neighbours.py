@@ -1,7 +1,7 @@
 """Finds a C function that a macro writes in another file, such as the `get_size` of `GETTER(size)`.
 
-Nothing but an expansion tells such a name. So it is sought only if no file defines it, only where the macro is given a
-part of it between underscores, and only in the caller's unit, its folder and the sources of the headers it includes.
+Nothing but an expansion tells such a name. So it is sought only if no file spells out its definition, only where the
+macro is given a part of it between underscores, and only in the caller's unit, its folder and its headers' sources.
 """
 
 from collections.abc import Callable
