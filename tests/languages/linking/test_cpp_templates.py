@@ -117,3 +117,20 @@ def test_a_cast_of_a_library_leads_to_its_argument(cast):
 def test_a_call_to_a_template_with_hundreds_of_specialisations_is_unresolved():
     specials = "".join(f"template <> void f<T{number}>(T{number} *) {{ }}\n" for number in range(300))
     assert graph_of(index_of({"a.cpp": f"{specials}void user(T1 *t) {{ f(t); }}"}), False).unresolved["user"] == {"f"}
+
+
+def overloads_by(condition, parameter, before=""):
+    overloads = "".join(f"template <class T> std::enable_if_t<{sign}{condition}> f(T) {{ }}\n" for sign in ("", "!"))
+    return link({"a.cpp": f"{before}\n{overloads}void user({parameter} value) {{ f(value); }}\n"})
+
+
+@pytest.mark.parametrize(("name", "use"), [("is_pointer", "is_pointer<T>::value"), ("is_enum", "is_enum_v<T>")])
+def test_a_projects_own_trait_is_not_taken_for_the_librarys(name, use):
+    assert overloads_by(use, "int", "using namespace std;").callees["user"] == {"a.cpp:3"}
+    graph = overloads_by(use, "int", f"template <class T> struct {name} {{ static const bool value = true; }};")
+    assert (graph.callees["user"], graph.unresolved["user"]) == (set(), {"f"})
+
+
+@pytest.mark.parametrize(("kind", "line"), [("char16_t", 3), ("char32_t", 3), ("short", 2)])
+def test_the_characters_of_unicode_have_no_sign(kind, line):
+    assert overloads_by("std::is_signed_v<T>", kind).callees["user"] == {f"a.cpp:{line}"}

@@ -36,7 +36,10 @@ def _trait(name: str, kinds: list[Type]) -> bool | None:
         return None
     if name in ("same", "same_as") and kinds[1:]:
         return matches(kinds[:1], kinds[1:]) and (kind.const, kind.reference) == (kinds[1].const, kinds[1].reference)
-    is_number, is_unsigned = family is Family.NUMBER, kind.name.startswith(("unsigned", "bool"))
+    is_number, is_unsigned = (
+        family is Family.NUMBER,
+        kind.name.startswith(("unsigned", "bool", "char8", "char16", "char32")),
+    )
     is_whole = is_number and kind.name not in _FRACTIONS
     return {
         "arithmetic": is_number,
@@ -53,6 +56,10 @@ def holds(condition: str, meaning: Callable[[str], Type]) -> bool | None:
     """None if that cannot be told. `meaning` gives the type that a text names."""
 
     def value(found: re.Match[str]) -> str:
+        name = found[0].partition("<")[0]
+        # The project's own trait of that name may say anything.
+        if "::" not in name and meaning(name.removesuffix("_v")).records:
+            return _MAYBE
         kinds = [meaning(text) for listed in read_type(f"f{found[2]}").arguments for text in listed]
         return {False: _NO, None: _MAYBE, True: _YES}[_trait(found[1], kinds)]
 
