@@ -80,29 +80,11 @@ def test_replacing_leaves_no_earlier_part_or_label_in_the_folder_or_the_cache(st
     assert {name: set(rows.features) for name, rows in load(out).items()} == dict.fromkeys(NAMES.values(), blind)
     for fix in rows_of(study, "fixes"):
         assert not [word for word in (fix["repo"], fix["commit"], str(fix["date"].date())) if word in card(out)]
-
-
-def test_one_part_is_added_or_replaced_and_the_others_stay(study, tmp_path, load):
-    command = "export", (out := tmp_path / "out"), "--format", "hf", "--replace"
-    study(*command, "--part", "valid")
+    study(*command, "--part", "valid", "--replace")
     assert sorted(path.name for path in out.iterdir()) == ["README.md", "validation.parquet"]
     assert ids_by_split(load(out)) == {"validation": expected(study, "time")["validation"]}
     assert "The test part was not exported." in card(out)
     assert "| test |" not in card(out)
-    for part in ("train", "test", "test"):
-        study(*command, "--part", part)
-    assert ids_by_split(load(out)) == expected(study, "time")
-    study("export", tmp_path / "whole", "--format", "hf")
-    assert card(out) == card(tmp_path / "whole")
-
-
-@pytest.mark.parametrize("other", [["--no-labels"], ["--split", "random"], ["--no-dependencies"]])
-def test_a_part_that_does_not_fit_the_others_changes_nothing(study, tmp_path, other):
-    command = "export", (out := tmp_path / "out"), "--format", "hf", "--replace"
-    study(*command)
-    before = {path: path.read_bytes() for path in out.iterdir()}
-    assert "train.parquet has other functions or columns" in study.attempt(*command, "--part", "test", *other).error
-    assert {path: path.read_bytes() for path in out.iterdir()} == before
 
 
 def test_without_labels_no_byte_of_the_folder_depends_on_them(tmp_path):

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from vuleval.core.errors import VulevalError
 from vuleval.core.hashing import digest, file_digest
@@ -25,34 +24,12 @@ def _file_name(part: str) -> str:
     return f"{SPLIT_NAMES[part]}.parquet"
 
 
-def own_files(folder: Path, parts: Collection[str]) -> list[Path]:
+def own_files(folder: Path) -> list[Path]:
     """All that an export may write or remove there. Someone else's README is never among them."""
     card = folder / _CARD
     if card.is_file() and _OURS.encode() not in card.read_bytes():
         raise VulevalError(f"{card} exists, and is not the card of an earlier export. Name another folder.")
-    return [*(folder / _file_name(part) for part in parts), card]
-
-
-def _holds(file: Path, schema: pa.Schema, ids: Collection[str]) -> bool:
-    with suppress(pa.ArrowException, OSError):
-        if pq.read_schema(file).equals(schema):
-            return sorted(pq.read_table(file, columns=["function_id"])[0].to_pylist()) == sorted(ids)
-    return False
-
-
-def kept_files(folder: Path, schema: pa.Schema, ids: Mapping[str, Collection[str]]) -> dict[str, Path]:
-    """Those that an earlier export wrote for the parts in `ids`.
-
-    One of another split could leak test functions into training, and one with other columns could hold withheld labels.
-    """
-    files = {part: file for part in ids if (file := folder / _file_name(part)).exists()}
-    for part, file in files.items():
-        if not _holds(file, schema, ids[part]):
-            raise VulevalError(
-                f"{file} has other functions or columns than this export would give it, so the parts would not fit "
-                "together. Leave --part out to replace them all, or name another folder."
-            )
-    return files
+    return [*(folder / _file_name(part) for part in SPLIT_NAMES), card]
 
 
 def front_matter(name: str, licence: str, files: Mapping[str, Path]) -> str:
@@ -74,19 +51,14 @@ def front_matter(name: str, licence: str, files: Mapping[str, Path]) -> str:
 
 
 def write_folder(
-    folder: Path,
-    schema: pa.Schema,
-    parts: Mapping[str, Iterator[Row]],
-    card: Callable[[Mapping[str, Path]], str],
-    kept: Mapping[str, Path],
+    folder: Path, schema: pa.Schema, parts: Mapping[str, Iterator[Row]], card: Callable[[Mapping[str, Path]], str]
 ) -> Collection[Path]:
-    """No file takes its place until all are written. `card` is given each part's file, `kept` ones too."""
+    """No file takes its place until all are written. `card` is given each part's file, and the result lists them."""
     if "label" in schema.names:
         schema = schema.with_metadata({"huggingface": json.dumps(_FEATURES)})
     with ExitStack() as stack:
         files = {part: stack.enter_context(atomic_file(folder / _file_name(part))) for part in parts}
         for part, rows in parts.items():
             write_table(files[part], "parquet", schema, rows)
-        every = {part: file for part in SPLIT_NAMES if (file := files.get(part) or kept.get(part))}
-        stack.enter_context(atomic_file(folder / _CARD)).write_text(card(every), encoding="utf-8")
+        stack.enter_context(atomic_file(folder / _CARD)).write_text(card(files), encoding="utf-8")
     return [*(folder / _file_name(part) for part in parts), folder / _CARD]

@@ -56,9 +56,8 @@ def _targets(study: Study, request: ExportRequest, name: str) -> list[Path]:
     if name in (AUTHORS, HUGGING_FACE):
         if request.path.is_file():
             raise VulevalError(f"{request.path} is a file, and --format {name} fills a folder. Name another path.")
-        parts = [request.part] if request.part else list(PART_NAMES)
-        files = [request.path / authors_name(part) for part in parts]
-        files = files if name == AUTHORS else hugging_face.own_files(request.path, parts)
+        files = [request.path / authors_name(part) for part in ([request.part] if request.part else PART_NAMES)]
+        files = files if name == AUTHORS else hugging_face.own_files(request.path)
     for file in files:
         if file.is_dir() or (file.exists() and not request.replace):
             raise VulevalError(f"{file} exists. Name another path" + ("." if file.is_dir() else ", or pass --replace."))
@@ -68,10 +67,6 @@ def _targets(study: Study, request: ExportRequest, name: str) -> list[Path]:
 def _split(study: Study, request: ExportRequest) -> Artifact:
     settings = study.dataset.settings
     return split(study, request.split or settings["by"], request.protocol or settings["protocol"])
-
-
-def _ids_in(made: Artifact, part: str) -> list[str]:
-    return [row["function_id"] for row in read_rows(made.path("split"), where=("part", [part]))]
 
 
 def _parts(study: Study, request: ExportRequest, name: str) -> tuple[dict[str, str], str | None]:
@@ -157,10 +152,8 @@ def export(study: Study, request: ExportRequest, describe: Describe) -> dict[str
 
         if name == HUGGING_FACE:
             by_part = {part: rows(own) for part, own in _by_part(study, request, ids, parts).items()}
-            made = _split(study, request)
-            others = {part: _ids_in(made, part) for part in PART_NAMES if request.part not in (None, part)}
-            kept = hugging_face.kept_files(request.path, schema, others)
-            written = hugging_face.write_folder(request.path, schema, by_part, partial(describe, study, made), kept)
+            card = partial(describe, study, _split(study, request))
+            written = hugging_face.write_folder(request.path, schema, by_part, card)
         elif name == AUTHORS:
             written = write_authors_layout(request.path, rows(ids))
         else:
