@@ -1,5 +1,8 @@
 """`deps` on the kinds of input that large projects have."""
 
+import weakref
+from dataclasses import replace
+
 import pytest
 
 from tests.datasets.test_deps import described, study_of, table
@@ -101,3 +104,18 @@ def test_a_made_name_follows_the_definition_that_its_header_comes_to_include(pro
         fixes.append(project.commit({"user.c": user % (name, 2)}))
     study = study_of(project, fixes)
     assert [name for name in bases if described(study, name)] == ["both", "own"]
+
+
+def test_no_linker_outlives_its_fix(project, monkeypatch):
+    linkers, alive, made = weakref.WeakSet(), [], finding.Linker
+
+    def counted(index):
+        alive.append(len(linkers))
+        linkers.add(linker := made(index))
+        return linker
+
+    monkeypatch.setattr(finding, "Linker", counted)
+    project.commit({"lib.c": LIB, "user.c": USER})
+    fixes = [project.commit({"lib.c": LIB.replace("return n", f"return {n}", 1)}) for n in range(3)]
+    stage.deps(replace(study_of(project, fixes), jobs=1))
+    assert alive == [0, 0, 0]

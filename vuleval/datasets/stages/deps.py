@@ -1,11 +1,12 @@
 """The `deps` stage."""
 
+import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -30,7 +31,7 @@ from vuleval.languages.c.paths import may_be_table
 from vuleval.store import schemas
 from vuleval.store.artifacts import Artifact, Key, Output
 from vuleval.store.publishing import published_artifact
-from vuleval.store.tables import Row, read_batches, read_rows
+from vuleval.store.tables import Row, Where, read_batches, read_rows
 from vuleval.system.git.repository import Repository
 
 VERSION = 6
@@ -43,25 +44,41 @@ _CODE = schemas.FOUND_DEPENDENCIES.get_field_index("code")
 _LINKS = schemas.FOUND_DEPENDENCIES.set(_CODE, pa.field("code", pa.int64()))
 _CODES = pa.schema([("code", pa.string())], metadata=schemas.FOUND_DEPENDENCIES.metadata)
 
-# A fix's parent commit, with the functions that were cut from it.
-_Fix = tuple[str, list[Target]]
+
+class _Fix(NamedTuple):
+    fix_id: str
+    parent: str
+    # The digest of its functions. A worker reads them itself, as all of a dataset's would fill the command's memory.
+    targets: str
+
+
 _Commits = dict[Codebase, list[str]]
 _Planned = tuple[Codebase, list[_Fix], Shard]
 # A worker keeps the snapshot of its last whole shard, as the next one is usually a few files away.
 _kept: dict[Codebase, Snapshot] = {}
 
 
+def _targets(functions: Artifact, where: Where = None) -> Iterator[tuple[str, list[Target]]]:
+    """By fix, whose rows stand together."""
+    batches = read_batches(functions.path("functions"), ["fix_id", *Target._fields], where)
+    rows = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+    for fix_id, own in groupby(rows, itemgetter(0)):
+        yield fix_id, [Target(*row[1:]) for row in own]
+
+
 @rare_collections()
-def _build_shard(codebase: Codebase, fixes: Sequence[_Fix], output: Output) -> dict[str, int]:
+def _build_shard(functions: Artifact, codebase: Codebase, fixes: Sequence[_Fix], output: Output) -> dict[str, int]:
     snapshot = _kept.pop(codebase, None) or Snapshot(codebase)
     if _kept:
         _kept.clear()
         collect_now()
     snapshot.parsed = snapshot.bodies.saved = 0
-    found = DependencyFinder(snapshot)
+    found, targets = DependencyFinder(snapshot), dict(_targets(functions, ("fix_id", [fix.fix_id for fix in fixes])))
     with snapshot.repository:
-        for parent, targets in fixes:
-            found.add_fix(parent, targets)
+        for fix in fixes:
+            found.add_fix(fix.parent, targets[fix.fix_id])
+            # A fix's linker is full of cycles and holds old files. Once it counted as long-lived, it would stay.
+            gc.collect(1)
     codes = {code: number for number, code in enumerate(dict.fromkeys(row["code"] for row in found.dependencies))}
     output.write("codes", _CODES, ({"code": code} for code in codes))
     output.write("links", _LINKS, (row | {"code": codes[row["code"]]} for row in found.dependencies))
@@ -82,10 +99,7 @@ def _distinct(skipped: Iterable[Row]) -> list[Row]:
 
 
 def _runs(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> Iterator[tuple[Codebase, list[_Fix]]]:
-    targets: dict[str, list[Target]] = {}
-    for batch in read_batches(functions.path("functions"), ["fix_id", *Target._fields]):
-        for row in batch.to_pylist():
-            targets.setdefault(row.pop("fix_id"), []).append(Target(**row))
+    targets = {fix_id: digest(own) for fix_id, own in _targets(functions)}
     engine = key.params["engine"]
     reading = engine, key.fingerprints[engine], study.dataset.shared_cache_dir, key.params["include_tests"]
     for repo, in_repo in groupby(read_rows(fixes.path("fixes"), where=("fix_id", targets)), itemgetter("repo")):
@@ -93,12 +107,12 @@ def _runs(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> Itera
         with Repository(codebase.path) as repository:
             in_order = in_history_order(repository, list(in_repo))
         for run in runs_of_fixes(in_order):
-            yield codebase, [(fix["parent"], targets[fix["fix_id"]]) for fix in run]
+            yield codebase, [_Fix(fix["fix_id"], fix["parent"], targets[fix["fix_id"]]) for fix in run]
 
 
-def _shard(study: Study, key: Key, codebase: Codebase, run: list[_Fix]) -> Shard:
+def _shard(study: Study, key: Key, functions: Artifact, codebase: Codebase, run: list[_Fix]) -> Shard:
     own_key = replace(key, inputs={"fixes": digest([codebase.repo, run])})
-    return Shard(study, own_key, partial(_build_shard, codebase, run), len(run))
+    return Shard(study, own_key, partial(_build_shard, functions, codebase, run), len(run))
 
 
 def _is_large(codebase: Codebase, commit: str) -> bool:
@@ -110,13 +124,13 @@ def _unbuilt(planned: Iterable[_Planned]) -> _Commits:
     commits: _Commits = {}
     for codebase, run, shard in planned:
         if not shard.cached:
-            commits.setdefault(codebase, []).extend(parent for parent, _ in run)
+            commits.setdefault(codebase, []).extend(fix.parent for fix in run)
     return commits
 
 
 def _shards(study: Study, key: Key, fixes: Artifact, functions: Artifact) -> tuple[list[Shard], _Commits]:
     """The shards, and the commits whose sources are read by those that are still to be built."""
-    shard_of = partial(_shard, study, key)
+    shard_of = partial(_shard, study, key, functions)
     whole = [(codebase, run, shard_of(codebase, run)) for codebase, run in _runs(study, key, fixes, functions)]
     wanted, is_source = _unbuilt(whole), partial(is_linked, include_tests=key.params["include_tests"])
     download_trees(study.network, {codebase.repo: own for codebase, own in wanted.items()}, is_source, may_be_table)

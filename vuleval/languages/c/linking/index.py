@@ -17,7 +17,7 @@ from vuleval.languages.c.linking.triggers import Triggers
 from vuleval.languages.c.paths import language_of
 from vuleval.languages.c.summaries import Body, Call, Code, FileSummary, UnreadBody
 
-_MOST_BYTES = 400 * 2**20
+_MOST_BYTES = 320 * 2**20
 # The functions of a name keep their files in memory.
 _MOST_NAMES, _MOST_FUNCTION_NAMES = 50_000, 4000
 _MOST_ANSWERS = 500_000
