@@ -84,7 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # So does a closed terminal, unless under nohup.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    # Scanning the objects of pandas and pyarrow, as they load and again at exit, takes a fifth of a short command.
+    # Scanning the objects of pandas and pyarrow, as they load and again at exit, is felt in a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
