@@ -32,11 +32,11 @@ class TreeWalker:
             if isinstance(change, MissingFolder):
                 if change.in_old_tree:
                     self.missing.pop(change.path, None)
-                elif self._is_wanted(f"{change.path}a.c"):
+                elif is_linked(f"{change.path}a.c", self._include_tests):
                     self.missing[change.path] = change.tree
                 continue
             path = change.new_path or change.old_path or ""
-            if (language := language_to_link(path)) and self._is_wanted(path):
+            if (language := language_to_link(path)) and is_linked(path, self._include_tests):
                 # In a tree that is out of order, git may see one file come and also go.
                 versions[path] = Version(path, change.new_blob, language) if change.new_blob else versions.get(path)
         for path in filter(may_be_table, versions) if self._repository.is_in_part else ():
@@ -45,9 +45,6 @@ class TreeWalker:
             if (version := versions[path]) and not self._repository.has(version.blob):
                 versions[path], self.missing[path] = None, version.blob
         return versions
-
-    def _is_wanted(self, path: str) -> bool:
-        return self._include_tests or not is_auxiliary(path)
 
 
 def in_history_order(repository: Repository, fixes: Sequence[Mapping[str, Any]]) -> list[Any]:

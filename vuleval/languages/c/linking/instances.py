@@ -16,7 +16,7 @@ from vuleval.languages.c.linking.files import IndexedFunction, Scope, SourceFile
 from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.linkage import Linkage, Resolution
-from vuleval.languages.c.linking.macros import Reference
+from vuleval.languages.c.linking.macros import Reference, reference_of
 from vuleval.languages.c.linking.members import Members
 from vuleval.languages.c.linking.namespaces import Namespaces
 from vuleval.languages.c.linking.types import PACK, Bindings, is_small, read_type
@@ -133,7 +133,7 @@ class Instances:
             template.file, self._index.concordance.writers(name) if name.isidentifier() else ()
         ):
             sites = [
-                _Site(user, Reference(name, None if call.arguments is None else len(call.arguments), *call[4:]))
+                _Site(user, reference_of(call))
                 for user in file.functions()
                 if not isinstance(body := user.definition.body, UnreadBody) or name in body.words
                 for call in self._index.body(user).calls

@@ -13,7 +13,7 @@ from vuleval.languages.c.linking.generated import ByName, Generated, merged
 from vuleval.languages.c.linking.includes import closeness
 from vuleval.languages.c.linking.index import Index
 from vuleval.languages.c.linking.instances import Instances
-from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, with_arguments_of
+from vuleval.languages.c.linking.macros import Expander, Expansion, Reference, reference_of, with_arguments_of
 from vuleval.languages.c.linking.members import Members
 from vuleval.languages.c.linking.neighbours import Neighbours
 from vuleval.languages.c.linking.reach import may_reach
@@ -204,8 +204,7 @@ class Linker:
                 lists = (made[1], arguments or ()) if made else (arguments or (),)
                 add_expansion(name, expander.expand(made[0] if made else name, lists), span, call)
             elif is_defined(name):
-                reference = Reference(name, None if arguments is None else len(arguments), *call[4:])
-                places.setdefault(reference, []).append(span)
+                places.setdefault(reference_of(call), []).append(span)
         for name, offsets in mentions:
             if known.may_be_wordy(name) and (
                 (expansion := expander.expand(name, ())).references or expansion.cut_short

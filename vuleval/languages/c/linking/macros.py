@@ -239,6 +239,11 @@ def _filled(text: str, values: Sequence[str], rest: int = -1) -> str:
     return filled if len(filled) <= _LONGEST else ""
 
 
+def reference_of(call: Call) -> Reference:
+    """For a call that no macro stands in."""
+    return Reference(call.name, None if call.arguments is None else len(call.arguments), *call[4:])
+
+
 def with_arguments_of(reference: Reference, call: Call) -> Reference:
     """Puts in the expressions that the call of the macro gives."""
     values, receiver = _values_in(call.written), reference.receiver
